@@ -1,0 +1,3 @@
+from holdpace.cli.main import main
+
+main()

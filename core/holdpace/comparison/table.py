@@ -1,0 +1,82 @@
+"""What a comparison says."""
+
+import json
+import math
+import re
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from holdpace.params import Params
+from holdpace.schema import Better, Status
+from holdpace.text import one_line
+
+Verdict = Literal["pass", "fail", "incomplete"]
+# In the order in which a reader needs them.
+Outcome = Literal[
+    "broken",
+    "regressed",
+    "missing",
+    "incomparable",
+    "unsure",
+    "still_broken",
+    "improved",
+    "fixed",
+    "new",
+    "removed",
+    "unchanged",
+]
+
+
+class Row(BaseModel):
+    """One metric of one case. A case that failed on either side is one row with no metric."""
+
+    benchmark: str
+    params: Params
+    testbed: str | None
+    metric: str | None = None
+    unit: str | None = None
+    better: Better | None = None
+    gated: bool = True
+    base: float | None = None
+    head: float | None = None
+    change: float | None = Field(default=None, description="head / base - 1")
+    outcome: Outcome
+    base_status: Status | None = None
+    head_status: Status | None = None
+    message: str | None = Field(default=None, description="Why the case failed or cannot be compared.")
+
+    @property
+    def gain(self) -> float | None:
+        """The logarithm of how many times better the head is, where that is defined."""
+        if self.metric is None or self.outcome == "incomparable" or self.base is None or self.head is None:
+            return None
+        if self.base <= 0 or self.head <= 0:
+            return None
+        difference = math.log(self.head) - math.log(self.base)
+        return difference if self.better == "higher" else -difference
+
+
+class Comparison(BaseModel):
+    verdict: Verdict
+    summary: str = Field(description="The reason for the verdict, in one line.")
+    rule: str = Field(description="The rule that decided the rows.")
+    base_commit: str | None
+    head_commit: str | None
+    testbeds: list[str]
+    geometric_mean: float | None = Field(
+        description="The mean change of the gated rows that both sides have. Positive is better."
+    )
+    notes: list[str] = Field(description="What a reader should know. Users' text stands in JSON quotes.")
+    rows: list[Row]
+
+
+def quoted(text: object, max_length: int = 80) -> str:
+    """Mark users' text within a note, so that a report can keep it from becoming markup."""
+    return json.dumps(one_line(str(text), max_length), ensure_ascii=False)
+
+
+def split_quoted(note: str) -> list[tuple[str, bool]]:
+    """The pieces of a note, each with whether it is users' text."""
+    pieces = re.split(r'("(?:[^"\\]|\\.)*")', note)
+    return [(json.loads(piece), True) if index % 2 else (piece, False) for index, piece in enumerate(pieces)]

@@ -1,0 +1,66 @@
+"""Reading and writing users' files."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+
+from holdpace.errors import HoldpaceError
+from holdpace.limits import Limits
+from holdpace.parsing import json_documents, parse_run
+from holdpace.schema import Run
+from holdpace.text import decode
+
+STANDARD_INPUT = Path("-")
+
+
+@contextmanager
+def naming(place: object) -> Iterator[None]:
+    """Put a file's name, or a place in it, before the message of any error within."""
+    try:
+        yield
+    except HoldpaceError as error:
+        raise type(error)(f"{place}: {error}") from error
+    except OSError as error:
+        raise HoldpaceError(f"{place}: {error.strerror or error}") from error
+
+
+def read_text(path: Path, limits: Limits) -> str:
+    with nullcontext(sys.stdin.buffer) if path == STANDARD_INPUT else path.open("rb") as file:
+        if file.seekable():
+            limits.require("max_file_bytes", file.seek(0, os.SEEK_END), "too large", "bytes in a file")
+            file.seek(0)
+        data = file.read(limits.max_file_bytes + 1)
+    limits.require("max_file_bytes", len(data), "too large", "bytes in a file")
+    return decode(data)
+
+
+def read_runs(path: str | os.PathLike[str]) -> list[Run]:
+    """The runs in a JSON file, or in a JSON Lines file with one run a line. `-` is standard input."""
+    limits = Limits.load()
+    with naming(path):
+        documents = list(json_documents(read_text(Path(path), limits), limits))
+        if not documents:
+            raise HoldpaceError("the file is empty")
+        runs = []
+        for line, document in documents:
+            with naming(f"line {line}") if len(documents) > 1 else nullcontext():
+                runs.append(parse_run(document, Run, limits))
+        return runs
+
+
+def write_text(path: Path, text: str) -> None:
+    """Replace a file whole or not at all. A device or a pipe is simply written to."""
+    with naming(path):
+        if path.exists() and not path.is_file():
+            path.write_text(text, encoding="utf-8")
+            return
+        target = path.resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        partial = target.with_name(f".{target.name}.{os.getpid()}")
+        try:
+            partial.write_text(text, encoding="utf-8")
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)

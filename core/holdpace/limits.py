@@ -1,0 +1,85 @@
+"""How large input may be. Limits bind what comes in, never what is already stored."""
+
+from typing import Any
+
+from pydantic import PositiveInt
+
+from holdpace.errors import HoldpaceError, TooLargeError
+from holdpace.settings import Settings, variable
+
+
+class Limits(Settings):
+    max_body_bytes: PositiveInt = 32 << 20
+    max_file_bytes: PositiveInt = 256 << 20
+    max_results: PositiveInt = 20_000
+    max_metrics: PositiveInt = 100
+    max_values: PositiveInt = 100_000
+    max_name_length: PositiveInt = 1_000
+    max_params: PositiveInt = 32
+    max_nesting: PositiveInt = 32
+    max_message_bytes: PositiveInt = 64 << 10
+
+    def require(self, setting: str, count: int, where: str, what: str) -> None:
+        limit = getattr(self, setting)
+        if count > limit:
+            error = TooLargeError if setting.endswith("_bytes") else HoldpaceError
+            raise error(f"{where}: more than the limit of {limit:,} {what} ({variable(setting)})")
+
+
+def check_run_limits(run: Any, limits: Limits) -> None:
+    """Refuse an oversized run while it is still plain JSON, before validation spends time on it.
+
+    Anything of the wrong type is passed over here, for validation to name.
+    """
+    if not isinstance(run, dict):
+        return
+    _check_names(run, ("id", "branch", "testbed"), "", limits)
+    _check_nesting(run.get("environment"), limits)
+    limits.require("max_params", len(_list(run.get("parents"))), "parents", "parents")
+    for field in ("results", "cases"):
+        cases = _list(run.get(field))
+        limits.require("max_results", len(cases), field, f"{field} in a run")
+        for index, case in enumerate(cases):
+            if isinstance(case, dict):
+                _check_case(case, f"{field}[{index}].", limits)
+
+
+def _check_case(case: dict[str, Any], where: str, limits: Limits) -> None:
+    _check_names(case, ("benchmark",), where, limits)
+    if isinstance(params := case.get("params"), dict):
+        limits.require("max_params", len(params), f"{where}params", "params in a case")
+        longest = max((len(text) for text in (*params, *params.values()) if isinstance(text, str)), default=0)
+        limits.require("max_name_length", longest, f"{where}params", "characters in a name")
+    _check_metrics(case, where, limits)
+    if isinstance(base := case.get("base"), dict):
+        _check_metrics(base, f"{where}base.", limits)
+
+
+def _check_metrics(result: dict[str, Any], where: str, limits: Limits) -> None:
+    metrics = _list(result.get("metrics"))
+    limits.require("max_metrics", len(metrics), f"{where}metrics", "metrics in a result")
+    for index, metric in enumerate(metrics):
+        if isinstance(metric, dict):
+            here = f"{where}metrics[{index}]"
+            _check_names(metric, ("name", "unit"), f"{here}.", limits)
+            iterations = sum(len(_list(launch)) or 1 for launch in _list(metric.get("iterations")))
+            count = max(len(_list(metric.get("samples"))), iterations)
+            limits.require("max_values", count, here, "values in a metric")
+
+
+def _check_names(holder: dict[str, Any], fields: tuple[str, ...], where: str, limits: Limits) -> None:
+    for field in fields:
+        if isinstance(name := holder.get(field), str):
+            limits.require("max_name_length", len(name), where + field, "characters in a name")
+
+
+def _check_nesting(environment: Any, limits: Limits) -> None:
+    level, depth = [environment], 1
+    while level := [value for value in level if isinstance(value, dict | list)]:
+        depth += 1
+        limits.require("max_nesting", depth, "environment", "levels of nesting")
+        level = [inner for value in level for inner in (value.values() if isinstance(value, dict) else value)]
+
+
+def _list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []

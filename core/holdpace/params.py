@@ -1,0 +1,45 @@
+"""Params: the settings that make one case of a benchmark, in one spelling."""
+
+import json
+import math
+import re
+from collections.abc import Mapping
+
+Scalar = bool | int | float | str | None
+Params = dict[str, Scalar]
+
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")
+_DECIMAL = re.compile(r"-?[0-9]+(\.[0-9]+)?(e[-+][0-9]+)?")
+_BOOLEANS = {"true": True, "false": False}
+
+
+def canonical(value: Scalar) -> Scalar:
+    """Make `64`, `64.0` and `"64"` one value.
+
+    Text becomes a number only if it is that number's own spelling, so the version "1.10" is not 1.1.
+    """
+    if isinstance(value, str):
+        if _INTEGER.fullmatch(value):
+            return int(value)
+        if not (_DECIMAL.fullmatch(value) and repr(float(value)) == value):
+            return _BOOLEANS.get(value, value)
+        value = float(value)
+    if isinstance(value, float):
+        if not math.isfinite(value):
+            raise ValueError("must be a finite number")
+        if value.is_integer():
+            return int(value)
+    return value
+
+
+def params_key(params: Mapping[str, Scalar]) -> str:
+    """Equal for equal params in any order. As text, because Python holds `True` and `1` equal."""
+    return json.dumps(params, sort_keys=True, separators=(",", ":"))
+
+
+def value_text(value: Scalar) -> str:
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def params_text(params: Mapping[str, Scalar]) -> str:
+    return " ".join(f"{name}={value_text(value)}" for name, value in sorted(params.items()))

@@ -1,0 +1,56 @@
+"""From JSON text to a checked run: the one way in, for files and for uploads."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+from holdpace.errors import HoldpaceError
+from holdpace.limits import Limits, check_run_limits
+from holdpace.schema import Run
+from holdpace.text import cut_middle, one_line
+from holdpace.validation import validate
+
+AnyRun = TypeVar("AnyRun", bound=Run)
+_CONTENT = re.compile(r"\S")
+
+
+def json_documents(text: str, limits: Limits) -> Iterator[tuple[int, Any]]:
+    """Each JSON document in `text`, with the line on which it starts."""
+    decoder = json.JSONDecoder(object_pairs_hook=_without_repeated_keys)
+    line, start, end = 1, 0, 0
+    while found := _CONTENT.search(text, end):
+        line, start = line + text.count("\n", start, found.start()), found.start()
+        try:
+            document, end = decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            cause = error.msg.removesuffix(" at").removesuffix(" starting")
+            raise HoldpaceError(
+                f"line {error.lineno}, column {error.colno}: not valid JSON: {cause}"
+            ) from None
+        except RecursionError:
+            limits.require("max_nesting", limits.max_nesting + 1, f"line {line}", "levels of nesting")
+        except ValueError:
+            raise HoldpaceError(f"line {line}: not valid JSON: a number has too many digits") from None
+        yield line, document
+
+
+def _without_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise HoldpaceError(f"the key {one_line(key, 60)!r} appears twice in one object")
+    return fields
+
+
+def parse_run(document: Any, kind: type[AnyRun], limits: Limits) -> AnyRun:
+    check_run_limits(document, limits)
+    run = validate(kind, document)
+    for result in run.results:
+        for side in filter(None, (result, result.base)):
+            if side.message:
+                side.message = cut_middle(side.message, limits.max_message_bytes)
+            if side.log:
+                side.log = cut_middle(side.log, limits.max_message_bytes)
+    return run

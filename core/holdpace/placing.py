@@ -1,0 +1,23 @@
+"""Saying where a run belongs before it is uploaded."""
+
+from holdpace.errors import HoldpaceError
+from holdpace.schema import Run, UploadedRun
+from holdpace.validation import validate
+
+
+def place(run: Run, **fields: object) -> Run:
+    """The run with the given fields in place of its own. A field that is None changes nothing."""
+    given = {name: value for name, value in fields.items() if value is not None}
+    placed = validate(Run, dict(run) | given)
+    if run.commit and placed.commit and not run.commit.startswith(placed.commit[: len(run.commit)]):
+        # These described the other commit.
+        placed.parents, placed.committed_at = [], None
+    return placed
+
+
+def for_upload(run: Run) -> UploadedRun:
+    """A run without an id is named by its content, so that uploading it twice stores it once."""
+    if lacking := [name for name in ("commit", "branch", "testbed") if getattr(run, name) is None]:
+        flags = " and ".join(f"--{name}" for name in lacking)
+        raise HoldpaceError(f"the service needs the run's {' and '.join(lacking)}: give {flags}")
+    return validate(UploadedRun, dict(run) | {"id": run.id or run.digest().hex()[:24]})

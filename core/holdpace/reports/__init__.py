@@ -1,0 +1,1 @@
+"""A comparison as people read it. `layout` decides what is said; each format only draws it."""

@@ -1,0 +1,164 @@
+"""What every report shows, in which order, as plain text."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from holdpace.comparison import Comparison, Outcome, Row, Verdict
+from holdpace.comparison.table import quoted
+from holdpace.params import Params, params_text, value_text
+from holdpace.reports.numbers import ABSENT, in_one_unit, number_text, percent_text
+from holdpace.text import count, one_line
+
+VERDICT_SYMBOLS: dict[Verdict, str] = {"pass": "✅", "fail": "❌", "incomplete": "⚠️"}
+_SECTIONS: dict[Outcome, tuple[str, str]] = {
+    "broken": ("Broken", "❌"),
+    "regressed": ("Regressed", "🔴"),
+    "missing": ("Missing", "⚠️"),
+    "incomparable": ("Incomparable", "⚠️"),
+    "unsure": ("Unsure", "❔"),
+    "still_broken": ("Already broken on the base", "❌"),
+    "improved": ("Improved", "🔆"),
+    "fixed": ("Fixed", "🔧"),
+    "new": ("New", "🆕"),
+    "removed": ("Removed", "🗑️"),
+    "unchanged": ("Unchanged", "✅"),
+}
+_UNGATED_FLAGS: dict[Outcome, str] = {"regressed": "worse", "improved": "better"}
+_TESTBEDS_SHOWN = 8
+
+
+@dataclass(frozen=True)
+class Line:
+    """One row. `test`, `details`, `batch`, `unit` and `message` hold users' text."""
+
+    test: str
+    details: str
+    batch: str
+    new: str
+    old: str
+    unit: str
+    difference: str
+    symbol: str
+    flag: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Section:
+    kind: Outcome | None
+    title: str
+    folded: bool
+    columns: tuple[str, ...]
+    lines: list[Line]
+
+
+@dataclass(frozen=True)
+class Report:
+    """In `facts` and `notes`, users' text stands in JSON quotes."""
+
+    verdict: Verdict
+    headline: str
+    facts: list[str]
+    notes: list[str]
+    sections: list[Section]
+    rule: str
+
+
+def lay_out(comparison: Comparison) -> Report:
+    shared = shared_params([row.params for row in comparison.rows])
+    groups: dict[Outcome | None, list[Row]] = {kind: [] for kind in (*_SECTIONS, None)}
+    for row in comparison.rows:
+        groups[row.outcome if row.gated else None].append(row)
+    sections = [
+        Section(
+            kind=kind,
+            title=f"{_SECTIONS[kind][0] if kind else 'Other metrics, not gated'} ({len(rows):,})",
+            folded=kind in ("unchanged", None),
+            columns=_columns(rows),
+            lines=[_line(row, shared, len(comparison.testbeds) > 1) for row in rows],
+        )
+        for kind, rows in groups.items()
+        if rows
+    ]
+    return Report(
+        verdict=comparison.verdict,
+        headline=f"{comparison.verdict.capitalize()}: {comparison.summary}",
+        facts=_facts(comparison, shared),
+        notes=comparison.notes,
+        sections=sections,
+        rule=comparison.rule,
+    )
+
+
+def shared_params(cases: Sequence[Params]) -> Params:
+    """The params that are the same in every case, which a table can state once. Batch has a column."""
+    return {
+        name: value
+        for name, value in (cases[0].items() if cases else ())
+        if name != "batch" and all(name in case and repr(case[name]) == repr(value) for case in cases)
+    }
+
+
+def own_params_text(params: Params, shared: Params) -> str:
+    return params_text({name: value for name, value in params.items() if name not in (*shared, "batch")})
+
+
+def _facts(comparison: Comparison, shared: Params) -> list[str]:
+    head, base = (
+        quoted(commit[:12]) if commit else "(no commit)"
+        for commit in (comparison.head_commit, comparison.base_commit)
+    )
+    where = ""
+    if testbeds := comparison.testbeds:
+        where = f" on testbed{'s' * (len(testbeds) > 1)} {', '.join(map(quoted, testbeds[:_TESTBEDS_SHOWN]))}"
+        if len(testbeds) > _TESTBEDS_SHOWN:
+            where += f" and {len(testbeds) - _TESTBEDS_SHOWN:,} more"
+    facts = [f"Head {head} against base {base}{where}."]
+    if comparison.geometric_mean is not None:
+        rows = count(sum(row.gated and row.gain is not None for row in comparison.rows), "row")
+        facts.append(
+            f"Geometric mean {percent_text(comparison.geometric_mean)} over {rows} (plus is better)."
+        )
+    if shared:
+        facts.append(f"Every row has {quoted(params_text(shared), 400)}.")
+    return facts
+
+
+def _columns(rows: list[Row]) -> tuple[str, ...]:
+    are_rates = all(row.unit is None or row.metric == "rate" or row.unit.endswith("/s") for row in rows)
+    noun = "rate" if are_rates else "value"
+    return "Test", "Batch", f"New {noun}", f"Old {noun}", "Unit", "Difference", "Flag"
+
+
+def _line(row: Row, shared: Params, name_testbed: bool) -> Line:
+    details = [
+        own_params_text(row.params, shared),
+        "" if row.metric in (None, "rate") else f"[{row.metric}]",
+        f"on {row.testbed}" if name_testbed else "",
+    ]
+    if row.outcome == "incomparable":
+        unit, (new, old) = "", map(number_text, (row.head, row.base))
+    else:
+        unit, (new, old) = in_one_unit(row.unit or "", row.head, row.base)
+    return Line(
+        test=one_line(row.benchmark),
+        details=one_line(" ".join(filter(None, details)), 300),
+        batch=one_line(value_text(row.params["batch"]), 40) if "batch" in row.params else ABSENT,
+        new=new,
+        old=old,
+        unit=one_line(unit, 40),
+        difference=percent_text(row.change),
+        symbol=_SECTIONS[row.outcome][1] if row.gated else "",
+        flag=_flag(row),
+        message=one_line((row.message or "").strip(), 300),
+    )
+
+
+def _flag(row: Row) -> str:
+    if row.outcome in ("broken", "still_broken"):
+        return str(row.head_status)
+    if row.outcome == "fixed":
+        return f"fixed (was {row.base_status})"
+    if row.head_status == "skipped":
+        return "missing (skipped)"
+    return row.outcome if row.gated else _UNGATED_FLAGS.get(row.outcome, row.outcome)

@@ -1,0 +1,228 @@
+"""A run, as senders write it and as it is stored."""
+
+import hashlib
+import json
+import math
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    PlainValidator,
+    model_validator,
+)
+
+from holdpace.params import Scalar, canonical, params_key, params_text
+from holdpace.text import CONTROL_CHARACTER
+from holdpace.units import base_unit
+
+Status = Literal[
+    "ok",
+    "wrong_output",
+    "out_of_memory",
+    "compile_error",
+    "kernel_error",
+    "crash",
+    "timeout",
+    "setup_error",
+    "skipped",
+]
+Better = Literal["higher", "lower"]
+CaseKey = tuple[str, str]
+
+
+def _printable(text: str) -> str:
+    if found := CONTROL_CHARACTER.search(text):
+        raise ValueError(f"must not hold the control character U+{ord(found[0]):04X}")
+    return text
+
+
+def _name(text: str) -> str:
+    if not text.strip():
+        raise ValueError("must not be empty")
+    return _printable(text)
+
+
+def _commit(text: str) -> str:
+    if not re.fullmatch("[0-9a-fA-F]{6,64}", text):
+        raise ValueError("must be a commit id of 6 to 64 hex digits")
+    return text.lower()
+
+
+def _param_value(value: Any) -> Scalar:
+    if not isinstance(value, Scalar):
+        raise ValueError("must be text, a number, true, false or null")
+    return canonical(_printable(value) if isinstance(value, str) else value)
+
+
+def _utc(value: Any) -> datetime:
+    try:
+        moment = value if isinstance(value, datetime) else datetime.fromisoformat(value)
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except (TypeError, ValueError, OverflowError):
+        raise ValueError("must be an ISO 8601 time, such as 2026-01-05T10:00:00Z") from None
+
+
+def _storable(environment: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    try:
+        json.dumps(environment, allow_nan=False, ensure_ascii=False).encode()
+    except ValueError:
+        raise ValueError("must hold only finite numbers and valid Unicode") from None
+    return environment
+
+
+Name = Annotated[str, AfterValidator(_name)]
+CommitId = Annotated[
+    str, AfterValidator(_commit), Field(json_schema_extra={"pattern": "^[0-9a-fA-F]{6,64}$"})
+]
+ParamValue = Annotated[Scalar, PlainValidator(_param_value, json_schema_input_type=Scalar)]
+Moment = Annotated[datetime, BeforeValidator(_utc)]
+
+
+class Strict(BaseModel):
+    """An unknown key or a value of the wrong type is refused, because guessing would misread it."""
+
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+
+class Metric(Strict):
+    """One measured quantity of a case. A sample is the value from one process launch."""
+
+    name: Name
+    unit: Annotated[str, AfterValidator(_printable)]
+    better: Better
+    gated: bool = True
+    samples: list[float] = Field(min_length=1)
+    iterations: list[list[float]] | None = None
+
+    @model_validator(mode="after")
+    def _in_base_units(self) -> Self:
+        if self.iterations is not None and len(self.iterations) != len(self.samples):
+            raise ValueError(
+                f"iterations needs one list for each of the {len(self.samples)} samples, "
+                f"and has {len(self.iterations)}"
+            )
+        self.unit, factor = base_unit(self.unit)
+        if factor != 1:
+            for values in (self.samples, *(self.iterations or ())):
+                values[:] = [value * factor.numerator / factor.denominator for value in values]
+                if not all(map(math.isfinite, values)):
+                    raise ValueError(f"a value is too large to keep in {self.unit}")
+        return self
+
+
+class Case(Strict):
+    benchmark: Name
+    params: dict[Name, ParamValue] = {}
+
+    @cached_property
+    def key(self) -> CaseKey:
+        return self.benchmark, params_key(self.params)
+
+    @property
+    def label(self) -> str:
+        return f"{self.benchmark} {params_text(self.params)}".rstrip()
+
+
+class Measurement(Strict):
+    """What came of measuring one case on one revision."""
+
+    status: Status = "ok"
+    message: str | None = None
+    log: str | None = None
+    metrics: list[Metric] = []
+
+    @property
+    def failed(self) -> bool:
+        return self.status not in ("ok", "skipped")
+
+    @model_validator(mode="after")
+    def _has_distinct_metrics(self) -> Self:
+        if self.status == "ok" and not self.metrics:
+            raise ValueError("a result with status 'ok' needs at least one metric")
+        if twice := _first_repeat(metric.name for metric in self.metrics):
+            raise ValueError(f"metrics[{twice[0]}] and metrics[{twice[1]}] have the same name")
+        return self
+
+
+class Result(Measurement, Case):
+    """One case within a run. In a paired run, `base` holds the same case on the base commit."""
+
+    base: Measurement | None = None
+
+    @model_validator(mode="after")
+    def _pairs_line_up(self) -> Self:
+        if self.base and self.status == self.base.status == "ok":
+            counts = {metric.name: len(metric.samples) for metric in self.base.metrics}
+            for metric in self.metrics:
+                if counts.get(metric.name, len(metric.samples)) != len(metric.samples):
+                    raise ValueError(f"base and head need the same number of samples of {metric.name!r}")
+        return self
+
+
+class Run(Strict):
+    """The results of one commit on one testbed. A file may lack all but `results`."""
+
+    id: Name | None = None
+    commit: CommitId | None = None
+    branch: Name | None = None
+    testbed: Name | None = None
+    pull_request: int | None = Field(None, ge=1, lt=2**31)
+    base_commit: CommitId | None = None
+    parents: list[CommitId] = []
+    committed_at: Moment | None = None
+    measured_at: Moment | None = None
+    environment: Annotated[dict[str, JsonValue], AfterValidator(_storable)] = {}
+    max_looks: int = Field(1, ge=1, le=1000)
+    cases: list[Case] | None = None
+    results: list[Result]
+
+    @property
+    def paired(self) -> bool:
+        return any(result.base is not None for result in self.results)
+
+    @property
+    def environment_key(self) -> str:
+        return json.dumps(self.environment, sort_keys=True)
+
+    def to_json(self) -> str:
+        return self.model_dump_json(exclude_none=True)
+
+    def digest(self) -> bytes:
+        """Equal for equal content. Defaults are left out, so that a field added later changes nothing."""
+        content = self.model_dump(mode="json", exclude_defaults=True)
+        return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).digest()
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if twice := _first_repeat(result.key for result in self.results):
+            label = self.results[twice[0]].label
+            raise ValueError(f"results[{twice[0]}] and results[{twice[1]}] are the same case, {label!r}")
+        if self.paired and self.base_commit is None:
+            raise ValueError("a paired run (one whose results have 'base') needs base_commit")
+        return self
+
+
+class UploadedRun(Run):
+    """A run that says where it belongs, as the service requires."""
+
+    id: Name
+    commit: CommitId
+    branch: Name
+    testbed: Name
+
+
+def _first_repeat(keys: Iterable[object]) -> tuple[int, int] | None:
+    seen: dict[object, int] = {}
+    for index, key in enumerate(keys):
+        if seen.setdefault(key, index) != index:
+            return seen[key], index
+    return None

@@ -1,0 +1,63 @@
+"""Times are kept in seconds and sizes in bytes, and shown in a unit that a person can read."""
+
+from fractions import Fraction
+from functools import lru_cache
+
+
+def _spellings(*rows: tuple[str, Fraction | int]) -> dict[str, Fraction]:
+    return {name: Fraction(size) for names, size in rows for name in names.split()}
+
+
+_SECONDS = _spellings(
+    ("ps picosecond picoseconds", Fraction(1, 10**12)),
+    ("ns nsec nanosecond nanoseconds", Fraction(1, 10**9)),
+    ("us \u00b5s \u03bcs usec microsecond microseconds", Fraction(1, 10**6)),
+    ("ms msec millisecond milliseconds", Fraction(1, 1000)),
+    ("s sec secs second seconds", 1),
+    ("min minute minutes", 60),
+    ("h hour hours", 3600),
+)
+# Case counts here: Mb is megabits.
+_BYTES = _spellings(
+    ("B byte bytes Byte Bytes", 1),
+    ("kB KB", 10**3),
+    ("MB", 10**6),
+    ("GB", 10**9),
+    ("TB", 10**12),
+    ("KiB kiB", 1 << 10),
+    ("MiB", 1 << 20),
+    ("GiB", 1 << 30),
+    ("TiB", 1 << 40),
+)
+_READABLE = {
+    "s": (("s", 1.0), ("ms", 1e-3), ("\u00b5s", 1e-6), ("ns", 1e-9)),
+    "B": (("TiB", 2.0**40), ("GiB", 2.0**30), ("MiB", 2.0**20), ("KiB", 2.0**10), ("B", 1.0)),
+}
+
+
+@lru_cache(maxsize=256)
+def base_unit(unit: str) -> tuple[str, Fraction]:
+    """The unit that is kept, and the factor to it: `ms` is 1/1000 `s`, `MiB/ms` is 1,048,576,000 `B/s`."""
+    top, slash, bottom = unit.partition("/")
+    top, factor = _convert(top)
+    bottom, divisor = _convert(bottom)
+    return top + slash + bottom, factor / divisor
+
+
+def _convert(part: str) -> tuple[str, Fraction]:
+    name = part.strip()
+    if name in _BYTES:
+        return "B", _BYTES[name]
+    if seconds := _SECONDS.get(name.lower() if len(name) > 2 else name):
+        return "s", seconds
+    return part, Fraction(1)
+
+
+def readable_unit(unit: str, magnitude: float) -> tuple[str, float]:
+    """The unit to show `magnitude` in, and what to divide it by."""
+    top, slash, bottom = unit.partition("/")
+    if top not in _READABLE or magnitude == 0:
+        return unit, 1.0
+    steps = _READABLE[top]
+    name, size = next((step for step in steps if magnitude >= step[1]), steps[-1])
+    return name + slash + bottom, size

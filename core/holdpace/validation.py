@@ -1,0 +1,61 @@
+"""Validation errors as sentences that name the field and the cause."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeVar, get_args
+
+from pydantic import BaseModel, ValidationError
+
+from holdpace.errors import HoldpaceError, suggest
+from holdpace.text import one_line
+
+Model = TypeVar("Model", bound=BaseModel)
+_PROBLEMS_SHOWN = 5
+_PLAIN_WORDS = {
+    "missing": "is required",
+    "model_type": "must be an object with named fields",
+    "dict_type": "must be an object with named fields",
+    "too_short": "must not be empty",
+}
+
+
+def validate(model: type[Model], data: Any) -> Model:
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        raise HoldpaceError(describe(error.errors(include_url=False), model)) from None
+
+
+def describe(problems: Sequence[Mapping[str, Any]], model: type[BaseModel] | None = None) -> str:
+    # A mistyped key is also reported as a missing one; the typo is the cause, so it goes first.
+    ordered = sorted(problems, key=lambda problem: problem["type"] != "extra_forbidden")
+    sentences = [_sentence(problem, model) for problem in ordered[:_PROBLEMS_SHOWN]]
+    if len(problems) > _PROBLEMS_SHOWN:
+        sentences.append(f"and {len(problems) - _PROBLEMS_SHOWN:,} more")
+    return "; ".join(sentences)
+
+
+def _sentence(problem: Mapping[str, Any], model: type[BaseModel] | None) -> str:
+    path, kind = problem["loc"], problem["type"]
+    cause = _PLAIN_WORDS.get(kind, problem["msg"].removeprefix("Value error, "))
+    cause = cause.replace("Input should", "must")
+    if kind == "extra_forbidden":
+        known = _fields_at(model, path[:-1])
+        cause = f"unknown key, {suggest(str(path[-1]), known)}" if known else "unknown key"
+    elif kind != "missing" and isinstance(value := problem.get("input"), str | int | float):
+        cause += f" (got {one_line(repr(value), 60)})"
+    where = "".join(f"[{part}]" if isinstance(part, int) else f".{one_line(part, 60)}" for part in path)
+    return f"{where.removeprefix('.')}: {cause}" if where else cause
+
+
+def _fields_at(model: type[BaseModel] | None, path: Iterable[str | int]) -> list[str]:
+    for part in path:
+        if model and isinstance(part, str):
+            field = model.model_fields.get(part)
+            model = _model_within(field.annotation) if field else None
+    return [field.alias or name for name, field in model.model_fields.items()] if model else []
+
+
+def _model_within(annotation: Any) -> type[BaseModel] | None:
+    if arguments := get_args(annotation):
+        return next(filter(None, map(_model_within, arguments)), None)
+    return annotation if isinstance(annotation, type) and issubclass(annotation, BaseModel) else None
