@@ -1,0 +1,47 @@
+"""The application: every feature's routes, put together."""
+
+from importlib.metadata import version
+
+from fastapi import FastAPI
+from fastapi.staticfiles import StaticFiles
+from sqlalchemy import select
+
+from holdpace.limits import Limits
+from holdpace_service.comparisons import routes as comparisons
+from holdpace_service.dashboard import routes as dashboard
+from holdpace_service.dashboard.rendering import error_page
+from holdpace_service.history import routes as history
+from holdpace_service.resources import resource_folder
+from holdpace_service.runs import routes as runs
+from holdpace_service.storage.database import Database
+from holdpace_service.web.problems import answer_errors, problems
+from holdpace_service.web.state import Db
+
+
+def create_app(database: Database, limits: Limits) -> FastAPI:
+    # FastAPI's own reference pages load their scripts from outside hosts, so they are off.
+    app = FastAPI(
+        title="holdpace",
+        version=version("holdpace"),
+        docs_url=None,
+        redoc_url=None,
+        separate_input_output_schemas=False,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.database, app.state.limits = database, limits
+    answer_errors(app, error_page)
+    for feature in (runs, comparisons, history):
+        app.include_router(
+            feature.router, prefix="/api/v1/projects/{project}", responses=problems(401, 403, 404, 422, 503)
+        )
+    app.include_router(dashboard.router)
+    app.get("/healthz", responses=problems(503))(health)
+    app.mount("/static", StaticFiles(directory=resource_folder("templates") / "static"))
+    return app
+
+
+def health(database: Db) -> dict[str, str]:
+    """Whether the service and its database answer."""
+    with database.reading() as connection:
+        connection.execute(select(1))
+    return {"status": "ok"}

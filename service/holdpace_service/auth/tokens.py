@@ -1,0 +1,67 @@
+"""Making, finding and revoking tokens. Only a token's hash is stored."""
+
+import hashlib
+import secrets
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from sqlalchemy import Connection, func, insert, select, update
+
+from holdpace.errors import HoldpaceError
+from holdpace.text import one_line
+from holdpace_service.auth.roles import Role
+from holdpace_service.auth.tables import tokens
+from holdpace_service.projects.store import Project
+
+_ALL_BUT_THE_DIGEST = select(*(column for column in tokens.c if column is not tokens.c.digest))
+
+
+@dataclass(frozen=True)
+class Token:
+    id: int
+    project_id: int
+    role: str
+    label: str
+    created_at: datetime
+    revoked_at: datetime | None
+
+
+def create_token(connection: Connection, project: Project, role: Role, label: str = "") -> str:
+    secret = f"holdpace_{secrets.token_hex(24)}"
+    connection.execute(
+        insert(tokens).values(
+            project_id=project.id,
+            role=role.value,
+            label=one_line(label),
+            created_at=datetime.now(UTC),
+            digest=_digest(secret),
+        )
+    )
+    return secret
+
+
+def find_valid_token(connection: Connection, secret: str) -> Token | None:
+    query = _ALL_BUT_THE_DIGEST.where(tokens.c.digest == _digest(secret), tokens.c.revoked_at.is_(None))
+    row = connection.execute(query).first()
+    return Token(*row) if row else None
+
+
+def list_tokens(connection: Connection, project: Project) -> list[Token]:
+    query = _ALL_BUT_THE_DIGEST.where(tokens.c.project_id == project.id).order_by(tokens.c.id)
+    return [Token(*row) for row in connection.execute(query)]
+
+
+def revoke_token(connection: Connection, project: Project, id_or_secret: str) -> int:
+    is_id = id_or_secret.isdecimal() and len(id_or_secret) < 10
+    which = tokens.c.id == int(id_or_secret) if is_id else tokens.c.digest == _digest(id_or_secret)
+    now = func.coalesce(tokens.c.revoked_at, datetime.now(UTC).replace(tzinfo=None))
+    revoke = update(tokens).where(tokens.c.project_id == project.id, which).values(revoked_at=now)
+    revoked: int | None = connection.scalar(revoke.returning(tokens.c.id))
+    if revoked is None:
+        raise HoldpaceError(f"project {project.name!r} has no such token: `holdpace token list` shows them")
+    return revoked
+
+
+def _digest(secret: str) -> bytes:
+    # 192 random bits cannot be guessed from their hash, so a slow password hash would add nothing.
+    return hashlib.sha256(secret.encode(errors="replace")).digest()

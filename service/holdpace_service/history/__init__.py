@@ -1,0 +1,1 @@
+"""The series of the default branch."""

@@ -1,0 +1,1 @@
+"""Projects: the unit that owns runs and tokens."""

@@ -1,0 +1,14 @@
+from sqlalchemy import Boolean, Column, String, Table, Text
+
+from holdpace_service.storage.columns import Id, UtcTime, metadata
+
+projects = Table(
+    "projects",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("name", String(100), nullable=False, unique=True),
+    Column("default_branch", Text, nullable=False),
+    Column("repository", Text),
+    Column("public", Boolean, nullable=False),
+    Column("created_at", UtcTime, nullable=False),
+)

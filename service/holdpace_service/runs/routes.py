@@ -1,0 +1,58 @@
+from itertools import islice
+
+from fastapi import APIRouter, HTTPException, Response
+from pydantic import BaseModel
+
+from holdpace.errors import HoldpaceError
+from holdpace.parsing import json_documents, parse_run
+from holdpace.schema import UploadedRun
+from holdpace.text import decode, one_line
+from holdpace_service.auth.access import Readable, Uploadable
+from holdpace_service.runs.store import IdTakenError, find_run, store_run
+from holdpace_service.web.bodies import Body
+from holdpace_service.web.problems import problems
+from holdpace_service.web.state import Db, InputLimits
+
+router = APIRouter(tags=["runs"])
+_RUN_BODY = {
+    "required": True,
+    "content": {"application/json": {"schema": {"$ref": f"#/components/schemas/{UploadedRun.__name__}"}}},
+}
+
+
+class Receipt(BaseModel):
+    id: str
+
+
+@router.post(
+    "/runs",
+    status_code=201,
+    response_description="The run is stored.",
+    responses={200: {"model": Receipt, "description": "It was stored before."}}
+    | problems(400, 409, 413, 415),
+    openapi_extra={"requestBody": _RUN_BODY},
+)
+def upload_run(
+    access: Uploadable, body: Body, limits: InputLimits, database: Db, response: Response
+) -> Receipt:
+    """Store a run, whole or not at all. Sending it again is safe."""
+    documents = list(islice(json_documents(decode(body), limits), 2))
+    if len(documents) != 1:
+        raise HoldpaceError("the body must be exactly one run, as JSON")
+    run = parse_run(documents[0][1], UploadedRun, limits)
+    try:
+        if not store_run(database, access, run):
+            response.status_code = 200
+    except IdTakenError:
+        raise HTTPException(409, f"id: a run with other content is stored as {one_line(run.id)!r}") from None
+    return Receipt(id=run.id)
+
+
+@router.get("/runs/{id:path}", response_model=UploadedRun)
+def get_run(access: Readable, id: str, database: Db) -> Response:
+    """The run as it was uploaded, with times in seconds and sizes in bytes."""
+    with database.reading() as connection:
+        run = find_run(connection, access, id)
+    if run is None:
+        raise HTTPException(404, f"there is no run with the id {one_line(id)!r}")
+    return Response(run.to_json(), media_type="application/json")

@@ -1,0 +1,40 @@
+"""A run is kept whole, as one document. The other columns, and the history tables, only index it."""
+
+from sqlalchemy import Boolean, Column, ForeignKey, Index, Integer, LargeBinary, Table, Text, UniqueConstraint
+
+from holdpace_service.storage.columns import CommitText, Id, UtcTime, metadata
+
+runs = Table(
+    "runs",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("project_id", Id, ForeignKey("projects.id"), nullable=False),
+    Column("name", Text, nullable=False),  # the id that the sender chose
+    Column("name_key", LargeBinary, nullable=False),
+    Column("content_digest", LargeBinary, nullable=False),
+    Column("commit_id", CommitText, nullable=False),
+    Column("parents", Text, nullable=False),  # separated by spaces
+    Column("branch", Text, nullable=False),
+    Column("testbed", Text, nullable=False),
+    Column("pull_request", Integer),
+    Column("base_commit_id", CommitText),
+    Column("paired", Boolean, nullable=False),
+    Column("in_history", Boolean, nullable=False),
+    Column("environment_key", LargeBinary, nullable=False),
+    Column("max_looks", Integer, nullable=False),
+    Column("result_count", Integer, nullable=False),
+    Column("failed_count", Integer, nullable=False),
+    Column("committed_at", UtcTime),
+    Column("measured_at", UtcTime, nullable=False),
+    Column("received_at", UtcTime, nullable=False),
+    UniqueConstraint("project_id", "name_key"),
+    Index(None, "project_id", "commit_id"),
+    Index(None, "project_id", "id"),
+)
+
+run_documents = Table(
+    "run_documents",
+    metadata,
+    Column("run_id", Id, ForeignKey("runs.id"), primary_key=True, autoincrement=False),
+    Column("document", LargeBinary, nullable=False),  # the run's JSON, compressed with zlib
+)

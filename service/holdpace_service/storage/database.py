@@ -1,0 +1,98 @@
+"""Connections and transactions."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+import stamina
+from sqlalchemy import URL, Connection, Insert, Table, create_engine, event, make_url
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.exc import ArgumentError
+
+from holdpace.errors import HoldpaceError, needs_extra
+from holdpace.files import naming
+from holdpace.settings import Settings, data_folder, variable
+
+_LOCK_WAIT_SECONDS = 30
+
+
+class DatabaseSettings(Settings):
+    database_url: str | None = None
+
+
+class Database:
+    def __init__(self, url: str | None = None) -> None:
+        self.url = (
+            _parse_url(url) if url else URL.create("sqlite", database=str(data_folder() / "holdpace.db"))
+        )
+        self.is_sqlite = self.url.get_backend_name() == "sqlite"
+        self._writer: AbstractContextManager[object] = nullcontext()
+        if self.is_sqlite:
+            folder = Path(str(self.url.database)).parent
+            with naming(folder):
+                folder.mkdir(parents=True, exist_ok=True)
+            self.engine = create_engine(self.url, connect_args={"timeout": _LOCK_WAIT_SECONDS})
+            event.listen(self.engine, "connect", _configure_sqlite)
+            # SQLite's own wait polls, and can starve a writer. This process's writers queue instead.
+            self._writer = threading.Lock()
+        else:
+            with needs_extra("postgres"):
+                self.engine = create_engine(
+                    self.url, pool_pre_ping=True, connect_args={"connect_timeout": 10, **self.url.query}
+                )
+
+    def __str__(self) -> str:
+        return self.url.set(query={}).render_as_string(hide_password=True)
+
+    def reading(self) -> Connection:
+        return self.engine.connect()
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        """A transaction that commits whole, and durably, or not at all."""
+        with self._writer, self.engine.begin() as connection:
+            if self.is_sqlite:
+                # A transaction that reads first cannot wait for the write lock later: it fails at once.
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+
+def insert_new(connection: Connection, table: Table) -> Insert:
+    """An INSERT that passes over rows whose unique key exists, or is being written by another."""
+    if connection.dialect.name == "sqlite":
+        return sqlite.insert(table).on_conflict_do_nothing()
+    return postgresql.insert(table).on_conflict_do_nothing()
+
+
+def _parse_url(text: str) -> URL:
+    expected = f"{variable('database_url')} must be sqlite:///PATH or postgresql://USER@HOST/NAME"
+    try:
+        url = make_url(text)
+    except (ArgumentError, ValueError):
+        raise HoldpaceError(expected) from None
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() == "sqlite" and url.database and url.database != ":memory:":
+        return url.set(drivername="sqlite", database=str(Path(url.database).expanduser()))
+    raise HoldpaceError(expected)
+
+
+def _is_locked(error: BaseException) -> bool:
+    return (
+        isinstance(error, sqlite3.OperationalError) and error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY
+    )
+
+
+# Switching a new file to WAL does not wait for another process that is doing the same.
+@stamina.retry(on=_is_locked, attempts=None, timeout=_LOCK_WAIT_SECONDS)
+def _configure_sqlite(connection: sqlite3.Connection, _record: Any) -> None:
+    connection.isolation_level = None
+    connection.execute("PRAGMA journal_mode = WAL")
+    connection.execute("PRAGMA synchronous = FULL")
+    connection.execute("PRAGMA foreign_keys = ON")

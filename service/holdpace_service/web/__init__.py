@@ -1,0 +1,1 @@
+"""What all routes share: request bodies, error answers and the application's state."""

@@ -1,0 +1,64 @@
+"""Errors as answers: `{"detail": "..."}` from the API, a page anywhere else."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import structlog
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel
+from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeoutError
+from starlette.exceptions import HTTPException
+
+from holdpace.errors import HoldpaceError, TooLargeError
+from holdpace.validation import describe
+
+ErrorPage = Callable[[Request, int, str], Response]
+_MEANINGS = {
+    400: "The body cannot be decoded.",
+    401: "No token, or one that is unknown or revoked.",
+    403: "The token is of another project, or its role is too low.",
+    404: "No such project or run.",
+    409: "A run with this id and other content is stored.",
+    413: "The body is past the limit.",
+    415: "The body is compressed with something other than gzip.",
+    422: "Bad input. `detail` names the field and the cause.",
+    503: "The database cannot be reached. Try again.",
+}
+
+
+class Problem(BaseModel):
+    detail: str
+
+
+def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    """The OpenAPI description of these error answers."""
+    return {status: {"model": Problem, "description": _MEANINGS[status]} for status in statuses}
+
+
+def answer_errors(app: FastAPI, error_page: ErrorPage) -> None:
+    def answer(request: Request, error: Exception) -> Response:
+        status, detail, headers = _explain(error)
+        path = request.url.path.removeprefix(request.scope.get("root_path", ""))
+        if path.startswith(("/api/", "/healthz")):
+            response: Response = JSONResponse({"detail": detail}, status)
+        else:
+            response = error_page(request, status, detail)
+        response.headers.update(headers)
+        return response
+
+    for kind in (HTTPException, RequestValidationError, HoldpaceError, OperationalError, PoolTimeoutError):
+        app.add_exception_handler(kind, answer)
+
+
+def _explain(error: Exception) -> tuple[int, str, Mapping[str, str]]:
+    if isinstance(error, HTTPException):
+        return error.status_code, error.detail, error.headers or {}
+    if isinstance(error, RequestValidationError):
+        return 422, describe([problem | {"loc": problem["loc"][1:]} for problem in error.errors()]), {}
+    if isinstance(error, HoldpaceError):
+        return 413 if isinstance(error, TooLargeError) else 422, str(error), {}
+    structlog.get_logger().error("database unavailable", cause=str(getattr(error, "orig", error)))
+    return 503, "the database is unavailable; try again", {"Retry-After": "5"}

@@ -1,0 +1,22 @@
+"""The application's state, as dependencies of routes."""
+
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from holdpace.limits import Limits
+from holdpace_service.storage.database import Database
+
+
+async def _database(request: Request) -> Database:
+    database: Database = request.app.state.database
+    return database
+
+
+async def _limits(request: Request) -> Limits:
+    limits: Limits = request.app.state.limits
+    return limits
+
+
+Db = Annotated[Database, Depends(_database)]
+InputLimits = Annotated[Limits, Depends(_limits)]
