@@ -1,0 +1,1 @@
+"""The stream executor: plans, their schedules and the programs that run them."""

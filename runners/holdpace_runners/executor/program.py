@@ -1,0 +1,129 @@
+"""A schedule made ready on a device. All allocating and packing happens here, once."""
+
+import ctypes
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any, Self
+
+from numpy.typing import NDArray
+
+from holdpace_runners.devices.base import NULL_STREAM, Device, Event, Operation, Stream, View
+from holdpace_runners.executor.plan import Buffer, Call, Launch, Plan, Region, Step
+from holdpace_runners.executor.planner import schedule_plan
+from holdpace_runners.executor.schedule import HOST, NULL, Do, Instruction, Record, Schedule
+
+# Both vendors align their own allocations to this.
+_ALIGNMENT = 256
+# Given a step with its stream and its operation, the operations to submit in its place.
+Instrument = Callable[[Do, Stream, Operation], list[Operation]]
+
+
+class Program:
+    """A plan with its own buffers, streams and events. Close it, or use it in a `with`."""
+
+    def __init__(self, plan: Plan | Schedule, device: Device, *, streams: int = 1) -> None:
+        self.device = device
+        self.schedule = plan if isinstance(plan, Schedule) else schedule_plan(plan, streams)
+        self._addresses: dict[Buffer, int] = {}
+        self._events: dict[int, Event] = {}
+        with ExitStack() as self._scope:
+            self.streams = {
+                number: NULL_STREAM if number == NULL else device.create_stream(self._scope)
+                for number in self.schedule.streams
+            }
+            self.device_bytes = self._allocate()
+            self._direct = [self._prepare(instruction) for instruction in self.schedule.instructions]
+            self._operations = self._direct
+            self._scope = self._scope.pop_all()
+
+    def array(self, region: Region) -> NDArray[Any]:
+        """A pinned region as a NumPy array, valid until the program closes."""
+        if region.buffer.kind != "pinned":
+            raise ValueError(f"the host cannot reach {region.buffer.name!r}: copy it to pinned memory")
+        return self.view(region).array()
+
+    def view(self, region: Region) -> View:
+        home = self.schedule.home(region.buffer)
+        if home not in self._addresses:
+            raise ValueError(f"no step of this program uses {region.buffer.name!r}")
+        return View(self._addresses[home] + region.start, region.shape, region.dtype)
+
+    def launch(self) -> None:
+        """Put one run of the plan on its streams. It starts when the one before has ended."""
+        self.device.submit(self._operations)
+
+    def wait(self) -> None:
+        self.device.synchronize(self.streams[0])
+
+    def run(self) -> None:
+        self.launch()
+        self.wait()
+
+    def capture(self) -> None:
+        """From now on, launch the plan as one graph. If an engine sets up on first use, run it first."""
+        if any(instruction.stream in (NULL, HOST) for instruction in self.schedule.instructions):
+            raise ValueError("a graph cannot hold the null stream or a wait on the host")
+        self._operations = [self.device.capture(self._direct, self.streams[0], self._scope)]
+
+    def instrumented(self, instrument: Instrument) -> list[Operation]:
+        """For checks and traces: a direct launch's operations, each step's passed through `instrument`."""
+        operations = []
+        for instruction, operation in zip(self.schedule.instructions, self._direct, strict=True):
+            if isinstance(instruction, Do):
+                operations += instrument(instruction, self.streams[instruction.stream], operation)
+            else:
+                operations.append(operation)
+        return operations
+
+    def close(self) -> None:
+        with self._scope:
+            self.device.synchronize()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _allocate(self) -> int:
+        """One allocation of each kind of memory, zeroed. Returns the device's bytes."""
+        regions = (region for step in self.schedule.steps for region in step.reads + step.writes)
+        homes = dict.fromkeys(self.schedule.home(region.buffer) for region in regions)
+        totals = {}
+        for pinned, allocate in ((True, self.device.allocate_pinned), (False, self.device.allocate)):
+            offsets, total = {}, 0
+            for home in homes:
+                if (home.kind == "pinned") == pinned:
+                    offsets[home], total = total, total + -(-home.nbytes // _ALIGNMENT) * _ALIGNMENT
+            totals[pinned] = total
+            if total:
+                start = allocate(total, self._scope)
+                self._addresses.update((home, start + offset) for home, offset in offsets.items())
+                if pinned:
+                    ctypes.memset(start, 0, total)
+                else:
+                    self.device.submit([self.device.fill(start, 0, total, self.streams[0])])
+                    self.wait()
+        return totals[False]
+
+    def _prepare(self, instruction: Instruction) -> Operation:
+        if isinstance(instruction, Do):
+            return self._prepare_step(instruction.step, self.streams[instruction.stream])
+        if instruction.event not in self._events:
+            self._events[instruction.event] = self.device.create_event(self._scope)
+        event = self._events[instruction.event]
+        if isinstance(instruction, Record):
+            return self.device.record(event, self.streams[instruction.stream])
+        if instruction.stream == HOST:
+            return self.device.wait_on_host(event)
+        return self.device.wait(event, self.streams[instruction.stream])
+
+    def _prepare_step(self, step: Step, stream: Stream) -> Operation:
+        if isinstance(step, Launch):
+            arguments = [self.view(value) if isinstance(value, Region) else value for value in step.arguments]
+            function = self.device.function(step.kernel)
+            return self.device.launch(function, step.grid, step.block, arguments, stream, self._scope)
+        reads, writes = list(map(self.view, step.reads)), list(map(self.view, step.writes))
+        if isinstance(step, Call):
+            return self.device.call(step.bind(stream, reads, writes), stream)
+        return self.device.copy(writes[0].address, reads[0].address, reads[0].nbytes, stream)
