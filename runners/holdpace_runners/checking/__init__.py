@@ -1,0 +1,1 @@
+"""Correctness gates speed: outputs against a reference, and the hunt for races."""

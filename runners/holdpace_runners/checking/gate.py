@@ -1,0 +1,42 @@
+"""The check that a case must pass before its numbers count."""
+
+from holdpace_runners.checking.hunt import Finding, examine
+from holdpace_runners.checking.tolerance import default_tolerance
+from holdpace_runners.checking.trials import Trials
+from holdpace_runners.failures import CaseError
+from holdpace_runners.measuring.lanes import Lanes
+from holdpace_runners.suite.cases import SuiteCase
+
+
+def check_case(lanes: Lanes, case: SuiteCase) -> None:
+    trials = _trials(lanes, case)
+    if finding := examine(trials, stalls=case.definition.hunt_races):
+        raise _wrong_output(finding, trials, case, "")
+
+
+def hunt_at_tiny_size(lanes: Lanes, case: SuiteCase, size: str) -> None:
+    """Only a race counts here. Arithmetic that is wrong at another size is not this case's fault."""
+    trials = _trials(lanes, case)
+    if (finding := examine(trials)) and finding.right_when_serialised:
+        raise _wrong_output(finding, trials, case, f" at {size}")
+
+
+def _trials(lanes: Lanes, case: SuiteCase) -> Trials:
+    workload = lanes.workload
+    by_type = default_tolerance(case.params.get("dtype"), [region.dtype for region in workload.outputs])
+    chosen = (case.definition.tolerance, workload.tolerance, by_type)
+    return Trials(lanes, case.seed, next(tolerance for tolerance in chosen if tolerance is not None))
+
+
+def _wrong_output(finding: Finding, trials: Trials, case: SuiteCase, size: str) -> CaseError:
+    tally, stalled = finding.tally, f" with {finding.stalled} stalled" if finding.stalled else ""
+    kind = "not within tolerance"
+    if finding.right_when_serialised:
+        kind = f"stream-ordering fault: wrong{size}{stalled}, right when serialised"
+        if trials.lanes.is_graph and not finding.stalled:
+            kind = f"stream-ordering or capture fault: wrong{size} as a graph, right when serialised"
+    return CaseError(
+        "wrong_output",
+        f"{kind}: {tally.worst} (tolerance {trials.tolerance:g}); "
+        f"{tally.passed} of {tally.total} runs passed; seed {case.seed}. Reproduce: {case.command_to_reproduce}",
+    )

@@ -1,0 +1,100 @@
+"""Running a workload on fresh inputs, and holding its outputs against the reference."""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from holdpace.text import one_line
+from holdpace_runners.checking.tolerance import Deviation, worst_deviation
+from holdpace_runners.executor.plan import Copy
+from holdpace_runners.executor.program import Program
+from holdpace_runners.failures import CaseError
+from holdpace_runners.measuring.lanes import Lanes
+from holdpace_runners.workload import Arrays, Workload, is_float
+
+Launcher = Callable[[Program], None]
+_INPUT_SETS = 3
+# All ones is a NaN in every floating-point type.
+_POISON = 0xFF
+
+
+@dataclass(frozen=True)
+class Tally:
+    passed: int
+    total: int
+    worst: Deviation
+
+    @property
+    def right(self) -> bool:
+        return self.passed == self.total
+
+
+class Trials:
+    """A reference can be slow, so a few sets of inputs take turns. No run gets the set of the run before."""
+
+    def __init__(self, lanes: Lanes, seed: int, tolerance: float) -> None:
+        self.lanes, self.tolerance = lanes, tolerance
+        # The seed's own stream made the inputs that were timed.
+        streams = np.random.default_rng(seed).spawn(_INPUT_SETS)
+        inputs = [lanes.workload.fresh_inputs(rng) for rng in streams]
+        self._sets = [(arrays, _reference(lanes.workload, arrays)) for arrays in inputs]
+        self._turns = itertools.count()
+
+    def run(self, rounds: int = _INPUT_SETS, launch: Launcher = Program.launch) -> Tally:
+        """In a round all lanes are in flight at once, as when they are timed."""
+        lanes, deviations = self.lanes, []
+        for turn in itertools.islice(self._turns, rounds):
+            sets = {program: self._sets[(turn + n) % _INPUT_SETS] for n, program in enumerate(lanes.programs)}
+            for program, (inputs, _) in sets.items():
+                lanes.feed(program, inputs)
+                _poison(program, lanes.workload)
+            lanes.device.synchronize()
+            for program in sets:
+                launch(program)
+            outputs = []
+            for program in sets:
+                program.wait()
+                outputs.append([program.array(region).copy() for region in lanes.workload.outputs])
+            lanes.device.synchronize()
+            deviations += [
+                worst_deviation(got, right) for got, (_, right) in zip(outputs, sets.values(), strict=True)
+            ]
+        passed = sum(deviation.error <= self.tolerance for deviation in deviations)
+        return Tally(passed, len(deviations), max(deviations, key=lambda deviation: deviation.error))
+
+
+def _poison(program: Program, workload: Workload) -> None:
+    """The host's outputs, and the scratch that they are copied from."""
+    for region in workload.outputs:
+        program.array(region).reshape(-1).view(np.uint8)[:] = _POISON
+    buffers = {region.buffer for region in workload.outputs}
+    for step in program.schedule.steps:
+        if (
+            isinstance(step, Copy)
+            and step.writes[0].buffer in buffers
+            and step.reads[0].buffer.kind == "scratch"
+        ):
+            source = program.view(step.reads[0])
+            program.device.submit(
+                [program.device.fill(source.address, _POISON, source.nbytes, program.streams[0])]
+            )
+
+
+def _reference(workload: Workload, inputs: Arrays) -> Arrays:
+    assert workload.reference
+    try:
+        # Copies, because a reference that works in place must not change what the device is given.
+        expected = [np.asarray(array) for array in workload.reference(*(array.copy() for array in inputs))]
+    except Exception as error:
+        cause = one_line(f"{type(error).__name__}: {error}", 400)
+        raise CaseError("setup_error", f"the reference could not run: {cause}") from error
+    sizes, needed = [array.size for array in expected], [region.size for region in workload.outputs]
+    if sizes != needed or not needed:
+        raise CaseError(
+            "setup_error", f"the reference gave outputs of {sizes[:8]} elements for outputs of {needed}"
+        )
+    if any(is_float(array.dtype) and np.isnan(array).any() for array in expected):
+        raise CaseError("setup_error", "the reference's own output is not a number on these inputs")
+    return expected

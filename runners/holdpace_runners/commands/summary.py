@@ -1,0 +1,86 @@
+"""A run in the terminal: a grid of benchmarks by batch size."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import median
+
+from rich.console import Console
+from rich.text import Text
+
+from holdpace.params import Scalar, params_text, value_text
+from holdpace.reports.layout import own_params_text, shared_params
+from holdpace.reports.numbers import ABSENT, in_one_unit
+from holdpace.reports.terminal import plain_table
+from holdpace.schema import Case, Metric, Result
+from holdpace.text import one_line
+
+
+def short_labels(cases: Sequence[Case]) -> list[str]:
+    """Each case's name, with those params in which the cases of that name differ."""
+    siblings = defaultdict(list)
+    for case in cases:
+        siblings[case.benchmark].append(case.params)
+    shared = {name: shared_params(params) for name, params in siblings.items()}
+    labels = []
+    for case in cases:
+        own = {name: value for name, value in case.params.items() if name not in shared[case.benchmark]}
+        labels.append(f"{case.benchmark} {params_text(own)}".rstrip())
+    return labels
+
+
+def headline_text(result: Result) -> str:
+    if result.status != "ok":
+        return result.status
+    unit, [value] = in_one_unit(_headline(result).unit, median(_headline(result).samples))
+    return f"{value} {unit}"
+
+
+def print_summary(results: Sequence[Result], console: Console) -> None:
+    """A grid for each engine, then what each case had to say."""
+    by_engine = defaultdict(list)
+    for result in results:
+        by_engine[result.params.get("engine")].append(result)
+    for group in by_engine.values():
+        _print_grid(group, console)
+    for result, label in zip(results, short_labels(results), strict=True):
+        if result.message:
+            kind = "" if result.status == "ok" else f"{result.status}: "
+            text = f"{label}: {kind}{one_line(result.message, 2000)}"
+            console.print(text, style="red" if result.failed else "dim", soft_wrap=True)
+
+
+def _print_grid(results: Sequence[Result], console: Console) -> None:
+    shared = shared_params([result.params for result in results])
+    grid: dict[tuple[str, str], dict[Scalar, Result]] = defaultdict(dict)
+    for result in results:
+        grid[result.benchmark, own_params_text(result.params, shared)][result.params.get("batch")] = result
+    batches = sorted({batch for row in grid.values() for batch in row}, key=_batch_order)
+    headings = ["Value" if batch is None else f"Batch {value_text(batch)}" for batch in batches]
+    columns = ["Benchmark", *headings, "Unit", *(["Largest batch"] if batches != [None] else [])]
+    table = plain_table(*columns, numeric=(*range(1, len(batches) + 1), len(batches) + 2))
+    for (name, params), row in grid.items():
+        cells = [Text.assemble(name, (f" {params}".rstrip(), "dim")), *_cells(row, batches)]
+        table.add_row(*cells[: len(columns)])
+    console.print(params_text(shared), style="bold")
+    console.print(table)
+    console.print()
+
+
+def _cells(row: dict[Scalar, Result], batches: list[Scalar]) -> list[Text]:
+    working = {
+        batch: _headline(row[batch]) for batch in batches if batch in row and row[batch].status == "ok"
+    }
+    unit = next((metric.unit for metric in working.values()), "")
+    unit, values = in_one_unit(unit, *(median(metric.samples) for metric in working.values()))
+    texts = {batch: Text(result.status, "red" if result.failed else "dim") for batch, result in row.items()}
+    texts |= {batch: Text(value) for batch, value in zip(working, values, strict=True)}
+    largest = next((value_text(batch) for batch in reversed(working) if batch is not None), ABSENT)
+    return [*(texts.get(batch, Text()) for batch in batches), Text(unit), Text(largest)]
+
+
+def _headline(result: Result) -> Metric:
+    return next((metric for metric in result.metrics if metric.gated), result.metrics[0])
+
+
+def _batch_order(batch: Scalar) -> tuple[bool, float, str]:
+    return batch is None, batch if isinstance(batch, int | float) else 0, str(batch)

@@ -1,0 +1,38 @@
+"""The user's own Python function. What it returns says what is measured."""
+
+import sys
+from collections.abc import Callable
+
+from holdpace_runners.devices.base import Device
+from holdpace_runners.engines.user_code import user_function
+from holdpace_runners.executor.plan import Plan
+from holdpace_runners.suite.cases import SuiteCase
+from holdpace_runners.workload import EngineTraits, Workload
+
+
+def load(case: SuiteCase, device: Device) -> Workload:
+    function = user_function(case)
+    made = function()
+    if isinstance(made, Workload):
+        return made
+    # Asked this way round so that code without PyTorch does not need it.
+    if (models := sys.modules.get("holdpace_runners.models.torch_model")) and isinstance(
+        made, models.TorchModel
+    ):
+        from holdpace_runners.engines.pytorch import load_users_model
+
+        return load_users_model(made, case, device)
+    return _plain_call(made if callable(made) else function, device)
+
+
+def _plain_call(work: Callable[[], object], device: Device) -> Workload:
+    def until_finished() -> None:
+        work()
+        # It knows nothing of the executor's stream, so whatever it started on any stream counts.
+        device.synchronize()
+
+    plan = Plan()
+    plan.call(
+        "function", lambda *_: work if device.info.kind == "cpu" else until_finished, reads=(), writes=()
+    )
+    return Workload(plan=plan, unit="calls/s", _traits=EngineTraits(no_graph="a plain function has no graph"))

@@ -1,0 +1,160 @@
+"""PyTorch, eager or through `torch.compile`, computing on the executor's stream and buffers."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from pkgutil import resolve_name
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import torch
+
+from holdpace.errors import HoldpaceError
+from holdpace_runners.devices.base import Device, Stream, View
+from holdpace_runners.engines.pytorch_modes import HigherPrecision, WatchStreams
+from holdpace_runners.engines.user_code import call_user_function
+from holdpace_runners.failures import CaseError
+from holdpace_runners.models import MODELS
+from holdpace_runners.models.torch_model import TORCH_FLOATS, Forward, TorchModel, to_array, to_tensor
+from holdpace_runners.suite.cases import SuiteCase
+from holdpace_runners.workload import Arrays, EngineTraits, Workload, float_type, is_float, streamed_plan
+
+
+def load(case: SuiteCase, device: Device) -> Workload:
+    if case.definition.python:
+        return load_users_model(call_user_function(case), case, device)
+    place = _prepare_torch(case, device)
+    return torch_workload(resolve_name(MODELS[str(case.definition.model)].build)(case, place), case, device)
+
+
+def load_users_model(model: object, case: SuiteCase, device: Device) -> Workload:
+    if not isinstance(model, TorchModel):
+        raise HoldpaceError(f"for this engine, {case.definition.python} must return a TorchModel")
+    model.module.to(_prepare_torch(case, device), TORCH_FLOATS[_dtype(case)]).eval()
+    return torch_workload(model, case, device)
+
+
+def torch_workload(model: TorchModel, case: SuiteCase, device: Device) -> Workload:
+    on_gpu = device.info.kind != "cpu"
+    place, compiled = torch.device("cuda" if on_gpu else "cpu"), case.params["engine"] == "torch-compile"
+
+    def new_forward() -> Forward:
+        with torch.inference_mode():
+            forward = model.new_forward()
+        # What was set up on torch's own stream must be there before the executor's stream needs it.
+        device.synchronize()
+        return torch.compile(forward, dynamic=False) if compiled else forward
+
+    def on_device(arrays: Arrays) -> list[torch.Tensor]:
+        return [to_tensor(array).to(place, copy=True) for array in arrays]
+
+    def bind(stream: Stream, reads: list[View], writes: list[View]) -> Callable[[], None]:
+        inputs, outputs = ([_as_tensor(view, on_gpu) for view in views] for views in (reads, writes))
+        forward, torch_stream = new_forward(), torch.cuda.ExternalStream(stream.address) if on_gpu else None
+        # A graph keeps using the addresses of its temporaries, so no other work may be given them.
+        pool = torch.cuda.MemPool() if case.params["mode"] == "graph" else None
+
+        def compute() -> None:
+            with (
+                torch.inference_mode(),
+                torch.cuda.stream(torch_stream) if torch_stream else nullcontext(),
+                torch.cuda.use_mem_pool(pool) if pool else nullcontext(),
+            ):
+                for output, result in zip(outputs, _tensors(forward(*inputs)), strict=True):
+                    output.copy_(result)
+
+        return compute
+
+    def reference(*arrays: Any) -> Arrays:
+        with torch.inference_mode(), HigherPrecision(TORCH_FLOATS[_dtype(case)]):
+            results = _tensors((model.reference or model.module)(*on_device(arrays)))
+        return [to_array(result) for result in results]
+
+    examples = [
+        array.astype(float_type(_dtype(case))) if is_float(array.dtype) else array
+        for array in map(np.asarray, model.make_inputs(np.random.default_rng(case.seed)))
+    ]
+    first_outputs, first_iteration = _first_inference(new_forward(), on_device(examples))
+    if on_gpu:
+        torch.cuda.empty_cache()
+        torch.cuda.reset_peak_memory_stats()
+    plan, inputs, outputs = streamed_plan(bind, examples, first_outputs)
+    return Workload(
+        plan=plan,
+        inputs=inputs,
+        outputs=outputs,
+        make_inputs=model.make_inputs,
+        reference=reference,
+        items=model.items,
+        unit=model.unit,
+        _traits=EngineTraits(
+            first_iteration=first_iteration,
+            peak_memory=torch.cuda.max_memory_reserved if on_gpu else None,
+            watch_streams=WatchStreams if on_gpu and not compiled else None,
+        ),
+    )
+
+
+def _dtype(case: SuiteCase) -> str:
+    return str(case.params.get("dtype", "fp32"))
+
+
+def _prepare_torch(case: SuiteCase, device: Device) -> torch.device:
+    if _dtype(case) not in TORCH_FLOATS:
+        raise CaseError("skipped", f"PyTorch has no {_dtype(case)} here")
+    if device.info.kind == "cpu":
+        if case.params["mode"] == "graph":
+            raise CaseError("skipped", "PyTorch has no graphs on the CPU")
+        return torch.device("cpu")
+    card = torch.cuda.get_device_properties(0) if torch.cuda.is_available() else None
+    if getattr(card, "pci_bus_id", None) != device.info.pci_bus:
+        raise HoldpaceError(
+            f"PyTorch {torch.__version__} cannot use {device.info.name}: install a build for it"
+        )
+    require_one_hip_runtime(Path("/proc/self/maps").read_text())
+    # fp32 means fp32: by default cuDNN would compute convolutions in TF32.
+    torch.backends.cudnn.allow_tf32 = False
+    return torch.device("cuda")
+
+
+def require_one_hip_runtime(memory_map: str) -> None:
+    """A ROCm build of torch may bring its own runtime, which would not know the executor's streams."""
+    copies = sorted(
+        {line.split(maxsplit=5)[-1] for line in memory_map.splitlines() if "/libamdhip64.so" in line}
+    )
+    if len(copies) > 1:
+        raise HoldpaceError(
+            f"two HIP runtimes are loaded ({' and '.join(copies)}), and cannot share streams: "
+            "point ROCM_PATH and LD_LIBRARY_PATH at the one that PyTorch uses"
+        )
+
+
+def _first_inference(forward: Forward, inputs: list[torch.Tensor]) -> tuple[Arrays, float]:
+    started = time.perf_counter()
+    with torch.inference_mode():
+        outputs = [to_array(result) for result in _tensors(forward(*inputs))]
+    return outputs, time.perf_counter() - started
+
+
+def _tensors(result: object) -> list[torch.Tensor]:
+    values = (
+        result.values()
+        if isinstance(result, Mapping)
+        else result
+        if isinstance(result, Sequence)
+        else [result]
+    )
+    tensors = [value for value in values if isinstance(value, torch.Tensor)]
+    if not tensors:
+        raise HoldpaceError(f"the model must return tensors, not {type(result).__name__}")
+    return tensors
+
+
+def _as_tensor(view: View, on_gpu: bool) -> torch.Tensor:
+    if not on_gpu:
+        return to_tensor(view.array())
+    interface = {"shape": (view.nbytes,), "typestr": "|u1", "data": (view.address, False), "version": 2}
+    as_bytes = torch.as_tensor(SimpleNamespace(__cuda_array_interface__=interface), device="cuda")
+    return as_bytes.view(to_tensor(np.empty(0, view.dtype)).dtype).view(view.shape)

@@ -1,0 +1,45 @@
+"""Two ways to stand between a PyTorch model and its operators. Neither is used while timing."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_map
+
+from holdpace_runners.devices.base import Stream
+
+
+class HigherPrecision(TorchDispatchMode):
+    """Computes in fp32 in place of a 16-bit type, and in fp64 in place of fp32.
+
+    Weights are widened one operator at a time, so a large model never needs a second copy.
+    """
+
+    def __init__(self, dtype: torch.dtype) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._wide = torch.float64 if dtype == torch.float32 else torch.float32
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        args, kwargs = tree_map(self._widen, (args, kwargs or {}))
+        return tree_map(self._widen, func(*args, **kwargs))
+
+    def _widen(self, value: object) -> object:
+        if isinstance(value, torch.Tensor) and self._is_narrow(value.dtype):
+            return value.to(self._wide)
+        return self._wide if isinstance(value, torch.dtype) and self._is_narrow(value) else value
+
+    def _is_narrow(self, dtype: torch.dtype) -> bool:
+        return dtype.is_floating_point and dtype.itemsize < self._wide.itemsize
+
+
+class WatchStreams(TorchDispatchMode):
+    """Says, before each operator, which stream it will run on."""
+
+    def __init__(self, before: Callable[[Stream], None]) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._before = before
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self._before(Stream(torch.cuda.current_stream().cuda_stream))
+        return func(*args, **kwargs or {})

@@ -1,0 +1,38 @@
+"""The environment of a run, and the testbed that a device belongs to by default."""
+
+import platform
+import re
+from importlib.metadata import distributions
+
+from pydantic import JsonValue
+
+from holdpace_runners.devices.base import DeviceInfo
+
+_LIBRARIES = re.compile(
+    r"holdpace|numpy|torch|transformers|(pytorch-)?triton(-rocm)?|onnxruntime(-\w+)?|cuda-bindings|hip-python"
+    r"|nvidia-(cudnn|cublas)(-cu\d+)?"
+)
+
+
+def describe_environment(device: DeviceInfo) -> dict[str, JsonValue]:
+    """Nothing here depends on the moment or on which cases ran: only runs of equal environment combine."""
+    libraries: dict[str, str] = {}
+    for distribution in distributions():
+        name = (distribution.name or "").lower().replace("_", "-")
+        if _LIBRARIES.fullmatch(name):
+            libraries.setdefault(name, distribution.version)
+    return {
+        "device": device.name,
+        "architecture": device.architecture,
+        "processors": device.processors,
+        "driver": device.driver,
+        "runtime": device.runtime,
+        "python": platform.python_version(),
+        **dict(sorted(libraries.items())),
+    }
+
+
+def default_testbed(device: DeviceInfo) -> str:
+    name = f"{device.name} {device.processors} cores" if device.kind == "cpu" else device.name
+    words = re.findall("[a-z0-9]+", re.sub(r"\((r|tm)\)", "", name.lower()))
+    return "-".join(words) or device.architecture

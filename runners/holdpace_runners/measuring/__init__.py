@@ -1,0 +1,1 @@
+"""Measuring: each sample in a fresh process, each case apart from the others."""

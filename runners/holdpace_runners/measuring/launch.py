@@ -1,0 +1,143 @@
+"""One launch of a case, inside its own process."""
+
+import gc
+import re
+import resource
+import sys
+import time
+from contextlib import ExitStack, nullcontext, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from pkgutil import resolve_name
+
+from holdpace.errors import needs_extra
+from holdpace.params import params_text
+from holdpace.text import one_line
+from holdpace_runners.checking.gate import check_case, hunt_at_tiny_size
+from holdpace_runners.devices import open_device
+from holdpace_runners.engines import ENGINES
+from holdpace_runners.executor.plan import Call
+from holdpace_runners.failures import CaseError
+from holdpace_runners.measuring.lanes import Block, Lanes
+from holdpace_runners.measuring.tracing import Span, trace_lanes
+from holdpace_runners.measuring.warm_up import WarmUp
+from holdpace_runners.models import MODELS
+from holdpace_runners.suite.cases import SuiteCase
+
+_BLOCKS_IN_A_SAMPLE = 10
+_WARM_UP_BUDGET_IN_SAMPLES = 10
+# Filling and draining the lanes costs about one iteration, which a block must dwarf.
+_FEWEST_ROUNDS_OF_LANES = 4
+# Some races show only when a copy is quicker than a launch.
+_TINY = {"batch": 1, "sequence": 8, "size": 8}
+
+
+@dataclass(frozen=True)
+class Ready:
+    """What is known of a launch once it has warmed up."""
+
+    items: float
+    unit: str
+    load_time: float
+    first_iteration: float
+    steady: bool
+    block_iterations: int
+
+
+class Launch:
+    def __init__(self, case: SuiteCase) -> None:
+        self._case, self._scope = case, ExitStack()
+        self._device = open_device(str(case.params["device"]))
+        engine = ENGINES[str(case.params["engine"])]
+        # Imported before the clock starts: load time is the model's, not Python's. The modules are then
+        # frozen, or every full collection would walk their million objects inside the timing.
+        gc.disable()
+        with needs_extra(engine.extra) if engine.extra else nullcontext():
+            self._load = resolve_name(str(engine.load))
+        if case.definition.model:
+            with needs_extra("torch"):
+                resolve_name(MODELS[case.definition.model].build)
+        gc.freeze()
+        gc.enable()
+        self._lanes, self._load_time, self._first_iteration = self._open_lanes(case)
+
+    def warm_up(self) -> Ready:
+        gc.collect()
+        lanes, seconds = len(self._lanes.programs), self._case.seconds
+        warm_up = WarmUp(
+            block_seconds=seconds / _BLOCKS_IN_A_SAMPLE,
+            budget_seconds=seconds * _WARM_UP_BUDGET_IN_SAMPLES,
+            fewest_iterations=1 if lanes == 1 else lanes * _FEWEST_ROUNDS_OF_LANES,
+        )
+        while not warm_up.finished:
+            warm_up.add(self.time_block(warm_up.block_iterations).seconds)
+        return Ready(
+            items=float(self._lanes.workload.items),
+            unit=self._lanes.workload.unit,
+            load_time=self._load_time,
+            first_iteration=self._first_iteration,
+            steady=warm_up.steady,
+            block_iterations=warm_up.block_iterations,
+        )
+
+    def time_block(self, iterations: int) -> Block:
+        return self._lanes.time_block(iterations)
+
+    def peak_memory(self) -> int | None:
+        """On a GPU, the executor's buffers and the engine's peak. None if an engine cannot say."""
+        if self._device.info.kind == "cpu":
+            return _peak_resident_bytes()
+        own = sum(program.device_bytes for program in self._lanes.programs)
+        if engines := self._lanes.workload.traits.peak_memory:
+            return own + engines()
+        steps = self._lanes.programs[0].schedule.steps
+        return None if any(isinstance(step, Call) for step in steps) else own
+
+    def trace(self) -> list[Span]:
+        return trace_lanes(self._lanes)
+
+    def check(self) -> list[str]:
+        """Raises if the outputs are wrong. Returns remarks. It ends the launch: call it last."""
+        definition = self._case.definition
+        if not definition.check or self._lanes.workload.reference is None:
+            return ["its output is not checked"]
+        check_case(self._lanes, self._case)
+        tiny = {
+            name: min(self._case.number(name), most)
+            for name, most in _TINY.items()
+            if type(self._case.params.get(name)) is int
+        }
+        if not definition.hunt_races or tiny.items() <= self._case.params.items():
+            return []
+        self._scope.close()
+        del self._lanes
+        gc.collect()
+        try:
+            lanes, *_ = self._open_lanes(self._case.model_copy(update={"params": self._case.params | tiny}))
+            hunt_at_tiny_size(lanes, self._case, params_text(tiny))
+        except Exception as error:
+            if isinstance(error, CaseError) and error.status == "wrong_output":
+                raise
+            return [f"no race hunt at {params_text(tiny)}: {one_line(str(error))}"]
+        return []
+
+    def _open_lanes(self, case: SuiteCase) -> tuple[Lanes, float, float]:
+        """With the load time and the time of the first iteration."""
+        started = time.perf_counter()
+        workload = self._load(case, self._device)
+        graph = case.params["mode"] == "graph"
+        if graph and workload.traits.no_graph:
+            raise CaseError("skipped", workload.traits.no_graph)
+        lanes = Lanes(workload, self._device, case.number("streams"), self._scope, case.seed)
+        load_time = time.perf_counter() - started - (workload.traits.first_iteration or 0)
+        first_iteration = lanes.start(graph=graph)
+        return lanes, load_time, workload.traits.first_iteration or first_iteration
+
+
+def _peak_resident_bytes() -> int:
+    # On Linux, getrusage would report the parent's peak if that was higher.
+    with suppress(OSError):
+        if found := re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text()):
+            return int(found[1]) << 10
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak if sys.platform == "darwin" else peak << 10

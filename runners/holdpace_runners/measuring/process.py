@@ -1,0 +1,107 @@
+"""A child process that cannot outlive its time, and whose output cannot fill the memory."""
+
+import os
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+from holdpace_runners.failures import CaseError, diagnose
+
+_KEPT_AT_EACH_END = 1 << 20
+
+
+class Process:
+    """It leads a process group of its own, and the whole group ends with it."""
+
+    def __init__(
+        self,
+        command: Sequence[str],
+        folder: Path,
+        timeout: float,
+        *,
+        variables: Mapping[str, str] | None = None,
+        pass_fds: Sequence[int] = (),
+    ) -> None:
+        self._timeout, self.timed_out = timeout, False
+        self._start, self._end = bytearray(), bytearray()
+        self.started = time.perf_counter()
+        try:
+            self._child = subprocess.Popen(
+                command,
+                cwd=folder,
+                env=os.environ | dict(variables or {}),
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                bufsize=0,
+                pass_fds=pass_fds,
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            raise CaseError("setup_error", f"cannot start {command[0]}: {error}") from error
+        self._reader = threading.Thread(target=self._read, daemon=True)
+        self._reader.start()
+        self._timer = threading.Timer(timeout, self._time_out)
+        self._timer.daemon = True
+        self._timer.start()
+
+    @property
+    def running(self) -> bool:
+        return self._child.poll() is None
+
+    def wait(self) -> int:
+        # With a timeout of its own, Popen.wait would poll, and round a wall time up to its next look.
+        return self._child.wait()
+
+    def close(self) -> None:
+        self._timer.cancel()
+        self._kill()
+        self._child.wait()
+        # A daemon that left the group may hold the pipe for ever.
+        self._reader.join(timeout=2)
+
+    def log(self) -> str:
+        cut = b"\n[... cut ...]\n" if len(self._end) >= _KEPT_AT_EACH_END else b""
+        return (self._start + cut + self._end).decode(errors="replace")
+
+    def failure(self) -> CaseError:
+        """Why it ended badly, from its log and its exit status."""
+        code = self.wait()
+        self.close()
+        if self.timed_out:
+            return CaseError("timeout", f"not finished after {self._timeout:g} s", self.log())
+        ending = (
+            f"exit status {code}" if code >= 0 else f"ended by signal {-code} ({signal.strsignal(-code)})"
+        )
+        if code == -signal.SIGKILL:
+            ending += ", which is how Linux ends a process when the host's memory runs out"
+        return diagnose(self.log(), "crash", ending)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _time_out(self) -> None:
+        self.timed_out = True
+        self._kill()
+
+    def _kill(self) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._child.pid, signal.SIGKILL)
+
+    def _read(self) -> None:
+        assert self._child.stdout
+        with self._child.stdout as pipe:
+            while chunk := pipe.read(1 << 16):
+                if len(self._start) < _KEPT_AT_EACH_END:
+                    self._start += chunk
+                else:
+                    self._end += chunk
+                    del self._end[:-_KEPT_AT_EACH_END]

@@ -1,0 +1,105 @@
+"""From launches to samples, and from samples to a result."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from statistics import median
+
+import numpy as np
+
+from holdpace.limits import Limits
+from holdpace.schema import Better, Measurement, Metric
+from holdpace.text import cut_middle
+from holdpace_runners.failures import CaseError
+from holdpace_runners.measuring.lanes import Block
+from holdpace_runners.measuring.launch import Ready
+from holdpace_runners.measuring.process import Process
+from holdpace_runners.measuring.tracing import Trace
+from holdpace_runners.measuring.worker import Worker
+from holdpace_runners.suite.cases import SuiteCase
+
+_FEWEST_BLOCKS = 3
+_MOST_BLOCKS = 100
+
+
+@dataclass(frozen=True)
+class Reading:
+    value: float
+    unit: str
+    better: Better = "lower"
+    blocks: list[float] | None = None
+
+
+@dataclass(frozen=True)
+class Sample:
+    """What one launch gave, by metric, with anything that a reader should know about it."""
+
+    readings: dict[str, Reading]
+    remarks: list[str] = field(default_factory=list)
+
+
+def take_sample(case: SuiteCase, *, check: bool, trace: Trace | None = None) -> Sample:
+    """Tracing and checking come after the timing and the peak of memory, so they disturb neither."""
+    if case.definition.command:
+        return time_command(case)
+    with Worker(case) as worker:
+        ready = worker.warm_up()
+        blocks: list[Block] = []
+        while len(blocks) < _FEWEST_BLOCKS or (
+            len(blocks) < _MOST_BLOCKS and sum(block.seconds for block in blocks) < case.seconds
+        ):
+            blocks.append(worker.time_block(ready.block_iterations))
+        sample = sample_of(ready, blocks, worker.peak_memory())
+        if trace is not None:
+            trace.add(case.label, worker.trace())
+        if check:
+            sample.remarks.extend(worker.check())
+        return sample
+
+
+def time_command(case: SuiteCase) -> Sample:
+    with Process(case.command_line(), case.root, case.timeout) as process:
+        if process.wait():
+            raise process.failure()
+        return Sample({"wall_time": Reading(time.perf_counter() - process.started, "s")})
+
+
+def sample_of(ready: Ready, blocks: Sequence[Block], peak_memory: int | None) -> Sample:
+    rates = [ready.items / block.seconds_each for block in blocks]
+    latencies = [latency for block in blocks for latency in block.latencies]
+    readings = {
+        "rate": Reading(median(rates), ready.unit, "higher", rates),
+        **{f"latency_p{p}": Reading(float(np.percentile(latencies, p)), "s") for p in (50, 90, 99)},
+        "first_iteration": Reading(ready.first_iteration, "s"),
+        "load_time": Reading(ready.load_time, "s"),
+    }
+    if peak_memory is not None:
+        readings["peak_memory"] = Reading(peak_memory, "B")
+    return Sample(readings, [] if ready.steady else ["still getting faster when the warm-up ran out of time"])
+
+
+def measurement_of(case: SuiteCase, samples: Sequence[Sample]) -> Measurement:
+    gated = ["wall_time"] if case.definition.command else case.definition.gate
+    if unmeasured := [name for name in gated if name not in samples[0].readings]:
+        return failed(CaseError("setup_error", f"gate: this engine cannot measure {unmeasured[0]} here"))
+    metrics = [
+        Metric(
+            name=name,
+            unit=first.unit,
+            better=first.better,
+            gated=name in gated,
+            samples=[sample.readings[name].value for sample in samples],
+            iterations=[sample.readings[name].blocks or [] for sample in samples] if first.blocks else None,
+        )
+        for name, first in samples[0].readings.items()
+    ]
+    remarks = dict.fromkeys(remark for sample in samples for remark in sample.remarks)
+    return Measurement(metrics=metrics, message="; ".join(remarks) or None)
+
+
+def failed(error: CaseError) -> Measurement:
+    """A failure never carries a number."""
+    log = cut_middle(error.log, Limits.load().max_message_bytes) if error.log else None
+    return Measurement(
+        status=error.status, message=error.message, log=None if error.status == "skipped" else log
+    )

@@ -1,0 +1,42 @@
+"""When a process has warmed up. Fed with numbers, so it needs no device and no clock."""
+
+import math
+from dataclasses import dataclass, field
+
+# Steady means: this many blocks in a row, none faster than the best before them by this much.
+_PATIENCE = 3
+_GAIN = 0.02
+# Until the speed is known, a block may be at most this many times as long as the last.
+_GROWTH = 10
+
+
+@dataclass
+class WarmUp:
+    block_seconds: float
+    budget_seconds: float
+    fewest_iterations: int
+    block_iterations: int = field(init=False)
+    _spent: float = 0.0
+    _times: list[float] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.block_iterations = self.fewest_iterations
+
+    def add(self, seconds: float) -> None:
+        """Take the time of a block of `block_iterations`, and size the next."""
+        self._spent += seconds
+        each = max(seconds, 1e-9) / self.block_iterations
+        # A block much shorter than asked for is too short to show that clocks and caches have settled.
+        if seconds >= self.block_seconds / 2:
+            self._times.append(each)
+        wanted = min(math.ceil(self.block_seconds / each), self.block_iterations * _GROWTH)
+        self.block_iterations = math.ceil(wanted / self.fewest_iterations) * self.fewest_iterations
+
+    @property
+    def steady(self) -> bool:
+        earlier, latest = self._times[:-_PATIENCE], self._times[-_PATIENCE:]
+        return bool(earlier) and min(latest) >= min(earlier) * (1 - _GAIN)
+
+    @property
+    def finished(self) -> bool:
+        return self.steady or (self._spent >= self.budget_seconds and len(self._times) > _PATIENCE)

@@ -1,0 +1,47 @@
+"""Making a transformers model: with seeded random weights, or with real ones."""
+
+from typing import Any
+
+import torch
+from transformers import AutoConfig, PreTrainedModel
+
+from holdpace.errors import HoldpaceError, suggest
+from holdpace_runners.models import MODELS
+from holdpace_runners.models.torch_model import TORCH_FLOATS
+from holdpace_runners.suite.cases import SuiteCase
+
+# Not the case's seed: other inputs must meet the same model.
+_WEIGHTS_SEED = 0
+
+
+def load_model(auto_class: Any, case: SuiteCase, place: torch.device) -> PreTrainedModel:
+    definition, dtype = case.definition, TORCH_FLOATS[str(case.params["dtype"])]
+    torch.manual_seed(_WEIGHTS_SEED)
+    if definition.weights is None:
+        built_in = MODELS[str(definition.model)].config
+        _check_keys(definition.config, AutoConfig.for_model(**built_in))
+        with place:
+            model = auto_class.from_config(AutoConfig.for_model(**built_in | definition.config), dtype=dtype)
+        return model.eval()
+    folder = case.root / definition.weights
+    source = str(folder) if folder.is_dir() else definition.weights
+    try:
+        _check_keys(definition.config, AutoConfig.from_pretrained(source))
+        model = auto_class.from_pretrained(source, dtype=dtype, **definition.config)
+    except (OSError, ValueError) as error:
+        raise HoldpaceError(f"weights: cannot load {definition.weights!r}: {error}") from error
+    return model.to(place).eval()
+
+
+def _check_keys(changes: dict[str, Any], config: Any) -> None:
+    # transformers takes any key without a word, which would leave a typo measuring the unchanged model.
+    for key in changes:
+        if not hasattr(config, key):
+            raise HoldpaceError(f"config.{key}: unknown key, {suggest(key, config.to_dict())}")
+
+
+def require_positions(needed: int, available: int) -> None:
+    if needed > available:
+        raise HoldpaceError(
+            f"params.sequence: this needs {needed:,} positions, and the model has {available:,}"
+        )

@@ -1,0 +1,1 @@
+"""The suite: which cases to measure, and how."""

@@ -1,0 +1,175 @@
+"""Multiplying a suite's params out into cases."""
+
+import itertools
+import math
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from holdpace.errors import HoldpaceError, suggest
+from holdpace.files import naming
+from holdpace.limits import Limits, check_run_limits
+from holdpace.params import Params, Scalar, value_text
+from holdpace.schema import Case
+from holdpace_runners.engines import ENGINES
+from holdpace_runners.models import MODELS
+from holdpace_runners.suite.schema import Benchmark, Suite
+
+_EXECUTOR_PARAMS: dict[str, list[Scalar]] = {"mode": ["eager"], "streams": [1]}
+_ONNX_PARAMS: dict[str, list[Scalar]] = {"batch": [1]}
+_CHOICES: dict[str, list[Scalar]] = {"mode": ["eager", "graph"], "dtype": ["fp32", "fp16", "bf16", "int8"]}
+_MOST_STREAMS = 64
+_PLACEHOLDER = re.compile(r"\{(\w+)\}")
+
+
+class SuiteCase(Case):
+    """One case, with all that a fresh process needs to measure it."""
+
+    definition: Benchmark
+    root: Path
+    suite_file: Path | None
+    python_path: list[str]
+    samples: int
+    seconds: float
+    timeout: float
+    seed: int = 0
+
+    @property
+    def pattern(self) -> str:
+        """What `--only` takes to pick this case. The device is an option of its own."""
+        params = (f"{name}={value_text(value)}" for name, value in self.params.items() if name != "device")
+        return shlex.join([self.benchmark, *params])
+
+    @property
+    def command_to_reproduce(self) -> str:
+        suite = ["--suite", str(self.suite_file)] if self.suite_file else []
+        options = ["--device", str(self.params["device"]), "--seed", str(self.seed), "--samples", "1"]
+        return shlex.join(["holdpace", "run", *suite, *options, "--only", self.pattern])
+
+    def number(self, param: str) -> int:
+        value = self.params[param]
+        assert isinstance(value, int), "checked when the suite was read"
+        return value
+
+    def command_line(self) -> list[str]:
+        """Each word stays one word whatever a param holds. Braces that name no param stay as they are."""
+
+        def fill(found: re.Match[str]) -> str:
+            return value_text(self.params[found[1]]) if found[1] in self.params else found[0]
+
+        return [_PLACEHOLDER.sub(fill, word) for word in self.definition.command or ()]
+
+
+def expand(suite: Suite, file: Path | None, root: Path, device: str, limits: Limits) -> list[SuiteCase]:
+    cases: dict[object, SuiteCase] = {}
+    for index, benchmark in enumerate(suite.benchmark):
+        with naming(f"benchmark[{index}] ({benchmark.name})"):
+            axes = _axes(benchmark)
+            total = len(cases) + math.prod(map(len, axes.values()))
+            limits.require("max_results", total, "params", "cases in a suite")
+            for values in itertools.product(*axes.values()):
+                params: Params = dict(zip(axes, values, strict=True)) | {"device": device}
+                check_run_limits({"cases": [{"benchmark": benchmark.name, "params": params}]}, limits)
+                case = SuiteCase(
+                    benchmark=benchmark.name,
+                    params=params,
+                    definition=benchmark,
+                    root=root,
+                    suite_file=file,
+                    python_path=suite.python_path,
+                    samples=benchmark.samples or suite.samples,
+                    seconds=benchmark.seconds or suite.seconds,
+                    timeout=benchmark.timeout or suite.timeout,
+                )
+                if cases.setdefault(case.key, case) is not case:
+                    raise HoldpaceError(f"the case {case.pattern!r} is in the suite twice")
+    return list(cases.values())
+
+
+def _axes(benchmark: Benchmark) -> dict[str, list[Scalar]]:
+    """Defaults are written out, so that spelling one out later does not start a new series."""
+    given = dict(benchmark.params)
+    if "device" in given:
+        raise HoldpaceError("params.device: the device is chosen with --device")
+    if benchmark.engine and "engine" in given:
+        raise HoldpaceError("engine is given twice, as a key and as a param")
+    kind = MODELS[benchmark.model].kind if benchmark.model else benchmark.source
+    fitting = [name for name, engine in ENGINES.items() if kind in engine.runs]
+    default_engine = next(name for name in fitting if ENGINES[name].runs[0] == kind)
+    engines: Sequence[Scalar] = given.pop("engine", []) or benchmark.engine or [default_engine]
+    _require_choices("engine", engines, fitting)
+
+    defaults: dict[str, list[Scalar]] = {}
+    if benchmark.command:
+        _check_placeholders(benchmark.command, [*given, "engine", "device"])
+    else:
+        defaults = {**(_ONNX_PARAMS if benchmark.onnx else {}), **_EXECUTOR_PARAMS}
+        defaults = {**MODELS[benchmark.model].params, **defaults} if benchmark.model else defaults
+        _check_params(benchmark, given, defaults, {name for e in engines for name in ENGINES[str(e)].params})
+    return defaults | given | {"engine": list(engines)}
+
+
+def _check_params(
+    benchmark: Benchmark, given: dict[str, list[Scalar]], defaults: dict[str, list[Scalar]], extra: set[str]
+) -> None:
+    choices = {name: values for name, values in defaults.items() if isinstance(values[0], str)} | _CHOICES
+    for name, values in given.items():
+        if benchmark.model and name not in (*defaults, *extra):
+            raise HoldpaceError(f"params.{name}: unknown param, {suggest(name, [*defaults, *extra])}")
+        if name in choices and not (benchmark.python and name == "dtype"):
+            _require_choices(f"params.{name}", values, choices[name])
+        elif name in defaults and isinstance(defaults[name][0], int):
+            most = _MOST_STREAMS if name in ("streams", "spread") else 2**31 - 1
+            for value in values:
+                if type(value) is not int or not 1 <= value <= most:
+                    raise HoldpaceError(
+                        f"params.{name}: must be a whole number from 1 to {most:,} (got {value!r})"
+                    )
+
+
+def _require_choices(key: str, values: Sequence[Scalar], choices: Sequence[Scalar]) -> None:
+    for value in values:
+        if value not in choices:
+            raise HoldpaceError(
+                f"{key}: {value!r} is not possible here, {suggest(str(value), map(str, choices))}"
+            )
+
+
+def _check_placeholders(command: list[str], params: list[str]) -> None:
+    for name in (name for word in command for name in _PLACEHOLDER.findall(word)):
+        if name not in params and get_close_matches(name, params, cutoff=0.75):
+            raise HoldpaceError(f"command: {{{name}}} is no param, {suggest(name, params)}")
+
+
+def select(cases: list[SuiteCase], patterns: Sequence[str]) -> list[SuiteCase]:
+    """The cases that match any pattern: a name, and `param=value` words, each of which may hold `*`."""
+    chosen = set()
+    for pattern in patterns:
+        matching = {case.key for case in _matching(cases, pattern)}
+        if not matching:
+            names = {case.benchmark for case in cases}
+            raise HoldpaceError(
+                f"--only {pattern!r} matches no case: {suggest(pattern.split(' ')[0], names)}"
+            )
+        chosen |= matching
+    return [case for case in cases if case.key in chosen or not patterns]
+
+
+def _matching(cases: list[SuiteCase], pattern: str) -> Iterator[SuiteCase]:
+    try:
+        words = shlex.split(pattern)
+    except ValueError:
+        words = [pattern]
+    for case in cases:
+        own = [case.benchmark, *(f"{name}={value_text(value)}" for name, value in case.params.items())]
+
+        def matches(word: str, own: list[str] = own) -> bool:
+            return word in own or any(
+                fnmatchcase(text, word) for text in (own[1:] if "=" in word else own[:1])
+            )
+
+        if pattern == case.benchmark or (words and all(map(matches, words))):
+            yield case

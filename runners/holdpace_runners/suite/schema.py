@@ -1,0 +1,94 @@
+"""`holdpace.toml`, as users write it."""
+
+from collections.abc import Collection
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
+
+from holdpace.errors import suggest
+from holdpace.schema import Name, ParamValue, Strict
+from holdpace_runners.engines import ENGINES
+from holdpace_runners.models import MODELS
+
+SOURCES = ("model", "onnx", "python", "command")
+METRICS = ("rate", "latency_p50", "latency_p90", "latency_p99", "first_iteration", "load_time", "peak_memory")
+
+
+def _one_of(what: str, choices: Collection[str]) -> AfterValidator:
+    def known(word: str) -> str:
+        if word not in choices:
+            raise ValueError(f"unknown {what}, {suggest(word, choices)}")
+        return word
+
+    return AfterValidator(known)
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
+
+
+Listed = BeforeValidator(_listed)
+Samples = Annotated[int, Field(ge=1, le=1000)]
+Seconds = Annotated[float, Field(gt=0, le=7 * 24 * 3600)]
+Shape = list[Annotated[int, Field(ge=1)] | str]
+
+
+class Input(Strict):
+    """One input of an ONNX file. A size is a number, or the name of a param."""
+
+    shape: Shape | None = None
+    low: float | None = None
+    high: float | None = None
+
+
+class Benchmark(Strict):
+    name: Name
+    model: Annotated[str, _one_of("model", MODELS)] | None = None
+    onnx: Name | None = None
+    python: Name | None = None
+    command: Annotated[list[str], Field(min_length=1)] | None = None
+    engine: Annotated[list[Annotated[str, _one_of("engine", ENGINES)]], Listed] = []
+    params: dict[Name, Annotated[list[ParamValue], Listed, Field(min_length=1)]] = {}
+    weights: Name | None = None
+    config: dict[str, JsonValue] = {}
+    inputs: dict[
+        str, Annotated[Input, BeforeValidator(lambda v: {"shape": v} if isinstance(v, list) else v)]
+    ] = {}
+    gate: Annotated[list[Annotated[str, _one_of("metric", METRICS)]], Listed, Field(min_length=1)] = ["rate"]
+    tolerance: Annotated[float, Field(ge=0)] | None = None
+    check: bool = True
+    hunt_races: bool = True
+    samples: Samples | None = None
+    seconds: Seconds | None = None
+    timeout: Seconds | None = None
+
+    @property
+    def source(self) -> str:
+        return next(source for source in SOURCES if getattr(self, source) is not None)
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        given = [source for source in SOURCES if getattr(self, source) is not None]
+        if len(given) != 1:
+            raise ValueError(
+                f"needs exactly one of {', '.join(SOURCES)}, and has {' and '.join(given) or 'none'}"
+            )
+        for key, source in (("weights", "model"), ("config", "model"), ("inputs", "onnx")):
+            if getattr(self, key) and source not in given:
+                raise ValueError(f"{key} goes only with {source}")
+        if self.command and self.gate != ["rate"]:
+            raise ValueError("gate does not go with command, whose one metric is its wall time")
+        if self.python and not all(
+            part.isidentifier() for part in self.python.replace(":", ".", 1).split(".")
+        ):
+            raise ValueError(f"python must be 'package.module:function', not {self.python!r}")
+        return self
+
+
+class Suite(Strict):
+    build: str | None = None
+    python_path: Annotated[list[str], Listed] = []
+    samples: Samples = 3
+    seconds: Seconds = 1.0
+    timeout: Seconds = 600.0
+    benchmark: list[Benchmark] = Field(min_length=1)

@@ -1,0 +1,55 @@
+"""Running the real command, as a user does."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+HOLDPACE = [sys.executable, "-m", "holdpace"]
+REPOSITORY = Path(__file__).parents[2]
+
+
+def holdpace(*arguments, cwd=None, env=None, stdin=None, status=0):
+    done = subprocess.run(
+        [*HOLDPACE, *map(str, arguments)],
+        cwd=cwd,
+        env=os.environ | (env or {}),
+        input=stdin,
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    assert "Traceback" not in done.stderr, done.stderr
+    assert done.returncode == status, done.stdout + done.stderr
+    return done
+
+
+def write_files(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(textwrap.dedent(text))
+
+
+def measure(folder, suite, *options, files=None, device="cpu"):
+    """`holdpace run` on a suite, with one short sample a case. Returns the run."""
+    suite = "samples = 1\nseconds = 0.02\n" + textwrap.dedent(suite)
+    write_files(folder, {"holdpace.toml": suite, **(files or {})})
+    return json.loads(holdpace("run", "--device", device, *options, cwd=folder).stdout)
+
+
+def git(folder, *arguments):
+    identity = ["-c", "user.name=tests", "-c", "user.email=tests@example.com", "-c", "commit.gpgsign=false"]
+    command = ["git", *identity, *arguments]
+    return subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout.strip()
+
+
+def commit(folder, files, message="change"):
+    if not (folder / ".git").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        git(folder, "init", "--initial-branch=main")
+    write_files(folder, files)
+    git(folder, "add", "--all")
+    git(folder, "commit", "--allow-empty", "--message", message)
+    return git(folder, "rev-parse", "HEAD")
