@@ -12,17 +12,49 @@ if TYPE_CHECKING:
     from holdpace.errors import HoldpaceError
     from holdpace.files import read_runs
     from holdpace.schema import Metric, Result, Run
+    from holdpace.statistics import (
+        Change,
+        HistoryRow,
+        Judgement,
+        PairedRow,
+        find_changes,
+        judge_history,
+        judge_pairs,
+    )
 
-__all__ = ["Comparison", "HoldpaceError", "Metric", "Result", "Row", "Run", "compare", "read_runs"]
+__all__ = [
+    "Change",
+    "Comparison",
+    "HistoryRow",
+    "HoldpaceError",
+    "Judgement",
+    "Metric",
+    "PairedRow",
+    "Result",
+    "Row",
+    "Run",
+    "compare",
+    "find_changes",
+    "judge_history",
+    "judge_pairs",
+    "read_runs",
+]
 
 __getattr__ = lazy_names(
     __name__,
+    Change="statistics",
     Comparison="comparison",
+    HistoryRow="statistics",
     HoldpaceError="errors",
+    Judgement="statistics",
     Metric="schema",
+    PairedRow="statistics",
     Result="schema",
     Row="comparison",
     Run="schema",
     compare="comparison",
+    find_changes="statistics",
+    judge_history="statistics",
+    judge_pairs="statistics",
     read_runs="files",
 )

@@ -1,0 +1,79 @@
+"""Where a series stands at its last point. Rows are right-aligned: short ones start with NaN."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from holdpace.statistics.noise import noise_of, residuals
+from holdpace.statistics.robust import Floats, Ints, quantile
+
+# The level is the median of this many points: enough to be steady, and few enough to be recent.
+_LEVEL_POINTS = 10
+# How far, in units of noise, the last 1, 2, 3 or more points must all lie to be a new level.
+_NEW_LEVEL = np.array([10.0, 5.0, 3.0, 2.5, 2.0, 2.0, 2.0, 2.0, 2.0])
+# One or two such points must also dwarf every earlier spike by this factor.
+_BEYOND_SPIKES = 2.0
+# The last point may be a new level that nothing confirms yet. This much noise is taken off it.
+_DOUBT = 1.5
+
+
+@dataclass(frozen=True)
+class Baselines:
+    """One entry a row. `lowest` and `highest` bound the levels that the last point may stand for."""
+
+    level: Floats
+    lowest: Floats
+    highest: Floats
+    noise: Floats
+    points: Ints
+    """How many of the last points the level is the median of."""
+
+
+def baselines(positions: Floats) -> Baselines:
+    distances = residuals(positions)
+    noise = noise_of(positions, distances)
+    points = _points_at_level(positions, distances, noise)
+    recent = positions[:, -_LEVEL_POINTS:]
+    level = quantile(np.where(np.arange(_LEVEL_POINTS, 0, -1) <= points[:, None], recent, np.nan), 0.5)
+    last = positions[:, -1]
+    lately = np.where(points >= 3, np.sort(positions[:, -3:], axis=1)[:, 1], level)
+    return Baselines(
+        level=level,
+        lowest=np.minimum.reduce([level, lately, last + _DOUBT * noise]),
+        highest=np.maximum.reduce([level, lately, last - _DOUBT * noise]),
+        noise=noise,
+        points=points,
+    )
+
+
+def _points_at_level(positions: Floats, distances: Floats, noise: Floats) -> Ints:
+    """The points since a recent step, or the usual number where there was none."""
+    rows, tails = len(positions), len(_NEW_LEVEL)
+    windows = np.lib.stride_tricks.sliding_window_view(positions, _LEVEL_POINTS, axis=1)
+    earlier = windows[:, -2 : -2 - tails : -1]
+    before = quantile(earlier.reshape(-1, _LEVEL_POINTS), 0.5).reshape(rows, tails)
+    newest_first = positions[:, : -1 - tails : -1]
+    least, most = np.minimum.accumulate(newest_first, axis=1), np.maximum.accumulate(newest_first, axis=1)
+    gap = np.maximum(least - before, before - most)
+    needed = _NEW_LEVEL * noise[:, None]
+    spikes = np.fmax.reduce(np.abs(distances), axis=1)
+    needed[:, :2] = np.maximum(needed[:, :2], _BEYOND_SPIKES * spikes[:, None])
+    # A tail is one level only if it is narrower than the step that leads to it.
+    stepped = (gap > needed) & (most - least < gap)
+    longest = tails - np.argmax(stepped[:, ::-1], axis=1)
+    return np.where(stepped.any(axis=1), longest, _LEVEL_POINTS)
+
+
+def habitual_height(positions: Floats, usual: Floats, length: int) -> Floats:
+    """The highest that each row has twice stayed for `length` points, with a return to `usual` between.
+
+    This is the other level of a two-level series. A level that was left only once is no habit.
+    """
+    held = positions[:, length - 1 :]
+    for back in range(1, length):
+        held = np.minimum(held, positions[:, length - 1 - back : -back])
+    held = np.where(np.isnan(held), -np.inf, held)
+    visit = np.cumsum(positions <= usual[:, None], axis=1)[:, length - 1 :]
+    highest_visit = visit[np.arange(len(held)), held.argmax(axis=1)]
+    height: Floats = np.where(visit == highest_visit[:, None], -np.inf, held).max(axis=1)
+    return height

@@ -1,0 +1,77 @@
+"""Finding a slow movement that no single commit is to blame for."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from holdpace.statistics.changes import find_changes
+from holdpace.statistics.checks import without_gaps
+from holdpace.statistics.judgement import relative_change
+from holdpace.statistics.robust import Floats, median
+from holdpace.statistics.scale import place
+from holdpace.statistics.student import t_limit
+
+# The series is cut into this many parts, whose medians are the samples. Spikes do not move them,
+# and they are nearly independent even where neighbouring points are not.
+_PARTS = 8
+_FEWEST_POINTS = 3 * _PARTS
+# The chance, at each end, that the interval misses. It is small because every series is searched.
+_TAIL = 0.001
+# A machine ages by this much with no change in the code.
+_LEAST_DRIFT = 0.01
+# With the largest step taken out, this share of the movement must be left.
+_LEAST_LEFT = 0.5
+
+
+@dataclass(frozen=True, slots=True)
+class Drift:
+    before: float
+    after: float
+    """The levels at the first and at the last point."""
+    change: float | None
+    low: float | None
+    high: float | None
+    """after / before - 1 and its interval, or None where `before` is zero or negative."""
+
+
+def find_drift(values: Sequence[float | None]) -> Drift | None:
+    """A real movement from the first value to the last that no single step explains."""
+    series = without_gaps("values", values)
+    if len(series) < _FEWEST_POINTS:
+        return None
+    positions, scale = place(series)
+    steps = [change.index for change in find_changes(series.tolist())]
+    start, rise, width = _trend(positions)
+    if abs(rise) <= max(width, _LEAST_DRIFT):
+        return None
+    for earlier, (split, later) in zip([0, *steps], pairwise([*steps, len(series)]), strict=False):
+        levelled = positions.copy()
+        levelled[split:] -= median(positions[split:later]) - median(positions[earlier:split])
+        left = _trend(levelled)[1]
+        if left / rise < _LEAST_LEFT and _is_abrupt(positions, split, rise):
+            return None
+    before, after = scale.value(start), scale.value(start + rise)
+    change = relative_change(before, after)
+    return Drift(before, after, change, *scale.interval(before, change, rise - width, rise + width))
+
+
+def _is_abrupt(positions: Floats, split: int, rise: float) -> bool:
+    """A gentle slope can pass for a step, but then the points beside the split show little of it."""
+    reach = len(positions) // _PARTS
+    jump = median(positions[split : split + reach]) - median(positions[max(split - reach, 0) : split])
+    return jump / rise > 1 - _LEAST_LEFT
+
+
+def _trend(positions: Floats) -> tuple[float, float, float]:
+    """Where a straight line starts, how far it rises, and half the interval of that."""
+    parts = np.array_split(np.arange(len(positions)), _PARTS)
+    times = np.array([part.mean() for part in parts]) / (len(positions) - 1)
+    levels = np.array([median(positions[part]) for part in parts])
+    centred = times - times.mean()
+    rise = float(centred @ levels / (centred @ centred))
+    misfit = levels - levels.mean() - rise * centred
+    error = math.sqrt(misfit @ misfit / (_PARTS - 2) / (centred @ centred))
+    return float(levels.mean() - rise * times.mean()), rise, t_limit(_TAIL, _PARTS - 2) * error
