@@ -35,8 +35,7 @@ def _wrong_output(finding: Finding, trials: Trials, case: SuiteCase, size: str) 
         kind = f"stream-ordering fault: wrong{size}{stalled}, right when serialised"
         if trials.lanes.is_graph and not finding.stalled:
             kind = f"stream-ordering or capture fault: wrong{size} as a graph, right when serialised"
+    evidence = f"{tally.worst} (tolerance {trials.tolerance:g}); {tally.passed} of {tally.total} runs passed"
     return CaseError(
-        "wrong_output",
-        f"{kind}: {tally.worst} (tolerance {trials.tolerance:g}); "
-        f"{tally.passed} of {tally.total} runs passed; seed {case.seed}. Reproduce: {case.command_to_reproduce}",
+        "wrong_output", f"{kind}: {evidence}; seed {case.seed}. Reproduce: {case.command_to_reproduce}"
     )

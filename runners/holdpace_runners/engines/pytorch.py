@@ -68,8 +68,9 @@ def torch_workload(model: TorchModel, case: SuiteCase, device: Device) -> Worklo
         return compute
 
     def reference(*arrays: Any) -> Arrays:
+        inputs = on_device(arrays)
         with torch.inference_mode(), HigherPrecision(TORCH_FLOATS[_dtype(case)]):
-            results = _tensors((model.reference or model.module)(*on_device(arrays)))
+            results = _tensors((model.reference or model.module)(*inputs))
         return [to_array(result) for result in results]
 
     examples = [

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_map
+from torch.utils._pytree import tree_map_only
 
 from holdpace_runners.devices.base import Stream
 
@@ -21,16 +21,18 @@ class HigherPrecision(TorchDispatchMode):
         self._wide = torch.float64 if dtype == torch.float32 else torch.float32
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        args, kwargs = tree_map(self._widen, (args, kwargs or {}))
-        return tree_map(self._widen, func(*args, **kwargs))
+        args, kwargs = tree_map_only(torch.dtype, self._wider_type, (args, kwargs or {}))
+        # A view must be of the tensor itself. It is widened when something computes with it.
+        if func.is_view:
+            return func(*args, **kwargs)
+        args, kwargs = tree_map_only(torch.Tensor, self._widen, (args, kwargs))
+        return tree_map_only(torch.Tensor, self._widen, func(*args, **kwargs))
 
-    def _widen(self, value: object) -> object:
-        if isinstance(value, torch.Tensor) and self._is_narrow(value.dtype):
-            return value.to(self._wide)
-        return self._wide if isinstance(value, torch.dtype) and self._is_narrow(value) else value
+    def _widen(self, tensor: torch.Tensor) -> torch.Tensor:
+        return tensor.to(self._wider_type(tensor.dtype))
 
-    def _is_narrow(self, dtype: torch.dtype) -> bool:
-        return dtype.is_floating_point and dtype.itemsize < self._wide.itemsize
+    def _wider_type(self, dtype: torch.dtype) -> torch.dtype:
+        return self._wide if dtype.is_floating_point and dtype.itemsize < self._wide.itemsize else dtype
 
 
 class WatchStreams(TorchDispatchMode):

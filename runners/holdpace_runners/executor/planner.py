@@ -59,7 +59,7 @@ class _Timeline:
         numbers = needed.tolist()
         chains = [stream for stream, tail in enumerate(self._tails) if tail and tail == numbers[stream]]
         if chains:
-            return max(chains, key=numbers.__getitem__)
+            return chains[0]
         known = np.maximum.reduce([self._placed[number].clock for number in (_START, *numbers)])
         free = [stream for stream, tail in enumerate(self._tails) if tail <= known[stream]]
         return free[0] if free else self._loads.index(min(self._loads))
