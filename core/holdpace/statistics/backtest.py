@@ -16,10 +16,11 @@ from holdpace.statistics.robust import Floats, Ints
 from holdpace.statistics.threshold import THRESHOLD, threshold_outcome
 
 SLOWDOWNS = (0.01, 0.02, 0.03, 0.05, 0.10, 0.20)
-# These bound the time: the newest commits that are read, the points that are searched for changes
-# in all, and the tables and rows that are replayed.
+# These bound the time: the series and their newest commits that are read, the points that are searched
+# for changes in all, and the tables and rows that are replayed.
+_MOST_SERIES = 4000
 _MOST_COMMITS = 1000
-_MOST_POINTS = 500_000
+_MOST_POINTS = 200_000
 _MOST_TABLES = 300
 _MOST_ROWS = 10_000
 # A change is located to within about this many points.
@@ -57,8 +58,10 @@ class Backtest:
     learned: Score
     fixed: Score
     """The fixed threshold against the last point, with one look."""
+    series: int
     tables: int
     rows: int
+    """How many of each were replayed."""
     left_out: int
     """Rows of those commits that lie at a real change."""
     points_needed: int
@@ -81,7 +84,8 @@ class _Track:
 def backtest(series: Sequence[BacktestSeries], max_looks: int = 3) -> Backtest:
     """Judge past commits as if they were pull requests. Later commits stand in for further looks.
 
-    The series are all of one testbed. Of a large history, evenly spread recent commits are replayed.
+    The series are all of one testbed. Of a large history, an even spread of its series and recent
+    commits is replayed.
     """
     check_count("max_looks", max_looks)
     looks = min(max_looks, MOST_LOOKS)
@@ -99,13 +103,17 @@ def backtest(series: Sequence[BacktestSeries], max_looks: int = 3) -> Backtest:
             learned.add(size, rows, [j.outcome == "regressed" for j in judge_history(table, looks)])
             fixed.add(size, rows, [_fixed_rule_flags(row) for row in table])
     tables, replayed = learned.tables, learned.totals[0.0]
-    return Backtest(learned.score(), fixed.score(), tables, replayed, left_out, MIN_HISTORY + looks)
+    return Backtest(
+        learned.score(), fixed.score(), len(tracks), tables, replayed, left_out, MIN_HISTORY + looks
+    )
 
 
 def _tracks(series: Sequence[BacktestSeries], looks: int) -> list[_Track]:
-    kept = max(min(_MOST_COMMITS, _MOST_POINTS // max(len(series), 1)), MAX_HISTORY)
+    chosen = range(0, len(series), len(series) // (_MOST_SERIES + 1) + 1)
+    kept = max(min(_MOST_COMMITS, _MOST_POINTS // max(len(chosen), 1)), MAX_HISTORY)
     tracks = []
-    for index, one in enumerate(series):
+    for index in chosen:
+        one = series[index]
         check_better(one.better)
         values = with_gaps(f"series {index}", one.values)
         commits = np.flatnonzero(~np.isnan(values))[-kept:]

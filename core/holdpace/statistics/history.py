@@ -3,9 +3,19 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from holdpace.statistics.baseline import PLAINLY_AWAY
 from holdpace.statistics.checks import check_better, check_count, check_fraction, measured, without_gaps
 from holdpace.statistics.exact import exact_outcome, judge_exact
-from holdpace.statistics.judgement import Better, Judgement, Outcome, moved, relative_change
+from holdpace.statistics.judgement import (
+    Better,
+    Judgement,
+    Outcome,
+    detectable,
+    moved,
+    reaches,
+    relative_change,
+    surely_within,
+)
 from holdpace.statistics.limits import MOST_LOOKS, Limits, learn_limits
 from holdpace.statistics.noise import MAX_HISTORY
 from holdpace.statistics.robust import Floats
@@ -45,7 +55,7 @@ def judge_history(rows: Sequence[HistoryRow], max_looks: int = 3) -> list[Judgem
             if len(past) < MIN_HISTORY:
                 judged.append(_by_threshold(row, past, new, looks))
             elif limits := next(learned):
-                judged.append(_by_noise(row, limits, new, looks, len(past)))
+                judged.append(_by_noise(row, past, limits, new, looks))
             else:
                 judged.append(_exactly(row, past, new, looks))
     return judged
@@ -105,37 +115,48 @@ def _middle(values: list[float], base: float) -> float:
     return min(ordered[(len(values) - 1) // 2], ordered[len(values) // 2], key=lambda v: abs(v - base))
 
 
-def _by_noise(row: HistoryRow, limits: Limits, new: list[float], looks: int, evidence: int) -> Judgement:
-    scale, base = limits.scale, limits.base
+def _by_noise(row: HistoryRow, past: Floats, limits: Limits, new: list[float], looks: int) -> Judgement:
+    scale = limits.scale
     distances = [scale.position(value) - limits.level for value in new]
-    way = 1 if distances[0] > 0 else -1
-    side = limits.up if way > 0 else limits.down
+    way, side = (1, limits.up) if distances[0] > 0 else (-1, limits.down)
     cleared = next((at for at, distance in enumerate(distances) if way * distance <= side.suspect), None)
     taken = new if cleared is None else new[: cleared + 1]
+    waiting = cleared is None and len(taken) < looks
 
-    head = _middle(taken, base)
-    change, distance = relative_change(base, head), scale.position(head) - limits.level
-    below, above = (s.doubt + limits.widths[len(taken) - 1] for s in (limits.up, limits.down))
-    flagged = cleared is None and len(taken) == looks and way * distance > side.flag
-    low, high = scale.interval(base, change, distance - below, distance + above)
+    head = _middle(taken, limits.base)
+    distance = scale.position(head) - limits.level
+    flagged = cleared is None and not waiting and way * distance > side.flag
+    width = limits.widths[len(taken) - 1]
+    least, most = distance - limits.up.doubt - width, distance + limits.down.doubt + width
+    base = _shown_base(limits, float(past[-1]), distance)
+    change = relative_change(base, head)
+    low, high = scale.interval(base, change, least, most)
 
     outcome: Outcome = "unsure"
-    if low is not None and high is not None and -row.min_effect < low <= high < row.min_effect:
+    if surely_within(row.min_effect, low, high):
         outcome = "unchanged"
-    elif flagged and (change is None or abs(change) >= row.min_effect):
+    elif flagged and reaches(row.min_effect, change):
         outcome = moved(base, head, row.better)
-    elif distance - below <= 0 <= distance + above and (cleared is not None or len(taken) == looks):
+    elif least <= 0 <= most and not waiting:
         outcome = "unchanged"
-    worse = scale.change(base, limits.up.flag if row.better == "lower" else -limits.down.flag)
+    worse = limits.up.flag if row.better == "lower" else -limits.down.flag
     return Judgement(
         outcome=outcome,
-        remeasure=outcome == "unsure" and cleared is None and len(taken) < looks,
+        remeasure=waiting and outcome == "unsure",
         base=base,
         head=head,
         change=change,
         low=low,
         high=high,
-        detectable=None if worse is None else max(abs(worse), row.min_effect),
+        detectable=detectable(
+            row.min_effect, scale.change(base, limits.level + worse - scale.position(base))
+        ),
         rule="history",
-        evidence=evidence,
+        evidence=len(past),
     )
+
+
+def _shown_base(limits: Limits, last: float, distance: float) -> float:
+    """The level, unless the last point has left it and the head bears that point out."""
+    away = limits.scale.position(last) - limits.level
+    return last if abs(away) > PLAINLY_AWAY * limits.noise and distance / away > 1 / 2 else limits.base

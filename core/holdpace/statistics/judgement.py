@@ -42,3 +42,17 @@ def relative_change(base: float, head: float) -> float | None:
 def moved(base: float, head: float, better: Better) -> Outcome:
     """The outcome of a change that is known to be real."""
     return "improved" if (head > base) == (better == "higher") else "regressed"
+
+
+def surely_within(min_effect: float, low: float | None, high: float | None) -> bool:
+    return low is not None and high is not None and -min_effect < low <= high < min_effect
+
+
+def reaches(min_effect: float, change: float | None) -> bool:
+    """A change that no ratio describes reaches any size."""
+    return change is None or abs(change) >= min_effect
+
+
+def detectable(min_effect: float, limit: float | None) -> float | None:
+    """From the change at which a rule begins to flag."""
+    return None if limit is None else max(abs(limit), min_effect)

@@ -7,26 +7,29 @@ import numpy as np
 
 from holdpace.statistics.baseline import baselines, habitual_height
 from holdpace.statistics.exact import is_exact
-from holdpace.statistics.noise import MAX_HISTORY
-from holdpace.statistics.robust import Floats, median
+from holdpace.statistics.noise import MAX_HISTORY, learn_noise
+from holdpace.statistics.robust import Floats, median, quantile
 from holdpace.statistics.scale import LOGARITHMS, Scale, place
 
 # What survives three looks is a slow day of the machine, and a fourth look would share it.
 MOST_LOOKS = 3
 # These are in units of noise, and were set on real histories (docs/method.md), whose tails no
 # normal law describes. Every look must lie beyond this,
-_SUSPECT = 1.3
+_SUSPECT = 1.35
 # and the middle one of 1, 2 or 3 looks beyond this.
-_FLAG = (8.0, 3.5, 2.2)
+_FLAG = (7.1, 3.3, 1.9)
 # Half the interval after 1, 2 or 3 looks.
 _WIDTH = (3.0, 2.4, 2.0)
 # The limits hold for a table of this many rows. They grow as a power of the rows, as the largest
 # of many heavy-tailed values does.
 _USUAL_ROWS = 43
-_GROWTH = 0.15
+_GROWTH = 0.2
 # A smaller table keeps its spare false alarms as a margin.
-_FEWEST_ROWS = 20
-_HABIT = 0.5
+_FEWEST_ROWS = 8
+# After 1, 2 or 3 looks a row must lie this many times as far out as its series has been before:
+_BEYOND_SEEN = (1.45, 1.2, 1.1)
+# at its other level, or in spikes. One look may be the largest spike; several are only the common ones.
+_SPIKE_QUANTILE = (1.0, 0.95, 0.9)
 
 
 class Side(NamedTuple):
@@ -43,6 +46,7 @@ class Limits(NamedTuple):
     base: float
     level: float
     """The position of `base` on the scale."""
+    noise: float
     up: Side
     down: Side
     widths: list[float]
@@ -54,29 +58,35 @@ def learn_limits(pasts: Sequence[Floats], looks: int, table_rows: int) -> list[L
     if not pasts:
         return []
     values = np.full((len(pasts), MAX_HISTORY), np.nan)
-    for row, past in zip(values, pasts, strict=True):
-        row[-len(past) :] = past
+    for row, past in enumerate(pasts):
+        values[row, -len(past) :] = past
     positions, scales = _positions(values)
-    found = baselines(positions)
+    noise = learn_noise(positions)
+    found = baselines(positions, noise)
     growth = (max(table_rows, _FEWEST_ROWS) / _USUAL_ROWS) ** _GROWTH
-    margin = _FLAG[looks - 1] * growth * found.noise
+    # Where a series wanders, the looks share their error and confirm each other less.
+    margin = _FLAG[looks - 1] * growth * noise.deviation * (np.sqrt(noise.wander) if looks > 1 else 1)
 
     sides = []
-    for way, edge in ((1, found.highest), (-1, found.lowest)):
+    for way, doubt in ((1, found.doubt_up), (-1, found.doubt_down)):
         level = way * found.level
-        doubt = way * edge - level
-        habit = habitual_height(way * positions, level + found.noise, min(looks, 2)) - level
-        flag = np.maximum(doubt + margin, habit + _HABIT * margin)
-        suspect = doubt + _SUSPECT * found.noise
+        habit = habitual_height(way * positions, level + noise.deviation, min(looks, 2)) - level
+        spike = quantile(way * noise.distances, _SPIKE_QUANTILE[looks - 1])
+        seen = _BEYOND_SEEN[looks - 1] * np.maximum(habit, spike)
+        suspect = doubt + _SUSPECT * noise.deviation
+        flag = np.maximum.reduce([doubt + margin, seen, suspect])
         sides.append(map(Side._make, np.column_stack([doubt, suspect, flag]).tolist()))
-    widths = np.minimum(np.outer(found.noise, _WIDTH), margin[:, None]).tolist()
+    widths = np.minimum(np.outer(noise.deviation, _WIDTH), margin[:, None]).tolist()
 
     limits: list[Limits | None] = []
-    for past, exact, scale, points, up, down, width in zip(
-        pasts, is_exact(values), scales, found.points, sides[0], sides[1], widths, strict=True
+    for row, (past, exact, up, down) in enumerate(
+        zip(pasts, is_exact(values), sides[0], sides[1], strict=True)
     ):
-        base = median(past[-points:])
-        limits.append(None if exact else Limits(scale, base, scale.position(base), up, down, width))
+        scale, base = scales[row], median(past[-found.points[row] :])
+        learned = Limits(
+            scale, base, scale.position(base), float(noise.deviation[row]), up, down, widths[row]
+        )
+        limits.append(None if exact else learned)
     return limits
 
 

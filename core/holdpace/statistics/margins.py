@@ -11,15 +11,17 @@ from holdpace.statistics.student import normal_limit, t_limit
 MIN_PAIRS = 3
 # The chance that a table of identical code gets a regressed row.
 TABLE_ERROR = 0.01
+# A smaller table keeps its spare error rate as a margin.
+_FEWEST_ROWS = 4
 # Small changes are decided at the last look, so it gets most of the error rate.
 _LAST_LOOK_SHARE = 0.7
 # The chance that an interval misses, at each end.
 _INTERVAL_TAIL = 0.005
 # Identical code in another checkout can differ by this much for good, through its layout in memory.
 _LEAST_MARGIN = 0.005
-# Launches that fall on one of two levels agree by luck in 1 of 64 runs of three pairs, and 1 of 256
-# runs of four. While more pairs are to be had, so few flag only a change beyond the usual such gap.
-_LEAST_EARLY_MARGIN = {3: 0.04, 4: 0.02}
+# Launches that each fall on one of two levels can all agree by luck, one time in 4 for each pair,
+# and t cannot see it. Until that luck is ruled out, only a change beyond the usual such gap ends a row early.
+_LUCK_OF_A_PAIR, _LEAST_EARLY_MARGIN = 1 / 4, 0.05
 # The deviation of a pair whose launches each vary by 10%: more than a usable benchmark has.
 _NOISE_CEILING = 0.14
 # Where the noise is above that ceiling after all, the last look errs at most this many times as often.
@@ -53,15 +55,16 @@ def margins(
         )
         return sharper
 
-    tail = TABLE_ERROR / table_rows * _share(pairs, max_pairs)
-    flag = margin(tail)
+    share = TABLE_ERROR * _share(pairs, max_pairs)
+    flag = margin(share / max(table_rows, _FEWEST_ROWS))
     if pairs == max_pairs:
         # With few pairs t must allow for noise of any size, and would let a doubling pass.
-        by_ceiling = normal_limit(tail / 2) * _NOISE_CEILING / pairs**0.5
-        by_sample = t_limit(_CEILING_RISK * tail / 2, 2 * pairs - 2) * apart_error
+        tail = share / table_rows / 2
+        by_ceiling = normal_limit(tail) * _NOISE_CEILING / pairs**0.5
+        by_sample = t_limit(_CEILING_RISK * tail, 2 * pairs - 2) * apart_error
         flag = np.minimum(flag, np.maximum(by_ceiling, by_sample))
-    else:
-        flag = np.maximum(flag, _LEAST_EARLY_MARGIN.get(pairs, 0))
+    elif table_rows * _LUCK_OF_A_PAIR**pairs > TABLE_ERROR / 2:
+        flag = np.maximum(flag, _LEAST_EARLY_MARGIN)
     flag = np.maximum(flag, _LEAST_MARGIN)
     return Margins(paired_error, np.clip(margin(_INTERVAL_TAIL), _LEAST_MARGIN, flag), flag)
 

@@ -1,26 +1,28 @@
 """Judging a base and a head that were measured side by side. A pair of launches is one sample."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from holdpace.statistics.checks import check_better, check_count, check_fraction
-from holdpace.statistics.exact import differs, judge_exact
-from holdpace.statistics.judgement import Better, Judgement, Outcome, moved, relative_change
-from holdpace.statistics.margins import MIN_PAIRS, margins
-from holdpace.statistics.robust import Ints, median
+from holdpace.statistics.exact import judge_exact
+from holdpace.statistics.judgement import (
+    Better,
+    Judgement,
+    Outcome,
+    detectable,
+    moved,
+    reaches,
+    relative_change,
+    surely_within,
+)
+from holdpace.statistics.margins import MIN_PAIRS
+from holdpace.statistics.robust import median
 from holdpace.statistics.samples import Launches, Samples, take_samples
+from holdpace.statistics.scale import Scale
+from holdpace.statistics.stopping import Look, take_look
 from holdpace.statistics.threshold import THRESHOLD, judge_threshold
-
-__all__ = ["MIN_PAIRS", "PairedRow", "judge_pairs"]
-
-# A row may stop early as unchanged once its interval lies within this much,
-_RESOLUTION = 0.03
-# unless it leans one way by more than this many standard errors, which more pairs may confirm.
-_LEAN = 2.0
-# A lean of less than this is not worth more pairs.
-_LEAST_LEAN = 0.005
 
 
 @dataclass(frozen=True)
@@ -43,19 +45,44 @@ def judge_pairs(rows: Sequence[PairedRow], max_pairs: int = 12) -> list[Judgemen
     if not len(rows):
         return []
     launches = [_read(row, index, max_pairs) for index, row in enumerate(rows)]
+    judged = _judge(rows, launches, max_pairs, len(rows))
+    # A zero or negative value changes the scale of its row, which must not undo an earlier decision.
+    prefixes = {index: pairs for index, sides in enumerate(launches) if (pairs := _positive_pairs(*sides))}
+    if prefixes:
+        early = _judge([rows[index] for index in prefixes], list(prefixes.values()), max_pairs, len(rows))
+        for index, judgement in zip(prefixes, early, strict=True):
+            if not judgement.remeasure:
+                judged[index] = judgement
+    return judged
+
+
+def _positive_pairs(base: Launches, head: Launches) -> tuple[Launches, Launches] | None:
+    """The pairs before the first value that has no logarithm, where there is one and they may decide."""
+    if len(base) <= MIN_PAIRS:
+        return None
+    first = next((at for at, pair in enumerate(zip(base, head, strict=True)) if min(map(min, pair)) <= 0), 0)
+    return (base[:first], head[:first]) if first >= MIN_PAIRS else None
+
+
+def _judge(
+    rows: Sequence[PairedRow], launches: list[tuple[Launches, Launches]], max_pairs: int, table_rows: int
+) -> list[Judgement]:
     samples = take_samples(launches)
     counts = np.array([len(base) for base, _ in launches])
-    judged = {
-        index: _one_pair(rows[index], samples, index, max_pairs)
-        for index in np.flatnonzero(counts == 1).tolist()
-    }
+    judged = {at: _one_pair(rows[at], samples, at, max_pairs) for at in np.flatnonzero(counts == 1).tolist()}
+    has_min_effect = np.array([row.min_effect > 0 for row in rows])
     waiting = counts > 1
-    for pairs in range(2, counts.max() + 1):
-        for index, judgement in _look(rows, samples, np.flatnonzero(waiting), counts, pairs, max_pairs):
-            judged[index] = judgement
-            waiting[index] = judgement.remeasure and counts[index] > pairs
-        if not waiting.any():
-            break
+    pairs = 1
+    while waiting.any():
+        pairs += 1
+        at = np.flatnonzero(waiting)
+        look = take_look(samples, at, pairs, max_pairs, table_rows)
+        # Most rows plainly need their next pair, and to say so in full would take most of the time.
+        may_end = (counts[at] == pairs) | look.exact | look.flagged | look.settled | has_min_effect[at]
+        for k in np.flatnonzero(may_end).tolist():
+            index = int(at[k])
+            judged[index] = _conclude(rows[index], samples.scales[index], look, k, max_pairs)
+            waiting[index] = judged[index].remeasure and counts[index] > pairs
     return [judged[index] for index in range(len(rows))]
 
 
@@ -82,65 +109,34 @@ def _one_pair(row: PairedRow, samples: Samples, index: int, max_pairs: int) -> J
     return replace(judgement, outcome="unsure", remeasure=True, detectable=None, rule="pairs")
 
 
-def _look(
-    rows: Sequence[PairedRow], samples: Samples, at: Ints, counts: Ints, pairs: int, max_pairs: int
-) -> Iterator[tuple[int, Judgement]]:
-    """Judge the first `pairs` pairs of the rows `at`. Rows that plainly need their next are skipped."""
-    base, head, difference = (
-        samples.base[at, :pairs],
-        samples.head[at, :pairs],
-        samples.difference[at, :pairs],
+def _conclude(row: PairedRow, scale: Scale, look: Look, k: int, max_pairs: int) -> Judgement:
+    """For row `k` of the look."""
+    pairs = look.base.shape[1]
+    if look.exact[k]:
+        return judge_exact(float(look.base[k, 0]), float(look.head[k, 0]), row.better, row.min_effect, pairs)
+    distance, width = float(look.distance[k]), float(look.margins.interval[k])
+    base = median(look.base[k])
+    head = median(look.head[k]) if look.vanished[k] else scale.shifted(base, distance)
+    change = relative_change(base, head)
+    low, high = scale.interval(base, None if look.vanished[k] else change, distance - width, distance + width)
+
+    outcome: Outcome | None = None
+    if look.may_decide and surely_within(row.min_effect, low, high):
+        outcome = "unchanged"
+    elif look.flagged[k] and reaches(row.min_effect, change):
+        outcome = moved(0, distance, row.better)
+    elif look.settled[k] or pairs == max_pairs:
+        outcome = "unchanged" if abs(distance) <= width and not look.vanished[k] else "unsure"
+    worse = float(look.margins.flag[k]) * (1 if row.better == "lower" else -1)
+    return Judgement(
+        outcome=outcome or "unsure",
+        remeasure=outcome is None,
+        base=base,
+        head=head,
+        change=change,
+        low=low,
+        high=high,
+        detectable=detectable(row.min_effect, scale.change(base, worse)) if look.may_decide else None,
+        rule="pairs",
+        evidence=pairs,
     )
-    found = margins(
-        difference, samples.total[at, :pairs], samples.block_variance[at, :pairs], max_pairs, len(rows)
-    )
-    mean = difference.mean(axis=1)
-    size = np.abs(mean)
-    enough = pairs >= min(MIN_PAIRS, max_pairs)
-    exact = np.count_nonzero(differs(base, base[:, :1]) | differs(head, head[:, :1]), axis=1) == 0
-    # A side that is always zero beside one that never is: no ratio describes that, and no noise.
-    vanished = ((base == 0).all(axis=1) & (head > 0).all(axis=1)) | (
-        (head == 0).all(axis=1) & (base > 0).all(axis=1)
-    )
-    flagged = (size > found.flag) | vanished
-    settled = (size + found.interval < _RESOLUTION) & (size <= np.maximum(_LEAN * found.error, _LEAST_LEAN))
-    has_min_effect = np.array([rows[index].min_effect > 0 for index in at])
-    worth_judging = (counts[at] == pairs) | (enough & (exact | flagged | settled | has_min_effect))
-    for k in np.flatnonzero(worth_judging).tolist():
-        index = int(at[k])
-        row = rows[index]
-        if enough and exact[k]:
-            yield index, judge_exact(float(base[k, 0]), float(head[k, 0]), row.better, row.min_effect, pairs)
-            continue
-        scale, distance, width = samples.scales[index], float(mean[k]), float(found.interval[k])
-        old = median(base[k])
-        new = median(head[k]) if vanished[k] else scale.value(scale.position(old) + distance)
-        change = relative_change(old, new)
-        low, high = (
-            (None, None) if vanished[k] else scale.interval(old, change, distance - width, distance + width)
-        )
-        outcome: Outcome | None = None
-        if not enough:
-            pass
-        elif low is not None and high is not None and -row.min_effect < low <= high < row.min_effect:
-            outcome = "unchanged"
-        elif flagged[k] and (change is None or abs(change) >= row.min_effect):
-            outcome = moved(0, distance, row.better)
-        elif settled[k] or pairs == max_pairs:
-            outcome = "unchanged" if size[k] <= width else "unsure"
-        worse = scale.change(old, float(found.flag[k]) * (1 if row.better == "lower" else -1))
-        yield (
-            index,
-            Judgement(
-                outcome=outcome or "unsure",
-                remeasure=outcome is None,
-                base=old,
-                head=new,
-                change=change,
-                low=low,
-                high=high,
-                detectable=max(abs(worse), row.min_effect) if enough and worse is not None else None,
-                rule="pairs",
-                evidence=pairs,
-            ),
-        )

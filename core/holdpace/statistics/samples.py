@@ -7,14 +7,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from holdpace.statistics.checks import measured
-from holdpace.statistics.robust import Floats
-from holdpace.statistics.scale import LOGARITHMS, Scale, place
+from holdpace.statistics.exact import differs
+from holdpace.statistics.robust import Floats, Ints
+from holdpace.statistics.scale import LOGARITHMS, Scale, unit_of
 
 Launches = Sequence[Sequence[float]]
 # The share of a pair's blocks that is dropped at each end, where disturbances land.
 _TRIM = 0.25
 # The interquartile range of normal noise with a deviation of 1.
 _QUARTILES_OF_NORMAL = 1.349
+# Values may span this factor, and their squares stay finite.
+_WIDEST_RANGE = 1e30
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,8 @@ class Samples:
     """Head plus base on the row's scale."""
     block_variance: Floats
     """What the scatter of the blocks alone adds to the variance of `difference`."""
+    unsteady: Floats
+    """1 where the blocks of either launch differ among themselves, else 0."""
 
 
 def take_samples(rows: Sequence[tuple[Launches, Launches]]) -> Samples:
@@ -40,7 +45,7 @@ def take_samples(rows: Sequence[tuple[Launches, Launches]]) -> Samples:
     for places, blocks in groups:
         for row in np.unique(places[0][(blocks <= 0).any(axis=(1, 2))]):
             units[row] = _unit(*rows[row])
-    columns = np.full((5, len(rows), max(len(base) for base, _ in rows)), np.nan)
+    columns = np.full((6, len(rows), max(len(base) for base, _ in rows)), np.nan)
     for (row, pair), blocks in groups:
         linear = ~np.isnan(units[row])
         positions = np.log(np.where(blocks > 0, blocks, 1))
@@ -49,16 +54,15 @@ def take_samples(rows: Sequence[tuple[Launches, Launches]]) -> Samples:
     return Samples([LOGARITHMS if np.isnan(unit) else Scale(float(unit)) for unit in units], *columns)
 
 
-def _unit(base: Launches, head: Launches) -> float | None:
-    """From the first pair alone where it can be, so that later pairs do not move a decided row."""
-    first = np.concatenate([base[0], head[0]], dtype=float)
+def _unit(base: Launches, head: Launches) -> float:
+    """From the first pairs alone where it can be, so that later pairs do not move a decided row."""
+    first = np.concatenate([*base[:2], *head[:2]], dtype=float)
     every = np.concatenate([*base, *head], dtype=float)
-    # Squares of positions must stay finite.
-    fits = np.abs(first).max() > np.abs(every).max() / 1e50
-    return place(np.append(first if fits else every, 0))[1].unit
+    fits = np.abs(first).max() > np.abs(every).max() / _WIDEST_RANGE
+    return unit_of(first if fits else every)
 
 
-def _read(rows: Sequence[tuple[Launches, Launches]]) -> list[tuple[np.ndarray, Floats]]:
+def _read(rows: Sequence[tuple[Launches, Launches]]) -> list[tuple[Ints, Floats]]:
     """Pairs with as many blocks share an array of [pair, side, block], beside their rows and indices."""
     places, values = defaultdict(list), defaultdict(list)
     try:
@@ -85,8 +89,9 @@ def _summarise(blocks: Floats, positions: Floats) -> tuple[Floats, ...]:
     count = blocks.shape[-1]
     # The lower median is a value that was measured, which keeps counts whole.
     base, head = np.sort(blocks)[..., (count - 1) // 2].T
+    unsteady = np.asarray(differs(blocks, blocks[..., :1]).any(axis=(1, 2)), float)
     cut = int((count + 1) * _TRIM)
     differences = np.sort(positions[:, 1] - positions[:, 0])[:, cut : count - cut]
     totals = np.sort(positions[:, 1] + positions[:, 0])[:, cut : count - cut]
     deviation = (differences[:, -1] - differences[:, 0]) / _QUARTILES_OF_NORMAL
-    return base, head, differences.mean(axis=1), totals.mean(axis=1), deviation**2 / count
+    return base, head, differences.mean(axis=1), totals.mean(axis=1), deviation**2 / count, unsteady

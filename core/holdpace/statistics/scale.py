@@ -30,6 +30,9 @@ class Scale:
             return math.exp(min(position, math.log(sys.float_info.max)))
         return max(-sys.float_info.max, min(position * self.unit, sys.float_info.max))
 
+    def shifted(self, value: float, distance: float) -> float:
+        return self.value(self.position(value) + distance) if distance else value
+
     def change(self, base: float, distance: float) -> float | None:
         """The relative change that lies `distance` from the value `base`, if there is one."""
         if base <= 0:
@@ -56,7 +59,12 @@ def place(values: Floats) -> tuple[Floats, Scale]:
     """The scale that suits these values, and their positions on it. NaN stays NaN."""
     if not (values <= 0).any():
         return np.log(values), LOGARITHMS
+    unit = unit_of(values)
+    return values / unit, Scale(unit)
+
+
+def unit_of(values: Floats) -> float:
+    """The usual size of the values that are not zero."""
     sizes = np.abs(values)
     sizes = sizes[sizes > 0]
-    unit = max(median(sizes), float(sizes.max()) / _MOST_UNITS) if len(sizes) else 1.0
-    return values / unit, Scale(unit)
+    return max(median(sizes), float(sizes.max()) / _MOST_UNITS) if len(sizes) else 1.0

@@ -7,19 +7,27 @@ import numpy as np
 from holdpace.statistics.candidates import SPIKE, split_scores
 from holdpace.statistics.robust import Floats, centred_ranks, median
 
-# The rank-sum score that a step needs, as a normal deviate. It is the best of many splits.
-_LEAST_SCORE = 3.9
+# The rank-sum score that a step needs, as a normal deviate. It is the best of many splits,
+# so it holds for a series of this many points and rises for a longer one.
+_LEAST_SCORE, _USUAL_POINTS = 3.0, 50
+_SCORE_GROWTH = 3.0
+# A series holds many more short stretches than long ones, so a short level must score more.
+_SHORT_LEVEL = 0.6
 # A step of this many deviations needs no such score, if it parts the two levels cleanly.
 _PLAIN_STEP = 8.0
 # Machines wander by this much with no change in the code.
-_LEAST_STEP = 0.005
-# A straight line must fit better by this many variances before a step counts as a slope.
-_SLOPE_ADVANTAGE = 4.0
-# Values are pulled in to this many deviations from the levels, so that spikes have little say.
-_CLIP = 2.5
+_LEAST_STEP = 0.006
+# Cleanly: at most this share of the points lie further from their level than this share of the step.
+_MOST_STRAYS, _STRAY = 0.05, 1 / 3
 # The 80th percentile of distances from the median in normal noise with a deviation of 1.
 _TAIL, _TAIL_OF_NORMAL = 0.8, 1.28
-_CORR = 1.0
+# Neighbours in a short stretch correlate by this much through chance alone.
+_CHANCE_LIKENESS = 0.1
+# Their correlation is capped, as the factor that it gives has no bound.
+_MOST_LIKENESS = 0.9
+# A rank score stops growing once the levels are apart, so between these sizes, in deviations, a step
+# is gradually excused from that factor.
+_EXCUSED = (3.0, 6.0)
 
 
 def locate(stretch: Floats, guess: int) -> int:
@@ -30,50 +38,44 @@ def locate(stretch: Floats, guess: int) -> int:
     return int(best[np.abs(best - guess).argmin()])
 
 
-def is_step(stretch: Floats, split: int, ends_series: bool) -> bool:
-    left, right = stretch[:split], stretch[split:]
+def least_score(points: int) -> float:
+    return math.sqrt(_LEAST_SCORE**2 + _SCORE_GROWTH * math.log(max(points / _USUAL_POINTS, 1)))
+
+
+def is_step(stretch: Floats, split: int, score: float, ends_series: bool) -> bool:
     # The newest level has had no time to outlast a spike, and its alert should not wait for long.
-    if len(left) <= SPIKE or len(right) < (SPIKE if ends_series else SPIKE + 1):
+    if split <= SPIKE or len(stretch) - split < (SPIKE if ends_series else SPIKE + 1):
         return False
-    before, after = median(left), median(right)
+    before, after, residuals, noise = fit_step(stretch, split)
     size = abs(after - before)
     if size < _LEAST_STEP:
         return False
-    residuals = np.concatenate([left - before, right - after])
-    distances = np.sort(np.abs(residuals))
-    noise = float(distances[int(_TAIL * len(distances))]) / _TAIL_OF_NORMAL
     if size > _PLAIN_STEP * noise and _parts_cleanly(residuals, split, size):
         return True
-    if split_scores(stretch)[split - 1] < _LEAST_SCORE * _wander(residuals, size / max(noise, size / 100)):
-        return False
-    reach = _CLIP * noise
-    return not _is_slope(np.clip(stretch, min(before, after) - reach, max(before, after) + reach), split)
+    score += _SHORT_LEVEL * math.log(max(_USUAL_POINTS / 2 / min(split, len(stretch) - split), 1))
+    return bool(split_scores(stretch)[split - 1] > score * _wander(residuals, size, noise))
+
+
+def fit_step(stretch: Floats, split: int) -> tuple[float, float, Floats, float]:
+    """The two levels, each point's distance from its own, and the noise."""
+    before, after = median(stretch[:split]), median(stretch[split:])
+    residuals = np.concatenate([stretch[:split] - before, stretch[split:] - after])
+    noise = float(np.sort(np.abs(residuals))[int(_TAIL * len(stretch))]) / _TAIL_OF_NORMAL
+    return before, after, residuals, noise
 
 
 def _parts_cleanly(residuals: Floats, split: int, size: float) -> bool:
     """The points around the split keep to their own levels, and few others stray as far as the step."""
-    strays = np.abs(residuals) > size / 3
-    return not strays[split - SPIKE : split + SPIKE].any() and strays.mean() < 0.05
+    strays = np.abs(residuals) > _STRAY * size
+    return not strays[split - SPIKE : split + SPIKE].any() and bool(strays.mean() < _MOST_STRAYS)
 
 
-def _wander(residuals: Floats, size: float) -> float:
+def _wander(residuals: Floats, size: float, noise: float) -> float:
     """By how much to raise the bar because neighbours are alike, and so count for less."""
+    if size >= _EXCUSED[1] * noise:
+        return 1.0
     ranks = centred_ranks(residuals)
-    spread = float(ranks @ ranks)
-    likeness = min(max(float(ranks[1:] @ ranks[:-1]) / spread, 0.0), 0.9) if spread else 0.0
-    factor = math.sqrt((1 + _CORR * likeness) / (1 - _CORR * likeness))
-    # A rank score stops growing once the levels are apart, so a large step is excused.
-    return 1 + (factor - 1) * min(1.0, max(0.0, (6 - size) / 3))
-
-
-def _is_slope(values: Floats, split: int) -> bool:
-    """A line explains the stretch better than the step does, and the step adds little to the line."""
-    count = len(values)
-    time = np.arange(count) - (count - 1) / 2
-    step = (np.arange(count) >= split) - (count - split) / count
-    values = values - values.mean()
-    by_line, by_step = (values @ time) ** 2 / (time @ time), (values @ step) ** 2 / (step @ step)
-    beyond_line = step - time * (step @ time) / (time @ time)
-    added = (values @ beyond_line) ** 2 / (beyond_line @ beyond_line)
-    variance = max(values @ values - by_line - added, 0) / (count - 3)
-    return bool(by_line - by_step > _SLOPE_ADVANTAGE * variance and added < _LEAST_SCORE**2 * variance)
+    likeness = min(
+        max(float(ranks[1:] @ ranks[:-1] / (ranks @ ranks)) - _CHANCE_LIKENESS, 0.0), _MOST_LIKENESS
+    )
+    return float(np.interp(size / noise, _EXCUSED, (math.sqrt((1 + likeness) / (1 - likeness)), 1)))
