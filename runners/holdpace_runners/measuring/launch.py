@@ -59,6 +59,8 @@ class Launch:
                 resolve_name(MODELS[case.definition.model].build)
         gc.freeze()
         gc.enable()
+        if engine.prepare:
+            resolve_name(engine.prepare)(case, self._device)
         self._lanes, self._load_time, self._first_iteration = self._open_lanes(case)
 
     def warm_up(self) -> Ready:

@@ -19,7 +19,6 @@ from holdpace_runners.models import MODELS
 from holdpace_runners.suite.schema import Benchmark, Suite
 
 _EXECUTOR_PARAMS: dict[str, list[Scalar]] = {"mode": ["eager"], "streams": [1]}
-_ONNX_PARAMS: dict[str, list[Scalar]] = {"batch": [1]}
 _CHOICES: dict[str, list[Scalar]] = {"mode": ["eager", "graph"], "dtype": ["fp32", "fp16", "bf16", "int8"]}
 _MOST_STREAMS = 64
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
@@ -106,8 +105,7 @@ def _axes(benchmark: Benchmark) -> dict[str, list[Scalar]]:
     if benchmark.command:
         _check_placeholders(benchmark.command, [*given, "engine", "device"])
     else:
-        defaults = {**(_ONNX_PARAMS if benchmark.onnx else {}), **_EXECUTOR_PARAMS}
-        defaults = {**MODELS[benchmark.model].params, **defaults} if benchmark.model else defaults
+        defaults = (MODELS[benchmark.model].params if benchmark.model else {}) | _EXECUTOR_PARAMS
         _check_params(benchmark, given, defaults, {name for e in engines for name in ENGINES[str(e)].params})
     return defaults | given | {"engine": list(engines)}
 
@@ -121,7 +119,7 @@ def _check_params(
             raise HoldpaceError(f"params.{name}: unknown param, {suggest(name, [*defaults, *extra])}")
         if name in choices and not (benchmark.python and name == "dtype"):
             _require_choices(f"params.{name}", values, choices[name])
-        elif name in defaults and isinstance(defaults[name][0], int):
+        elif isinstance(defaults.get(name, [None])[0], int) or (benchmark.onnx and name == "batch"):
             most = _MOST_STREAMS if name in ("streams", "spread") else 2**31 - 1
             for value in values:
                 if type(value) is not int or not 1 <= value <= most:

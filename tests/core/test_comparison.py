@@ -1,0 +1,160 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from holdpace import HoldpaceError
+from holdpace.reports.markdown import render_markdown
+from tests.support.runs import BASE, HEAD, compared, compared_runs, metric, result, run
+
+FINITE = st.floats(allow_nan=False, allow_infinity=False)
+
+
+def cost(value, unit="s"):
+    return metric(value, unit=unit, better="lower")
+
+
+@pytest.mark.parametrize(
+    ("base", "head", "outcome", "verdict", "change"),
+    [
+        (100, 97, "unchanged", "pass", -0.03),
+        (100, 96.999, "regressed", "fail", -0.03001),
+        (100, 103, "unchanged", "pass", 0.03),
+        (100, 104, "improved", "pass", 0.04),
+        (cost(1), cost(1.1), "regressed", "fail", 0.1),
+        (cost(1), cost(900, "ms"), "improved", "pass", -0.1),
+        (metric(100, 1, 101), metric(100, 999, 99), "unchanged", "pass", 0),
+        (0, 0, "unchanged", "pass", None),
+        (100, 0, "regressed", "fail", -1),
+        (0, 100, "improved", "pass", None),
+        (cost(0), cost(1), "regressed", "fail", None),
+        (cost(1), cost(0), "improved", "pass", -1),
+        (cost(-2), cost(-1), "regressed", "fail", None),
+        (1e-300, 1e300, "improved", "pass", None),
+        (100, metric(100, unit="tokens/s"), "incomparable", "incomplete", None),
+        (100, metric(100, better="lower"), "incomparable", "incomplete", None),
+        (100, "wrong_output", "broken", "fail", None),
+        (None, "crash", "broken", "fail", None),
+        ("skipped", "timeout", "broken", "fail", None),
+        ("crash", "out_of_memory", "still_broken", "pass", None),
+        ("crash", 100, "fixed", "pass", None),
+        (None, 100, "new", "pass", None),
+        ("skipped", 100, "new", "pass", None),
+        (100, None, "missing", "incomplete", None),
+        (100, "skipped", "missing", "incomplete", None),
+        ("crash", None, "missing", "incomplete", None),
+    ],
+)
+def test_every_pair_of_results_has_an_outcome(base, head, outcome, verdict, change):
+    comparison = compared({"case": base, "anchor": 1}, {"case": head, "anchor": 1})
+    [row] = [row for row in comparison.rows if row.benchmark == "case"]
+    assert (row.outcome, comparison.verdict, row.change) == (outcome, verdict, pytest.approx(change))
+
+
+def test_a_failed_case_is_one_row_whatever_numbers_came_with_it():
+    two = [metric(100), metric(5, name="memory")]
+    [row] = compared({"case": two}, [result("case", two) | {"status": "wrong_output", "message": "off"}]).rows
+    assert (row.metric, row.head, row.head_status, row.message) == (None, None, "wrong_output", "off")
+
+
+@pytest.mark.parametrize(
+    ("base", "head"),
+    [
+        ({}, {}),
+        ({}, {"a": 1}),
+        ({"a": 1}, {}),
+        ({"a": "skipped"}, {"a": "skipped"}),
+        ({"a": "crash"}, {"a": "crash"}),
+        ({"a": metric(1, gated=False)}, {"a": metric(1, gated=False)}),
+    ],
+)
+def test_nothing_compared_is_never_a_pass(base, head):
+    assert compared(base, head).verdict == "incomplete"
+
+
+def test_the_heads_cases_tell_a_removed_case_from_a_missing_one():
+    cases = [{"benchmark": name} for name in ("kept", "late", "late and new", "skipped")]
+    comparison = compared(
+        {"kept": 1, "late": 1, "gone": 1, "skipped": "skipped"},
+        {"kept": 1, "skipped": "skipped"},
+        cases=cases,
+    )
+    outcomes = {row.benchmark: row.outcome for row in comparison.rows}
+    assert outcomes == {"kept": "unchanged", "late": "missing", "late and new": "missing", "gone": "removed"}
+    assert compared({"kept": 1, "gone": 1}, {"kept": 1}, cases=cases[:1]).verdict == "pass"
+
+
+def test_an_ungated_metric_is_shown_and_decides_nothing_unless_the_base_gated_it():
+    def with_memory(value, gated):
+        return {"a": [metric(1), metric(value, name="memory", better="lower", gated=gated)]}
+
+    comparison = compared(with_memory(1, False), with_memory(2, False))
+    assert (comparison.verdict, comparison.geometric_mean) == ("pass", 0)
+    assert [row.outcome for row in comparison.rows] == ["unchanged", "regressed"]
+    assert compared(with_memory(1, True), with_memory(2, False)).verdict == "fail"
+
+
+def test_the_geometric_mean_is_of_the_rows_that_both_sides_have():
+    base = {"doubled": 1, "time halved": cost(2), "zero": 0, "gone": 5, "broke": 1}
+    comparison = compared(base, {"doubled": 8, "time halved": cost(1), "zero": 0, "new": 9, "broke": "crash"})
+    assert comparison.geometric_mean == pytest.approx(3)
+
+
+def test_rows_come_worst_first():
+    base = dict.fromkeys(["same", "better", "worse", "worst", "broken"], 100)
+    head = {"same": 100, "better": 200, "worse": 90, "worst": 50, "broken": "crash"}
+    assert [row.benchmark for row in compared(base, head).rows] == [
+        "broken",
+        "worst",
+        "worse",
+        "better",
+        "same",
+    ]
+
+
+def test_only_the_first_looks_decide_and_a_failure_in_one_of_them_counts():
+    def head_of(*values, max_looks):
+        looks = [
+            run(HEAD, {"a": value}, max_looks=max_looks if index < 2 else 9)
+            for index, value in enumerate(values)
+        ]
+        [row] = compared_runs([run(BASE, {"a": 100})], looks).rows
+        return row.head_status, row.head
+
+    assert head_of(80, 100, 100, max_looks=1) == ("ok", 80)
+    assert head_of(80, 90, 100, max_looks=2) == ("ok", 85)
+    assert head_of("skipped", 90, "crash", max_looks=1) == ("ok", 90)
+    assert head_of(100, "crash", 100, max_looks=3) == ("crash", None)
+
+
+def test_runs_combine_only_within_one_environment_and_the_report_says_so():
+    old, new = {"environment": {"torch": "1"}}, {"environment": {"torch": "2"}}
+    base = run(BASE, {"a": 100, "b": 100}, **old)
+    comparison = compared_runs([base], [run(HEAD, {"a": 100}, **old), run(HEAD, {"b": 100}, **new)])
+    assert [row.outcome for row in comparison.rows] == ["missing", "unchanged"]
+    assert comparison.notes == ["Left out 1 run of the head from another environment."]
+    assert '"torch" from "1" to "2"' in compared_runs([base], [run(HEAD, {"a": 100}, **new)]).notes[0]
+
+
+def test_testbeds_are_never_pooled_and_a_file_may_name_none():
+    base = run(BASE, {"a": 100})
+    assert compared_runs([base], [run(HEAD, {"a": 100}, testbed="other")]).verdict == "incomplete"
+    assert compared_runs([base], [{"results": base["results"]}]).verdict == "pass"
+
+
+def test_a_side_is_one_commit():
+    with pytest.raises(HoldpaceError, match="the base must be one commit"):
+        compared_runs([run(BASE, {}), run(HEAD, {})], [])
+
+
+@given(
+    st.lists(FINITE, min_size=1, max_size=3),
+    st.lists(FINITE, min_size=1, max_size=3),
+    st.sampled_from(["s", "B", "x/s"]),
+)
+def test_any_finite_numbers_give_a_defined_report(base, head, unit):
+    comparison = compared({"a": metric(*base, unit=unit)}, {"a": metric(*head, unit=unit)})
+    json.dumps(comparison.model_dump(), allow_nan=False)
+    assert not {"nan", "inf"} & {word.strip("+-%") for word in render_markdown(comparison).lower().split()}
+    assert compared({"a": metric(*base)}, {"a": metric(*base)}).verdict == "pass"

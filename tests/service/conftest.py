@@ -1,0 +1,79 @@
+import itertools
+from contextlib import closing
+
+import psycopg
+import pytest
+from fastapi.testclient import TestClient
+
+from holdpace.limits import Limits
+from holdpace_service.app import create_app
+from holdpace_service.auth.roles import Role
+from holdpace_service.auth.tokens import create_token
+from holdpace_service.projects.store import NewProject, create_project, find_project
+from holdpace_service.storage.database import Database
+from holdpace_service.storage.migrate import migrate
+from tests.support.postgres import postgres_server
+
+_numbers = itertools.count()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with postgres_server() as url:
+        yield url
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database_url(request, tmp_path):
+    """An empty database of each kind."""
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path}/holdpace.db"
+    server, name = request.getfixturevalue("postgres"), f"test{next(_numbers)}"
+    with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name}")
+    return f"{server}/{name}"
+
+
+@pytest.fixture
+def database(database_url):
+    with closing(Database(database_url)) as opened:
+        migrate(opened)
+        yield opened
+
+
+class Api:
+    """The project `engine`, reached with an upload token."""
+
+    root = "/api/v1/projects/engine"
+
+    def __init__(self, database):
+        self.database = database
+        self.app = create_app(database, Limits())
+        self.http = TestClient(self.app)
+        self.headers = self.token("upload")
+
+    def token(self, role, project="engine", **settings):
+        with self.database.writing() as connection:
+            found = find_project(connection, project) or create_project(
+                connection, NewProject(name=project, **settings)
+            )
+            return {"Authorization": f"Bearer {create_token(connection, found, Role(role))}"}
+
+    def post(self, run, status=201):
+        response = self.http.post(f"{self.root}/runs", json=run, headers=self.headers)
+        assert response.status_code == status, response.text
+        return response.json()
+
+    def get(self, path, status=200, **params):
+        response = self.http.get(f"{self.root}/{path}", params=params or None, headers=self.headers)
+        assert response.status_code == status, response.text
+        return response.json() if "json" in response.headers["content-type"] else response.text
+
+    def history(self, benchmark="resnet"):
+        [series] = self.get("history", benchmark=benchmark)["series"]
+        return [(point["commit"], point["value"]) for point in series["points"]]
+
+
+@pytest.fixture
+def api(database):
+    return Api(database)

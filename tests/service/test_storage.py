@@ -1,0 +1,85 @@
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import text
+
+from holdpace.errors import HoldpaceError
+from holdpace_service.storage.columns import metadata
+from holdpace_service.storage.database import Database
+from holdpace_service.storage.migrate import migrate
+from tests.support.commands import holdpace
+from tests.support.postgres import free_port
+
+
+def test_the_migrations_build_exactly_the_tables_of_the_code(api):
+    with api.database.reading() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+
+
+def test_sqlite_uses_its_log_and_commits_durably(tmp_path):
+    with (
+        closing(Database(f"sqlite:///{tmp_path}/new/folder/a.db")) as database,
+        database.reading() as connection,
+    ):
+        pragmas = [
+            connection.scalar(text(f"PRAGMA {name}"))
+            for name in ("journal_mode", "synchronous", "foreign_keys")
+        ]
+    assert pragmas == ["wal", 2, 1]
+
+
+def test_processes_that_start_at_once_all_migrate(database_url):
+    env = {"HOLDPACE_DATABASE_URL": database_url}
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda name: holdpace("project", "create", name, env=env), "abc"))
+    assert holdpace("project", "list", env=env).stdout == "".join(
+        f"{name}\tprivate\tmain\n" for name in "abc"
+    )
+
+
+def test_a_database_of_a_newer_release_is_refused(database):
+    with database.writing() as connection:
+        connection.execute(text("UPDATE alembic_version SET version_num = '9999'"))
+    with pytest.raises(HoldpaceError, match="newer holdpace"):
+        migrate(database)
+
+
+def test_the_default_database_is_in_the_users_data_folder(tmp_path):
+    holdpace("project", "create", "engine")
+    assert (tmp_path / "data/holdpace/holdpace.db").exists()
+    assert "already exists" in holdpace("project", "create", "engine", status=2).stderr
+    assert "name: must be 1 to 100 letters" in holdpace("project", "create", "a/b", status=2).stderr
+    assert (
+        "no project named 'x'"
+        in holdpace("token", "create", "--project", "x", "--role", "read", status=2).stderr
+    )
+
+
+def test_a_database_that_cannot_be_used_is_named_without_its_password(tmp_path):
+    (tmp_path / "notes.txt").write_text("not a database, " * 100)
+    for url, words in [
+        (f"postgresql://me:s3cret@127.0.0.1:{free_port()}/x", "cannot use the database postgresql"),
+        (f"sqlite:///{tmp_path}/notes.txt", "file is not a database"),
+        ("mysql://me:s3cret@127.0.0.1/x", "must be sqlite:///PATH or postgresql://"),
+    ]:
+        message = holdpace("project", "list", env={"HOLDPACE_DATABASE_URL": url}, status=2).stderr
+        assert words in message
+        assert "s3cret" not in message
+
+
+def test_health_and_the_description_of_the_api(api):
+    assert api.http.get("/healthz").json() == {"status": "ok"}
+    described = api.http.get("/openapi.json").json()
+    upload = described["paths"]["/api/v1/projects/{project}/runs"]["post"]
+    name = upload["requestBody"]["content"]["application/json"]["schema"]["$ref"].rpartition("/")[2]
+    assert sorted(described["components"]["schemas"][name]["required"]) == [
+        "branch",
+        "commit",
+        "id",
+        "results",
+        "testbed",
+    ]
+    assert {"200", "201", "409", "413", "422"} <= upload["responses"].keys()
