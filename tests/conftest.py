@@ -14,6 +14,7 @@ def _no_settings_of_the_user(monkeypatch, tmp_path):
     for name in [name for name in os.environ if name.startswith("HOLDPACE_")]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
 
 
 def pytest_addoption(parser):

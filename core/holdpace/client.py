@@ -1,17 +1,18 @@
 """The REST API, as the commands use it."""
 
-from typing import Any, Self
-from urllib.parse import quote
+from typing import Any, Self, TypeVar
+from urllib.parse import quote, urlencode
 
 import httpx2
 import stamina
+from pydantic import BaseModel
 
-from holdpace.comparison import Comparison
 from holdpace.errors import HoldpaceError
 from holdpace.schema import UploadedRun
 from holdpace.settings import Settings, variable
 from holdpace.text import one_line
 
+Answer = TypeVar("Answer", bound=BaseModel)
 _TRY_AGAIN = {429, 502, 503, 504}
 
 
@@ -44,9 +45,10 @@ class Client:
             raise HoldpaceError(f"set {' and '.join(unset)} to reach the service")
         return cls(settings.url, settings.token, settings.project)
 
-    @property
-    def project_page(self) -> str:
-        return self._url + self._project_path
+    def comparison_page(self, run: UploadedRun) -> str:
+        query = {"base": run.base_commit, "head": run.commit, "testbed": run.testbed}
+        given = {name: value for name, value in query.items() if value}
+        return f"{self._url}{self._project_path}/compare?{urlencode(given)}"
 
     def upload(self, run: UploadedRun) -> bool:
         """Store a run. False if the service already had it."""
@@ -55,9 +57,9 @@ class Client:
             raise HoldpaceError(f"{self._url} did not confirm the run: is it a holdpace service?")
         return response.status_code == 201
 
-    def compare(self, base: str, head: str) -> Comparison:
-        response = self._request("GET", "/compare", params={"base": base, "head": head})
-        return Comparison.model_validate_json(response.content)
+    def get(self, path: str, answer: type[Answer], **params: object) -> Answer:
+        given = {name: str(value) for name, value in params.items() if value is not None}
+        return answer.model_validate_json(self._request("GET", f"/{path}", params=given).content)
 
     def _request(self, method: str, path: str, **options: Any) -> httpx2.Response:
         # Repeating is safe: the service stores a run with a known id and content only once.

@@ -1,42 +1,95 @@
-"""What git knows about the checkout that is measured."""
+"""Asking git about the repository that is measured."""
 
+import os
 import subprocess
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+from holdpace.errors import HoldpaceError
+from holdpace.text import one_line
+
+# Set inside a hook, these would turn every command on a checkout against the user's own repository.
+_LOCATION_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+_DEFAULT_BRANCHES = ("origin/HEAD", "origin/main", "origin/master", "main", "master")
+
 
 @dataclass(frozen=True)
 class Revision:
+    """`branch` is `HEAD` if the revision was not named by a branch."""
+
     commit: str
     branch: str
     parents: list[str]
     committed_at: datetime
-    dirty: bool
+    subject: str
 
 
-def current_revision(folder: Path) -> Revision | None:
-    """None outside a repository, before its first commit, or without git."""
-    commit = _ask(folder, "rev-parse", "--verify", "HEAD")
+def git(folder: Path, *arguments: str) -> str:
+    variables = {name: value for name, value in os.environ.items() if name not in _LOCATION_VARIABLES}
+    try:
+        done = subprocess.run(
+            ["git", *arguments],
+            cwd=folder,
+            env=variables,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+        )
+    except OSError as error:
+        raise HoldpaceError(f"cannot run git in {folder}: {error.strerror}") from error
+    if done.returncode:
+        raise HoldpaceError(f"git {arguments[0]}: {one_line(done.stderr.strip(), 400)}")
+    return done.stdout.strip()
+
+
+def ask(folder: Path, *arguments: str) -> str:
+    """Empty outside a repository, without git, or when git has no answer."""
+    try:
+        return git(folder, *arguments)
+    except HoldpaceError:
+        return ""
+
+
+def find_revision(folder: Path, name: str = "HEAD") -> Revision | None:
+    commit = "" if name.startswith("-") else ask(folder, "rev-parse", "--verify", f"{name}^{{commit}}")
     if not commit:
         return None
     # The raw object still names its parents in a shallow clone, where `git log` shows none.
-    header = _ask(folder, "cat-file", "commit", commit).partition("\n\n")[0].split("\n")
-    committer = next(line for line in header if line.startswith("committer "))
+    header, _, message = git(folder, "cat-file", "commit", commit).partition("\n\n")
+    lines = header.split("\n")
+    committer = next(line for line in lines if line.startswith("committer "))
+    reference = ask(folder, "rev-parse", "--symbolic-full-name", name)
     return Revision(
         commit=commit,
-        branch=_ask(folder, "branch", "--show-current") or "HEAD",
-        parents=[line.split()[1] for line in header if line.startswith("parent ")],
+        branch=reference.removeprefix("refs/heads/") if reference.startswith("refs/heads/") else "HEAD",
+        parents=[line.split()[1] for line in lines if line.startswith("parent ")],
         committed_at=datetime.fromtimestamp(int(committer.split()[-2]), UTC),
-        dirty=bool(_ask(folder, "status", "--porcelain", "--untracked-files=no")),
+        subject=one_line(message.partition("\n")[0]),
     )
 
 
-def _ask(folder: Path, *arguments: str) -> str:
-    try:
-        done = subprocess.run(
-            ["git", *arguments], cwd=folder, capture_output=True, encoding="utf-8", errors="replace"
-        )
-    except FileNotFoundError:
-        return ""
-    return done.stdout.strip() if done.returncode == 0 else ""
+def require_revision(folder: Path, name: str) -> Revision:
+    revision = find_revision(folder, name)
+    if revision is None:
+        raise HoldpaceError(f"git knows no commit {name!r} here")
+    return revision
+
+
+def is_dirty(folder: Path) -> bool:
+    return bool(ask(folder, "status", "--porcelain", "--untracked-files=no"))
+
+
+def merge_base(folder: Path, head: str, target: str | None) -> str | None:
+    """Where `head` left `target`, or the default branch. None if it is on that branch, or git cannot say."""
+    for name in [target] if target else _DEFAULT_BRANCHES:
+        if revision := find_revision(folder, name):
+            found = ask(folder, "merge-base", head, revision.commit)
+            return found if found and found != head else None
+    return None
+
+
+def ancestors(folder: Path, commit: str, most: int) -> list[str]:
+    """Along first parents, nearest first."""
+    return ask(folder, "rev-list", "--first-parent", "--skip=1", f"--max-count={most}", commit, "--").split()

@@ -34,7 +34,10 @@ def check_run_limits(run: Any, limits: Limits) -> None:
     if not isinstance(run, dict):
         return
     _check_names(run, ("id", "branch", "testbed"), "", limits)
-    _check_nesting(run.get("environment"), limits)
+    for field in ("environment", "base_environment"):
+        _check_nesting(run.get(field), field, limits)
+    for index, rule in enumerate(_list(run.get("rules"))):
+        _check_names(rule if isinstance(rule, dict) else {}, ("match",), f"rules[{index}].", limits)
     limits.require("max_params", len(_list(run.get("parents"))), "parents", "parents")
     for field in ("results", "cases"):
         cases = _list(run.get(field))
@@ -73,11 +76,11 @@ def _check_names(holder: dict[str, Any], fields: tuple[str, ...], where: str, li
             limits.require("max_name_length", len(name), where + field, "characters in a name")
 
 
-def _check_nesting(environment: Any, limits: Limits) -> None:
+def _check_nesting(environment: Any, where: str, limits: Limits) -> None:
     level, depth = [environment], 1
     while level := [value for value in level if isinstance(value, dict | list)]:
         depth += 1
-        limits.require("max_nesting", depth, "environment", "levels of nesting")
+        limits.require("max_nesting", depth, where, "levels of nesting")
         level = [inner for value in level for inner in (value.values() if isinstance(value, dict) else value)]
 
 

@@ -12,6 +12,8 @@ def place(run: Run, **fields: object) -> Run:
     if run.commit and placed.commit and not run.commit.startswith(placed.commit[: len(run.commit)]):
         # These described the other commit.
         placed.parents, placed.committed_at = [], None
+    if run.base_commit and placed.base_commit and not run.base_commit.startswith(placed.base_commit):
+        placed.base_ancestors = []
     return placed
 
 

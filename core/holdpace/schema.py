@@ -84,6 +84,8 @@ CommitId = Annotated[
     str, AfterValidator(_commit), Field(json_schema_extra={"pattern": "^[0-9a-fA-F]{6,64}$"})
 ]
 ParamValue = Annotated[Scalar, PlainValidator(_param_value, json_schema_input_type=Scalar)]
+Fraction = Annotated[float, Field(ge=0, lt=1)]
+Environment = Annotated[dict[str, JsonValue], AfterValidator(_storable)]
 Moment = Annotated[datetime, BeforeValidator(_utc)]
 
 
@@ -132,6 +134,18 @@ class Case(Strict):
         return f"{self.benchmark} {params_text(self.params)}".rstrip()
 
 
+class Conditions(Strict):
+    """The device while one sample was timed: its lowest clock, its highest temperature, and so on."""
+
+    clock_mhz: float | None = None
+    memory_clock_mhz: float | None = None
+    temperature_c: float | None = None
+    throttled: list[Name] = Field([], max_length=16)
+    other_processes: int | None = None
+    disturbed: Name | None = Field(None, description="Why the sample is suspect, though it was kept.")
+    retaken: int = Field(0, description="How many disturbed samples were thrown away before this one.")
+
+
 class Measurement(Strict):
     """What came of measuring one case on one revision."""
 
@@ -139,6 +153,7 @@ class Measurement(Strict):
     message: str | None = None
     log: str | None = None
     metrics: list[Metric] = []
+    conditions: list[Conditions] | None = None
 
     @property
     def failed(self) -> bool:
@@ -168,6 +183,18 @@ class Result(Measurement, Case):
         return self
 
 
+class Rule(Strict):
+    """How to judge the cases that `match` picks. Sizes are fractions: 0.03 is 3%."""
+
+    match: Name = "*"
+    min_effect: Fraction | None = Field(None, description="A change smaller than this is not flagged.")
+    threshold: Fraction | None = Field(None, description="Judge by this fixed threshold, not by noise.")
+    gated: bool | None = Field(None, description="False shows the cases and lets them decide nothing.")
+    block_unsure: bool | None = Field(
+        None, description="True makes an unsure row keep the verdict from pass."
+    )
+
+
 class Run(Strict):
     """The results of one commit on one testbed. A file may lack all but `results`."""
 
@@ -177,11 +204,19 @@ class Run(Strict):
     testbed: Name | None = None
     pull_request: int | None = Field(None, ge=1, lt=2**31)
     base_commit: CommitId | None = None
+    base_ancestors: list[CommitId] = Field([], max_length=1000, description="Of base_commit, nearest first.")
     parents: list[CommitId] = []
     committed_at: Moment | None = None
     measured_at: Moment | None = None
-    environment: Annotated[dict[str, JsonValue], AfterValidator(_storable)] = {}
+    environment: Environment = {}
+    base_environment: Environment | None = Field(
+        None, description="In a paired run, if it is not the head's."
+    )
     max_looks: int = Field(1, ge=1, le=1000)
+    max_pairs: int | None = Field(
+        None, ge=1, le=1000, description="The most pairs that a row could have got."
+    )
+    rules: list[Rule] = Field([], max_length=100)
     cases: list[Case] | None = None
     results: list[Result]
 
@@ -191,7 +226,7 @@ class Run(Strict):
 
     @property
     def environment_key(self) -> str:
-        return json.dumps(self.environment, sort_keys=True)
+        return json.dumps([self.environment, self.base_environment], sort_keys=True)
 
     def to_json(self) -> str:
         return self.model_dump_json(exclude_none=True)

@@ -94,6 +94,7 @@ def upgrade() -> None:
         sa.Column("series_id", ID, sa.ForeignKey("series.id", name="fk_points_series_id")),
         sa.Column("run_id", ID, sa.ForeignKey("runs.id", name="fk_points_run_id")),
         sa.Column("value", sa.Double, nullable=False),
+        sa.Column("gated", sa.Boolean, nullable=False),
         sa.PrimaryKeyConstraint("series_id", "run_id", name="pk_points"),
         sqlite_with_rowid=False,
     )

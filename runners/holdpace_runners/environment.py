@@ -1,15 +1,19 @@
 """The environment of a run, and the testbed that a device belongs to by default."""
 
+import json
 import platform
 import re
+import sys
 from importlib.metadata import distributions
 
 from pydantic import JsonValue
 
+from holdpace.errors import HoldpaceError
+from holdpace_runners.devices import find_device
 from holdpace_runners.devices.base import DeviceInfo
 
 _LIBRARIES = re.compile(
-    r"holdpace|numpy|torch|transformers|(pytorch-)?triton(-rocm)?|onnxruntime(-\w+)?|cuda-bindings|hip-python"
+    r"holdpace|numpy|torch|transformers|(pytorch-)?triton(-rocm)?|onnxruntime(-\w+)?|migraphx|cuda-bindings|hip-python"
     r"|nvidia-(cudnn|cublas)(-cu\d+)?"
 )
 
@@ -36,3 +40,11 @@ def default_testbed(device: DeviceInfo) -> str:
     name = f"{device.name} {device.processors} cores" if device.kind == "cpu" else device.name
     words = re.findall("[a-z0-9]+", re.sub(r"\((r|tm)\)", "", name.lower()))
     return "-".join(words) or device.architecture
+
+
+if __name__ == "__main__":
+    # How another Python, or this one under other variables, says what it sees.
+    try:
+        print(json.dumps(describe_environment(find_device(sys.argv[1]))))
+    except HoldpaceError as error:
+        sys.exit(f"error: {error}")

@@ -12,6 +12,10 @@ class CaseError(Exception):
     def __init__(self, status: Status, message: str, log: str | None = None) -> None:
         super().__init__(message)
         self.status, self.message, self.log = status, message, log
+        # Also true of a reference that could not run for that reason.
+        self.short_of_memory = (
+            status == "out_of_memory" or (recognise(message) or [None])[0] == "out_of_memory"
+        )
 
 
 def _any_of(*spellings: str) -> re.Pattern[str]:

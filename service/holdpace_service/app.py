@@ -14,6 +14,7 @@ from holdpace_service.history import routes as history
 from holdpace_service.resources import resource_folder
 from holdpace_service.runs import routes as runs
 from holdpace_service.storage.database import Database
+from holdpace_service.trends import routes as trends
 from holdpace_service.web.problems import answer_errors, problems
 from holdpace_service.web.state import Db
 
@@ -30,7 +31,7 @@ def create_app(database: Database, limits: Limits) -> FastAPI:
     )
     app.state.database, app.state.limits = database, limits
     answer_errors(app, error_page)
-    for feature in (runs, comparisons, history):
+    for feature in (runs, comparisons, history, trends):
         app.include_router(
             feature.router, prefix="/api/v1/projects/{project}", responses=problems(401, 403, 404, 422, 503)
         )

@@ -123,7 +123,7 @@ def test_only_the_first_looks_decide_and_a_failure_in_one_of_them_counts():
         return row.head_status, row.head
 
     assert head_of(80, 100, 100, max_looks=1) == ("ok", 80)
-    assert head_of(80, 90, 100, max_looks=2) == ("ok", 85)
+    assert head_of(80, 90, 100, max_looks=2) == ("ok", 90)
     assert head_of("skipped", 90, "crash", max_looks=1) == ("ok", 90)
     assert head_of(100, "crash", 100, max_looks=3) == ("crash", None)
 
@@ -158,3 +158,60 @@ def test_any_finite_numbers_give_a_defined_report(base, head, unit):
     json.dumps(comparison.model_dump(), allow_nan=False)
     assert not {"nan", "inf"} & {word.strip("+-%") for word in render_markdown(comparison).lower().split()}
     assert compared({"a": metric(*base)}, {"a": metric(*base)}).verdict == "pass"
+
+
+@pytest.mark.parametrize("key", ["driver", "runtime", "rocm_version"])
+def test_a_change_under_another_driver_is_not_blamed_on_the_code(key):
+    base = run(BASE, {"moved": 100, "same": 100}, environment={key: "6.3"})
+    comparison = compared_runs([base], [run(HEAD, {"moved": 80, "same": 100}, environment={key: "6.4"})])
+    assert (comparison.verdict, [row.outcome for row in comparison.rows]) == (
+        "incomplete",
+        ["incomparable", "unchanged"],
+    )
+    assert f'"{key}" from "6.3" to "6.4"' in comparison.notes[0]
+
+
+def test_a_library_that_the_change_upgrades_is_its_own_doing():
+    base = run(BASE, {"a": 100}, environment={"onnxruntime": "1"})
+    assert compared_runs([base], [run(HEAD, {"a": 80}, environment={"onnxruntime": "2"})]).verdict == "fail"
+
+
+def test_a_change_on_a_disturbed_device_is_not_blamed_on_the_code():
+    [row] = compared({"a": 100}, [result("a", 80, conditions=[{}, {"disturbed": "throttled (heat)"}])]).rows
+    assert (row.outcome, row.change) == ("incomparable", pytest.approx(-0.2))
+    assert "throttled (heat)" in row.message
+
+
+def test_a_base_whose_shard_has_not_arrived_is_no_pass():
+    base = run(BASE, {"a": 100}, cases=[{"benchmark": "a"}, {"benchmark": "b"}])
+    assert compared_runs([base], [run(HEAD, {"a": 100, "b": 1})]).verdict == "incomplete"
+
+
+@pytest.mark.parametrize(
+    ("rules", "verdict"),
+    [
+        ([], "fail"),
+        ([{"match": "bert*", "min_effect": 0.1}], "pass"),
+        ([{"match": "bert* batch=1", "min_effect": 0.1}], "fail"),
+        ([{"match": "batch=64", "threshold": 0.1}], "pass"),
+        ([{"threshold": 0.1}, {"match": "bert-base", "threshold": 0.01}], "fail"),
+        ([{"match": "bert-base", "gated": False}, {"min_effect": 0.01}], "pass"),
+    ],
+)
+def test_rules_are_set_by_pattern_and_come_from_the_base(rules, verdict):
+    def side(commit, rate, **more):
+        return run(commit, [result("bert-base", rate, {"batch": 64}), result("other", 1)], **more)
+
+    assert compared_runs([side(BASE, 100, rules=rules)], [side(HEAD, 95)]).verdict == verdict
+    assert compared_runs([side(BASE, 100)], [side(HEAD, 95, rules=rules)]).verdict == "fail"
+
+
+def test_a_pass_names_its_unsure_rows_and_a_rule_can_make_them_block():
+    looks = [run(HEAD, {"flaky": value}, max_looks=2) for value in (80, 120)]
+    comparison = compared_runs([run(BASE, {"flaky": 100})], looks)
+    assert (comparison.verdict, comparison.summary) == ("pass", '1 unsure ("flaky")')
+    assert render_markdown(comparison).startswith("### ✅ Pass: 1 unsure (`flaky`)")
+    assert (
+        compared_runs([run(BASE, {"flaky": 100}, rules=[{"block_unsure": True}])], looks).verdict
+        == "incomplete"
+    )

@@ -257,3 +257,37 @@ def test_help_imports_nothing_heavy():
     assert "typer" in imported
     assert not imported & {"pydantic", "numpy", "torch", "fastapi", "sqlalchemy", "httpx2"}
     assert all(name in done.stdout for name in ("run", "compare", "upload", "serve", "project", "token"))
+
+
+def test_the_cases_that_the_service_suspects_are_measured_again_by_themselves(tmp_path):
+    def suite(seconds):
+        steady = "[[rule]]\nmatch = 'quick'\ngated = false\n" + QUICK
+        slow = f"[[benchmark]]\nname = 'slow'\ncommand = ['sleep', '{seconds}']"
+        return {"holdpace.toml": f"samples = 1\n{steady}{slow}"}
+
+    database_url, repository = f"sqlite:///{tmp_path}/a.db", tmp_path / "engine"
+    with serving(database_url) as url:
+        env = new_project(database_url, url, "--public")
+        measured = commit(repository, suite(0.01))
+        holdpace("run", "--device", "cpu", cwd=repository, env=env)
+        fork = commit(repository, {})
+        git(repository, "switch", "--create", "slower")
+        commit(repository, suite(0.4))
+        head = commit(repository, {})
+        git(repository, "switch", "main")
+        commit(repository, {}, "main moves on")
+        git(repository, "switch", "slower")
+        looks = list(
+            map(json.loads, holdpace("run", "--device", "cpu", cwd=repository, env=env).stdout.splitlines())
+        )
+        comparison = httpx2.get(f"{url}/api/v1/projects/engine/compare", params={"head": head}).json()
+    assert [[result["benchmark"] for result in look["results"]] for look in looks] == [
+        ["quick", "slow"],
+        ["slow"],
+        ["slow"],
+    ]
+    assert (comparison["verdict"], comparison["base_commit"], list(comparison["baselines"].values())) == (
+        "fail",
+        fork,
+        [measured],
+    )

@@ -10,7 +10,6 @@ from tests.support.commands import HOLDPACE, holdpace
 @contextmanager
 def serving(database_url, command=HOLDPACE, cwd=None):
     env = os.environ | {"HOLDPACE_DATABASE_URL": database_url}
-    # Its access log goes unread, so a test must stay under a pipe's worth of it: some 600 requests.
     with subprocess.Popen(
         [*command, "serve", "--port", "0"], env=env, cwd=cwd, stdout=subprocess.PIPE, text=True
     ) as server:

@@ -1,8 +1,10 @@
-"""The options that say where a run belongs, shared by `run` and `upload`."""
+"""The options that several commands share."""
 
 from typing import Annotated
 
 import typer
+
+from holdpace.cli.output import Format, PlainFormat, RuleName
 
 RunId = Annotated[str | None, typer.Option("--id", help="The run's id, unique within the project.")]
 Commit = Annotated[str | None, typer.Option(help="The commit that was measured.")]
@@ -10,3 +12,7 @@ Branch = Annotated[str | None, typer.Option(help="Its branch.")]
 Testbed = Annotated[str | None, typer.Option(envvar="HOLDPACE_TESTBED", help="The class of machine.")]
 PullRequest = Annotated[int | None, typer.Option(help="The pull request's number.")]
 BaseCommit = Annotated[str | None, typer.Option(help="The commit to compare with.")]
+ReportFormat = Annotated[Format, typer.Option("--format", help="How to show the comparison.")]
+AnswerFormat = Annotated[PlainFormat, typer.Option("--format", help="How to show the answer.")]
+Rule = Annotated[RuleName, typer.Option(help="threshold judges by a fixed 3%, whatever is known of noise.")]
+Unfold = Annotated[bool, typer.Option("--all", help="In the terminal, fold no rows.")]

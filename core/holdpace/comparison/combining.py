@@ -9,17 +9,27 @@ from holdpace.schema import Better, Case, CaseKey, Metric, Result, Run
 
 @dataclass(frozen=True)
 class Value:
-    value: float
+    """One metric of one side: a median for each look, and the blocks of each launch."""
+
+    looks: list[float]
+    launches: list[list[float]]
     unit: str
     better: Better
     gated: bool
+    max_looks: int
+    max_pairs: int
+    disturbed: str | None
+
+    @property
+    def value(self) -> float:
+        return median(self.looks)
 
 
 @dataclass
 class Looks:
     """The results of one case that count: the first, and as many more as that first run allowed."""
 
-    allowed: int
+    first_run: Run
     results: list[Result] = field(default_factory=list)
 
     @property
@@ -28,14 +38,35 @@ class Looks:
         return next((result for result in self.results if result.failed), self.results[0])
 
     def values(self) -> dict[str, Value]:
-        """The median over the looks of each look's median. A case that is not ok has no values."""
+        """By metric. A case that is not ok has none."""
         if self.deciding.status != "ok":
             return {}
         by_name: dict[str, list[Metric]] = defaultdict(list)
         for result in self.results:
             for metric in result.metrics:
                 by_name[metric.name].append(metric)
-        return {name: _combine_metric(metrics) for name, metrics in by_name.items()}
+        return {name: self._value_of(metrics) for name, metrics in by_name.items()}
+
+    def _value_of(self, metrics: list[Metric]) -> Value:
+        first = metrics[0]
+        alike = [metric for metric in metrics if (metric.unit, metric.better) == (first.unit, first.better)]
+        launches = [
+            (metric.iterations[index] if metric.iterations else None) or [sample]
+            for metric in alike
+            for index, sample in enumerate(metric.samples)
+        ]
+        conditions = (each for result in self.results for each in result.conditions or ())
+        return Value(
+            looks=[median(metric.samples) for metric in alike],
+            launches=launches,
+            unit=first.unit,
+            better=first.better,
+            gated=first.gated,
+            max_looks=self.first_run.max_looks,
+            # A sender that does not say is taken to have fixed the number of pairs beforehand.
+            max_pairs=self.first_run.max_pairs or len(launches),
+            disturbed=next((each.disturbed for each in conditions if each.disturbed), None),
+        )
 
 
 @dataclass
@@ -47,6 +78,10 @@ class Side:
     @property
     def measured(self) -> bool:
         return any(looks.deciding.status != "skipped" for looks in self.looks.values())
+
+    def lists(self, key: CaseKey) -> bool | None:
+        """Whether the side's `cases` has this case. None if it gave no such list."""
+        return None if self.declared is None else key in self.declared
 
 
 def combine(runs: Sequence[Run]) -> Side:
@@ -60,30 +95,14 @@ def combine(runs: Sequence[Run]) -> Side:
             looks = side.looks.get(result.key)
             # A skip measured nothing, so it is no look.
             if looks is None or looks.deciding.status == "skipped":
-                side.looks[result.key] = Looks(run.max_looks, [result])
+                side.looks[result.key] = Looks(run, [result])
             elif result.status == "skipped":
                 continue
-            elif len(looks.results) < looks.allowed:
+            elif len(looks.results) < looks.first_run.max_looks:
                 looks.results.append(result)
             else:
                 side.uncounted_results += 1
     return side
-
-
-def pick_environments(base: Sequence[Run], head: Sequence[Run]) -> tuple[list[Run], list[Run]]:
-    """Keep the runs of one environment a side: the newest that both have, or else each side's newest."""
-    bases, heads = _by_environment(base), _by_environment(head)
-    for environment in reversed(heads):
-        if environment in bases:
-            return bases[environment], heads[environment]
-    return next(reversed(bases.values()), []), next(reversed(heads.values()), [])
-
-
-def _by_environment(runs: Iterable[Run]) -> dict[str, list[Run]]:
-    groups: dict[str, list[Run]] = defaultdict(list)
-    for run in runs:
-        groups[run.environment_key].append(run)
-    return groups
 
 
 def unpair(run: Run) -> Run:
@@ -93,7 +112,9 @@ def unpair(run: Run) -> Run:
         for result in run.results
         if result.base
     ]
-    return run.model_copy(update={"commit": run.base_commit, "results": results, "cases": None})
+    environment = run.environment if run.base_environment is None else run.base_environment
+    own = {"commit": run.base_commit, "environment": environment, "results": results, "cases": None}
+    return run.model_copy(update=own)
 
 
 def median(values: Iterable[float]) -> float:
@@ -101,9 +122,3 @@ def median(values: Iterable[float]) -> float:
     low, high = ordered[(len(ordered) - 1) // 2], ordered[len(ordered) // 2]
     # Halved first: the sum of two finite values can overflow.
     return low if low == high else low / 2 + high / 2
-
-
-def _combine_metric(metrics: list[Metric]) -> Value:
-    first = metrics[0]
-    alike = (metric for metric in metrics if (metric.unit, metric.better) == (first.unit, first.better))
-    return Value(median(median(metric.samples) for metric in alike), first.unit, first.better, first.gated)

@@ -41,7 +41,15 @@ class Row(BaseModel):
     base: float | None = None
     head: float | None = None
     change: float | None = Field(default=None, description="head / base - 1")
+    low: float | None = Field(default=None, description="The lower end of the interval of the change.")
+    high: float | None = Field(default=None, description="The upper end.")
+    detectable: float | None = Field(
+        default=None, description="The smallest change that could have been flagged."
+    )
     outcome: Outcome
+    remeasure: bool = Field(default=False, description="Measure this case again: the row is not decided.")
+    rule: Literal["pairs", "history", "exact", "threshold"] | None = None
+    evidence: int | None = Field(default=None, description="How many pairs, or points of history.")
     base_status: Status | None = None
     head_status: Status | None = None
     message: str | None = Field(default=None, description="Why the case failed or cannot be compared.")
@@ -59,10 +67,13 @@ class Row(BaseModel):
 
 class Comparison(BaseModel):
     verdict: Verdict
-    summary: str = Field(description="The reason for the verdict, in one line.")
-    rule: str = Field(description="The rule that decided the rows.")
+    summary: str = Field(description="The reason for the verdict, in one line. Quoted as `notes` are.")
+    rule: str = Field(description="Which rules decided the rows, and on how much evidence.")
     base_commit: str | None
     head_commit: str | None
+    baselines: dict[str, str] = Field(
+        default={}, description="By testbed, the ancestor that stands in for a base with no run there."
+    )
     testbeds: list[str]
     geometric_mean: float | None = Field(
         description="The mean change of the gated rows that both sides have. Positive is better."

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from holdpace.comparison import Comparison, Outcome, Row, Verdict
 from holdpace.comparison.table import quoted
 from holdpace.params import Params, params_text, value_text
-from holdpace.reports.numbers import ABSENT, in_one_unit, number_text, percent_text
+from holdpace.reports.numbers import ABSENT, in_one_unit, interval_text, number_text, percent_text, size_text
 from holdpace.text import count, one_line
 
 VERDICT_SYMBOLS: dict[Verdict, str] = {"pass": "✅", "fail": "❌", "incomplete": "⚠️"}
@@ -38,6 +38,8 @@ class Line:
     old: str
     unit: str
     difference: str
+    # The interval and the smallest visible change, in a section that has those columns.
+    certainty: tuple[str, ...]
     symbol: str
     flag: str
     message: str
@@ -54,7 +56,7 @@ class Section:
 
 @dataclass(frozen=True)
 class Report:
-    """In `facts` and `notes`, users' text stands in JSON quotes."""
+    """In `headline`, `facts` and `notes`, users' text stands in JSON quotes."""
 
     verdict: Verdict
     headline: str
@@ -69,13 +71,14 @@ def lay_out(comparison: Comparison) -> Report:
     groups: dict[Outcome | None, list[Row]] = {kind: [] for kind in (*_SECTIONS, None)}
     for row in comparison.rows:
         groups[row.outcome if row.gated else None].append(row)
+    knows_noise = any(row.rule not in (None, "threshold") for row in comparison.rows)
     sections = [
         Section(
             kind=kind,
             title=f"{_SECTIONS[kind][0] if kind else 'Other metrics, not gated'} ({len(rows):,})",
             folded=kind in ("unchanged", None),
-            columns=_columns(rows),
-            lines=[_line(row, shared, len(comparison.testbeds) > 1) for row in rows],
+            columns=_columns(rows, knows_noise),
+            lines=[_line(row, shared, len(comparison.testbeds) > 1, knows_noise) for row in rows],
         )
         for kind, rows in groups.items()
         if rows
@@ -124,19 +127,20 @@ def _facts(comparison: Comparison, shared: Params) -> list[str]:
     return facts
 
 
-def _columns(rows: list[Row]) -> tuple[str, ...]:
+def _columns(rows: list[Row], knows_noise: bool) -> tuple[str, ...]:
     are_rates = all(row.unit is None or row.metric == "rate" or row.unit.endswith("/s") for row in rows)
     noun = "rate" if are_rates else "value"
-    return "Test", "Batch", f"New {noun}", f"Old {noun}", "Unit", "Difference", "Flag"
+    certainty = ("Interval", "Could see") if knows_noise else ()
+    return "Test", "Batch", f"New {noun}", f"Old {noun}", "Unit", "Difference", *certainty, "Flag"
 
 
-def _line(row: Row, shared: Params, name_testbed: bool) -> Line:
+def _line(row: Row, shared: Params, name_testbed: bool, knows_noise: bool) -> Line:
     details = [
         own_params_text(row.params, shared),
         "" if row.metric in (None, "rate") else f"[{row.metric}]",
         f"on {row.testbed}" if name_testbed else "",
     ]
-    if row.outcome == "incomparable":
+    if row.outcome == "incomparable" and row.rule is None:
         unit, (new, old) = "", map(number_text, (row.head, row.base))
     else:
         unit, (new, old) = in_one_unit(row.unit or "", row.head, row.base)
@@ -148,6 +152,7 @@ def _line(row: Row, shared: Params, name_testbed: bool) -> Line:
         old=old,
         unit=one_line(unit, 40),
         difference=percent_text(row.change),
+        certainty=(interval_text(row.low, row.high), size_text(row.detectable)) if knows_noise else (),
         symbol=_SECTIONS[row.outcome][1] if row.gated else "",
         flag=_flag(row),
         message=one_line((row.message or "").strip(), 300),
@@ -159,6 +164,8 @@ def _flag(row: Row) -> str:
         return str(row.head_status)
     if row.outcome == "fixed":
         return f"fixed (was {row.base_status})"
-    if row.head_status == "skipped":
+    if row.outcome == "missing" and row.head_status == "skipped":
         return "missing (skipped)"
+    if row.remeasure:
+        return "measure again"
     return row.outcome if row.gated else _UNGATED_FLAGS.get(row.outcome, row.outcome)

@@ -11,12 +11,15 @@ from holdpace.text import count
 # GitHub takes 65,536 characters in a comment and 65,535 bytes in a check's summary.
 MAX_BYTES = 60_000
 _NOTES_SHOWN = 5
-_ROOM_FOR_LAST_LINES = 500
+_ROOM_FOR_LAST_LINES = 1000
 
 
 def render_markdown(comparison: Comparison) -> str:
     report = lay_out(comparison)
-    blocks = [f"### {VERDICT_SYMBOLS[report.verdict]} {report.headline}", _prose(" ".join(report.facts))]
+    blocks = [
+        f"### {VERDICT_SYMBOLS[report.verdict]} {_prose(report.headline)}",
+        _prose(" ".join(report.facts)),
+    ]
     blocks += [f"> {_prose(note)}" for note in report.notes[:_NOTES_SHOWN]]
     if len(report.notes) > _NOTES_SHOWN:
         blocks.append(f"> And {count(len(report.notes) - _NOTES_SHOWN, 'more note')}.")
@@ -72,6 +75,7 @@ def _row(line: Line) -> str:
         line.old,
         code_span(line.unit),
         line.difference,
+        *line.certainty,
         f"{line.symbol} {line.flag} {code_span(line.message)}",
     )
     # A pipe ends a cell even inside a code span.
@@ -79,7 +83,8 @@ def _row(line: Line) -> str:
 
 
 def _table(section: Section, rows: list[str]) -> str:
-    table = "\n".join([f"| {' | '.join(section.columns)} |", "|:--|--:|--:|--:|:--|--:|:--|", *rows])
+    alignment = "|:--|--:|--:|--:|:--|" + "--:|" * (len(section.columns) - 6) + ":--|"
+    table = "\n".join([f"| {' | '.join(section.columns)} |", alignment, *rows])
     if section.folded:
         return f"<details><summary>{section.title}</summary>\n\n{table}\n\n</details>"
     return f"**{section.title}**\n\n{table}"

@@ -32,6 +32,14 @@ def percent_text(change: float | None) -> str:
     return f"{percent:+,.{max(2, -math.floor(math.log10(size)))}f}%"
 
 
+def size_text(change: float | None) -> str:
+    return percent_text(change).removeprefix("+")
+
+
+def interval_text(low: float | None, high: float | None) -> str:
+    return ABSENT if low is None or high is None else f"{percent_text(low)} to {percent_text(high)}"
+
+
 def in_one_unit(unit: str, *values: float | None) -> tuple[str, list[str]]:
     """Values that stand side by side, in the one unit that reads best for the largest."""
     shown, size = readable_unit(unit, max((abs(value) for value in values if value), default=0))

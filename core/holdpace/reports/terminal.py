@@ -40,12 +40,15 @@ def plain_table(*columns: str, numeric: tuple[int, ...]) -> Table:
     return table
 
 
+def prose(note: str) -> Text:
+    return Text.assemble(*((piece, "bold" if is_users else "") for piece, is_users in split_quoted(note)))
+
+
 def print_comparison(comparison: Comparison, console: Console, *, unfold: bool = False) -> None:
     report = lay_out(comparison)
-    console.print(report.headline, style=_VERDICT_STYLES[report.verdict])
+    console.print(prose(report.headline), style=_VERDICT_STYLES[report.verdict])
     for note in report.facts + report.notes:
-        pieces = [(piece, "bold" if is_users else "") for piece, is_users in split_quoted(note)]
-        console.print(Text.assemble(*pieces))
+        console.print(prose(note))
     for section in report.sections:
         console.print()
         if section.folded and not unfold and len(section.lines) > _TOO_FEW_TO_FOLD:
@@ -57,10 +60,11 @@ def print_comparison(comparison: Comparison, console: Console, *, unfold: bool =
 
 def _print_section(section: Section, console: Console) -> None:
     style = _OUTCOME_STYLES.get(section.kind, "")
-    table = plain_table(*section.columns, numeric=(1, 2, 3, 5))
+    table = plain_table(*section.columns, numeric=(1, 2, 3, *range(5, len(section.columns) - 1)))
     for line in section.lines:
         test = Text.assemble(line.test, (f" {line.details}".rstrip(), "dim"))
         flag = Text.assemble((line.flag, style), f": {line.message}" if line.message else "")
-        table.add_row(test, line.batch, line.new, line.old, line.unit, Text(line.difference, style), flag)
+        values = line.batch, line.new, line.old, line.unit
+        table.add_row(test, *values, Text(line.difference, style), *line.certainty, flag)
     console.print(section.title, style=f"bold {style}")
     console.print(table)

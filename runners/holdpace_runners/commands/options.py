@@ -19,3 +19,12 @@ Samples = Annotated[
     int | None, typer.Option(min=1, max=1000, help="Launches a case, whatever the suite says.")
 ]
 Seed = Annotated[int, typer.Option(min=0, help="The seed of the inputs.")]
+PairedSuiteFile = Annotated[
+    Path | None,
+    typer.Option(help="One suite file for all revisions. Default: each revision's holdpace.toml."),
+]
+MaxPairs = Annotated[int, typer.Option(min=3, max=1000, help="The most pairs of launches for one case.")]
+Budget = Annotated[
+    float,
+    typer.Option(min=0, metavar="SECONDS", help="After this long, a comparison starts no further pair."),
+]

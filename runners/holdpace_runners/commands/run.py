@@ -29,37 +29,29 @@ def run(
 ) -> None:
     """Measure a suite and record the run.
 
-    With HOLDPACE_URL set, the run is also uploaded. Without --output it goes to standard output, or,
-    if that is a terminal, to a file in your data folder. A case that fails is a result, not an error.
+    Without --output the run goes to standard output, or, if that is a terminal, to a file in your data
+    folder. With HOLDPACE_URL set it is also uploaded, and the cases that the service suspects are measured
+    again. A case that fails is a result, not an error.
     """
-    from holdpace.cli.compare import EXIT_STATUS
-    from holdpace.files import write_text
+    from holdpace.cli.output import EXIT_STATUS
+    from holdpace.git import find_revision
     from holdpace.placing import place
     from holdpace_runners.commands.choosing import choose_cases, choose_device
-    from holdpace_runners.commands.progress import measure_with_progress
-    from holdpace_runners.commands.recording import Recorder, new_run, require_writable
-    from holdpace_runners.measuring.tracing import Trace
+    from holdpace_runners.commands.looking import run_of_working_tree, take_looks
+    from holdpace_runners.commands.progress import stopping_cleanly
 
     info = choose_device(device)
     loaded, cases = choose_cases(suite, info, only, samples, seed)
-    recorded = place(
-        new_run(loaded, info),
+    started = place(
+        run_of_working_tree(loaded, info, base_commit),
         id=run_id,
         commit=commit,
         branch=branch,
         testbed=testbed,
         pull_request=pull_request,
-        base_commit=base_commit,
+        # A base that git does not know here, as in a shallow clone, is taken as it is.
+        base_commit=None if base_commit and find_revision(loaded.root, base_commit) else base_commit,
     )
-    recorder = Recorder(recorded, output)
-    timelines = Trace()
-    if trace:
-        require_writable(trace)
-    recorded.results = measure_with_progress(loaded, cases, timelines if trace else None)
-    try:
-        recorder.record(recorded)
-    finally:
-        if trace:
-            write_text(trace, timelines.to_json())
-    if len(recorded.results) < len(cases):
-        raise typer.Exit(EXIT_STATUS["incomplete"])
+    with stopping_cleanly():
+        if not take_looks(started, loaded, cases, output, trace):
+            raise typer.Exit(EXIT_STATUS["incomplete"])

@@ -21,7 +21,7 @@ def check(
     """
     from rich.text import Text
 
-    from holdpace.cli.compare import EXIT_STATUS
+    from holdpace.cli.output import EXIT_STATUS
     from holdpace.reports.terminal import plain_console, plain_table
     from holdpace_runners.checking.self_check import score, share_tries, subjects
     from holdpace_runners.commands.choosing import choose_device

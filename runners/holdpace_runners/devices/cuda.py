@@ -156,7 +156,9 @@ def _handle(stream: Stream) -> object:
 
 
 def _attribute(name: str) -> int:
-    return int(check(cu.cuDeviceGetAttribute(getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}"), 0)))
+    return int(
+        check(cu.cuDeviceGetAttribute(getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}"), 0))
+    )
 
 
 def _driver_version() -> str:

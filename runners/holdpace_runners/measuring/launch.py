@@ -1,6 +1,7 @@
 """One launch of a case, inside its own process."""
 
 import gc
+import os
 import re
 import resource
 import sys
@@ -19,6 +20,7 @@ from holdpace_runners.engines import ENGINES
 from holdpace_runners.executor.plan import Call
 from holdpace_runners.failures import CaseError
 from holdpace_runners.measuring.lanes import Block, Lanes
+from holdpace_runners.measuring.own_code import require_own_code
 from holdpace_runners.measuring.tracing import Span, trace_lanes
 from holdpace_runners.measuring.warm_up import WarmUp
 from holdpace_runners.models import MODELS
@@ -42,6 +44,8 @@ class Ready:
     first_iteration: float
     steady: bool
     block_iterations: int
+    fewest_iterations: int
+    seconds_each: float
 
 
 class Launch:
@@ -63,7 +67,10 @@ class Launch:
             resolve_name(engine.prepare)(case, self._device)
         self._lanes, self._load_time, self._first_iteration = self._open_lanes(case)
 
-    def warm_up(self) -> Ready:
+    def warm_up(self, core: int | None) -> Ready:
+        """With `core`, this thread stays on it. The engine's own threads, made while loading, do not."""
+        if core is not None:
+            os.sched_setaffinity(0, {core})
         gc.collect()
         lanes, seconds = len(self._lanes.programs), self._case.seconds
         warm_up = WarmUp(
@@ -72,7 +79,9 @@ class Launch:
             fewest_iterations=1 if lanes == 1 else lanes * _FEWEST_ROUNDS_OF_LANES,
         )
         while not warm_up.finished:
-            warm_up.add(self.time_block(warm_up.block_iterations).seconds)
+            block = self._lanes.time_block(warm_up.block_iterations)
+            warm_up.add(block.seconds)
+        require_own_code(self._case)
         return Ready(
             items=float(self._lanes.workload.items),
             unit=self._lanes.workload.unit,
@@ -80,9 +89,13 @@ class Launch:
             first_iteration=self._first_iteration,
             steady=warm_up.steady,
             block_iterations=warm_up.block_iterations,
+            fewest_iterations=warm_up.fewest_iterations,
+            seconds_each=block.seconds_each,
         )
 
-    def time_block(self, iterations: int) -> Block:
+    def time_block(self, iterations: int, lead_in: bool) -> Block:
+        if lead_in:
+            self._lanes.time_block(len(self._lanes.programs))
         return self._lanes.time_block(iterations)
 
     def peak_memory(self) -> int | None:

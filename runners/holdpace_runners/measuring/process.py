@@ -27,7 +27,7 @@ class Process:
         variables: Mapping[str, str] | None = None,
         pass_fds: Sequence[int] = (),
     ) -> None:
-        self._timeout, self.timed_out = timeout, False
+        self._timeout, self.timed_out, self._closed = timeout, False, False
         self._start, self._end = bytearray(), bytearray()
         self.started = time.perf_counter()
         try:
@@ -46,22 +46,37 @@ class Process:
             raise CaseError("setup_error", f"cannot start {command[0]}: {error}") from error
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
-        self._timer = threading.Timer(timeout, self._time_out)
-        self._timer.daemon = True
-        self._timer.start()
+        self.id, self._time_left = self._child.pid, timeout
+        self._timer: threading.Timer | None = None
+        self.resume()
 
     @property
     def running(self) -> bool:
         return self._child.poll() is None
+
+    def pause(self) -> None:
+        """Stop the whole group, and its clock."""
+        if self._timer:
+            self._timer.cancel()
+            self._timer, self._time_left = None, self._time_left - (time.monotonic() - self._resumed)
+            self._signal(signal.SIGSTOP)
+
+    def resume(self) -> None:
+        if self._timer is None:
+            self._signal(signal.SIGCONT)
+            self._resumed, self._timer = time.monotonic(), threading.Timer(self._time_left, self._time_out)
+            self._timer.daemon = True
+            self._timer.start()
 
     def wait(self) -> int:
         # With a timeout of its own, Popen.wait would poll, and round a wall time up to its next look.
         return self._child.wait()
 
     def close(self) -> None:
-        self._timer.cancel()
-        self._kill()
+        self.pause()
+        self._signal(signal.SIGKILL)
         self._child.wait()
+        self._closed = True
         # A daemon that left the group may hold the pipe for ever.
         self._reader.join(timeout=2)
 
@@ -80,7 +95,9 @@ class Process:
         )
         if code == -signal.SIGKILL:
             ending += ", which is how Linux ends a process when the host's memory runs out"
-        return diagnose(self.log(), "crash", ending)
+        failure = diagnose(self.log(), "crash", ending)
+        failure.short_of_memory |= code == -signal.SIGKILL
+        return failure
 
     def __enter__(self) -> Self:
         return self
@@ -90,11 +107,13 @@ class Process:
 
     def _time_out(self) -> None:
         self.timed_out = True
-        self._kill()
+        self._signal(signal.SIGKILL)
 
-    def _kill(self) -> None:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._child.pid, signal.SIGKILL)
+    def _signal(self, number: int) -> None:
+        # Once the group is gone, its id may be given to somebody else.
+        if not self._closed:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.id, number)
 
     def _read(self) -> None:
         assert self._child.stdout

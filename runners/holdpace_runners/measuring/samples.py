@@ -1,5 +1,6 @@
 """From launches to samples, and from samples to a result."""
 
+import os
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,7 +9,7 @@ from statistics import median
 import numpy as np
 
 from holdpace.limits import Limits
-from holdpace.schema import Better, Measurement, Metric
+from holdpace.schema import Better, Conditions, Measurement, Metric
 from holdpace.text import cut_middle
 from holdpace_runners.failures import CaseError
 from holdpace_runners.measuring.lanes import Block
@@ -16,6 +17,8 @@ from holdpace_runners.measuring.launch import Ready
 from holdpace_runners.measuring.process import Process
 from holdpace_runners.measuring.tracing import Trace
 from holdpace_runners.measuring.worker import Worker
+from holdpace_runners.monitors import find_monitor
+from holdpace_runners.monitors.watching import conditions_of, watching
 from holdpace_runners.suite.cases import SuiteCase
 
 _FEWEST_BLOCKS = 3
@@ -35,6 +38,7 @@ class Sample:
     """What one launch gave, by metric, with anything that a reader should know about it."""
 
     readings: dict[str, Reading]
+    conditions: Conditions | None = None
     remarks: list[str] = field(default_factory=list)
 
 
@@ -43,13 +47,15 @@ def take_sample(case: SuiteCase, *, check: bool, trace: Trace | None = None) -> 
     if case.definition.command:
         return time_command(case)
     with Worker(case) as worker:
+        worker.wait_until_loaded()
         ready = worker.warm_up()
         blocks: list[Block] = []
-        while len(blocks) < _FEWEST_BLOCKS or (
-            len(blocks) < _MOST_BLOCKS and sum(block.seconds for block in blocks) < case.seconds
-        ):
-            blocks.append(worker.time_block(ready.block_iterations))
-        sample = sample_of(ready, blocks, worker.peak_memory())
+        with watching(find_monitor(str(case.params["device"]))) as states:
+            while len(blocks) < _FEWEST_BLOCKS or (
+                len(blocks) < _MOST_BLOCKS and sum(block.seconds for block in blocks) < case.seconds
+            ):
+                blocks.append(worker.time_block(ready.block_iterations))
+        sample = sample_of(ready, blocks, worker.peak_memory(), conditions_of(states, [worker.process_id]))
         if trace is not None:
             trace.add(case.label, worker.trace())
         if check:
@@ -58,13 +64,23 @@ def take_sample(case: SuiteCase, *, check: bool, trace: Trace | None = None) -> 
 
 
 def time_command(case: SuiteCase) -> Sample:
-    with Process(case.command_line(), case.root, case.timeout) as process:
+    variables = dict(case.variables)
+    if case.python_path:
+        folders = [*case.import_folders(), variables.get("PYTHONPATH", os.environ.get("PYTHONPATH", ""))]
+        variables["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
+    with (
+        watching(find_monitor(str(case.params["device"]))) as states,
+        Process(case.command_line(), case.root, case.timeout, variables=variables) as process,
+    ):
         if process.wait():
             raise process.failure()
-        return Sample({"wall_time": Reading(time.perf_counter() - process.started, "s")})
+        seconds = time.perf_counter() - process.started
+    return Sample({"wall_time": Reading(seconds, "s")}, conditions_of(states, []))
 
 
-def sample_of(ready: Ready, blocks: Sequence[Block], peak_memory: int | None) -> Sample:
+def sample_of(
+    ready: Ready, blocks: Sequence[Block], peak_memory: int | None, conditions: Conditions | None
+) -> Sample:
     rates = [ready.items / block.seconds_each for block in blocks]
     latencies = [latency for block in blocks for latency in block.latencies]
     readings = {
@@ -75,7 +91,11 @@ def sample_of(ready: Ready, blocks: Sequence[Block], peak_memory: int | None) ->
     }
     if peak_memory is not None:
         readings["peak_memory"] = Reading(peak_memory, "B")
-    return Sample(readings, [] if ready.steady else ["still getting faster when the warm-up ran out of time"])
+    return Sample(
+        readings,
+        conditions,
+        [] if ready.steady else ["still getting faster when the warm-up ran out of time"],
+    )
 
 
 def measurement_of(case: SuiteCase, samples: Sequence[Sample]) -> Measurement:
@@ -94,7 +114,9 @@ def measurement_of(case: SuiteCase, samples: Sequence[Sample]) -> Measurement:
         for name, first in samples[0].readings.items()
     ]
     remarks = dict.fromkeys(remark for sample in samples for remark in sample.remarks)
-    return Measurement(metrics=metrics, message="; ".join(remarks) or None)
+    conditions = [sample.conditions for sample in samples if sample.conditions]
+    remarks |= {f"measured while {each.disturbed}": None for each in conditions if each.disturbed}
+    return Measurement(metrics=metrics, message="; ".join(remarks) or None, conditions=conditions or None)
 
 
 def failed(error: CaseError) -> Measurement:

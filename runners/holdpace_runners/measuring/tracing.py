@@ -1,6 +1,8 @@
 """Timelines of the streams, from the device's own events, in the Trace Event format that Perfetto opens."""
 
+import itertools
 import json
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -62,27 +64,25 @@ class Trace:
     """Each case is a process of the trace, and each stream a thread of it."""
 
     def __init__(self) -> None:
-        self._events: list[dict[str, Any]] = []
-        self._last_id = 0
+        self._cases: dict[str, list[Span]] = {}
 
     def add(self, case: str, spans: list[Span]) -> None:
-        process = self._last_id + 1
-        threads = {
-            track: process + 1 + n for n, track in enumerate(dict.fromkeys(span.track for span in spans))
-        }
-        self._last_id = process + len(threads)
-        self._events.append({"ph": "M", "name": "process_name", "pid": process, "args": {"name": case}})
-        for track, thread in threads.items():
-            self._events.append(
-                {"ph": "M", "name": "thread_name", "pid": process, "tid": thread, "args": {"name": track}}
-            )
-        for span in spans:
-            # Rounded to what Perfetto keeps, so that two steps which touch do not come out overlapping.
-            start, end = round(span.start * 1e9), round(span.end * 1e9)
-            where = {"pid": process, "tid": threads[span.track]}
-            self._events.append(
-                {"ph": "X", "name": span.name, **where, "ts": start / 1e3, "dur": (end - start) / 1e3}
-            )
+        self._cases[case] = spans
 
     def to_json(self) -> str:
-        return json.dumps({"traceEvents": self._events, "displayTimeUnit": "ns"})
+        ids = itertools.count(1)
+        events = [event for case, spans in self._cases.items() for event in _events(case, spans, ids)]
+        return json.dumps({"traceEvents": events, "displayTimeUnit": "ns"})
+
+
+def _events(case: str, spans: list[Span], ids: Iterator[int]) -> Iterator[dict[str, Any]]:
+    process = next(ids)
+    threads = {track: next(ids) for track in dict.fromkeys(span.track for span in spans)}
+    yield {"ph": "M", "name": "process_name", "pid": process, "args": {"name": case}}
+    for track, thread in threads.items():
+        yield {"ph": "M", "name": "thread_name", "pid": process, "tid": thread, "args": {"name": track}}
+    for span in spans:
+        # Rounded to what Perfetto keeps, so that two steps which touch do not come out overlapping.
+        start, end = round(span.start * 1e9), round(span.end * 1e9)
+        where = {"pid": process, "tid": threads[span.track]}
+        yield {"ph": "X", "name": span.name, **where, "ts": start / 1e3, "dur": (end - start) / 1e3}

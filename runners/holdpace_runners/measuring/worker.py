@@ -2,6 +2,8 @@
 
 import json
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from multiprocessing import Pipe
 from typing import Any, Self
 
@@ -16,19 +18,35 @@ _LOOK_AT_THE_PROCESS_EVERY = 0.5
 
 
 class Worker:
+    """It starts loading its case at once."""
+
     def __init__(self, case: SuiteCase) -> None:
         self._connection, theirs = Pipe()
         with theirs:
             # -P: the measured repository's files must not shadow what the worker itself imports.
-            command = [sys.executable, "-P", "-u", "-m", f"{__package__}.worker_main", str(theirs.fileno())]
-            self._process = Process(command, case.root, case.timeout, pass_fds=[theirs.fileno()])
-        self._introduction: bytes | None = case.model_dump_json().encode()
+            python = [case.interpreter or sys.executable, "-P", "-u"]
+            command = [*python, "-m", f"{__package__}.worker_main", str(theirs.fileno())]
+            self._process = Process(
+                command, case.root, case.timeout, variables=case.variables, pass_fds=[theirs.fileno()]
+            )
+        self.process_id = self._process.id
+        self._send(case.model_dump_json())
 
-    def warm_up(self) -> Ready:
-        return Ready(**self._call("warm_up"))
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Afterwards it is stopped, until this is entered again."""
+        self._process.resume()
+        yield
+        self._process.pause()
 
-    def time_block(self, iterations: int) -> Block:
-        return Block(**self._call("time_block", iterations))
+    def wait_until_loaded(self) -> None:
+        self._receive()
+
+    def warm_up(self, core: int | None = None) -> Ready:
+        return Ready(**self._call("warm_up", core))
+
+    def time_block(self, iterations: int, *, lead_in: bool = False) -> Block:
+        return Block(**self._call("time_block", iterations, lead_in))
 
     def peak_memory(self) -> int | None:
         peak: int | None = self._call("peak_memory")
@@ -41,19 +59,27 @@ class Worker:
         remarks: list[str] = self._call("check")
         return remarks
 
+    def close(self) -> None:
+        self._process.close()
+        self._connection.close()
+
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._process.close()
-        self._connection.close()
+        self.close()
 
     def _call(self, method: str, *arguments: object) -> Any:
+        self._send(json.dumps([method, *arguments]))
+        return self._receive()
+
+    def _send(self, message: str) -> None:
+        # If the worker has died, waiting for its answer says how.
+        with suppress(OSError):
+            self._connection.send_bytes(message.encode())
+
+    def _receive(self) -> Any:
         try:
-            if self._introduction:
-                self._connection.send_bytes(self._introduction)
-                self._introduction = None
-            self._connection.send_bytes(json.dumps([method, *arguments]).encode())
             # A child that it forked keeps the socket open, so a dead worker need not mean end of file.
             while not self._connection.poll(_LOOK_AT_THE_PROCESS_EVERY):
                 if not self._process.running:

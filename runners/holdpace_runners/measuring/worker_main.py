@@ -3,8 +3,10 @@
 The calls travel on a socket of their own, so nothing that the measured code prints can disturb them.
 """
 
+import ctypes
 import faulthandler
 import json
+import signal
 import sys
 import traceback
 from contextlib import suppress
@@ -19,22 +21,30 @@ from holdpace_runners.failures import CaseError, recognise
 from holdpace_runners.measuring.launch import Launch
 from holdpace_runners.suite.cases import SuiteCase
 
+_PR_SET_PDEATHSIG = 1
+
 
 def serve(connection: Connection) -> None:
+    """Until the first failure, which ends the launch."""
     case = SuiteCase.model_validate_json(connection.recv_bytes())
-    sys.path[:0] = [str(case.root / folder) for folder in (*case.python_path, ".")]
-    launch = None
-    while True:
-        method, *arguments = json.loads(connection.recv_bytes())
-        try:
-            launch = launch or Launch(case)
-            answer = {"value": getattr(launch, method)(*arguments)}
-        except Exception as error:
-            if not isinstance(error, CaseError) or error.__cause__:
-                traceback.print_exc()
-            failure = _as_failure(error)
-            answer = {"status": failure.status, "message": failure.message}
-        connection.send_bytes(to_json(answer))
+    sys.path[:0] = [*case.import_folders(), str(case.root)]
+    try:
+        launch = Launch(case)
+        connection.send_bytes(to_json({"value": None}))
+        while True:
+            method, *arguments = json.loads(connection.recv_bytes())
+            connection.send_bytes(to_json({"value": getattr(launch, method)(*arguments)}))
+    except Exception as error:
+        if not isinstance(error, CaseError) or error.__cause__:
+            traceback.print_exc()
+        failure = _as_failure(error)
+        connection.send_bytes(to_json({"status": failure.status, "message": failure.message}))
+
+
+def _die_with_the_runner() -> None:
+    """A worker that is stopped or hangs would otherwise hold the device for ever after a `kill -9`."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
 def _as_failure(error: Exception) -> CaseError:
@@ -51,5 +61,6 @@ def _as_failure(error: Exception) -> CaseError:
 
 if __name__ == "__main__":
     faulthandler.enable()
+    _die_with_the_runner()
     with suppress(EOFError, ConnectionError):
         serve(Connection(int(sys.argv[1])))

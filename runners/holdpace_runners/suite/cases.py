@@ -4,15 +4,15 @@ import itertools
 import math
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from difflib import get_close_matches
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from holdpace.errors import HoldpaceError, suggest
 from holdpace.files import naming
 from holdpace.limits import Limits, check_run_limits
 from holdpace.params import Params, Scalar, value_text
+from holdpace.patterns import matches, pattern_of
 from holdpace.schema import Case
 from holdpace_runners.engines import ENGINES
 from holdpace_runners.models import MODELS
@@ -35,18 +35,26 @@ class SuiteCase(Case):
     seconds: float
     timeout: float
     seed: int = 0
+    # For one side of a comparison: its Python, its variables, and the tree that it must not import from.
+    interpreter: str | None = None
+    variables: dict[str, str] = {}
+    working_tree: Path | None = None
 
     @property
     def pattern(self) -> str:
         """What `--only` takes to pick this case. The device is an option of its own."""
-        params = (f"{name}={value_text(value)}" for name, value in self.params.items() if name != "device")
-        return shlex.join([self.benchmark, *params])
+        return pattern_of(
+            self.benchmark, {name: value for name, value in self.params.items() if name != "device"}
+        )
 
     @property
     def command_to_reproduce(self) -> str:
         suite = ["--suite", str(self.suite_file)] if self.suite_file else []
         options = ["--device", str(self.params["device"]), "--seed", str(self.seed), "--samples", "1"]
         return shlex.join(["holdpace", "run", *suite, *options, "--only", self.pattern])
+
+    def import_folders(self) -> list[str]:
+        return [str(self.root / folder) for folder in self.python_path]
 
     def number(self, param: str) -> int:
         value = self.params[param]
@@ -75,7 +83,7 @@ def expand(suite: Suite, file: Path | None, root: Path, device: str, limits: Lim
                 case = SuiteCase(
                     benchmark=benchmark.name,
                     params=params,
-                    definition=benchmark,
+                    definition=_with_tolerance(benchmark, params, suite),
                     root=root,
                     suite_file=file,
                     python_path=suite.python_path,
@@ -85,7 +93,23 @@ def expand(suite: Suite, file: Path | None, root: Path, device: str, limits: Lim
                 )
                 if cases.setdefault(case.key, case) is not case:
                     raise HoldpaceError(f"the case {case.pattern!r} is in the suite twice")
+    for index, rule in enumerate(suite.rule):
+        # On another device it may well match, so the device is left out of this.
+        if "device=" not in rule.match and not any(
+            matches(rule.match, c.benchmark, c.params) for c in cases.values()
+        ):
+            names = {benchmark.name for benchmark in suite.benchmark}
+            raise HoldpaceError(
+                f"rule[{index}].match: {rule.match!r} matches no case, {suggest(rule.match, names)}"
+            )
     return list(cases.values())
+
+
+def _with_tolerance(benchmark: Benchmark, params: Params, suite: Suite) -> Benchmark:
+    """A benchmark's own tolerance, or else that of the last rule which gives one for the case."""
+    given = [rule.tolerance for rule in suite.rule if matches(rule.match, benchmark.name, params)]
+    chosen = [tolerance for tolerance in (*given, benchmark.tolerance) if tolerance is not None]
+    return benchmark.model_copy(update={"tolerance": chosen[-1]}) if chosen else benchmark
 
 
 def _axes(benchmark: Benchmark) -> dict[str, list[Scalar]]:
@@ -146,7 +170,7 @@ def select(cases: list[SuiteCase], patterns: Sequence[str]) -> list[SuiteCase]:
     """The cases that match any pattern: a name, and `param=value` words, each of which may hold `*`."""
     chosen = set()
     for pattern in patterns:
-        matching = {case.key for case in _matching(cases, pattern)}
+        matching = {case.key for case in cases if matches(pattern, case.benchmark, case.params)}
         if not matching:
             names = {case.benchmark for case in cases}
             raise HoldpaceError(
@@ -154,20 +178,3 @@ def select(cases: list[SuiteCase], patterns: Sequence[str]) -> list[SuiteCase]:
             )
         chosen |= matching
     return [case for case in cases if case.key in chosen or not patterns]
-
-
-def _matching(cases: list[SuiteCase], pattern: str) -> Iterator[SuiteCase]:
-    try:
-        words = shlex.split(pattern)
-    except ValueError:
-        words = [pattern]
-    for case in cases:
-        own = [case.benchmark, *(f"{name}={value_text(value)}" for name, value in case.params.items())]
-
-        def matches(word: str, own: list[str] = own) -> bool:
-            return word in own or any(
-                fnmatchcase(text, word) for text in (own[1:] if "=" in word else own[:1])
-            )
-
-        if pattern == case.benchmark or (words and all(map(matches, words))):
-            yield case

@@ -7,6 +7,7 @@ from pathlib import Path
 from holdpace.errors import HoldpaceError
 from holdpace.files import naming, read_text
 from holdpace.limits import Limits
+from holdpace.schema import Rule
 from holdpace.validation import validate
 from holdpace_runners.suite.cases import SuiteCase, expand
 from holdpace_runners.suite.schema import Suite
@@ -16,20 +17,21 @@ SUITE_FILE = Path("holdpace.toml")
 
 @dataclass(frozen=True)
 class LoadedSuite:
-    """`file` is None for the built-in suite. Paths in the suite, and its commands, start at `root`."""
+    """Paths in the suite, and its commands, start at `root`."""
 
-    file: Path | None
     root: Path
     build: str | None
     cases: list[SuiteCase]
+    rules: list[Rule]
+    max_looks: int
 
 
-def load_suite(file: Path | None, device: str) -> LoadedSuite:
+def load_suite(file: Path | None, device: str, root: Path | None = None) -> LoadedSuite:
     """The given file, or else `holdpace.toml` in this folder, or else the built-in suite for the device."""
     if file is None and SUITE_FILE.exists():
         file = SUITE_FILE
     built_in = Path(__file__).with_name("built_in_cpu.toml" if device == "cpu" else "built_in_gpu.toml")
-    root = file.absolute().parent if file else Path.cwd()
+    root = root or (file.absolute().parent if file else Path.cwd())
     limits = Limits.load()
     with naming(file or built_in):
         try:
@@ -38,4 +40,7 @@ def load_suite(file: Path | None, device: str) -> LoadedSuite:
             raise HoldpaceError("not valid TOML: it is nested too deeply") from None
         except ValueError as error:
             raise HoldpaceError(f"not valid TOML: {error}") from None
-        return LoadedSuite(file, root, suite.build, expand(suite, file, root, device, limits))
+        rules = [Rule(**rule.model_dump(exclude={"tolerance"})) for rule in suite.rule]
+        return LoadedSuite(
+            root, suite.build, expand(suite, file, root, device, limits), rules, suite.max_looks
+        )

@@ -6,7 +6,8 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
 
 from holdpace.errors import suggest
-from holdpace.schema import Name, ParamValue, Strict
+from holdpace.schema import Name, ParamValue, Rule, Strict
+from holdpace.statistics.limits import MOST_LOOKS
 from holdpace_runners.engines import ENGINES
 from holdpace_runners.models import MODELS
 
@@ -85,10 +86,16 @@ class Benchmark(Strict):
         return self
 
 
+class SuiteRule(Rule):
+    tolerance: Annotated[float, Field(ge=0)] | None = None
+
+
 class Suite(Strict):
     build: str | None = None
     python_path: Annotated[list[str], Listed] = []
     samples: Samples = 3
     seconds: Seconds = 1.0
     timeout: Seconds = 600.0
+    max_looks: int = Field(3, ge=1, le=MOST_LOOKS)
+    rule: list[SuiteRule] = Field([], max_length=100)
     benchmark: list[Benchmark] = Field(min_length=1)

@@ -1,5 +1,6 @@
 """`holdpace serve`."""
 
+import logging
 import socket
 import sys
 from typing import Annotated
@@ -21,6 +22,7 @@ def serve(
     The data lives in HOLDPACE_DATABASE_URL, by default a SQLite file in your data folder.
     """
     with needs_extra("server"):
+        import structlog
         import uvicorn
 
         from holdpace.limits import Limits
@@ -28,7 +30,12 @@ def serve(
         from holdpace_service.storage.migrate import open_database
 
     with open_database() as database, _listen(host, port) as listener:
-        server = uvicorn.Server(uvicorn.Config(create_app(database, Limits.load())))
+        # Standard output holds only the address, so that whoever reads it need not go on reading.
+        logging.basicConfig(
+            level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", stream=sys.stderr
+        )
+        structlog.configure(logger_factory=structlog.PrintLoggerFactory(sys.stderr))
+        server = uvicorn.Server(uvicorn.Config(create_app(database, Limits.load()), log_config=None))
         print(f"database: {database}", file=sys.stderr)
         print(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}", flush=True)
         server.run([listener])

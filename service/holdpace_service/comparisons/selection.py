@@ -6,10 +6,13 @@ from typing import Annotated
 from fastapi import Depends, HTTPException, Query
 from sqlalchemy import Connection
 
-from holdpace.comparison import Comparison, compare
+from holdpace.comparison import Comparison
+from holdpace.comparison.judging import RuleChoice, Testbed, compare_testbeds
+from holdpace.comparison.table import quoted
 from holdpace.errors import HoldpaceError
-from holdpace.schema import CommitId, Name, Run, UploadedRun
+from holdpace.schema import CommitId, Name, UploadedRun
 from holdpace.text import one_line
+from holdpace_service.comparisons.baselines import Baselines
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.commits import Commit, resolve_commit
 from holdpace_service.runs.store import find_run, runs_of_commit
@@ -17,63 +20,92 @@ from holdpace_service.runs.store import find_run, runs_of_commit
 
 @dataclass(frozen=True)
 class Selection:
-    base: Annotated[CommitId | None, Query(description="Default: the head's `base_commit`.")] = None
+    base: Annotated[CommitId | None, Query(description="Default: the head's merge base.")] = None
     head: Annotated[CommitId | None, Query(description="A commit id, or a unique prefix of one.")] = None
     testbed: Annotated[Name | None, Query(description="Default: every testbed of either side.")] = None
     base_run: Annotated[Name | None, Query(description="One run's id, in place of `base`.")] = None
     head_run: Annotated[Name | None, Query(description="One run's id, in place of `head`.")] = None
+    rule: Annotated[RuleChoice, Query(description="`threshold` ignores what is known of noise.")] = "auto"
 
 
 Selected = Annotated[Selection, Depends()]
 
 
+@dataclass(frozen=True)
+class _Side:
+    commit: Commit
+    runs: list[UploadedRun]
+    is_one_run: bool
+
+
 def compare_stored(connection: Connection, project: Project, selection: Selection) -> Comparison:
     """A commit without runs is no error: it makes the comparison incomplete."""
-    head_commit, heads = _side(
-        connection, project, "head", selection.head, selection.head_run, selection.testbed
-    )
-    if head_commit is None:
+    baselines = Baselines(connection, project)
+    head = _side(connection, project, "head", selection.head, selection.head_run)
+    if head is None:
         raise HoldpaceError("head: is required, or head_run")
-    base = selection.base
-    if base is None and selection.base_run is None:
-        base = next((run.base_commit for run in reversed(heads) if run.base_commit), None)
-    testbed = heads[0].testbed if selection.head_run else selection.testbed
-    base_commit, bases = _side(connection, project, "base", base, selection.base_run, testbed)
-    if selection.base_run and not selection.head_run and not selection.testbed:
-        heads = [run for run in heads if run.testbed == bases[0].testbed]
+    base_id = selection.base
+    if base_id is None and selection.base_run is None:
+        base_id = next((run.base_commit for run in reversed(head.runs) if run.base_commit), None)
+        if base_id is None and (merge_base := baselines.merge_base(head.commit)):
+            base_id = merge_base.id
+    base = _side(connection, project, "base", base_id, selection.base_run)
 
-    # Paired samples mean something only beside their own base.
-    def has_this_base(run: UploadedRun) -> bool:
-        if base_commit is None or selection.base_run:
-            return False
-        return base_commit.id.startswith(str(run.base_commit)[: len(base_commit.id)])
-
-    usable_heads: list[Run] = [run for run in heads if not run.paired or has_this_base(run)]
-    usable_bases: list[Run] = [run for run in bases if not run.paired]
-    comparison = compare(usable_bases, usable_heads)
-    if len(usable_heads) < len(heads) or (len(usable_bases) < len(bases) and not usable_bases):
-        comparison.notes.append("Paired runs that were measured against another base are left out.")
-    comparison.head_commit = head_commit.id
-    comparison.base_commit = base_commit.id if base_commit else None
+    sides = [side for side in (head, base) if side]
+    names = {
+        run.testbed for side in [side for side in sides if side.is_one_run] or sides for run in side.runs
+    }
+    testbeds: dict[str | None, Testbed] = {}
+    stand_ins = {}
+    for name in names if selection.testbed is None else names & {selection.testbed}:
+        testbeds[name], stand_in = _testbed(baselines, name, base, head)
+        if stand_in:
+            stand_ins[name] = stand_in.id
+    comparison = compare_testbeds(testbeds, base.commit.id if base else None, head.commit.id, selection.rule)
+    comparison.baselines = stand_ins
     return comparison
 
 
+def _testbed(
+    baselines: Baselines, name: str, base: _Side | None, head: _Side
+) -> tuple[Testbed, Commit | None]:
+    """With the ancestor that stands in for the base, if one has to."""
+    all_heads = [run for run in head.runs if run.testbed == name]
+    of_this_base = [
+        run
+        for run in all_heads
+        if base and not base.is_one_run and run.base_commit and base.commit.is_named_by(run.base_commit)
+    ]
+    # Paired samples mean something only beside their own base.
+    heads = [run for run in all_heads if not run.paired or any(run is other for other in of_this_base)]
+    notes = ["Left out paired runs that were measured against another base."] * (len(heads) < len(all_heads))
+    if base is None or any(run.paired for run in heads):
+        return Testbed([], heads, {}, notes), None
+
+    bases, stand_in = [run for run in base.runs if run.testbed == name and not run.paired], None
+    hints = next((run.base_ancestors for run in of_this_base if run.base_ancestors), [])
+    if not bases and not base.is_one_run and (found := baselines.nearest_measured(base.commit, hints, name)):
+        stand_in, bases = found
+        notes.append(
+            f"The base has no run here, so the baseline is its nearest measured ancestor, "
+            f"{quoted(stand_in.id[:12])}. A change may come from the commits between them."
+        )
+    # Two single runs are compared with each other, and with nothing else.
+    history = baselines.history_before(stand_in or base.commit, name) if bases and not base.is_one_run else {}
+    return Testbed(bases, heads, history, notes), stand_in
+
+
 def _side(
-    connection: Connection,
-    project: Project,
-    field: str,
-    commit_id: str | None,
-    run_id: str | None,
-    testbed: str | None,
-) -> tuple[Commit | None, list[UploadedRun]]:
+    connection: Connection, project: Project, field: str, commit_id: str | None, run_id: str | None
+) -> _Side | None:
     if commit_id and run_id:
         raise HoldpaceError(f"give {field} or {field}_run, not both")
     if run_id:
         run = find_run(connection, project, run_id)
         if run is None:
             raise HTTPException(404, f"{field}_run: there is no run with the id {one_line(run_id)!r}")
-        return Commit(run.commit, frozenset([run.commit])), [run]
+        return _Side(Commit(run.commit, frozenset([run.commit])), [run], is_one_run=True)
     if commit_id:
         commit = resolve_commit(connection, project, commit_id, field)
-        return commit, runs_of_commit(connection, project, commit, testbed)
-    return None, []
+        return _Side(commit, runs_of_commit(connection, project, commit, None), is_one_run=False)
+    return None

@@ -20,7 +20,8 @@ def index_run(connection: Connection, project: Project, run_id: int, run: Upload
         for metric in result.metrics if result.status == "ok" else ():
             identity = (run.testbed, *result.key, metric.name, metric.unit, metric.better)
             key = lookup_key(*identity)
-            names[key], values[key] = dict(zip(_NAMES, identity, strict=True)), median(metric.samples)
+            names[key] = dict(zip(_NAMES, identity, strict=True))
+            values[key] = {"value": median(metric.samples), "gated": metric.gated}
     ids = _series_ids(connection, project, list(values))
     # Sorted, so that two uploads which add the same series cannot deadlock.
     if unknown := sorted(values.keys() - ids.keys()):
@@ -32,7 +33,7 @@ def index_run(connection: Connection, project: Project, run_id: int, run: Upload
         connection.execute(insert_new(connection, series), rows)
         ids |= _series_ids(connection, project, unknown)
     if values:
-        new_points = [{"series_id": ids[key], "run_id": run_id, "value": values[key]} for key in values]
+        new_points = [{"series_id": ids[key], "run_id": run_id, **values[key]} for key in values]
         connection.execute(insert(points), new_points)
 
 

@@ -1,117 +1,88 @@
-"""The series of a benchmark, one point a commit."""
+"""Series, with one point a commit."""
 
 import json
 from collections import defaultdict
 from dataclasses import dataclass
-from datetime import datetime
+from typing import NamedTuple
 
-from pydantic import BaseModel, Field
-from sqlalchemy import Connection, func, select
+from sqlalchemy import ColumnElement, Connection, select
 
 from holdpace.comparison.combining import median
+from holdpace.comparison.rows import SeriesKey
 from holdpace.params import Params
-from holdpace.schema import Better
-from holdpace_service.history.ancestry import oldest_first
 from holdpace_service.history.tables import points, series
+from holdpace_service.history.timeline import HistoryRun, Timeline
 from holdpace_service.projects.store import Project
-from holdpace_service.runs.commits import longest_spellings
-from holdpace_service.runs.tables import runs
 from holdpace_service.storage.columns import lookup_key
 
 
-class Point(BaseModel):
-    commit: str
+class StoredPoint(NamedTuple):
+    """`run` is the first of the runs that gave it."""
+
+    position: int
     value: float
-    run: str = Field(description="The id of the first run that gave this point.")
-    measured_at: datetime
-
-
-class Series(BaseModel):
-    params: Params
-    metric: str
-    unit: str
-    better: Better
-    testbed: str
-    points: list[Point]
+    run: HistoryRun
 
 
 @dataclass(frozen=True)
-class _Look:
-    run: str
-    commit: str
-    environment: bytes
-    max_looks: int
-    measured_at: datetime
-    value: float
+class StoredSeries:
+    key: SeriesKey
+    gated: bool
+    points: list[StoredPoint]
+
+    @property
+    def params(self) -> Params:
+        params: Params = json.loads(self.key.params)
+        return params
+
+    @property
+    def values(self) -> list[float]:
+        return [point.value for point in self.points]
 
 
-@dataclass(frozen=True)
-class _Timeline:
-    full_id: dict[str, str]
-    position: dict[str, int]
-
-
-def read_history(
-    connection: Connection, project: Project, benchmark: str, testbed: str | None
-) -> list[Series]:
-    which = (series.c.project_id == project.id) & (series.c.benchmark_key == lookup_key(benchmark))
+def read_series(
+    connection: Connection,
+    project: Project,
+    timeline: Timeline,
+    *,
+    benchmark: str | None = None,
+    testbed: str | None = None,
+    run_ids: list[int] | None = None,
+) -> list[StoredSeries]:
+    which: list[ColumnElement[bool]] = [series.c.project_id == project.id]
+    if benchmark is not None:
+        which.append(series.c.benchmark_key == lookup_key(benchmark))
     if testbed is not None:
-        which &= series.c.testbed == testbed
-    found = connection.execute(select(series).where(which)).all()
-    look_columns = (
-        runs.c.name,
-        runs.c.commit_id,
-        runs.c.environment_key,
-        runs.c.max_looks,
-        runs.c.measured_at,
+        which.append(series.c.testbed == testbed)
+    query = select(points).join(series).where(*which)
+    if run_ids is not None:
+        query = query.where(points.c.run_id.between(min(run_ids, default=0), max(run_ids, default=0)))
+    # A run that arrived after the timeline was read is left for the next request.
+    wanted = timeline.runs.keys() if run_ids is None else set(run_ids)
+    stored: dict[int, list[tuple[int, float, bool]]] = defaultdict(list)
+    for series_id, run_id, value, gated in connection.execute(query):
+        if run_id in wanted:
+            stored[series_id].append((run_id, value, gated))
+
+    found = []
+    for series_id, *names in connection.execute(
+        select(series.c.id, *series.c[SeriesKey._fields]).where(*which)
+    ):
+        if looks := sorted(stored[series_id]):
+            found.append(StoredSeries(SeriesKey(*names), looks[-1][2], _points(looks, timeline)))
+    return sorted(
+        found, key=lambda each: (each.key[:3], not each.gated, each.key.metric, each.points[0].position)
     )
-    query = select(series.c.id, *look_columns, points.c.value).select_from(series.join(points).join(runs))
-    looks: dict[int, list[_Look]] = defaultdict(list)
-    for series_id, *look in connection.execute(query.where(which).order_by(runs.c.id)):
-        looks[series_id].append(_Look(*look))
-    # Read last, so that it knows the commit of every look even while uploads go on.
-    timeline = _timeline(connection, project)
-    return [
-        Series(
-            params=json.loads(row.params),
-            metric=row.metric,
-            unit=row.unit,
-            better=row.better,
-            testbed=row.testbed,
-            points=_points(looks[row.id], timeline),
-        )
-        for row in sorted(found, key=lambda r: (r.testbed, r.params, r.metric != "rate", r.metric, r.id))
-    ]
 
 
-def _timeline(connection: Connection, project: Project) -> _Timeline:
-    query = (
-        select(runs.c.commit_id, runs.c.parents)
-        .where(runs.c.project_id == project.id, runs.c.in_history)
-        .order_by(func.coalesce(runs.c.committed_at, runs.c.measured_at), runs.c.id)
-    )
-    rows = [(commit, parents.split()) for commit, parents in connection.execute(query)]
-    longest = longest_spellings(spelling for commit, parents in rows for spelling in (commit, *parents))
-    full_id = {spelling: full or spelling for spelling, full in longest.items()}
-    parents_of: dict[str, set[str]] = defaultdict(set)
-    for commit, parents in rows:
-        parents_of[full_id[commit]].update(full_id[parent] for parent in parents)
-    order = oldest_first(list(parents_of), parents_of)
-    return _Timeline(full_id, {commit: index for index, commit in enumerate(order)})
-
-
-def _points(looks: list[_Look], timeline: _Timeline) -> list[Point]:
+def _points(looks: list[tuple[int, float, bool]], timeline: Timeline) -> list[StoredPoint]:
     """As in a comparison, only the first looks count, and environments are never combined."""
-    groups: dict[tuple[str, bytes], list[_Look]] = defaultdict(list)
-    for look in looks:
-        groups[timeline.full_id[look.commit], look.environment].append(look)
+    groups: dict[tuple[str, bytes], tuple[HistoryRun, list[float]]] = {}
+    for run_id, value, _ in looks:
+        run = timeline.runs[run_id]
+        groups.setdefault((run.commit, run.environment), (run, []))[1].append(value)
     combined = [
-        Point(
-            commit=commit,
-            value=median(look.value for look in group[: group[0].max_looks]),
-            run=group[0].run,
-            measured_at=group[0].measured_at,
-        )
-        for (commit, _), group in groups.items()
+        StoredPoint(timeline.position[first.commit], median(values[: first.max_looks]), first)
+        for first, values in groups.values()
     ]
-    return sorted(combined, key=lambda point: timeline.position[point.commit])
+    return sorted(combined, key=lambda point: point.position)

@@ -1,12 +1,33 @@
-from fastapi import APIRouter
-from pydantic import BaseModel
+from datetime import datetime
 
-from holdpace.schema import Name
+from fastapi import APIRouter
+from pydantic import BaseModel, Field
+
+from holdpace.params import Params
+from holdpace.schema import Better, Name
 from holdpace_service.auth.access import Readable
-from holdpace_service.history.reading import Series, read_history
+from holdpace_service.history.reading import StoredSeries, read_series
+from holdpace_service.history.timeline import read_timeline
 from holdpace_service.web.state import Db
 
 router = APIRouter(tags=["history"])
+
+
+class Point(BaseModel):
+    commit: str
+    value: float
+    run: str = Field(description="The id of the first run that gave this point.")
+    measured_at: datetime
+
+
+class Series(BaseModel):
+    params: Params
+    metric: str
+    unit: str
+    better: Better
+    gated: bool
+    testbed: str
+    points: list[Point]
 
 
 class History(BaseModel):
@@ -17,4 +38,22 @@ class History(BaseModel):
 def get_history(access: Readable, database: Db, benchmark: Name, testbed: Name | None = None) -> History:
     """A benchmark's series on the default branch, oldest commit first."""
     with database.reading() as connection:
-        return History(series=read_history(connection, access, benchmark, testbed))
+        timeline = read_timeline(connection, access)
+        found = read_series(connection, access, timeline, benchmark=benchmark, testbed=testbed)
+    return History(series=[_answer(each) for each in found])
+
+
+def _answer(stored: StoredSeries) -> Series:
+    key = stored.key
+    return Series(
+        params=stored.params,
+        metric=key.metric,
+        unit=key.unit,
+        better=key.better,
+        gated=stored.gated,
+        testbed=str(key.testbed),
+        points=[
+            Point(commit=run.commit, value=value, run=run.name, measured_at=run.measured_at)
+            for _, value, run in stored.points
+        ],
+    )

@@ -1,4 +1,15 @@
-from sqlalchemy import Column, Double, ForeignKey, Index, LargeBinary, String, Table, Text, UniqueConstraint
+from sqlalchemy import (
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    LargeBinary,
+    String,
+    Table,
+    Text,
+    UniqueConstraint,
+)
 
 from holdpace_service.storage.columns import Id, metadata
 
@@ -25,5 +36,6 @@ points = Table(
     Column("series_id", Id, ForeignKey("series.id"), primary_key=True),
     Column("run_id", Id, ForeignKey("runs.id"), primary_key=True),
     Column("value", Double, nullable=False),  # the median of the run's samples
+    Column("gated", Boolean, nullable=False),
     sqlite_with_rowid=False,
 )

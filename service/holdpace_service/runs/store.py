@@ -47,13 +47,23 @@ def runs_of_commit(
     connection: Connection, project: Project, commit: Commit, testbed: str | None
 ) -> list[UploadedRun]:
     """In the order in which they arrived, which no sender can choose."""
-    which = (runs.c.project_id == project.id) & runs.c.commit_id.in_(sorted(commit.spellings))
+    which = _of_commit(project, commit)
     return _load(connection, which if testbed is None else which & (runs.c.testbed == testbed))
+
+
+def parents_of(connection: Connection, project: Project, commit: Commit) -> list[str]:
+    """As the commit's runs name them, the first parent first."""
+    named = connection.scalars(select(runs.c.parents).where(_of_commit(project, commit)).order_by(runs.c.id))
+    return list(dict.fromkeys(parent for parents in named for parent in parents.split()))
 
 
 def recent_runs(connection: Connection, project: Project, limit: int) -> Sequence[RowMapping]:
     query = select(runs).where(runs.c.project_id == project.id).order_by(runs.c.id.desc()).limit(limit)
     return connection.execute(query).mappings().all()
+
+
+def _of_commit(project: Project, commit: Commit) -> ColumnElement[bool]:
+    return (runs.c.project_id == project.id) & runs.c.commit_id.in_(sorted(commit.spellings))
 
 
 def _named(project: Project, name: str) -> ColumnElement[bool]:

@@ -39,9 +39,18 @@ def test_a_block_keeps_every_lane_equally_busy():
 
 def test_a_sample_keeps_its_quantities_apart():
     ready = Ready(
-        items=8, unit="inferences/s", load_time=3, first_iteration=2, steady=False, block_iterations=2
+        items=8,
+        unit="inferences/s",
+        load_time=3,
+        first_iteration=2,
+        steady=False,
+        block_iterations=2,
+        fewest_iterations=1,
+        seconds_each=1,
     )
-    sample = sample_of(ready, [Block(1, [0.5, 0.5]), Block(2, [1, 1]), Block(8, [1, 7])], peak_memory=64)
+    sample = sample_of(
+        ready, [Block(1, [0.5, 0.5]), Block(2, [1, 1]), Block(8, [1, 7])], peak_memory=64, conditions=None
+    )
     values = {name: reading.value for name, reading in sample.readings.items()}
     latencies = {"latency_p50": 1, "latency_p90": 4, "latency_p99": pytest.approx(6.7)}
     assert values == {"rate": 8, "first_iteration": 2, "load_time": 3, "peak_memory": 64, **latencies}

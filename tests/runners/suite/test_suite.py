@@ -75,6 +75,8 @@ def test_a_suite_saved_on_windows_reads_the_same(tmp_path):
             + "".join(f"params.p{n} = [1, 2]\n" for n in range(30)),
             "limit of 20,000 cases",
         ),
+        (RESNET + "[[rule]]\nmatch = 'x'", "rule[0].match: 'x' matches no case"),
+        (RESNET + "[[rule]]\nmin_effect = 3", "rule[0].min_effect: must be less than 1"),
         ("", "benchmark: is required"),
     ],
 )
@@ -90,3 +92,8 @@ def test_only_picks_by_name_and_by_params(tmp_path):
     assert all(select(cases, [case.pattern]) == [case] for case in cases)
     with pytest.raises(HoldpaceError, match="matches no case"):
         select(cases, ["r", "r batch=2"])
+
+
+def test_a_rule_sets_the_tolerance_of_the_cases_that_it_matches(tmp_path):
+    cases = cases_of(tmp_path, RESNET + "params.batch = [1, 2]\n[[rule]]\nmatch = 'batch=2'\ntolerance = 0.5")
+    assert [case.definition.tolerance for case in cases] == [None, 0.5]

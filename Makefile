@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+# The bindings for the card that is present, if any.
+GPU := $(if $(wildcard /dev/nvidiactl /dev/dxg),cuda,$(if $(wildcard /dev/kfd),hip))
+comma := ,
+
+.PHONY: demo test lint
+
+demo: .venv/demo.installed
+	$(BIN)/python examples/demo.py
+
+test: .venv/dev.installed
+	$(BIN)/python -m pytest
+
+lint: .venv/dev.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "holdpace needs Python 3.11 or later: make PYTHON=...")'
+	$(PYTHON) -m venv .venv
+
+.venv/demo.installed: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing into .venv. PyTorch is large, so this takes a few minutes."
+	$(INSTALL) --editable ".[server,torch$(if $(GPU),$(comma)$(GPU))]"
+	touch $@
+
+.venv/dev.installed: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing into .venv. PyTorch is large, so this takes a few minutes."
+	$(INSTALL) --editable ".[dev]"
+	touch $@

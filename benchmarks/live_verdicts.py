@@ -1,0 +1,150 @@
+"""Real `holdpace ab` verdicts, counted: on one commit twice, and on slowdowns that are planted in a second.
+
+Each argument is SCENARIO:SAME:PLANTED, with how many comparisons of each kind to run.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+from holdpace.git import git
+from holdpace.reports.numbers import interval_text, percent_text
+
+CODE = """
+import time
+
+def arithmetic():
+    return lambda: sum(number * number for number in range(20_000 + 200 * {extra}))
+
+def resnet(batch):
+    import torch, transformers
+    from holdpace_runners import TorchModel
+
+    def spend_host_time(*_):
+        until = time.perf_counter() + {extra}e-6
+        while time.perf_counter() < until:
+            pass
+
+    torch.manual_seed(0)
+    model = transformers.ResNetForImageClassification(transformers.ResNetConfig(num_labels=1000))
+    for layer in model.modules():
+        if isinstance(layer, (torch.nn.Conv2d, torch.nn.BatchNorm2d, torch.nn.ReLU)):
+            layer.register_forward_pre_hook(spend_host_time)
+    model.to(memory_format=torch.channels_last)
+    return TorchModel(model, lambda rng: [rng.standard_normal((batch, 3, 224, 224))], items=batch)
+"""
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """`{extra}` in the suite and in `CODE` is the first of `extras` on the base, the second on the head."""
+
+    planted: str
+    suite: str
+    extras: tuple[int, int]
+
+
+SCENARIOS = {
+    "resnet-graph": Scenario(
+        "one more block in the last stage",
+        'model = "resnet50"\nconfig.depths = [3, 4, 6, {extra}]\n'
+        'params = {{ batch = 64, dtype = "fp16", mode = "graph" }}',
+        (3, 4),
+    ),
+    "resnet-eager": Scenario(
+        "6 \u00b5s of host time before each launch",
+        'python = "measured:resnet"\nparams = {{ batch = 1, dtype = "fp16" }}',
+        (0, 6),
+    ),
+    "resnet-cpu": Scenario(
+        "three more blocks", 'model = "resnet50"\nconfig.depths = [3, 4, {extra}, 3]', (6, 9)
+    ),
+    "launch-cost": Scenario("nothing", 'model = "launch-cost"\nparams.mode = ["eager", "graph"]', (0, 0)),
+    "function": Scenario("10% more arithmetic", 'python = "measured:arithmetic"', (0, 10)),
+    "command": Scenario(
+        "20% more arithmetic", 'command = ["python3", "-S", "-c", "sum(range({extra}_000_000))"]', (10, 12)
+    ),
+}
+
+
+def make_repository(folder: Path, scenario: Scenario) -> None:
+    git(folder, "init")
+    for extra in scenario.extras:
+        (folder / "holdpace.toml").write_text(
+            '[[benchmark]]\nname = "case"\n' + scenario.suite.format(extra=extra)
+        )
+        (folder / "measured.py").write_text(CODE.format(extra=extra))
+        git(folder, "add", "--all")
+        git(
+            folder,
+            "-c",
+            "user.name=bench",
+            "-c",
+            "user.email=bench@example.com",
+            "commit",
+            "--allow-empty",
+            "-m",
+            "x",
+        )
+
+
+def count_verdicts(label: str, folder: Path, head: str, times: int, device: str) -> None:
+    verdicts, outcomes, seconds = Counter[str](), Counter[str](), []
+    variables = {name: value for name, value in os.environ.items() if not name.startswith("HOLDPACE_")}
+    for _ in range(times):
+        started = time.perf_counter()
+        command = [
+            sys.executable,
+            "-m",
+            "holdpace",
+            "ab",
+            "HEAD~",
+            head,
+            "--device",
+            device,
+            "--format",
+            "json",
+        ]
+        done = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True)
+        seconds.append(time.perf_counter() - started)
+        if not done.stdout:
+            sys.exit(done.stderr)
+        comparison = json.loads(done.stdout)
+        verdicts[comparison["verdict"]] += 1
+        for row in (row for row in comparison["rows"] if row["gated"]):
+            outcomes[row["outcome"]] += 1
+            change = f"{percent_text(row['change'])} ({interval_text(row['low'], row['high'])})"
+            evidence = f"{row['evidence']} pairs, {seconds[-1]:.0f} s {row['message'] or ''}"
+            print(f"  {row['outcome']} {change}, {evidence}", file=sys.stderr, flush=True)
+    if times:
+        print(
+            f"{label}: {dict(verdicts)}; rows {dict(outcomes)}; median {median(seconds):.0f} s a verdict",
+            flush=True,
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, epilog=f"Scenarios: {', '.join(SCENARIOS)}")
+    parser.add_argument("plans", nargs="+", metavar="SCENARIO:SAME:PLANTED")
+    parser.add_argument("--device", default="auto")
+    arguments = parser.parse_args()
+    for name, same, planted in (plan.split(":") for plan in arguments.plans):
+        with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as cache:
+            os.environ["XDG_CACHE_HOME"] = cache
+            make_repository(Path(folder), SCENARIOS[name])
+            count_verdicts(
+                f"{name}, {SCENARIOS[name].planted}", Path(folder), "HEAD", int(planted), arguments.device
+            )
+            count_verdicts(f"{name}, same commit", Path(folder), "HEAD~", int(same), arguments.device)
+
+
+if __name__ == "__main__":
+    main()

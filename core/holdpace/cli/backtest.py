@@ -1,0 +1,36 @@
+"""`holdpace backtest`."""
+
+from typing import Annotated
+
+import typer
+
+from holdpace.cli import options
+from holdpace.cli.output import EXIT_STATUS, PlainFormat
+
+app = typer.Typer()
+
+
+@app.command()
+def backtest(
+    testbed: options.Testbed = None,
+    max_looks: Annotated[
+        int, typer.Option(min=1, max=10, help="How often a suspect row may be measured.")
+    ] = 3,
+    form: options.AnswerFormat = PlainFormat.terminal,
+) -> None:
+    """Replay the project's history: false alarms, and what would be caught.
+
+    Exits with 3 if the history is too short to say.
+    """
+    from holdpace.client import Client
+    from holdpace.reports.terminal import plain_console
+    from holdpace.reports.trends import print_backtests
+    from holdpace.trends import Backtests
+
+    found = Client.from_environment().get("backtest", Backtests, testbed=testbed, max_looks=max_looks)
+    if form is PlainFormat.json:
+        print(found.model_dump_json(indent=2))
+    else:
+        print_backtests(found, plain_console())
+    if not any(each.rows for each in found.testbeds):
+        raise typer.Exit(EXIT_STATUS["incomplete"])

@@ -1,0 +1,38 @@
+"""`holdpace changes`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from holdpace.cli import options
+from holdpace.cli.output import PlainFormat
+
+app = typer.Typer()
+
+
+@app.command()
+def changes(
+    since: Annotated[
+        str | None, typer.Option(help="A commit, or a tag of the repository in this folder.")
+    ] = None,
+    benchmark: Annotated[str | None, typer.Option(help="Only this benchmark.")] = None,
+    testbed: options.Testbed = None,
+    form: options.AnswerFormat = PlainFormat.terminal,
+) -> None:
+    """List the steps and the slow drift on the default branch."""
+    from holdpace.client import Client
+    from holdpace.git import find_revision
+    from holdpace.reports.terminal import plain_console
+    from holdpace.reports.trends import print_changes
+    from holdpace.trends import Changes
+
+    if since and (revision := find_revision(Path.cwd(), since)):
+        since = revision.commit
+    found = Client.from_environment().get(
+        "changes", Changes, since=since, benchmark=benchmark, testbed=testbed
+    )
+    if form is PlainFormat.json:
+        print(found.model_dump_json(indent=2))
+    else:
+        print_changes(found, plain_console())

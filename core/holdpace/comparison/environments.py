@@ -1,0 +1,50 @@
+"""Which runs may stand beside each other, and what to say when their environments differ."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+from holdpace.comparison.table import quoted
+from holdpace.schema import Run
+
+# What no commit chooses. A library's version is not among them: a pull request may well raise it.
+_PLATFORM = re.compile(
+    r"(.*[ _.-])?(driver|runtime)([ _.-].*)?|device|architecture|(rocm|hip|cuda)(.version)?", re.I
+)
+_DIFFERENCES_SHOWN = 6
+
+
+def pick_environments(base: Sequence[Run], head: Sequence[Run]) -> tuple[list[Run], list[Run]]:
+    """Keep the runs of one environment a side: the newest that both have, or else each side's newest."""
+    bases, heads = _by_environment(base), _by_environment(head)
+    for environment in reversed(heads):
+        if environment in bases:
+            return bases[environment], heads[environment]
+    return next(reversed(bases.values()), []), next(reversed(heads.values()), [])
+
+
+def _by_environment(runs: Iterable[Run]) -> dict[str, list[Run]]:
+    groups: dict[str, list[Run]] = defaultdict(list)
+    for run in runs:
+        groups[run.environment_key].append(run)
+    return groups
+
+
+def platform_differences(base: Mapping[str, object], head: Mapping[str, object]) -> list[str]:
+    return [
+        name
+        for name in sorted(base.keys() & head.keys())
+        if _PLATFORM.fullmatch(name) and base[name] != head[name]
+    ]
+
+
+def describe_differences(base: Mapping[str, object], head: Mapping[str, object]) -> str:
+    names = dict.fromkeys([*platform_differences(base, head), *sorted({*base, *head})])
+    changed = [
+        f"{quoted(name)} from {quoted(base.get(name, 'unknown'))} to {quoted(head.get(name, 'unknown'))}"
+        for name in names
+        if base.get(name) != head.get(name)
+    ]
+    if len(changed) > _DIFFERENCES_SHOWN:
+        changed[_DIFFERENCES_SHOWN:] = [f"and {len(changed) - _DIFFERENCES_SHOWN:,} more"]
+    return ", ".join(changed)

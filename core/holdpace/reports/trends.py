@@ -1,0 +1,69 @@
+"""Changes and backtests in the terminal."""
+
+from rich.console import Console
+
+from holdpace.params import params_text
+from holdpace.reports.numbers import ABSENT, in_one_unit, interval_text, percent_text
+from holdpace.reports.terminal import plain_table
+from holdpace.text import count
+from holdpace.trends import Backtests, Changes, RuleScore
+
+
+def print_changes(found: Changes, console: Console) -> None:
+    console.print(f"{count(len(found.changes), 'change')} in {found.series:,} gated series.")
+    columns = (
+        "Kind",
+        "Commits",
+        "Test",
+        "Testbed",
+        "Before",
+        "After",
+        "Unit",
+        "Difference",
+        "Interval",
+        "Flag",
+    )
+    table = plain_table(*columns, numeric=(4, 5, 7, 8))
+    for each in found.changes:
+        unit, values = in_one_unit(each.unit, each.before, each.after)
+        table.add_row(
+            each.kind,
+            f"{each.since[:12]}..{each.commit[:12]}",
+            f"{each.benchmark} {params_text(each.params)} [{each.metric}]",
+            each.testbed,
+            *values,
+            unit,
+            percent_text(each.change),
+            interval_text(each.low, each.high),
+            each.outcome + ", but the environment changed too" * each.environment_changed,
+        )
+    if found.changes:
+        console.print(table)
+
+
+def print_backtests(found: Backtests, console: Console) -> None:
+    if not found.testbeds:
+        console.print("The default branch has no history to replay.")
+    for each in found.testbeds:
+        if not each.rows:
+            console.print(
+                f"{each.testbed}: too short to replay; a series needs {each.points_needed} quiet points."
+            )
+            continue
+        console.print(
+            f"{each.testbed}: {count(each.tables, 'commit')} and {count(each.rows, 'row')} replayed, "
+            f"leaving out {count(each.left_out, 'row')} at real changes."
+        )
+        table = plain_table(
+            "", f"Learned noise, up to {count(found.max_looks, 'look')}", "Fixed 3%", numeric=(1, 2)
+        )
+        learned, fixed = _figures(each.learned), _figures(each.fixed)
+        for name in learned:
+            table.add_row(name, learned[name], fixed[name])
+        console.print(table)
+
+
+def _figures(score: RuleScore) -> dict[str, str]:
+    shares = {"Clean commits flagged": score.false_tables, "Clean rows flagged": score.false_rows}
+    shares |= {f"{size} slowdowns caught": share for size, share in score.caught.items()}
+    return {name: ABSENT if share is None else f"{share:.1%}" for name, share in shares.items()}

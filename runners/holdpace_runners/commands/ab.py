@@ -1,0 +1,85 @@
+"""`holdpace ab`."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from holdpace.cli import options
+from holdpace.cli.output import EXIT_STATUS, Format, RuleName, show
+from holdpace_runners.commands.options import (
+    Budget,
+    DeviceName,
+    MaxPairs,
+    Only,
+    PairedSuiteFile,
+    Seed,
+)
+
+app = typer.Typer()
+Python = Annotated[
+    str | None, typer.Option(metavar="PATH", help="That side's Python, with holdpace installed.")
+]
+Variables = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME=VALUE", help="A variable for that side. It is recorded in the run."),
+]
+
+
+@app.command()
+def ab(
+    base_rev: Annotated[str, typer.Argument(help="The revision to compare with.")],
+    head_rev: Annotated[str, typer.Argument(help="The revision to judge.")],
+    form: options.ReportFormat = Format.terminal,
+    suite: PairedSuiteFile = None,
+    device: DeviceName = "auto",
+    only: Only = None,
+    max_pairs: MaxPairs = 12,
+    budget: Budget = 1800,
+    seed: Seed = 0,
+    rule: options.Rule = RuleName.auto,
+    unfold: options.Unfold = False,
+    output: Annotated[Path | None, typer.Option(help="Write the paired run to this file.")] = None,
+    base_python: Python = None,
+    head_python: Python = None,
+    base_env: Variables = None,
+    head_env: Variables = None,
+    testbed: options.Testbed = None,
+    branch: options.Branch = None,
+    pull_request: options.PullRequest = None,
+) -> None:
+    """Measure two revisions in pairs, and exit with the verdict.
+
+    Both are checked out and built apart from your working tree. To compare two environments, give one
+    revision twice. With HOLDPACE_URL set, the pairs are also uploaded.
+    """
+    from holdpace.git import require_revision
+    from holdpace.placing import place
+    from holdpace_runners.commands.choosing import choose_device, choose_setting
+    from holdpace_runners.commands.progress import pair_with_progress, say, stopping_cleanly
+    from holdpace_runners.commands.recording import Recorder
+    from holdpace_runners.paired.experiment import Effort, Experiment, cases_of_both
+    from holdpace_runners.paired.sides import Workspace
+    from holdpace_runners.suite.cases import select
+
+    settings = choose_setting(base_python, base_env), choose_setting(head_python, head_env)
+    with stopping_cleanly(), ExitStack() as scope:
+        workspace = Workspace(suite, choose_device(device), seed, scope, say)
+        revisions = [require_revision(workspace.tree, name) for name in (base_rev, head_rev)]
+        head = workspace.side(revisions[1], settings[1], suite_of=revisions[0])
+        base = workspace.side(revisions[0], settings[0], suite_of=revisions[1])
+        chosen = select(cases_of_both(base, head), only or [])
+        experiment = Experiment(base, head, chosen, workspace.device, Effort(max_pairs, budget, rule.value))
+        experiment.run = place(experiment.run, testbed=testbed, branch=branch, pull_request=pull_request)
+        recorder = Recorder(experiment.run, output)
+        try:
+            pair_with_progress(experiment, chosen)
+        except KeyboardInterrupt:
+            say("Stopped. Judging the pairs that finished.")
+    if output:
+        recorder.save(experiment.run)
+    comparison = experiment.comparison()
+    show(comparison, form, unfold)
+    recorder.upload(experiment.run)
+    raise typer.Exit(EXIT_STATUS[comparison.verdict])

@@ -1,0 +1,48 @@
+"""`holdpace bisect`."""
+
+from contextlib import ExitStack
+from typing import Annotated
+
+import typer
+
+from holdpace.cli import options
+from holdpace.cli.output import EXIT_STATUS, PlainFormat
+from holdpace_runners.commands.options import Budget, DeviceName, MaxPairs, Only, PairedSuiteFile, Seed
+
+app = typer.Typer()
+
+
+@app.command()
+def bisect(
+    good_rev: Annotated[str, typer.Argument(help="A revision from before the slowdown or the failure.")],
+    bad_rev: Annotated[str, typer.Argument(help="A later revision that has it.")],
+    form: options.AnswerFormat = PlainFormat.terminal,
+    suite: PairedSuiteFile = None,
+    device: DeviceName = "auto",
+    only: Only = None,
+    max_pairs: MaxPairs = 12,
+    budget: Budget = 1800,
+    seed: Seed = 0,
+) -> None:
+    """Find the commit behind a slowdown or a new failure.
+
+    It follows the worst row. Exits with 3 if it cannot confirm a culprit, or tell whether there is one.
+    """
+    from holdpace.git import require_revision
+    from holdpace_runners.commands.bisecting import measuring_commits, print_bisection, say_step
+    from holdpace_runners.commands.choosing import choose_device
+    from holdpace_runners.commands.progress import say, stopping_cleanly
+    from holdpace_runners.paired import bisection
+    from holdpace_runners.paired.experiment import Effort
+    from holdpace_runners.paired.sides import Workspace
+
+    with stopping_cleanly(), ExitStack() as scope:
+        workspace = Workspace(suite, choose_device(device), seed, scope, say)
+        good, bad = (require_revision(workspace.tree, name) for name in (good_rev, bad_rev))
+        measure = measuring_commits(workspace, bad, only or [], Effort(max_pairs, budget))
+        found = bisection.bisect(workspace.tree, good.commit, bad.commit, measure, say_step)
+    if form is PlainFormat.json:
+        print(found.model_dump_json(indent=2))
+    else:
+        print_bisection(found, workspace.tree)
+    raise typer.Exit(EXIT_STATUS["pass" if found.settled else "incomplete"])

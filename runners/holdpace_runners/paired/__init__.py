@@ -1,0 +1,1 @@
+"""Two revisions measured side by side: `ab` and `bisect`."""

@@ -1,0 +1,40 @@
+"""Steps and drift in stored series."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from holdpace.statistics import Change, Drift, find_changes, find_drift
+from holdpace.trends import Movement
+from holdpace_service.history.reading import StoredPoint, StoredSeries
+
+
+def movements(series: StoredSeries, start: int) -> Iterator[Movement]:
+    """From the position `start` on. Steps are searched in the whole series, which knows its noise best."""
+    points = series.points
+    for step in find_changes(series.values):
+        if points[step.index].position > start:
+            yield _movement(series, step, points[step.index - 1], points[step.index], kind="step")
+    recent = [point for point in points if point.position >= start]
+    if drift := find_drift([point.value for point in recent]):
+        yield _movement(series, drift, recent[0], recent[-1], kind="drift", low=drift.low, high=drift.high)
+
+
+def _movement(
+    series: StoredSeries, found: Change | Drift, first: StoredPoint, last: StoredPoint, **more: Any
+) -> Movement:
+    key = series.key
+    return Movement(
+        benchmark=key.benchmark,
+        params=series.params,
+        testbed=str(key.testbed),
+        metric=key.metric,
+        unit=key.unit,
+        since=first.run.commit,
+        commit=last.run.commit,
+        before=found.before,
+        after=found.after,
+        change=found.change,
+        outcome="improved" if (found.after > found.before) == (key.better == "higher") else "regressed",
+        environment_changed=first.run.environment != last.run.environment,
+        **more,
+    )

@@ -1,0 +1,55 @@
+from itertools import groupby
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from holdpace.errors import HoldpaceError
+from holdpace.schema import CommitId, Name
+from holdpace.trends import Backtests, Changes
+from holdpace_service.auth.access import Readable
+from holdpace_service.history.reading import read_series
+from holdpace_service.history.timeline import read_timeline
+from holdpace_service.runs.commits import resolve_commit
+from holdpace_service.trends.backtests import backtest_testbed
+from holdpace_service.trends.changes import movements
+from holdpace_service.web.state import Db
+
+router = APIRouter(tags=["history"])
+
+
+@router.get("/changes")
+def get_changes(
+    access: Readable,
+    database: Db,
+    since: Annotated[CommitId | None, Query(description="A measured commit of the default branch.")] = None,
+    benchmark: Name | None = None,
+    testbed: Name | None = None,
+) -> Changes:
+    """The steps and the slow drift in the gated series of the default branch."""
+    with database.reading() as connection:
+        timeline = read_timeline(connection, access)
+        start = timeline.find(resolve_commit(connection, access, since, "since").id) if since else 0
+        if start is None:
+            raise HoldpaceError(f"since: {since} has no run on the default branch")
+        found = read_series(connection, access, timeline, benchmark=benchmark, testbed=testbed)
+    gated = [series for series in found if series.gated]
+    changes = [movement for series in gated for movement in movements(series, start)]
+    changes.sort(key=lambda movement: (movement.kind == "drift", -timeline.position[movement.commit]))
+    return Changes(series=len(gated), changes=changes)
+
+
+@router.get("/backtest")
+def get_backtest(
+    access: Readable,
+    database: Db,
+    testbed: Name | None = None,
+    max_looks: Annotated[int, Query(ge=1, le=10)] = 3,
+) -> Backtests:
+    """Replay the default branch as if each commit were a pull request, with and without slowdowns."""
+    with database.reading() as connection:
+        found = read_series(connection, access, read_timeline(connection, access), testbed=testbed)
+    by_testbed = groupby((series for series in found if series.gated), lambda series: str(series.key.testbed))
+    return Backtests(
+        max_looks=max_looks,
+        testbeds=[backtest_testbed(name, list(own), max_looks) for name, own in by_testbed],
+    )

@@ -1,0 +1,120 @@
+import importlib
+import os
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from holdpace.schema import Conditions
+from holdpace_runners.measuring.retaking import Retaker
+from holdpace_runners.measuring.samples import Sample
+from holdpace_runners.monitors import find_monitor
+from holdpace_runners.monitors.watching import POWER_LIMIT, CardState, conditions_of, watching
+
+NO_SUCH_PROCESS = 2**31 - 1
+
+
+def state(clock=1980, temperature=50, throttled=(), processes=()):
+    return CardState(clock, 3201, temperature, throttled, processes)
+
+
+def test_conditions_are_the_worst_while_working_and_a_power_limit_is_no_disturbance():
+    states = [state(clock=345), state(1700, 71, [POWER_LIMIT]), state()]
+    expected = Conditions(
+        clock_mhz=1700, memory_clock_mhz=3201, temperature_c=71, throttled=[POWER_LIMIT], other_processes=0
+    )
+    assert conditions_of(states, [1]) == expected
+    assert conditions_of([state(), state(throttled=["heat"])], [1]).disturbed == "throttled (heat)"
+    assert conditions_of([], [1]) is None
+
+
+def test_other_processes_are_told_from_ours():
+    def others(during, workers):
+        return conditions_of([state(), state(processes=during), state()], workers).other_processes
+
+    ours = [os.getsid(0)]
+    assert others([NO_SUCH_PROCESS], ours) == 0, "in a container, our own id is unknown"
+    assert others([NO_SUCH_PROCESS] * 2, ours) == 1
+    assert others([os.getpid(), os.getpid()], ours) == 0, "a worker's children are ours"
+    assert others([NO_SUCH_PROCESS] * 3, []) == 0, "so is whatever a command starts"
+    assert conditions_of([state(processes=[7]), state()], []).disturbed == "shared with 1 other program"
+
+
+def test_a_disturbed_sample_is_taken_again_but_not_for_ever():
+    causes = iter(["heat", None, "heat", "heat", "heat", "heat"])
+    retaker = Retaker()
+    kept = [
+        retaker.undisturbed(lambda: {0: Sample({}, Conditions(disturbed=next(causes)))})[0].conditions
+        for _ in range(3)
+    ]
+    assert [(each.disturbed, each.retaken) for each in kept] == [(None, 1), ("heat", 2), ("heat", 0)]
+
+
+def test_a_real_card_is_read(gpu):
+    monitor = find_monitor(gpu.info.kind)
+    if monitor is None:
+        pytest.skip("needs the GPU's monitoring library")
+    with watching(monitor) as states:
+        gpu.synchronize()
+    conditions = conditions_of(states, [os.getpid()])
+    assert conditions.clock_mhz > 0
+    assert 0 < conditions.temperature_c < 120
+
+
+class NotSupportedError(Exception):
+    pass
+
+
+def not_supported(*_):
+    raise NotSupportedError
+
+
+@pytest.mark.parametrize(
+    ("violations", "throttled"),
+    [
+        (lambda _: {"active_ppt_pwr": False, "active_hbm_thrm": True, "active_vr_thrm": "N/A"}, ["heat"]),
+        (not_supported, [POWER_LIMIT]),
+    ],
+)
+def test_amd_cards_on_a_double_of_amdsmi(monkeypatch, violations, throttled):
+    """The names and the shapes of the answers are those of amdsmi 7.0's `amdsmi_interface.py`."""
+    double = SimpleNamespace(
+        AmdSmiException=NotSupportedError,
+        AmdSmiClkType=SimpleNamespace(GFX=0, MEM=4),
+        AmdSmiTemperatureType=SimpleNamespace(HOTSPOT=1),
+        AmdSmiTemperatureMetric=SimpleNamespace(CURRENT=0),
+        amdsmi_init=lambda: None,
+        amdsmi_get_processor_handles=lambda: ["0000:03:00.0", "0000:0b:00.0"],
+        amdsmi_get_gpu_device_bdf=str,
+        amdsmi_get_clock_info=lambda card, kind: {"clk": {0: 2100, 4: "N/A"}[kind]},
+        amdsmi_get_temp_metric=lambda card, sensor, metric: {"0000:0b:00.0": 64}[card],
+        amdsmi_get_violation_status=violations,
+        amdsmi_get_gpu_metrics_info=lambda card: {"throttle_status": True},
+        amdsmi_get_gpu_process_list=lambda card: [{"pid": 7, "mem": 1 << 30}, {"pid": 8, "mem": 0}],
+    )
+    monkeypatch.setitem(sys.modules, "amdsmi", double)
+    monkeypatch.delitem(sys.modules, "holdpace_runners.monitors.amdsmi", raising=False)
+    open_monitor = importlib.import_module("holdpace_runners.monitors.amdsmi").open_monitor
+    assert open_monitor(0x0B)() == CardState(2100, None, 64, throttled, [7])
+    assert open_monitor(0x0C) is None
+
+
+def test_nvidia_cards_on_a_double_of_nvml(monkeypatch):
+    pynvml = pytest.importorskip("pynvml")
+    from holdpace_runners.monitors.nvml import open_monitor
+
+    def no_sensor(*_):
+        raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_SUPPORTED)
+
+    for name, answer in {
+        "Init": lambda: None,
+        "DeviceGetCount": lambda: 2,
+        "DeviceGetHandleByIndex": lambda index: index,
+        "DeviceGetPciInfo": lambda card: SimpleNamespace(bus=10 + card),
+        "DeviceGetCurrentClocksEventReasons": lambda card: 0x1 | 0x4 | 0x40,
+        "DeviceGetComputeRunningProcesses": lambda card: [SimpleNamespace(pid=7)],
+        "DeviceGetClockInfo": lambda card, kind: 1000 * card + kind,
+        "DeviceGetTemperature": no_sensor,
+    }.items():
+        monkeypatch.setattr(pynvml, f"nvml{name}", answer)
+    assert open_monitor(11)() == CardState(1001, 1002, None, [POWER_LIMIT, "heat"], [7])

@@ -1,0 +1,208 @@
+"""`holdpace ab` on real repositories. The slowdowns are sleeps, so that a busy machine cannot hide them."""
+
+import json
+import sys
+
+import httpx2
+import pytest
+
+from tests.support.commands import commit, git, holdpace, write_files
+from tests.support.service import new_project, serving
+
+SETTINGS = "seconds = 0.05\n"
+FUNCTION = "[[benchmark]]\nname = 'work'\npython = 'engine:work'\n"
+LOGGING = """
+    import os, time
+
+    def work():
+        def step():
+            time.sleep({seconds})
+            with open(os.environ["TURNS"], "a") as file:
+                file.write(f"{side} {{os.getpid()}}\\n")
+        return step
+"""
+
+
+def sleeper(seconds):
+    return f"import time\ndef work(): time.sleep({seconds})\n"
+
+
+def sleeping(name, seconds):
+    return f"[[benchmark]]\nname = '{name}'\ncommand = ['sleep', '{seconds}']\n"
+
+
+def ab(folder, *options, status, base="HEAD~", env=None):
+    arguments = ["ab", base, "HEAD", "--device", "cpu", "--format", "json", *options]
+    comparison = json.loads(holdpace(*arguments, cwd=folder, env=env, status=status).stdout)
+    return comparison, {row["benchmark"]: row for row in comparison["rows"] if row["gated"]}
+
+
+@pytest.fixture
+def repository(tmp_path):
+    return tmp_path / "repository"
+
+
+def test_each_side_runs_its_own_code_in_balanced_turns_and_the_working_tree_is_left_alone(
+    repository, tmp_path
+):
+    for side, seconds in (("base", 0.002), ("head", 0.03)):
+        code = LOGGING.format(side=side, seconds=seconds)
+        commit(repository, {"holdpace.toml": SETTINGS + FUNCTION, "src/engine/__init__.py": code})
+    write_files(repository, {"src/engine/__init__.py": "raise SystemExit('the working tree was imported')"})
+    before = git(repository, "status", "--porcelain", "--ignored"), git(repository, "worktree", "list")
+    # As an editable install does.
+    env = {"PYTHONPATH": str(repository / "src"), "TURNS": str(tmp_path / "turns")}
+
+    comparison, rows = ab(repository, "--max-pairs", 4, "--output", tmp_path / "run.json", env=env, status=1)
+    row = rows["work"]
+    assert (row["outcome"], row["rule"]) == ("regressed", "pairs")
+    assert row["low"] < row["change"] < row["high"] < 0 < row["detectable"]
+    assert f"paired launches ({row['evidence']} pairs a row)" in comparison["rule"]
+    assert before == (
+        git(repository, "status", "--porcelain", "--ignored"),
+        git(repository, "worktree", "list"),
+    )
+
+    turns = [line.split() for line in (tmp_path / "turns").read_text().splitlines()]
+    processes = list(dict.fromkeys(map(tuple, turns)))
+    assert len(processes) == 2 * row["evidence"], "a pair is two fresh processes"
+    first, second = ([side for side, pid in turns if (side, pid) in processes[at : at + 2]] for at in (0, 2))
+    assert first[-8:] == ["base", "head", "head", "base"] * 2
+    assert second[-8:] == ["head", "base", "base", "head"] * 2
+
+    [result] = json.loads((tmp_path / "run.json").read_text())["results"]
+    blocks = [list(map(len, side["metrics"][0]["iterations"])) for side in (result, result["base"])]
+    assert blocks[0] == blocks[1]
+
+
+def test_code_that_would_come_from_the_working_tree_is_refused(repository):
+    finder = f"import sys; sys.path.insert(0, {str(repository / 'lib')!r})\nfrom kernels import work\n"
+    for seconds in (0.001, 0.02):
+        commit(
+            repository,
+            {"holdpace.toml": SETTINGS + FUNCTION, "engine.py": finder, "lib/kernels.py": sleeper(seconds)},
+        )
+    _, rows = ab(repository, status=3)
+    assert rows["work"]["head_status"] == "setup_error"
+    assert f"kernels was imported from {repository}/lib/kernels.py" in rows["work"]["message"]
+
+
+def test_commands_alternate_whole_launches_and_builds_are_cached(repository, tmp_path):
+    suite = f"build = 'cp source built; cat source >> {tmp_path}/builds'\n"
+    script = f"cat built >> {tmp_path}/turns; sleep $(cat built)"
+    suite += f"[[benchmark]]\nname = 'c'\ncommand = ['sh', '-c', '{script}']"
+    for seconds in ("0.01\n", "0.30\n"):
+        commit(repository, {"holdpace.toml": suite, "source": seconds})
+    _, rows = ab(repository, "--max-pairs", 4, status=1)
+    assert rows["c"]["outcome"] == "regressed"
+    assert (tmp_path / "turns").read_text().split()[:6] == ["0.01", "0.30", "0.30", "0.01", "0.01", "0.30"]
+
+    comparison, rows = ab(repository, "--budget", 0, status=3)
+    assert (rows["c"]["evidence"], rows["c"]["remeasure"]) == (1, True)
+    assert comparison["summary"].startswith("1 row to be measured again")
+    assert sorted((tmp_path / "builds").read_text().split()) == ["0.01", "0.30"]
+    assert not (repository / "built").exists()
+
+
+def test_failures_and_changes_of_the_suite_get_their_outcomes(repository):
+    def case(name, works):
+        return f"[[benchmark]]\nname = '{name}'\ncommand = ['{'true' if works else 'false'}']\n"
+
+    commit(
+        repository,
+        {
+            "holdpace.toml": case("breaks", True) + case("mended", False) + case("dropped", True) + FUNCTION,
+            "engine.py": sleeper(0),
+        },
+    )
+    crashing = "import os\ndef work(): return os.abort"
+    commit(
+        repository,
+        {
+            "holdpace.toml": case("breaks", False) + case("mended", True) + case("added", True) + FUNCTION,
+            "engine.py": crashing,
+        },
+    )
+    _, rows = ab(repository, status=1)
+    outcomes = {name: row["outcome"] for name, row in rows.items()}
+    assert outcomes == {
+        "breaks": "broken",
+        "work": "broken",
+        "mended": "fixed",
+        "added": "new",
+        "dropped": "removed",
+    }
+    assert (rows["work"]["base_status"], rows["work"]["head_status"]) == ("ok", "crash")
+
+    commit(repository, {"holdpace.toml": "build = 'exit 1'\n" + case("mended", True)})
+    _, rows = ab(repository, "--only", "mended", status=1)
+    assert [row["head_status"] for row in rows.values()] == ["compile_error"]
+
+
+def test_sides_that_do_not_fit_together_take_whole_turns(repository, tmp_path):
+    exclusive = f"""
+        import fcntl, time
+        memory = open({str(tmp_path / "memory")!r}, "w")
+
+        def work():
+            try:
+                fcntl.flock(memory, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise MemoryError from None
+            return lambda: time.sleep(SECONDS)
+    """
+    for seconds in ("0.001", "0.02"):
+        commit(
+            repository,
+            {"holdpace.toml": SETTINGS + FUNCTION, "engine.py": exclusive.replace("SECONDS", seconds)},
+        )
+    assert ab(repository, "--max-pairs", 3, status=1)[1]["work"]["outcome"] == "regressed"
+
+
+def test_two_environments_of_one_commit_are_compared_and_posted_as_pairs(repository, tmp_path):
+    commit(repository, {"holdpace.toml": "[[benchmark]]\nname = 'c'\ncommand = ['sh', '-c', 'sleep $PAUSE']"})
+    sides = [
+        "--base-env",
+        "PAUSE=0.01",
+        "--head-env",
+        "PAUSE=0.3",
+        "--head-python",
+        sys.executable,
+        "--max-pairs",
+        4,
+    ]
+    database_url = f"sqlite:///{tmp_path}/a.db"
+    with serving(database_url) as url:
+        comparison, rows = ab(
+            repository, *sides, base="HEAD", env=new_project(database_url, url, "--public"), status=1
+        )
+        served = httpx2.get(
+            f"{url}/api/v1/projects/engine/compare", params={"head": comparison["head_commit"]}
+        ).json()
+    assert rows["c"]["outcome"] == "regressed"
+    assert comparison["notes"] == [
+        'One commit in two environments, so a change is not the code\'s: "$PAUSE" from "0.01" to "0.3".'
+    ]
+    assert served == comparison
+
+
+def test_the_bases_rules_decide_and_a_revision_without_a_suite_borrows_the_others(repository):
+    lenient = "[[rule]]\nmatch = 'slow*'\ngated = false\n"
+    commit(repository, {"README": "no suite yet"})
+    commit(repository, {"holdpace.toml": sleeping("slow", 0.01)})
+    assert ab(repository, "--budget", 0, status=3)[1]["slow"]["base_status"] == "ok"
+    commit(repository, {"holdpace.toml": lenient + sleeping("slow", 0.3)})
+    assert ab(repository, "--max-pairs", 4, status=1)[1]["slow"]["outcome"] == "regressed"
+
+
+def test_bad_input_is_named(repository, tmp_path):
+    assert "inside a git repository" in holdpace("ab", "a", "b", cwd=tmp_path, status=2).stderr
+    commit(repository, {"holdpace.toml": sleeping("c", 0)})
+    broken = commit(repository, {"holdpace.toml": "[[benchmark]]\nnmae = 'c'"})
+    for arguments, words in [
+        (["HEAD~", "nowhere"], "git knows no commit 'nowhere'"),
+        (["HEAD~", "HEAD"], f"at {broken[:12]}: holdpace.toml: benchmark[0].nmae: unknown key"),
+        (["HEAD~", "HEAD~", "--head-env", "PAUSE"], "must be NAME=VALUE"),
+        (["HEAD~", "HEAD~", "--head-python", "false"], "must be installed and work in both environments"),
+    ]:
+        assert words in holdpace("ab", *arguments, cwd=repository, status=2).stderr
