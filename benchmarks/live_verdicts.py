@@ -24,6 +24,12 @@ import time
 def arithmetic():
     return lambda: sum(number * number for number in range(20_000 + 200 * {extra}))
 
+def kernels():
+    from dataclasses import replace
+    from holdpace_runners.models.executor_benchmarks import launch_cost
+
+    return replace(launch_cost({extra}), items=1)
+
 def resnet(batch):
     import torch, transformers
     from holdpace_runners import TorchModel
@@ -67,7 +73,9 @@ SCENARIOS = {
     "resnet-cpu": Scenario(
         "three more blocks", 'model = "resnet50"\nconfig.depths = [3, 4, {extra}, 3]', (6, 9)
     ),
-    "launch-cost": Scenario("nothing", 'model = "launch-cost"\nparams.mode = ["eager", "graph"]', (0, 0)),
+    "kernels": Scenario(
+        "2% more launches", 'python = "measured:kernels"\nparams.mode = "graph"', (1000, 1020)
+    ),
     "function": Scenario("10% more arithmetic", 'python = "measured:arithmetic"', (0, 10)),
     "command": Scenario(
         "20% more arithmetic", 'command = ["python3", "-S", "-c", "sum(range({extra}_000_000))"]', (10, 12)

@@ -108,9 +108,8 @@ def decoding(device: Device) -> bool:
     print(f"\nTinyLlama fp16, {steps} tokens after a prompt of {start}; {agreeing} have the same best token")
     print(f"  {'eager generate':28}{steps / eager_seconds:10,.1f} tokens/s")
     print(f"  {'holdpace, graph':28}{steps / times['holdpace']:10,.1f} tokens/s")
-    print(
-        f"  as a control, the logits of neighbouring steps differ by {worst_deviation(ours[1:], theirs[:-1]).error:.3g}"
-    )
+    control = worst_deviation(ours[1:], theirs[:-1]).error
+    print(f"  as a control, the logits of neighbouring steps differ by {control:.3g}")
     matching = meets(
         "largest error of a logit", worst_deviation(ours, theirs).error, at_most=TOLERANCES["fp16"]
     )

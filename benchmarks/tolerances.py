@@ -9,7 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from holdpace_runners.checking.tolerance import TOLERANCES, worst_deviation
+from holdpace_runners.checking.gate import tolerance_of
+from holdpace_runners.checking.tolerance import worst_deviation
 from holdpace_runners.checking.trials import Trials
 from holdpace_runners.devices import open_device
 from holdpace_runners.devices.base import Device
@@ -21,7 +22,8 @@ from holdpace_runners.suite.loading import load_suite
 
 
 def report(case: SuiteCase, device: Device) -> None:
-    tolerance, workload = TOLERANCES[str(case.params["dtype"])], pytorch.load(case, device)
+    workload = pytorch.load(case, device)
+    tolerance = tolerance_of(case, workload)
     assert workload.reference
     with ExitStack() as scope:
         lanes = Lanes(workload, device, 1, scope)

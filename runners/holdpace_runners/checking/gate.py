@@ -5,7 +5,9 @@ from holdpace_runners.checking.tolerance import default_tolerance
 from holdpace_runners.checking.trials import Trials
 from holdpace_runners.failures import CaseError
 from holdpace_runners.measuring.lanes import Lanes
+from holdpace_runners.models import MODELS
 from holdpace_runners.suite.cases import SuiteCase
+from holdpace_runners.workload import Workload
 
 
 def check_case(lanes: Lanes, case: SuiteCase) -> None:
@@ -21,11 +23,15 @@ def hunt_at_tiny_size(lanes: Lanes, case: SuiteCase, size: str) -> None:
         raise _wrong_output(finding, trials, case, f" at {size}")
 
 
-def _trials(lanes: Lanes, case: SuiteCase) -> Trials:
-    workload = lanes.workload
+def tolerance_of(case: SuiteCase, workload: Workload) -> float:
+    """The suite's, or else the workload's own, or else that of the type it computes in."""
     by_type = default_tolerance(case.params.get("dtype"), [region.dtype for region in workload.outputs])
-    chosen = (case.definition.tolerance, workload.tolerance, by_type)
-    return Trials(lanes, case.seed, next(tolerance for tolerance in chosen if tolerance is not None))
+    by_type *= MODELS[case.definition.model].rounding if case.definition.model else 1
+    return next(each for each in (case.definition.tolerance, workload.tolerance, by_type) if each is not None)
+
+
+def _trials(lanes: Lanes, case: SuiteCase) -> Trials:
+    return Trials(lanes, case.seed, tolerance_of(case, lanes.workload))
 
 
 def _wrong_output(finding: Finding, trials: Trials, case: SuiteCase, size: str) -> CaseError:

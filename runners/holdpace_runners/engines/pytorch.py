@@ -69,8 +69,11 @@ def torch_workload(model: TorchModel, case: SuiteCase, device: Device) -> Worklo
 
     def reference(*arrays: Any) -> Arrays:
         inputs = on_device(arrays)
-        with torch.inference_mode(), HigherPrecision(TORCH_FLOATS[_dtype(case)]):
+        # One operator at a time: a module with a race must not be its own witness.
+        serialised = WatchStreams(lambda _: device.synchronize()) if on_gpu else nullcontext()
+        with torch.inference_mode(), serialised, HigherPrecision(TORCH_FLOATS[_dtype(case)]):
             results = _tensors((model.reference or model.module)(*inputs))
+        device.synchronize()
         return [to_array(result) for result in results]
 
     examples = [

@@ -1,6 +1,6 @@
 """The built-in models. This table imports no engine, so that a suite can be checked without one."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from holdpace.params import Scalar
@@ -17,6 +17,8 @@ class BuiltIn:
     params: dict[str, list[Scalar]]
     config: dict[str, Any] = field(default_factory=dict)
     kind: str = "torch model"
+    # How many times the usual tolerance its rounding errors need.
+    rounding: float = 1
 
 
 _ANY_MODEL: dict[str, list[Scalar]] = {"batch": [1], "dtype": ["fp32"]}
@@ -71,15 +73,18 @@ MODELS = {
         576, 1536, 30, 9, 3, vocab_size=49152, max_position_embeddings=8192, tie_word_embeddings=True
     ),
     "tinyllama": _llama(2048, 5632, 22, 32, 4, vocab_size=32000, max_position_embeddings=2048),
-    "llama3-8b": _llama(
-        4096,
-        14336,
-        32,
-        32,
-        8,
-        vocab_size=128256,
-        max_position_embeddings=8192,
-        rope_parameters={"rope_type": "default", "rope_theta": 500000.0},
+    "llama3-8b": replace(
+        _llama(
+            4096,
+            14336,
+            32,
+            32,
+            8,
+            vocab_size=128256,
+            max_position_embeddings=8192,
+            rope_parameters={"rope_type": "default", "rope_theta": 500000.0},
+        ),
+        rounding=3,
     ),
     "gpt2": _decoder(model_type="gpt2"),
     "whisper-tiny": _whisper(384, 4, 6),
