@@ -66,16 +66,14 @@ SCENARIOS = {
         (3, 4),
     ),
     "resnet-eager": Scenario(
-        "6 \u00b5s of host time before each launch",
+        "15 \u00b5s of host time before each launch",
         'python = "measured:resnet"\nparams = {{ batch = 1, dtype = "fp16" }}',
-        (0, 6),
+        (0, 15),
     ),
     "resnet-cpu": Scenario(
         "three more blocks", 'model = "resnet50"\nconfig.depths = [3, 4, {extra}, 3]', (6, 9)
     ),
-    "kernels": Scenario(
-        "2% more launches", 'python = "measured:kernels"\nparams.mode = "graph"', (1000, 1020)
-    ),
+    "kernels": Scenario("2% more launches", 'python = "measured:kernels"\nparams.mode = "graph"', (500, 510)),
     "function": Scenario("10% more arithmetic", 'python = "measured:arithmetic"', (0, 10)),
     "command": Scenario(
         "20% more arithmetic", 'command = ["python3", "-S", "-c", "sum(range({extra}_000_000))"]', (10, 12)
@@ -104,7 +102,7 @@ def make_repository(folder: Path, scenario: Scenario) -> None:
         )
 
 
-def count_verdicts(label: str, folder: Path, head: str, times: int, device: str) -> None:
+def count_verdicts(label: str, folder: Path, head: str, times: int, options: list[str]) -> None:
     verdicts, outcomes, seconds = Counter[str](), Counter[str](), []
     variables = {name: value for name, value in os.environ.items() if not name.startswith("HOLDPACE_")}
     for _ in range(times):
@@ -116,8 +114,7 @@ def count_verdicts(label: str, folder: Path, head: str, times: int, device: str)
             "ab",
             "HEAD~",
             head,
-            "--device",
-            device,
+            *options,
             "--format",
             "json",
         ]
@@ -143,15 +140,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, epilog=f"Scenarios: {', '.join(SCENARIOS)}")
     parser.add_argument("plans", nargs="+", metavar="SCENARIO:SAME:PLANTED")
     parser.add_argument("--device", default="auto")
+    parser.add_argument("--max-pairs", default="12")
     arguments = parser.parse_args()
+    options = ["--device", arguments.device, "--max-pairs", arguments.max_pairs]
     for name, same, planted in (plan.split(":") for plan in arguments.plans):
         with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as cache:
             os.environ["XDG_CACHE_HOME"] = cache
             make_repository(Path(folder), SCENARIOS[name])
-            count_verdicts(
-                f"{name}, {SCENARIOS[name].planted}", Path(folder), "HEAD", int(planted), arguments.device
-            )
-            count_verdicts(f"{name}, same commit", Path(folder), "HEAD~", int(same), arguments.device)
+            count_verdicts(f"{name}, {SCENARIOS[name].planted}", Path(folder), "HEAD", int(planted), options)
+            count_verdicts(f"{name}, same commit", Path(folder), "HEAD~", int(same), options)
 
 
 if __name__ == "__main__":

@@ -4,10 +4,10 @@ from typing import Any, Self, TypeVar
 from urllib.parse import quote, urlencode
 
 import httpx2
-import stamina
 from pydantic import BaseModel
 
 from holdpace.errors import HoldpaceError
+from holdpace.retrying import retry_context
 from holdpace.schema import UploadedRun
 from holdpace.settings import Settings, variable
 from holdpace.text import one_line
@@ -34,7 +34,7 @@ class Client:
         if not (token.isascii() and token.isprintable()):
             raise HoldpaceError(f"{variable('token')} holds characters that no token has")
         self._url = url.strip().rstrip("/")
-        self._project_path = f"/projects/{quote(project, safe='')}"
+        self._project_path = f"/projects/{quote(project, safe='', errors='replace')}"
         self._headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
 
     @classmethod
@@ -65,14 +65,14 @@ class Client:
         # Repeating is safe: the service stores a run with a known id and content only once.
         address = f"{self._url}/api/v1{self._project_path}{path}"
         try:
-            for attempt in stamina.retry_context(
+            for attempt in retry_context(
                 on=(httpx2.TransportError, _BusyError), attempts=5, timeout=120, wait_initial=0.25
             ):
                 with attempt:
                     response = httpx2.request(method, address, headers=self._headers, timeout=60, **options)
                     if response.status_code in _TRY_AGAIN:
                         raise _BusyError(f"it answered {response.status_code}")
-        except (httpx2.HTTPError, httpx2.InvalidURL, _BusyError) as error:
+        except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError, _BusyError) as error:
             raise HoldpaceError(f"cannot reach the service at {self._url}: {error}") from error
         answer = _json_object(response)
         if answer is None:

@@ -85,11 +85,13 @@ def merge_base(folder: Path, head: str, target: str | None) -> str | None:
     """Where `head` left `target`, or the default branch. None if it is on that branch, or git cannot say."""
     for name in [target] if target else _DEFAULT_BRANCHES:
         if revision := find_revision(folder, name):
-            found = ask(folder, "merge-base", head, revision.commit)
-            return found if found and found != head else None
+            # A shallow clone may not reach the place. A target that was named then stands for it.
+            found = ask(folder, "merge-base", head, revision.commit) or (revision.commit if target else None)
+            return None if found == head else found
     return None
 
 
 def ancestors(folder: Path, commit: str, most: int) -> list[str]:
-    """Along first parents, nearest first."""
-    return ask(folder, "rev-list", "--first-parent", "--skip=1", f"--max-count={most}", commit, "--").split()
+    """Along first parents, nearest first. Shortened, as every run carries them."""
+    found = ask(folder, "rev-list", "--first-parent", "--skip=1", f"--max-count={most}", commit, "--")
+    return [ancestor[:12] for ancestor in found.split()]

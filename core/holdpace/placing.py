@@ -1,6 +1,7 @@
 """Saying where a run belongs before it is uploaded."""
 
 from holdpace.errors import HoldpaceError
+from holdpace.limits import Limits, check_run_limits
 from holdpace.schema import Run, UploadedRun
 from holdpace.validation import validate
 
@@ -8,10 +9,13 @@ from holdpace.validation import validate
 def place(run: Run, **fields: object) -> Run:
     """The run with the given fields in place of its own. A field that is None changes nothing."""
     given = {name: value for name, value in fields.items() if value is not None}
+    check_run_limits(given, Limits.load())
     placed = validate(Run, dict(run) | given)
     if run.commit and placed.commit and not run.commit.startswith(placed.commit[: len(run.commit)]):
         # These described the other commit.
-        placed.parents, placed.committed_at = [], None
+        placed.parents, placed.ancestors, placed.committed_at = [], [], None
+        if "base_commit" not in given and not run.paired:
+            placed.base_commit, placed.base_ancestors = None, []
     if run.base_commit and placed.base_commit and not run.base_commit.startswith(placed.base_commit):
         placed.base_ancestors = []
     return placed

@@ -206,6 +206,7 @@ class Run(Strict):
     base_commit: CommitId | None = None
     base_ancestors: list[CommitId] = Field([], max_length=1000, description="Of base_commit, nearest first.")
     parents: list[CommitId] = []
+    ancestors: list[CommitId] = Field([], max_length=1000, description="Of commit, nearest first.")
     committed_at: Moment | None = None
     measured_at: Moment | None = None
     environment: Environment = {}

@@ -6,6 +6,8 @@ import re
 from holdpace.errors import HoldpaceError
 
 CONTROL_CHARACTER = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+# These would reverse the text that stands beside a name.
+_DIRECTION_MARK = re.compile("[\u202a-\u202e\u2066-\u2069]")
 _COLOUR_CODE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 # UTF-32 comes first: its little-endian mark starts with UTF-16's.
 _BYTE_ORDER_MARKS = (
@@ -52,7 +54,7 @@ def strip_colours(text: str) -> str:
 
 def one_line(text: str, max_length: int = 200) -> str:
     """Text that cannot move a cursor or break a table, shortened in the middle."""
-    line = CONTROL_CHARACTER.sub(" ", strip_colours(text))
+    line = _DIRECTION_MARK.sub("\ufffd", CONTROL_CHARACTER.sub(" ", strip_colours(text)))
     if len(line) <= max_length:
         return line
     tail = max_length // 3

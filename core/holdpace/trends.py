@@ -29,6 +29,7 @@ class Movement(BaseModel):
 
 class Changes(BaseModel):
     series: int = Field(description="How many gated series were searched.")
+    too_short: int = Field(description="How many of them have too few points in the span to show drift.")
     changes: list[Movement]
 
 

@@ -22,6 +22,8 @@ def _any_of(*spellings: str) -> re.Pattern[str]:
     return re.compile("|".join(spellings), re.IGNORECASE)
 
 
+_COMPILER_ERROR = _any_of(r"\.(?:cu|hip|cpp|cc|c|cl|h|hpp)(?::\d+(?::\d+)?|\(\d+\)): (?:fatal )?error\b")
+_WARNING = _any_of(r"^(?:(?!error).)*(?:warning\b|\bwarn\b|\[W[:\]])")
 # Causes stand before their effects: after a failed allocation, launches fail too.
 _SPELLINGS: tuple[tuple[Status, re.Pattern[str]], ...] = (
     (
@@ -45,7 +47,7 @@ _SPELLINGS: tuple[tuple[Status, re.Pattern[str]], ...] = (
         _any_of(
             r"\b(?:clang|gcc|g\+\+|nvcc|hipcc|ptxas|lld)[\w+.-]{0,12} ?(?:: )?(?:fatal )?error\b",
             r"\bptxas fatal\b",
-            r"\.(?:cu|hip|cpp|cc|c|cl|h|hpp)(?::\d+(?::\d+)?|\(\d+\)): (?:fatal )?error\b",
+            _COMPILER_ERROR.pattern,
             r"(?:HIPRTC|NVRTC)_ERROR_COMPILATION",
             r"Code object build failed",
             r"MIOpen Error.{0,300}Can't execute",
@@ -59,7 +61,7 @@ _SPELLINGS: tuple[tuple[Status, re.Pattern[str]], ...] = (
         _any_of(
             r"illegal[ _]?(?:memory access|address|instruction was)",
             r"misaligned[ _]?address",
-            r"Memory access fault by GPU",
+            r"(?:Memory access fault|HW Exception) by GPU",
             r"HSA_STATUS_ERROR_(?:MEMORY|EXCEPTION|ILLEGAL)",
             r"device-side assert|(?:hip|cuda)ErrorAssert|CUDA_ERROR_ASSERT",
             r"launch[ _]?(?:failure|failed|timeout|out[ _]?of[ _]?resources)",
@@ -88,9 +90,13 @@ _MESSAGE_LENGTH = 400
 
 def recognise(text: str) -> tuple[Status, str] | None:
     """The status that `text` spells out, with the first line that does."""
-    text = strip_colours(text)
+    lines = strip_colours(text).splitlines()
+    # Libraries warn of things that they then get round, such as too little memory for a workspace.
+    text = "\n".join(line for line in lines if not _WARNING.search(line[:_MESSAGE_LENGTH]))
     for status, spelling in _SPELLINGS:
         if found := spelling.search(text):
+            if status == "compile_error":
+                found = _COMPILER_ERROR.search(text) or found
             start = text.rfind("\n", 0, found.start()) + 1
             line = text[start:].partition("\n")[0]
             return status, one_line(line.strip(), _MESSAGE_LENGTH)

@@ -215,3 +215,50 @@ def test_a_pass_names_its_unsure_rows_and_a_rule_can_make_them_block():
         compared_runs([run(BASE, {"flaky": 100}, rules=[{"block_unsure": True}])], looks).verdict
         == "incomplete"
     )
+
+
+def test_a_table_in_which_no_row_has_both_sides_is_no_pass():
+    assert compared({"old": 100}, {"renamed": 10}, cases=[{"benchmark": "renamed"}]).verdict == "incomplete"
+
+
+def test_one_bad_run_of_the_base_does_not_switch_off_the_gate():
+    for values in (["timeout", 100], [100, "timeout"]):
+        bases = [run(BASE, {"a": value}, max_looks=3) for value in values]
+        assert compared_runs(bases, [run(HEAD, {"a": 50})]).rows[0].outcome == "regressed"
+
+
+def test_another_environment_is_no_way_to_a_new_verdict_but_an_undisturbed_look_is():
+    heads = [
+        run(HEAD, {"a": value}, environment={"host": n}) for n, value in enumerate(("wrong_output", 100))
+    ]
+    assert compared_runs([run(BASE, {"a": 100})], heads).verdict == "fail"
+    disturbed = run(HEAD, [result("a", 50, conditions=[{"disturbed": "heat"}])])
+    assert compared_runs([run(BASE, {"a": 100})], [disturbed, run(HEAD, {"a": 100})]).verdict == "pass"
+
+
+def paired(name, *ratios, **more):
+    base = [100 + 7 * number for number in range(len(ratios))]
+    head = metric(*(value * ratio for value, ratio in zip(base, ratios, strict=True)))
+    return run(HEAD, [result(name, head, base={"metrics": [metric(*base)]})], base_commit=BASE, **more)
+
+
+@pytest.mark.parametrize(
+    ("plain", "pairs", "verdict"),
+    [
+        (50, paired("a", 1, 1.001, 0.999), "pass"),
+        (50, paired("a", 1), "fail"),
+        (50, paired("another", 1, 1.001, 0.999), "fail"),
+        ("crash", paired("a", 1, 1.001, 0.999), "fail"),
+        (100, paired("a", 0.5, 0.501, 0.499), "fail"),
+    ],
+)
+def test_enough_pairs_overrule_plain_runs_case_by_case_and_never_a_failure(plain, pairs, verdict):
+    comparison = compared_runs([run(BASE, {"a": 100})], [run(HEAD, {"a": plain}), pairs])
+    assert comparison.verdict == verdict
+    assert any("Pairs overrule" in note for note in comparison.notes) == (verdict == "pass")
+
+
+def test_a_later_upload_finishes_undecided_pairs_and_cannot_undo_decided_ones():
+    started, slow = paired("a", 0.5, max_pairs=12), paired("a", 0.501, 0.499, 0.5, max_pairs=12)
+    assert compared_runs([], [started]).verdict == "incomplete"
+    assert compared_runs([], [started, slow, paired("a", *[1] * 12, max_pairs=12)]).verdict == "fail"

@@ -1,5 +1,6 @@
 import json
 import os
+import subprocess
 from itertools import pairwise
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from markdown_it import MarkdownIt
 
 from holdpace.reports.markdown import render_markdown
 from holdpace.reports.numbers import in_one_unit, number_text, percent_text
-from tests.support.commands import holdpace
+from tests.support.commands import HOLDPACE, holdpace
 from tests.support.runs import BASE, HEAD, compared, compared_runs, metric, result, run
 
 GOLDEN = Path(__file__).with_name("golden")
@@ -107,3 +108,10 @@ def test_markdown_fits_a_comment_and_keeps_the_worst_rows(stem):
     assert 50_000 < len(shown.encode()) <= 60_000
     assert shown.index("crash") < shown.index("-39.99%") < shown.index("-39.98%")
     assert f"Left out to fit a comment: {3000 - rows:,} more rows" in shown
+
+
+def test_a_reader_that_stops_early_does_not_turn_a_pass_into_a_failure(tmp_path):
+    base, _ = every_outcome(tmp_path)
+    with subprocess.Popen([*HOLDPACE, "compare", base, base], stdout=subprocess.PIPE) as command:
+        command.stdout.close()
+    assert command.returncode == 0

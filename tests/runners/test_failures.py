@@ -45,3 +45,10 @@ def test_the_cause_wins_over_its_effects():
 def test_an_unknown_failure_keeps_its_last_telling_line():
     failure = diagnose("room for 9 images\nError: no such layer\nbye\n", "crash", "exit status 3")
     assert (failure.status, failure.message) == ("crash", "exit status 3: Error: no such layer")
+
+
+def test_a_warning_is_not_the_cause_and_a_compiler_is_quoted_at_its_error():
+    log = "Warning: not enough memory for workspace\nHW Exception by GPU node-1 reason :GPU Hang\n"
+    assert diagnose(log, "crash", "").status == "kernel_error"
+    log = "KernelCompileError: r.cpp: In function 'r':\nr.cpp:3:9: error: 'max' was not declared\n"
+    assert diagnose(log, "crash", "").message == "r.cpp:3:9: error: 'max' was not declared"

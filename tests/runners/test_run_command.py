@@ -228,7 +228,9 @@ def test_a_run_in_a_repository_reaches_the_service(tmp_path):
 def test_a_run_is_kept_when_the_service_is_away(tmp_path):
     commit(tmp_path, {"holdpace.toml": QUICK})
     env = {"HOLDPACE_URL": f"http://127.0.0.1:{free_port()}", "HOLDPACE_TOKEN": "t", "HOLDPACE_PROJECT": "p"}
-    message = holdpace("run", "--device", "cpu", cwd=tmp_path, env=env, status=2).stderr
+    done = holdpace("run", "--device", "cpu", cwd=tmp_path, env=env, status=2)
+    message = done.stderr
+    assert json.loads(done.stdout)["results"], "retries must not write among the results"
     assert "cannot reach the service" in message
     assert (
         json.loads(Path(message.split("holdpace upload ")[1].strip()).read_text())["results"][0]["status"]
@@ -290,4 +292,20 @@ def test_the_cases_that_the_service_suspects_are_measured_again_by_themselves(tm
         "fail",
         fork,
         [measured],
+    )
+
+
+def test_a_pull_requests_own_parent_is_never_its_base_and_a_dirty_tree_is_not_uploaded(tmp_path):
+    repository = tmp_path / "engine"
+    commit(repository, {"holdpace.toml": QUICK})
+    git(repository, "switch", "--create", "slower")
+    parent, _ = (commit(repository, {}, str(number)) for number in range(2))
+    git(repository, "branch", "--move", "main", "develop")
+    run = json.loads(holdpace("run", "--device", "cpu", cwd=repository).stdout)
+    assert ("base_commit" in run, run["ancestors"][0]) == (False, parent[:12])
+
+    write_files(repository, {"holdpace.toml": "\n" + QUICK})
+    env = {"HOLDPACE_URL": "http://127.0.0.1:1", "HOLDPACE_TOKEN": "t", "HOLDPACE_PROJECT": "p"}
+    assert (
+        "uncommitted changes" in holdpace("run", "--device", "cpu", cwd=repository, env=env, status=2).stderr
     )

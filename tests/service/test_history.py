@@ -59,7 +59,7 @@ def test_re_runs_of_a_commit_make_one_point_for_each_environment(api):
     for commit, value in ((A[:8], 10), (A, 20), (A, 99)):
         api.post(run(commit, {"resnet": value}, max_looks=2))
     api.post(run(A, {"resnet": 50}, environment={"driver": "new"}))
-    assert api.history() == [(A, 15), (A, 50)]
+    assert api.history() == [(A, 20), (A, 50)]
 
 
 @given(
@@ -83,3 +83,9 @@ def test_a_prefix_names_a_commit_only_if_it_names_no_other(ids):
     for prefix, longest in longest_spellings(ids).items():
         named = [each for each in whole if each.startswith(prefix)]
         assert longest == (named[0] if len(named) == 1 else None)
+
+
+def test_named_ancestors_order_commits_across_one_that_was_never_measured(api):
+    api.post(run(C, {"resnet": 3}, parents=[B], ancestors=[B[:12], A[:12]], measured_at=on_day(1)))
+    api.post(run(A, {"resnet": 1}, measured_at=on_day(9)))
+    assert api.history() == [(A, 1), (C, 3)]

@@ -155,3 +155,30 @@ def test_changes_drift_and_the_backtest_through_their_commands(api, database_url
         assert float(lines["20% slowdowns caught"][0].rstrip("%")) > 95
         assert lines["Clean commits flagged"][1] != "0.0%", "the fixed rule takes the spike for a regression"
         assert "no history" in holdpace("backtest", "--testbed", "absent", env=env, status=3).stdout
+
+
+def test_a_spike_on_the_default_branch_that_a_second_look_cleared_is_no_baseline(api):
+    last = post_history(api, [100] * 30, resnet=0.01)
+    for value in (60, 100):
+        api.post(run("eeeeee", {"resnet": value}, parents=[last], max_looks=3))
+    assert api.history()[-1] == ("eeeeee", 100)
+    assert look(api, {"resnet": 80}, "eeeeee")[0]["verdict"] == "fail"
+
+
+@pytest.mark.parametrize(("base", "head", "verdict"), [(95, 95, "pass"), (112, 100, "fail")])
+def test_history_under_an_old_driver_gives_the_noise_and_not_the_level(api, base, head, verdict):
+    last = post_history(api, [100] * 30, resnet=0.003)
+    api.post(run(last, {"resnet": base}, environment={"driver": "2"}))
+    comparison, rows = look(api, {"resnet": head}, last, environment={"driver": "2"})
+    assert (comparison["verdict"], rows["resnet"]["rule"]) == (verdict, "history")
+    assert rows["resnet"]["base"] == pytest.approx(base, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("status", "head", "outcome"),
+    [("timeout", 100, "fixed"), ("timeout", 50, "regressed"), ("skipped", 50, "regressed")],
+)
+def test_where_the_base_gave_no_number_the_commits_before_it_do(api, status, head, outcome):
+    last = post_history(api, [100] * 20, resnet=0.002, bert=0)
+    api.post(run("eeeeee", {"resnet": status, "bert": 100}, parents=[last]))
+    assert look(api, {"resnet": head, "bert": 100}, "eeeeee")[1]["resnet"]["outcome"] == outcome

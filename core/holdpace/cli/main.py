@@ -52,6 +52,6 @@ def main() -> None:
         sys.stdout.reconfigure(encoding="utf-8")
     try:
         build_app(sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="holdpace")
-    except HoldpaceError as error:
+    except (HoldpaceError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(BAD_INPUT)

@@ -11,7 +11,7 @@ Commit = Annotated[str | None, typer.Option(help="The commit that was measured."
 Branch = Annotated[str | None, typer.Option(help="Its branch.")]
 Testbed = Annotated[str | None, typer.Option(envvar="HOLDPACE_TESTBED", help="The class of machine.")]
 PullRequest = Annotated[int | None, typer.Option(help="The pull request's number.")]
-BaseCommit = Annotated[str | None, typer.Option(help="The commit to compare with.")]
+BaseCommit = Annotated[str | None, typer.Option(help="The base. `run` records where the head left it.")]
 ReportFormat = Annotated[Format, typer.Option("--format", help="How to show the comparison.")]
 AnswerFormat = Annotated[PlainFormat, typer.Option("--format", help="How to show the answer.")]
 Rule = Annotated[RuleName, typer.Option(help="threshold judges by a fixed 3%, whatever is known of noise.")]

@@ -1,5 +1,7 @@
 """How a command shows a comparison, and what it exits with."""
 
+import os
+import sys
 from enum import StrEnum
 from typing import TYPE_CHECKING
 
@@ -30,8 +32,19 @@ def show(comparison: "Comparison", form: Format, unfold: bool) -> None:
     from holdpace.reports.terminal import plain_console, print_comparison
 
     if form is Format.json:
-        print(comparison.model_dump_json(indent=2))
+        text = comparison.model_dump_json(indent=2) + "\n"
     elif form is Format.markdown:
-        print(render_markdown(comparison), end="")
+        text = render_markdown(comparison)
     else:
-        print_comparison(comparison, plain_console(), unfold=unfold)
+        console = plain_console()
+        with console.capture() as captured:
+            print_comparison(comparison, console, unfold=unfold)
+        text = captured.get()
+    try:
+        print(text, end="", flush=True)
+    except OSError as error:
+        # Python would try the rest again as it exits, and change the exit status.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        # A reader that has seen enough, such as `head`, must not turn a pass into a failure.
+        if not isinstance(error, BrokenPipeError):
+            raise

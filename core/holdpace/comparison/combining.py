@@ -22,7 +22,7 @@ class Value:
 
     @property
     def value(self) -> float:
-        return median(self.looks)
+        return settled_value(self.looks)
 
 
 @dataclass
@@ -49,17 +49,19 @@ class Looks:
 
     def _value_of(self, metrics: list[Metric]) -> Value:
         first = metrics[0]
-        alike = [metric for metric in metrics if (metric.unit, metric.better) == (first.unit, first.better)]
         launches = [
             (metric.iterations[index] if metric.iterations else None) or [sample]
-            for metric in alike
+            for metric in metrics
             for index, sample in enumerate(metric.samples)
         ]
         conditions = (each for result in self.results for each in result.conditions or ())
         return Value(
-            looks=[median(metric.samples) for metric in alike],
+            looks=[median(metric.samples) for metric in metrics],
             launches=launches,
-            unit=first.unit,
+            # Looks that disagree on it equal no other side's, which makes the row incomparable.
+            unit=" then ".join(
+                unit for unit, _ in dict.fromkeys((each.unit, each.better) for each in metrics)
+            ),
             better=first.better,
             gated=first.gated,
             max_looks=self.first_run.max_looks,
@@ -84,7 +86,7 @@ class Side:
         return None if self.declared is None else key in self.declared
 
 
-def combine(runs: Sequence[Run]) -> Side:
+def combine(runs: Sequence[Run], *, is_base: bool) -> Side:
     """Combine runs of equal environment, oldest first."""
     side = Side()
     for run in runs:
@@ -93,28 +95,59 @@ def combine(runs: Sequence[Run]) -> Side:
             side.declared.update((case.key, case) for case in run.cases)
         for result in run.results:
             looks = side.looks.get(result.key)
-            # A skip measured nothing, so it is no look.
-            if looks is None or looks.deciding.status == "skipped":
+            standing = _standing(result, is_base)
+            best = _standing(looks.results[0], is_base) if looks else -1
+            if looks is None or standing > best:
                 side.looks[result.key] = Looks(run, [result])
-            elif result.status == "skipped":
+            elif standing < best:
                 continue
-            elif len(looks.results) < looks.first_run.max_looks:
+            # Pairs are read in order up to their own limit, so a later upload may finish an earlier one.
+            elif len(looks.results) < looks.first_run.max_looks or looks.first_run.max_pairs:
                 looks.results.append(result)
             else:
                 side.uncounted_results += 1
     return side
 
 
-def unpair(run: Run) -> Run:
-    """The base's half of a paired run."""
-    results = [
-        Result(benchmark=result.benchmark, params=result.params, **dict(result.base))
-        for result in run.results
-        if result.base
-    ]
-    environment = run.environment if run.base_environment is None else run.base_environment
-    own = {"commit": run.base_commit, "environment": environment, "results": results, "cases": None}
-    return run.model_copy(update=own)
+def _standing(result: Result, is_base: bool) -> int:
+    """A result of higher standing replaces those before it. No value has a say in that.
+
+    A skip measured nothing, and a disturbed device nothing sure. A failure counts in the head, while a base
+    that has ever worked is held to that: one bad run of it must not switch off the gate.
+    """
+    if result.status == "skipped":
+        return 0
+    if result.failed:
+        return 1 if is_base else 3
+    return 2 if any(each.disturbed for each in result.conditions or ()) else 3
+
+
+def halves(runs: Sequence[Run]) -> tuple[list[Run], list[Run]]:
+    """Paired runs as runs of the base and runs of the head, whose samples still line up."""
+    whole = {result.key for run in runs for result in run.results if _is_whole_pair(result)}
+    bases, heads = [], []
+    for run in runs:
+        kept = [each for each in run.results if each.failed or _is_whole_pair(each) or each.key not in whole]
+        own = [
+            Result(benchmark=each.benchmark, params=each.params, **dict(each.base))
+            for each in kept
+            if each.base
+        ]
+        environment = run.environment if run.base_environment is None else run.base_environment
+        of_the_base = {"commit": run.base_commit, "environment": environment, "results": own, "cases": None}
+        bases.append(run.model_copy(update=of_the_base))
+        heads.append(run.model_copy(update={"results": kept}))
+    return bases, heads
+
+
+def _is_whole_pair(result: Result) -> bool:
+    return result.base is not None and result.status == result.base.status == "ok"
+
+
+def settled_value(looks: Sequence[float]) -> float:
+    """A commit's value: the median of its looks. Of two, the later, which cleared the first one's spike."""
+    order = sorted(range(len(looks)), key=looks.__getitem__)
+    return looks[max(order[(len(looks) - 1) // 2], order[len(looks) // 2])]
 
 
 def median(values: Iterable[float]) -> float:

@@ -1,5 +1,7 @@
 """Which runs may stand beside each other, and what to say when their environments differ."""
 
+import hashlib
+import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,19 +10,23 @@ from holdpace.comparison.table import quoted
 from holdpace.schema import Run
 
 # What no commit chooses. A library's version is not among them: a pull request may well raise it.
+_VENDOR = "(amd|amdgpu|cuda|gpu|hip|kernel|nvidia|rocm)"
 _PLATFORM = re.compile(
-    r"(.*[ _.-])?(driver|runtime)([ _.-].*)?|device|architecture|(rocm|hip|cuda)(.version)?", re.I
+    f"(({_VENDOR}.)?(driver|runtime)|rocm|hip|cuda)(.version)?|device|architecture", re.IGNORECASE
 )
 _DIFFERENCES_SHOWN = 6
 
 
 def pick_environments(base: Sequence[Run], head: Sequence[Run]) -> tuple[list[Run], list[Run]]:
-    """Keep the runs of one environment a side: the newest that both have, or else each side's newest."""
+    """Keep the runs of one environment a side: the head's first that the base has too.
+
+    With none in common, the base's newest and the head's first: another machine gives no new verdict.
+    """
     bases, heads = _by_environment(base), _by_environment(head)
-    for environment in reversed(heads):
+    for environment in heads:
         if environment in bases:
             return bases[environment], heads[environment]
-    return next(reversed(bases.values()), []), next(reversed(heads.values()), [])
+    return next(reversed(bases.values()), []), next(iter(heads.values()), [])
 
 
 def _by_environment(runs: Iterable[Run]) -> dict[str, list[Run]]:
@@ -28,6 +34,11 @@ def _by_environment(runs: Iterable[Run]) -> dict[str, list[Run]]:
     for run in runs:
         groups[run.environment_key].append(run)
     return groups
+
+
+def platform_key(environment: Mapping[str, object]) -> str:
+    platform = {name: value for name, value in environment.items() if _PLATFORM.fullmatch(name)}
+    return hashlib.sha256(json.dumps(platform, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def platform_differences(base: Mapping[str, object], head: Mapping[str, object]) -> list[str]:

@@ -1,30 +1,17 @@
 """From the runs of two commits to a comparison."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
-from holdpace.comparison.combining import Side, combine, unpair
-from holdpace.comparison.environments import describe_differences, pick_environments, platform_differences
-from holdpace.comparison.rows import Draft, History, Sides, draft_rows
+from holdpace.comparison.rows import Draft
 from holdpace.comparison.table import Comparison, quoted
+from holdpace.comparison.testbeds import Testbed, judge_testbed
 from holdpace.comparison.verdict import decide, geometric_mean, worst_first
-from holdpace.comparison.weighing import describe_rules, weigh
+from holdpace.comparison.weighing import describe_rules
 from holdpace.errors import HoldpaceError
 from holdpace.schema import Run
-from holdpace.text import count
 
 RuleChoice = Literal["auto", "threshold"]
-
-
-@dataclass(frozen=True)
-class Testbed:
-    """All that is known on one testbed. Runs come oldest first."""
-
-    base: Sequence[Run]
-    head: Sequence[Run]
-    history: History
-    notes: Sequence[str] = ()
 
 
 def compare(base: Run | Sequence[Run], head: Run | Sequence[Run], *, rule: RuleChoice = "auto") -> Comparison:
@@ -43,7 +30,7 @@ def compare(base: Run | Sequence[Run], head: Run | Sequence[Run], *, rule: RuleC
 
     names = {run.testbed or unnamed for run in bases + heads}
     return compare_testbeds(
-        {name: Testbed(on(name, bases), on(name, heads), {}) for name in names},
+        {name: Testbed(on(name, bases), on(name, heads)) for name in names},
         _commit_of([run.commit for run in bases] + [run.base_commit for run in heads if run.paired], "base"),
         _commit_of([run.commit for run in heads], "head"),
         rule,
@@ -57,10 +44,10 @@ def compare_testbeds(
     notes: list[str] = []
     has_base = bool(testbeds)
     for name in sorted(testbeds, key=str):
-        sides, own, remarks = _judge_testbed(name, testbeds[name], rule)
-        drafts += own
-        notes += [f"Testbed {quoted(name)}: {text}" if len(testbeds) > 1 else text for text in remarks]
-        has_base &= sides.base.measured or not sides.head.measured
+        judged = judge_testbed(name, testbeds[name], only_threshold=rule == "threshold")
+        drafts += judged.drafts
+        notes += [f"Testbed {quoted(name)}: {text}" if len(testbeds) > 1 else text for text in judged.notes]
+        has_base &= judged.has_base
     drafts.sort(key=lambda draft: worst_first(draft.row))
     rows = [draft.row for draft in drafts]
     verdict, summary = decide(drafts, has_base)
@@ -84,68 +71,3 @@ def _commit_of(commits: list[str | None], side: str) -> str | None:
         if not longest.startswith(commit):
             raise HoldpaceError(f"the {side} must be one commit, but its runs name {longest} and {commit}")
     return longest or None
-
-
-def _judge_testbed(
-    name: str | None, testbed: Testbed, rule: RuleChoice
-) -> tuple[Sides, list[Draft], list[str]]:
-    paired = [run for run in testbed.head if run.paired]
-    if paired:
-        _, head_runs = pick_environments([], paired)
-        base_runs, left_out = [unpair(run) for run in head_runs], (0, len(paired) - len(head_runs))
-    else:
-        base_runs, head_runs = pick_environments(testbed.base, testbed.head)
-        left_out = len(testbed.base) - len(base_runs), len(testbed.head) - len(head_runs)
-    # The base's rules, so that a change cannot loosen the gate that it has to pass.
-    rules = base_runs[0].rules if base_runs else []
-    sides = Sides(name, combine(base_runs), combine(head_runs), rules, {} if paired else testbed.history)
-    drafts = list(draft_rows(sides))
-    weigh(drafts, paired=bool(paired), only_threshold=rule == "threshold")
-
-    notes = [
-        *testbed.notes,
-        *_side_notes("base", sides.base, left_out[0]),
-        *_side_notes("head", sides.head, left_out[1]),
-    ]
-    if base_runs and head_runs:
-        notes += _allow_for_environments(base_runs[0], head_runs[0], drafts)
-    for draft in drafts:
-        evidence = draft.evidence
-        if evidence and (cause := evidence.head.disturbed or (evidence.base and evidence.base.disturbed)):
-            draft.row.message = f"measured while the device was disturbed: {cause}"
-            # Both sides of a pair suffer alike.
-            if not paired:
-                _blame_nobody(draft, draft.row.message)
-    return sides, drafts, notes
-
-
-def _side_notes(name: str, side: Side, other_environments: int) -> Iterator[str]:
-    if not side.measured:
-        yield f"The {name} has no results."
-    if other_environments:
-        yield f"Left out {count(other_environments, 'run')} of the {name} from another environment."
-    if side.uncounted_results:
-        later = count(side.uncounted_results, "later result")
-        yield f"Left out {later} of the {name}: only the first looks at a case decide (max_looks)."
-
-
-def _allow_for_environments(base: Run, head: Run, drafts: list[Draft]) -> list[str]:
-    differences = describe_differences(base.environment, head.environment)
-    if not differences:
-        return []
-    if base.commit and head.commit and base.commit.startswith(head.commit[: len(base.commit)]):
-        return [f"One commit in two environments, so a change is not the code's: {differences}."]
-    if platform := platform_differences(base.environment, head.environment):
-        for draft in drafts:
-            _blame_nobody(draft, f"moved, but the {platform[0]} differs too")
-        return [
-            f"The environments differ, so no change is put down to the code: {differences}. "
-            "Measure the base again to decide."
-        ]
-    return [f"The environments differ, which may explain a change: {differences}."]
-
-
-def _blame_nobody(draft: Draft, message: str) -> None:
-    row = draft.row
-    if row.outcome in ("regressed", "improved", "unsure"):
-        row.outcome, row.message, row.remeasure = "incomparable", message, False

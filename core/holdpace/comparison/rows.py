@@ -1,10 +1,11 @@
 """What became of each case between base and head, up to the point where numbers must be judged."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from holdpace.comparison.combining import Looks, Side, Value
+from holdpace.comparison.past import PastPoint, past_on
 from holdpace.comparison.rules import rule_for
 from holdpace.comparison.table import Outcome, Row
 from holdpace.schema import Better, Case, CaseKey, Rule
@@ -20,12 +21,12 @@ class SeriesKey(NamedTuple):
 
 
 # Each series' values before the base, oldest first.
-History = Mapping[SeriesKey, Sequence[float]]
+History = Mapping[SeriesKey, Sequence[PastPoint]]
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """The numbers behind a row. `base` is None where only the base's ancestors were measured."""
+    """The numbers behind a row. `past` ends with the base's value, unless `base` is None: it has none."""
 
     past: Sequence[float]
     base: Value | None
@@ -46,8 +47,14 @@ class Sides:
     testbed: str | None
     base: Side
     head: Side
-    rules: Sequence[Rule] = ()
-    history: History = field(default_factory=dict)
+    rules: Sequence[Rule]
+    history: History
+    platform: str
+
+    def evidence(self, key: CaseKey, metric: str, base: Value | None, head: Value) -> Evidence:
+        points = [*self.history.get(SeriesKey(self.testbed, *key, metric, head.unit, head.better), ())]
+        points += [PastPoint(base.value, self.platform)] if base else []
+        return Evidence(past_on(self.platform, points), base, head)
 
 
 def draft_rows(sides: Sides) -> Iterator[Draft]:
@@ -83,19 +90,29 @@ def _case_rows(
         outcome = "still_broken" if base_failed else "broken"
         yield {"outcome": outcome, "message": message, **_headline("base", old)}
     elif base_failed and new:
-        yield {"outcome": "fixed", **_headline("head", new)}
+        name, value = next(
+            ((name, value) for name, value in new.items() if value.gated), next(iter(new.items()))
+        )
+        evidence = sides.evidence(key, name, None, value)
+        # Working again is no excuse for being slower than before it broke.
+        against_the_past = (
+            {"metric": name, "better": value.better, "evidence": evidence} if evidence.past else {}
+        )
+        yield {"outcome": "fixed", **_headline("head", new), **against_the_past}
     elif base_failed:
         yield {"outcome": absent, "message": message}
     elif old or new:
         for name, value in (old | new).items():
-            past = sides.history.get(SeriesKey(sides.testbed, *key, name, value.unit, value.better), ())
             fields = {"metric": name, "message": message, **_shared_fields(old.get(name), new.get(name))}
             if name not in new:
                 yield fields | {"outcome": absent}
             elif name in old:
-                yield fields | _both_measured(old[name], value, past)
+                yield fields | _both_measured(old[name], sides.evidence(key, name, old[name], value))
+            elif old or sides.base.lists(key) is False:
+                yield fields | {"outcome": "new"}
             else:
-                yield fields | _without_base(value, past, sides.base.lists(key) if base is None else False)
+                awaited = base is None and bool(sides.base.lists(key))
+                yield fields | _without_base(sides.evidence(key, name, None, value), awaited)
     elif head is None and sides.head.lists(key):
         yield {"outcome": "missing", "message": "listed in the head's cases, but no result has arrived"}
 
@@ -118,21 +135,22 @@ def _shared_fields(base: Value | None, head: Value | None) -> dict[str, Any]:
     }
 
 
-def _both_measured(base: Value, head: Value, past: Sequence[float]) -> dict[str, Any]:
+def _both_measured(base: Value, evidence: Evidence) -> dict[str, Any]:
+    head = evidence.head
     if base.unit != head.unit:
         message = f"the unit changed from {base.unit or 'none'} to {head.unit or 'none'}"
     elif base.better != head.better:
         message = f"the direction changed from {base.better} to {head.better} is better"
     else:
-        return {"outcome": "unsure", "evidence": Evidence(past, base, head)}
+        return {"outcome": "unsure", "evidence": evidence}
     return {"outcome": "incomparable", "message": message}
 
 
-def _without_base(head: Value, past: Sequence[float], base_lists_it: bool | None) -> dict[str, Any]:
+def _without_base(evidence: Evidence, awaited: bool) -> dict[str, Any]:
     """A base that was only partly measured must not let a slowdown pass as a new case."""
-    if past and base_lists_it is not False:
+    if evidence.past:
         message = "not measured on the base; compared with the commits before it"
-        return {"outcome": "unsure", "message": message, "evidence": Evidence(past, None, head)}
-    if base_lists_it:
+        return {"outcome": "unsure", "message": message, "evidence": evidence}
+    if awaited:
         return {"outcome": "incomparable", "message": "listed in the base's cases, but no result has arrived"}
     return {"outcome": "new"}

@@ -43,6 +43,8 @@ def _gap(drafts: Sequence[Draft], gated: list[Row], has_base: bool) -> str | Non
         return "the head has no gated measurement"
     if not has_base:
         return "no base to compare with"
+    if not any(row.rule or row.outcome in ("fixed", "missing", "incomparable") for row in gated):
+        return "no row has both a base and a head"
     if waiting := sum(row.remeasure for row in gated):
         return f"{count(waiting, 'row')} to be measured again"
     if any(draft.rule.block_unsure and draft.row.gated and draft.row.outcome == "unsure" for draft in drafts):

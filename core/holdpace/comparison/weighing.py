@@ -37,7 +37,7 @@ def weigh(drafts: Sequence[Draft], *, paired: bool, only_threshold: bool) -> Non
             ]
             judged = _each_by_its_limit(judge_pairs, pairs, [e.head.max_pairs for _, e, _ in table])
         else:
-            series = [HistoryRow(_past(e), e.head.looks, e.head.better, least) for _, e, least in table]
+            series = [HistoryRow(e.past, e.head.looks, e.head.better, least) for _, e, least in table]
             # Nobody measures a case again for a metric that decides nothing.
             limits = [e.head.max_looks if gated else len(e.head.looks) for _, e, _ in table]
             judged = _each_by_its_limit(judge_history, series, limits)
@@ -45,15 +45,11 @@ def weigh(drafts: Sequence[Draft], *, paired: bool, only_threshold: bool) -> Non
             _fill(draft.row, judgement)
 
 
-def _past(evidence: Evidence) -> list[float]:
-    return [*evidence.past, evidence.base.value] if evidence.base else list(evidence.past)
-
-
 def _by_threshold(draft: Draft, evidence: Evidence) -> Judgement:
     threshold = THRESHOLD if draft.rule.threshold is None else draft.rule.threshold
     head = evidence.head
     return judge_threshold(
-        _past(evidence)[-1], head.value, head.better, max(threshold, draft.rule.min_effect or 0)
+        evidence.past[-1], head.value, head.better, max(threshold, draft.rule.min_effect or 0)
     )
 
 
@@ -66,6 +62,11 @@ def _each_by_its_limit(
 
 
 def _fill(row: Row, judgement: Judgement) -> None:
+    if row.outcome == "fixed":
+        if judgement.outcome != "regressed" and not judgement.remeasure:
+            row.metric = None
+            return
+        row.message = f"the base failed ({row.base_status}); compared with the commits before it"
     row.outcome, row.remeasure = judgement.outcome, judgement.remeasure and row.gated
     row.base, row.head, row.change = judgement.base, judgement.head, judgement.change
     row.low, row.high, row.detectable = judgement.low, judgement.high, judgement.detectable

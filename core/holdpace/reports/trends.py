@@ -11,6 +11,8 @@ from holdpace.trends import Backtests, Changes, RuleScore
 
 def print_changes(found: Changes, console: Console) -> None:
     console.print(f"{count(len(found.changes), 'change')} in {found.series:,} gated series.")
+    if found.too_short:
+        console.print(f"{found.too_short:,} of them have too few points in this span to show drift.")
     columns = (
         "Kind",
         "Commits",

@@ -17,7 +17,7 @@ from holdpace.statistics.student import t_limit
 # The series is cut into this many parts, whose medians are the samples. Spikes do not move them,
 # and they are nearly independent even where neighbouring points are not.
 _PARTS = 8
-_FEWEST_POINTS = 3 * _PARTS
+MIN_DRIFT_POINTS = 3 * _PARTS
 # The chance, at each end, that the interval misses. It is small because every series is searched.
 _TAIL = 0.001
 # A machine ages by this much with no change in the code.
@@ -40,7 +40,7 @@ class Drift:
 def find_drift(values: Sequence[float | None]) -> Drift | None:
     """A real movement from the first value to the last that no single step explains."""
     series = without_gaps("values", values)
-    if len(series) < _FEWEST_POINTS:
+    if len(series) < MIN_DRIFT_POINTS:
         return None
     positions, scale = place(series)
     steps = [change.index for change in find_changes(series.tolist())]

@@ -26,8 +26,9 @@ def hunt_at_tiny_size(lanes: Lanes, case: SuiteCase, size: str) -> None:
 def tolerance_of(case: SuiteCase, workload: Workload) -> float:
     """The suite's, or else the workload's own, or else that of the type it computes in."""
     by_type = default_tolerance(case.params.get("dtype"), [region.dtype for region in workload.outputs])
-    by_type *= MODELS[case.definition.model].rounding if case.definition.model else 1
-    return next(each for each in (case.definition.tolerance, workload.tolerance, by_type) if each is not None)
+    usual = by_type if workload.tolerance is None else workload.tolerance
+    usual *= MODELS[case.definition.model].rounding if case.definition.model else 1
+    return usual if case.definition.tolerance is None else case.definition.tolerance
 
 
 def _trials(lanes: Lanes, case: SuiteCase) -> Trials:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from holdpace.text import one_line
-from holdpace_runners.checking.tolerance import Deviation, worst_deviation
+from holdpace_runners.checking.tolerance import TOLERANCES, Deviation, worst_deviation
 from holdpace_runners.executor.plan import Copy
 from holdpace_runners.executor.program import Program
 from holdpace_runners.failures import CaseError
@@ -48,8 +48,9 @@ class Trials:
         for turn in itertools.islice(self._turns, rounds):
             sets = {program: self._sets[(turn + n) % _INPUT_SETS] for n, program in enumerate(lanes.programs)}
             for program, (inputs, _) in sets.items():
-                lanes.feed(program, inputs)
+                # In this order, because a region may be both an input and an output.
                 _poison(program, lanes.workload)
+                lanes.feed(program, inputs)
             lanes.device.synchronize()
             for program in sets:
                 launch(program)
@@ -58,9 +59,10 @@ class Trials:
                 program.wait()
                 outputs.append([program.array(region).copy() for region in lanes.workload.outputs])
             lanes.device.synchronize()
-            deviations += [
-                worst_deviation(got, right) for got, (_, right) in zip(outputs, sets.values(), strict=True)
-            ]
+            for got, (_, right) in zip(outputs, sets.values(), strict=True):
+                others = [other for _, other in self._sets if other is not right]
+                exact = self.tolerance <= TOLERANCES["fp32"]
+                deviations.append(worst_deviation(got, right, others, exact_integers=exact))
         passed = sum(deviation.error <= self.tolerance for deviation in deviations)
         return Tally(passed, len(deviations), max(deviations, key=lambda deviation: deviation.error))
 

@@ -4,7 +4,9 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from holdpace.client import ClientSettings
 from holdpace.comparison import Comparison
+from holdpace.errors import HoldpaceError
 from holdpace.files import write_text
 from holdpace.git import ancestors, find_revision, is_dirty, merge_base
 from holdpace.reports.terminal import plain_console
@@ -21,21 +23,30 @@ from holdpace_runners.runs import new_run
 from holdpace_runners.suite.cases import SuiteCase
 from holdpace_runners.suite.loading import LoadedSuite
 
-# Enough for the service to find a measured ancestor of a base that it has never seen.
-_ANCESTORS_SENT = 100
+# Enough for the service to find a measured ancestor of a commit that it has never seen.
+_ANCESTORS_SENT = 50
 
 
-def run_of_working_tree(suite: LoadedSuite, device: DeviceInfo, base: str | None) -> Run:
-    """The base is where this commit left `base`, or the default branch. On that branch it is the parent."""
+def run_of_working_tree(suite: LoadedSuite, device: DeviceInfo, base: str | None, named_commit: bool) -> Run:
+    """The base is where this commit left `base`, or the default branch.
+
+    If git cannot say, the service looks for it among the ancestors. It is never simply the parent, which
+    in a pull request may already hold the slowdown.
+    """
     revision = find_revision(suite.root)
     run = new_run(suite, device, revision)
-    if revision:
-        if is_dirty(suite.root):
-            say(f"warning: uncommitted changes are measured, and recorded as {revision.commit[:12]}")
-        run.base_commit = merge_base(suite.root, revision.commit, base) or next(iter(revision.parents), None)
-        run.base_ancestors = (
-            ancestors(suite.root, run.base_commit, _ANCESTORS_SENT) if run.base_commit else []
-        )
+    if revision is None:
+        return run
+    if is_dirty(suite.root) and not named_commit:
+        if ClientSettings.load().url:
+            raise HoldpaceError(
+                f"uncommitted changes would become the numbers of {revision.commit[:12]} for good: "
+                "commit them, unset HOLDPACE_URL, or insist with --commit"
+            )
+        say(f"warning: uncommitted changes are measured, and recorded as {revision.commit[:12]}")
+    run.ancestors = ancestors(suite.root, revision.commit, _ANCESTORS_SENT)
+    run.base_commit = merge_base(suite.root, revision.commit, base)
+    run.base_ancestors = ancestors(suite.root, run.base_commit, _ANCESTORS_SENT) if run.base_commit else []
     return run
 
 
@@ -46,6 +57,8 @@ def take_looks(
     recorder, trace = Recorder(run, output), Trace()
     if trace_file:
         require_writable(trace_file)
+    if recorder.client and run.branch == "HEAD" and not run.pull_request:
+        say("warning: no branch is checked out, so this run joins no history unless you give --branch")
     run.max_looks = suite.max_looks if recorder.client else 1
     to_standard_output = output is None and not sys.stdout.isatty()
     unbuilt = build(suite.build, suite.root)

@@ -43,7 +43,7 @@ def run(
     info = choose_device(device)
     loaded, cases = choose_cases(suite, info, only, samples, seed)
     started = place(
-        run_of_working_tree(loaded, info, base_commit),
+        run_of_working_tree(loaded, info, base_commit, named_commit=commit is not None),
         id=run_id,
         commit=commit,
         branch=branch,

@@ -139,7 +139,11 @@ def compile_for(kernel: Kernel, architecture: str) -> bytes:
             "NVRTC cannot be loaded: install the CUDA toolkit or the package nvidia-cuda-nvrtc"
         ) from error
     try:
-        if nvrtc.nvrtcCompileProgram(program, 1, [f"--gpu-architecture={architecture}".encode()])[0]:
+        options = [
+            f"--gpu-architecture={architecture}".encode(),
+            *(f"-I{each}".encode() for each in _headers()),
+        ]
+        if nvrtc.nvrtcCompileProgram(program, len(options), options)[0]:
             log = bytes(check(nvrtc.nvrtcGetProgramLogSize(program)))
             check(nvrtc.nvrtcGetProgramLog(program, log))
             raise KernelCompileError(log.rstrip(b"\0").decode(errors="replace"))
@@ -148,6 +152,15 @@ def compile_for(kernel: Kernel, architecture: str) -> bytes:
         return code
     finally:
         nvrtc.nvrtcDestroyProgram(program)
+
+
+def _headers() -> list[str]:
+    """The folder of `cuda_fp16.h` and its kin, in the toolkit or in NVIDIA's wheels."""
+    try:
+        from cuda.pathfinder import find_nvidia_header_directory
+    except ImportError:
+        return []
+    return [folder] if (folder := find_nvidia_header_directory("cudart")) else []
 
 
 def _handle(stream: Stream) -> object:

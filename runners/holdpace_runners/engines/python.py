@@ -2,7 +2,9 @@
 
 import sys
 from collections.abc import Callable
+from inspect import isasyncgenfunction, iscoroutinefunction, isgeneratorfunction
 
+from holdpace.errors import HoldpaceError
 from holdpace_runners.devices.base import Device
 from holdpace_runners.engines.user_code import user_function
 from holdpace_runners.executor.plan import Plan
@@ -14,6 +16,8 @@ def load(case: SuiteCase, device: Device) -> Workload:
     function = user_function(case)
     made = function()
     if isinstance(made, Workload):
+        if not made.plan.steps:
+            raise HoldpaceError("python: the workload's plan has no steps")
         return made
     # Asked this way round so that code without PyTorch does not need it.
     if (models := sys.modules.get("holdpace_runners.models.torch_model")) and isinstance(
@@ -22,7 +26,10 @@ def load(case: SuiteCase, device: Device) -> Workload:
         from holdpace_runners.engines.pytorch import load_users_model
 
         return load_users_model(made, case, device)
-    return _plain_call(made if callable(made) else function, device)
+    work = made if callable(made) else function
+    if any(test(work) for test in (iscoroutinefunction, isgeneratorfunction, isasyncgenfunction)):
+        raise HoldpaceError("python: calling a coroutine or a generator function does none of its work")
+    return _plain_call(work, device)
 
 
 def _plain_call(work: Callable[[], object], device: Device) -> Workload:

@@ -1,7 +1,7 @@
 """PyTorch, eager or through `torch.compile`, computing on the executor's stream and buffers."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import nullcontext
 from pathlib import Path
 from pkgutil import resolve_name
@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from holdpace.errors import HoldpaceError
 from holdpace_runners.devices.base import Device, Stream, View
@@ -32,7 +33,9 @@ def load(case: SuiteCase, device: Device) -> Workload:
 def load_users_model(model: object, case: SuiteCase, device: Device) -> Workload:
     if not isinstance(model, TorchModel):
         raise HoldpaceError(f"for this engine, {case.definition.python} must return a TorchModel")
-    model.module.to(_prepare_torch(case, device), TORCH_FLOATS[_dtype(case)]).eval()
+    module = model.module.to(_prepare_torch(case, device)).eval()
+    # Unlike `to`, these leave complex tensors as they are.
+    {"fp32": module.float, "fp16": module.half, "bf16": module.bfloat16}[_dtype(case)]()
     return torch_workload(model, case, device)
 
 
@@ -62,7 +65,7 @@ def torch_workload(model: TorchModel, case: SuiteCase, device: Device) -> Worklo
                 torch.cuda.stream(torch_stream) if torch_stream else nullcontext(),
                 torch.cuda.use_mem_pool(pool) if pool else nullcontext(),
             ):
-                for output, result in zip(outputs, _tensors(forward(*inputs)), strict=True):
+                for output, result in zip(outputs, _tensors(forward(*inputs)).values(), strict=True):
                     output.copy_(result)
 
         return compute
@@ -74,7 +77,9 @@ def torch_workload(model: TorchModel, case: SuiteCase, device: Device) -> Worklo
         with torch.inference_mode(), serialised, HigherPrecision(TORCH_FLOATS[_dtype(case)]):
             results = _tensors((model.reference or model.module)(*inputs))
         device.synchronize()
-        return [to_array(result) for result in results]
+        # A reference may give the same keys in another order.
+        names = first_outputs if results.keys() == first_outputs.keys() else results
+        return [to_array(results[name]) for name in names]
 
     examples = [
         array.astype(float_type(_dtype(case))) if is_float(array.dtype) else array
@@ -84,7 +89,7 @@ def torch_workload(model: TorchModel, case: SuiteCase, device: Device) -> Worklo
     if on_gpu:
         torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats()
-    plan, inputs, outputs = streamed_plan(bind, examples, first_outputs)
+    plan, inputs, outputs = streamed_plan(bind, examples, list(first_outputs.values()))
     return Workload(
         plan=plan,
         inputs=inputs,
@@ -135,25 +140,27 @@ def require_one_hip_runtime(memory_map: str) -> None:
         )
 
 
-def _first_inference(forward: Forward, inputs: list[torch.Tensor]) -> tuple[Arrays, float]:
+def _first_inference(forward: Forward, inputs: list[torch.Tensor]) -> tuple[dict[str, NDArray[Any]], float]:
     started = time.perf_counter()
     with torch.inference_mode():
-        outputs = [to_array(result) for result in _tensors(forward(*inputs))]
+        outputs = {name: to_array(result) for name, result in _tensors(forward(*inputs)).items()}
     return outputs, time.perf_counter() - started
 
 
-def _tensors(result: object) -> list[torch.Tensor]:
-    values = (
-        result.values()
-        if isinstance(result, Mapping)
-        else result
-        if isinstance(result, Sequence)
-        else [result]
-    )
-    tensors = [value for value in values if isinstance(value, torch.Tensor)]
+def _tensors(result: object) -> dict[str, torch.Tensor]:
+    """Every tensor in a model's result, however it is nested, by its path."""
+    tensors = dict(_leaves(result, ""))
     if not tensors:
         raise HoldpaceError(f"the model must return tensors, not {type(result).__name__}")
     return tensors
+
+
+def _leaves(value: object, path: str) -> Iterator[tuple[str, torch.Tensor]]:
+    if isinstance(value, torch.Tensor):
+        yield path, torch.view_as_real(value.resolve_conj()) if value.is_complex() else value
+    elif isinstance(value, Mapping | list | tuple):
+        for key, inner in value.items() if isinstance(value, Mapping) else enumerate(value):
+            yield from _leaves(inner, f"{path}[{key!r}]")
 
 
 def _as_tensor(view: View, on_gpu: bool) -> torch.Tensor:

@@ -25,13 +25,28 @@ class HigherPrecision(TorchDispatchMode):
         # A view must be of the tensor itself. It is widened when something computes with it.
         if func.is_view:
             return func(*args, **kwargs)
-        args, kwargs = tree_map_only(torch.Tensor, self._widen, (args, kwargs))
-        return tree_map_only(torch.Tensor, self._widen, func(*args, **kwargs))
+        wide_args, wide_kwargs = tree_map_only(torch.Tensor, self._widen, (args, kwargs))
+        result = func(*wide_args, **wide_kwargs)
+        # An operator that writes in place wrote to the wide copy of a narrow input or buffer.
+        for place, argument in enumerate(func._schema.arguments):
+            if argument.alias_info and argument.alias_info.is_write:
+                own, wide = (
+                    (args[place], wide_args[place])
+                    if place < len(args)
+                    else (kwargs.get(argument.name), wide_kwargs.get(argument.name))
+                )
+                if isinstance(own, torch.Tensor) and wide is not own:
+                    own.copy_(wide)
+                    if result is wide:
+                        return own
+        return tree_map_only(torch.Tensor, self._widen, result)
 
     def _widen(self, tensor: torch.Tensor) -> torch.Tensor:
         return tensor.to(self._wider_type(tensor.dtype))
 
     def _wider_type(self, dtype: torch.dtype) -> torch.dtype:
+        if dtype.is_complex:
+            return torch.promote_types(dtype, self._wide)
         return self._wide if dtype.is_floating_point and dtype.itemsize < self._wide.itemsize else dtype
 
 

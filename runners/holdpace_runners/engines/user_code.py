@@ -2,10 +2,11 @@
 
 import inspect
 from collections.abc import Callable
+from difflib import get_close_matches
 from functools import partial
 from pkgutil import resolve_name
 
-from holdpace.errors import HoldpaceError
+from holdpace.errors import HoldpaceError, suggest
 from holdpace_runners.suite.cases import SuiteCase
 
 
@@ -18,7 +19,11 @@ def user_function(case: SuiteCase) -> Callable[[], object]:
     except (ImportError, AttributeError, SyntaxError, TypeError) as error:
         raise HoldpaceError(f"python: cannot load {name}: {type(error).__name__}: {error}") from error
     takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature.parameters.values())
-    params = {key: value for key, value in case.params.items() if takes_all or key in signature.parameters}
+    params = {key: value for key, value in case.written.items() if takes_all or key in signature.parameters}
+    unfilled = [parameter for parameter in signature.parameters if parameter not in params]
+    for key in case.definition.params:
+        if key not in params and get_close_matches(key, unfilled, cutoff=0.75):
+            raise HoldpaceError(f"params.{key}: {name} takes no such param, {suggest(key, unfilled)}")
     try:
         signature.bind(**params)
     except TypeError as error:

@@ -47,6 +47,8 @@ class Region:
         return self.start + self.nbytes
 
     def __getitem__(self, rows: slice) -> "Region":
+        if not isinstance(rows, slice):
+            raise TypeError(f"take rows of {self.buffer.name!r} with a slice, as in [0:1]")
         chosen = range(self.shape[0])[rows]
         if not chosen or chosen.step != 1:
             raise ValueError(f"a slice of {self.buffer.name!r} must be dense and not empty")
@@ -113,15 +115,16 @@ class Plan:
         grid: Shape,
         block: Shape,
         writes: Sequence[Region],
+        reads: Sequence[Region] = (),
         name: str | None = None,
     ) -> Step:
-        """Launch a kernel. It reads every region among its arguments that is not in `writes`."""
+        """Launch a kernel. It reads `reads`, and every region among its arguments that is not in `writes`."""
         for argument in arguments:
             if not isinstance(argument, Region | np.generic):
                 raise TypeError(
                     f"{kernel.name}: give {argument!r} the kernel's own type, as in np.int32(...)"
                 )
-        reads = tuple(value for value in arguments if isinstance(value, Region) and value not in writes)
+        reads = (*reads, *(value for value in arguments if isinstance(value, Region) and value not in writes))
         sizes = _dimensions(grid), _dimensions(block)
         return self._add(Launch(name or kernel.name, reads, tuple(writes), kernel, *sizes, arguments))
 

@@ -12,15 +12,14 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 from holdpace.errors import needs_extra
-from holdpace.params import params_text
-from holdpace.text import one_line
+from holdpace.params import Params, params_text
 from holdpace_runners.checking.gate import check_case, hunt_at_tiny_size
 from holdpace_runners.devices import open_device
 from holdpace_runners.engines import ENGINES
 from holdpace_runners.executor.plan import Call
 from holdpace_runners.failures import CaseError
 from holdpace_runners.measuring.lanes import Block, Lanes
-from holdpace_runners.measuring.own_code import require_own_code
+from holdpace_runners.measuring.own_code import require_own_imports
 from holdpace_runners.measuring.tracing import Span, trace_lanes
 from holdpace_runners.measuring.warm_up import WarmUp
 from holdpace_runners.models import MODELS
@@ -30,8 +29,6 @@ _BLOCKS_IN_A_SAMPLE = 10
 _WARM_UP_BUDGET_IN_SAMPLES = 10
 # Filling and draining the lanes costs about one iteration, which a block must dwarf.
 _FEWEST_ROUNDS_OF_LANES = 4
-# Some races show only when a copy is quicker than a launch.
-_TINY = {"batch": 1, "sequence": 8, "size": 8}
 
 
 @dataclass(frozen=True)
@@ -81,7 +78,7 @@ class Launch:
         while not warm_up.finished:
             block = self._lanes.time_block(warm_up.block_iterations)
             warm_up.add(block.seconds)
-        require_own_code(self._case)
+        require_own_imports(self._case)
         return Ready(
             items=float(self._lanes.workload.items),
             unit=self._lanes.workload.unit,
@@ -111,30 +108,21 @@ class Launch:
     def trace(self) -> list[Span]:
         return trace_lanes(self._lanes)
 
-    def check(self) -> list[str]:
-        """Raises if the outputs are wrong. Returns remarks. It ends the launch: call it last."""
-        definition = self._case.definition
-        if not definition.check or self._lanes.workload.reference is None:
-            return ["its output is not checked"]
+    def check(self) -> bool:
+        """Raises if the outputs are wrong. False if there is nothing to check them against."""
+        if not self._case.definition.check or self._lanes.workload.reference is None:
+            return False
         check_case(self._lanes, self._case)
-        tiny = {
-            name: min(self._case.number(name), most)
-            for name, most in _TINY.items()
-            if type(self._case.params.get(name)) is int
-        }
-        if not definition.hunt_races or tiny.items() <= self._case.params.items():
-            return []
+        return True
+
+    def hunt_at(self, sizes: Params) -> None:
+        """Load the case anew at other sizes, and hunt for races there. It ends the launch."""
         self._scope.close()
         del self._lanes
         gc.collect()
-        try:
-            lanes, *_ = self._open_lanes(self._case.model_copy(update={"params": self._case.params | tiny}))
-            hunt_at_tiny_size(lanes, self._case, params_text(tiny))
-        except Exception as error:
-            if isinstance(error, CaseError) and error.status == "wrong_output":
-                raise
-            return [f"no race hunt at {params_text(tiny)}: {one_line(str(error))}"]
-        return []
+        resized = {"params": self._case.params | sizes, "written": self._case.written | sizes}
+        lanes, *_ = self._open_lanes(self._case.model_copy(update=resized))
+        hunt_at_tiny_size(lanes, self._case, params_text(sizes))
 
     def _open_lanes(self, case: SuiteCase) -> tuple[Lanes, float, float]:
         """With the load time and the time of the first iteration."""

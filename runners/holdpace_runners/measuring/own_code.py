@@ -1,42 +1,82 @@
-"""Making sure that a side of a comparison runs its own checkout's code."""
+"""Making sure that a side of a comparison runs its own checkout's code.
+
+Otherwise both sides would run one installed copy, and any change would pass.
+"""
 
 import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from holdpace.errors import HoldpaceError
+from holdpace_runners.failures import CaseError
 from holdpace_runners.suite.cases import SuiteCase
 
+FOREIGN_CODE = "not this revision's code"
 _OURS = ("holdpace", "holdpace_runners")
+# It runs in whatever Python a command starts, and then hands over to the module that it stands before.
+_SITE_HOOK = """\
+import atexit, os, sys
+
+def report():
+    with open({report!r}, "a") as file:
+        for name, module in list(sys.modules.items()):
+            path = getattr(module, "__dict__", {{}}).get("__file__")
+            if isinstance(path, str) and name != "sitecustomize":
+                file.write(name + " " + os.path.abspath(path) + "\\n")
+
+atexit.register(report)
+sys.path.remove({folder!r})
+ours = sys.modules.pop("sitecustomize")
+try:
+    import sitecustomize
+except ImportError:
+    sys.modules["sitecustomize"] = ours
+"""
 
 
-def require_own_code(case: SuiteCase) -> None:
-    """Otherwise both sides would run one installed copy, and any change would pass."""
-    tree = case.working_tree
-    if tree is None:
+def require_own_imports(case: SuiteCase) -> None:
+    """Of this process."""
+    files = (
+        (name, getattr(module, "__dict__", {}).get("__file__")) for name, module in list(sys.modules.items())
+    )
+    _require_own(case, ((name, file) for name, file in files if isinstance(file, str) and name != "__main__"))
+
+
+@contextmanager
+def own_imports_of_command(case: SuiteCase) -> Iterator[str]:
+    """Gives a folder for a command's `PYTHONPATH`, through which its Pythons report what they import."""
+    with tempfile.TemporaryDirectory() as folder:
+        report = Path(folder, "imported")
+        report.touch()
+        Path(folder, "sitecustomize.py").write_text(_SITE_HOOK.format(report=str(report), folder=folder))
+        yield folder
+        lines = (line.partition(" ") for line in report.read_text(errors="replace").splitlines())
+        _require_own(case, ((name, file) for name, _, file in lines if name != "__main__"))
+
+
+def _require_own(case: SuiteCase, imported: Iterable[tuple[str, str]]) -> None:
+    origin = case.origin
+    if origin is None:
         return
-    installed = tuple({Path(sys.prefix).resolve(), Path(sys.base_prefix).resolve()} - {tree, *tree.parents})
-    checkout = next(
-        folder for folder in (case.root, *case.root.parents) if (folder / ".git").exists()
-    ).resolve()
-    measured = (case.definition.python or "").replace(":", ".").partition(".")[0]
-    for name, module in list(sys.modules.items()):
-        file = getattr(module, "__dict__", {}).get("__file__")
+    for name, file in imported:
+        path = Path(file).resolve()
         if (
-            not isinstance(file, str)
-            or not Path(file).is_absolute()
-            or name.partition(".")[0] in ("__main__", *_OURS)
+            not Path(file).is_absolute()
+            or path.is_relative_to(origin.checkout)
+            or name.split(".")[0] in _OURS
         ):
             continue
-        path = Path(file).resolve()
-        if path.is_relative_to(checkout):
-            continue
-        in_tree = path.is_relative_to(tree) and not any(map(path.is_relative_to, installed))
-        if in_tree or (name == measured and _holds(checkout, name)):
-            raise HoldpaceError(
-                f"{name} was imported from {path}, and not from this revision's checkout: "
-                "name its folder in the suite's python_path"
+        is_installed = (
+            not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+            or name.split(".")[0] in sys.stdlib_module_names
+        )
+        in_another_copy = any(map(path.is_relative_to, (origin.working_tree, origin.checkout.parent)))
+        if (in_another_copy and not is_installed) or (
+            name in origin.packages and name not in sys.stdlib_module_names
+        ):
+            raise CaseError(
+                "setup_error",
+                f"{FOREIGN_CODE}: {name} was imported from {path}. "
+                "Name the folder that holds it in the suite's python_path, or uninstall that copy",
             )
-
-
-def _holds(checkout: Path, name: str) -> bool:
-    return any(checkout.rglob(f"{name}/__init__.py")) or any(checkout.rglob(f"{name}.py"))

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-from holdpace_runners.failures import CaseError, diagnose
+from holdpace_runners.failures import CaseError, diagnose, recognise
 
 _KEPT_AT_EACH_END = 1 << 20
 
@@ -89,7 +89,9 @@ class Process:
         code = self.wait()
         self.close()
         if self.timed_out:
-            return CaseError("timeout", f"not finished after {self._timeout:g} s", self.log())
+            known = recognise(self.log())
+            clue = f": {known[1]}" if known else ""
+            return CaseError("timeout", f"not finished after {self._timeout:g} s{clue}", self.log())
         ending = (
             f"exit status {code}" if code >= 0 else f"ended by signal {-code} ({signal.strsignal(-code)})"
         )

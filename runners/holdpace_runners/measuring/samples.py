@@ -14,6 +14,7 @@ from holdpace.text import cut_middle
 from holdpace_runners.failures import CaseError
 from holdpace_runners.measuring.lanes import Block
 from holdpace_runners.measuring.launch import Ready
+from holdpace_runners.measuring.own_code import own_imports_of_command
 from holdpace_runners.measuring.process import Process
 from holdpace_runners.measuring.tracing import Trace
 from holdpace_runners.measuring.worker import Worker
@@ -45,7 +46,10 @@ class Sample:
 def take_sample(case: SuiteCase, *, check: bool, trace: Trace | None = None) -> Sample:
     """Tracing and checking come after the timing and the peak of memory, so they disturb neither."""
     if case.definition.command:
-        return time_command(case)
+        if check and case.origin:
+            with own_imports_of_command(case) as hook:
+                return time_command(case, [hook])
+        return time_command(case, [])
     with Worker(case) as worker:
         worker.wait_until_loaded()
         ready = worker.warm_up()
@@ -63,10 +67,10 @@ def take_sample(case: SuiteCase, *, check: bool, trace: Trace | None = None) -> 
         return sample
 
 
-def time_command(case: SuiteCase) -> Sample:
+def time_command(case: SuiteCase, more_folders: list[str]) -> Sample:
     variables = dict(case.variables)
-    if case.python_path:
-        folders = [*case.import_folders(), variables.get("PYTHONPATH", os.environ.get("PYTHONPATH", ""))]
+    if folders := [*more_folders, *case.import_folders()]:
+        folders.append(variables.get("PYTHONPATH", os.environ.get("PYTHONPATH", "")))
         variables["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
     with (
         watching(find_monitor(str(case.params["device"]))) as states,

@@ -20,10 +20,13 @@ def build(command: str | None, root: Path, variables: Mapping[str, str] | None =
     """None if all went well. A build failure is the result of every case."""
     if not command:
         return None
-    with Process(["/bin/sh", "-c", command], root, _BUILD_TIMEOUT, variables=variables) as process:
-        if not process.wait():
-            return None
-        failure = process.failure()
+    try:
+        with Process(["/bin/sh", "-c", command], root, _BUILD_TIMEOUT, variables=variables) as process:
+            if not process.wait():
+                return None
+            failure = process.failure()
+    except CaseError as error:
+        return failed(error)
     status = failure.status if failure.status == "timeout" else "compile_error"
     return failed(CaseError(status, f"{BUILD_FAILED}: {failure.message}", failure.log))
 

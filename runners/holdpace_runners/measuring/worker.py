@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from multiprocessing import Pipe
 from typing import Any, Self
 
+from holdpace.params import params_text
 from holdpace_runners.failures import CaseError
 from holdpace_runners.measuring.lanes import Block
 from holdpace_runners.measuring.launch import Ready
@@ -15,6 +16,8 @@ from holdpace_runners.measuring.tracing import Span
 from holdpace_runners.suite.cases import SuiteCase
 
 _LOOK_AT_THE_PROCESS_EVERY = 0.5
+# Some races show only when a copy is quicker than a launch.
+_TINY = {"batch": 1, "sequence": 8, "size": 8}
 
 
 class Worker:
@@ -29,7 +32,7 @@ class Worker:
             self._process = Process(
                 command, case.root, case.timeout, variables=case.variables, pass_fds=[theirs.fileno()]
             )
-        self.process_id = self._process.id
+        self._case, self.process_id = case, self._process.id
         self._send(case.model_dump_json())
 
     @contextmanager
@@ -56,8 +59,24 @@ class Worker:
         return [Span(**span) for span in self._call("trace")]
 
     def check(self) -> list[str]:
-        remarks: list[str] = self._call("check")
-        return remarks
+        """Raises if the outputs are wrong. Returns remarks. It ends the launch: call it last."""
+        if not self._call("check"):
+            return ["its output is not checked"]
+        params = self._case.params
+        tiny = {
+            name: most
+            for name, most in _TINY.items()
+            if type(size := params.get(name)) is int and size > most
+        }
+        if tiny and self._case.definition.hunt_races:
+            try:
+                self._call("hunt_at", tiny)
+            except CaseError as error:
+                if error.status == "wrong_output":
+                    raise
+                # The case is right at its own size. It need not work, or even survive, at another.
+                return [f"no race hunt at {params_text(tiny)}: {error.message}"]
+        return []
 
     def close(self) -> None:
         self._process.close()

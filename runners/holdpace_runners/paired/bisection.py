@@ -45,55 +45,62 @@ def bisect(tree: Path, good: str, bad: str, measure: Measure, marked: Callable[[
     ends = measure(good, bad, None, 0)
     wrong = [row for row in ends.rows if row.gated and row.outcome in ("broken", "regressed")]
     if not wrong:
-        settled = ends.verdict == "pass" and not any(
-            row.gated and row.outcome == "unsure" for row in ends.rows
+        settled = ends.verdict == "pass" and all(
+            row.outcome in ("unchanged", "improved", "new", "removed") for row in ends.rows if row.gated
         )
-        return Bisection(
-            settled=settled, summary=f"Nothing is surely slower or broken there: {ends.summary}."
-        )
+        what = "Nothing is slower or broken" if settled else "Cannot tell whether anything is slower"
+        return Bisection(settled=settled, summary=f"{what} between the two: {ends.summary}.")
 
-    target = wrong[0]
-    case = target.benchmark, params_key(target.params)
-    # A commit is bad once it shows half of the whole slowdown.
-    half = 0.0 if target.gain is None else -target.gain / 2
-    goods, steps = [good], list[Step]()
-    while commit := _next_commit(tree, bad, goods, {step.commit for step in steps if step.mark == "skip"}):
-        steps.append(
-            _mark(commit, target, _row_of(measure(good, commit, case, -math.expm1(-half)), target), half)
-        )
-        marked(steps[-1])
-        if steps[-1].mark == "good":
-            goods.append(commit)
-        elif steps[-1].mark == "bad":
-            bad = commit
-
-    remaining = git(tree, "rev-list", "--topo-order", "--reverse", bad, "--not", *goods, "--").split()
+    search = _Search(tree, wrong[0], measure, marked)
+    remaining = search.narrow(good, bad, wrong[0])
     parent = git(tree, "rev-parse", f"{remaining[0]}^")
-    confirmation = _row_of(measure(parent, bad, case, 0), target)
-    found = Bisection(summary="", target=target, confirmation=confirmation, steps=steps)
-    if confirmation and confirmation.outcome == target.outcome:
-        found.culprits = remaining
-        found.summary = "Confirmed against its parent."
+    confirmation = search.row_between(parent, remaining[-1])
+    found = Bisection(summary="", target=wrong[0], confirmation=confirmation, steps=search.steps)
+    if confirmation and confirmation.outcome == wrong[0].outcome:
+        found.culprits, found.summary = remaining, "Confirmed against its parent."
         if len(remaining) > 1:
-            found.summary = (
-                "It is one of these: all but the last cannot be measured. Confirmed against their parent."
-            )
+            found.summary = "It is one of these: all but the last cannot be measured. Confirmed as a range."
     else:
         found.suspects, found.settled = remaining, False
-        found.summary = (
-            "The search ended here, but the change does not show against the parent. It may be spread out."
-        )
+        found.summary = "The search ended here, but the parent does not bear it out. It may be spread out."
     if len(wrong) > 1:
         found.summary += " Other rows moved too, and --only picks one."
     return found
 
 
-def _next_commit(tree: Path, bad: str, goods: list[str], skipped: set[str]) -> str | None:
-    """git lists the candidates by how evenly each would split the rest, merges included."""
-    ranked = git(tree, "rev-list", "--bisect-all", bad, "--not", *goods, "--").splitlines()
-    return next(
-        (commit for commit, *_ in map(str.split, ranked) if commit != bad and commit not in skipped), None
-    )
+class _Search:
+    def __init__(self, tree: Path, target: Row, measure: Measure, marked: Callable[[Step], object]) -> None:
+        self._tree, self._target, self._measure, self._marked = tree, target, measure, marked
+        self.steps: list[Step] = []
+
+    def row_between(self, base: str, head: str, least: float = 0) -> Row | None:
+        case = self._target.benchmark, params_key(self._target.params)
+        return _row_of(self._measure(base, head, case, least), self._target)
+
+    def narrow(self, good: str, bad: str, whole: Row) -> list[str]:
+        """Along first parents, and then into a guilty merge, against the place where its branch forked.
+
+        Held against `good`, a branch from before it would look bad for lacking what came in between.
+        """
+        line = git(self._tree, "rev-list", "--first-parent", "--reverse", bad, "--not", good, "--").split()
+        # A commit is bad once it shows half of the whole slowdown.
+        half = 0.0 if whole.gain is None else -whole.gain / 2
+        skipped: set[str] = set()
+        while untried := [at for at, commit in enumerate(line[:-1]) if commit not in skipped]:
+            at = min(untried, key=lambda at: abs(2 * at + 2 - len(line)))
+            step = _mark(line[at], self._target, self.row_between(good, line[at], -math.expm1(-half)), half)
+            self.steps.append(step)
+            self._marked(step)
+            skipped |= {step.commit} if step.mark == "skip" else set()
+            line = {"good": line[at + 1 :], "bad": line[: at + 1], "skip": line}[step.mark]
+
+        first, *merged = git(self._tree, "rev-parse", f"{line[0]}^@").split()
+        for branch in merged if len(line) == 1 else ():
+            fork = ask(self._tree, "merge-base", first, branch)
+            row = self.row_between(fork, branch) if fork and fork != branch else None
+            if row and row.outcome == self._target.outcome:
+                return self.narrow(fork, branch, row)
+        return line
 
 
 def _row_of(comparison: Comparison, target: Row) -> Row | None:

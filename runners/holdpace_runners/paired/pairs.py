@@ -1,7 +1,9 @@
 """The pairs of one case."""
 
+from holdpace.errors import HoldpaceError
 from holdpace.schema import Measurement, Result
 from holdpace_runners.failures import CaseError
+from holdpace_runners.measuring.own_code import FOREIGN_CODE
 from holdpace_runners.measuring.retaking import Retaker
 from holdpace_runners.measuring.samples import Sample, failed, measurement_of, take_sample
 from holdpace_runners.measuring.sweep import result_of
@@ -58,12 +60,18 @@ class PairedCase:
                 if error.cause.short_of_memory:
                     self._together = False
                 else:
-                    self._ended[error.side] = failed(error.cause)
+                    self._end(error.side, error.cause)
         samples = {}
         for side in order:
             if side not in self._ended:
                 try:
                     samples[side] = take_sample(self._cases[side], check=check)
                 except CaseError as error:
-                    self._ended[side] = failed(error)
+                    self._end(side, error)
         return samples
+
+    def _end(self, side: SideName, error: CaseError) -> None:
+        # As a failure of both sides it would pass for "already broken", with the gate off.
+        if error.message.startswith(FOREIGN_CODE):
+            raise HoldpaceError(f"{self.case.benchmark}: {error.message}")
+        self._ended[side] = failed(error)

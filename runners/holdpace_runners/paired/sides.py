@@ -19,7 +19,8 @@ from holdpace_runners.failures import CaseError
 from holdpace_runners.measuring.process import Process
 from holdpace_runners.measuring.sweep import build
 from holdpace_runners.paired.checkouts import Checkouts
-from holdpace_runners.suite.cases import SuiteCase
+from holdpace_runners.paired.layout import own_packages
+from holdpace_runners.suite.cases import Origin, SuiteCase
 from holdpace_runners.suite.loading import SUITE_FILE, LoadedSuite, load_suite
 
 _PROBE_TIMEOUT = 120
@@ -99,22 +100,24 @@ class Workspace:
             root.mkdir(parents=True, exist_ok=True)
             return build(suite.build, root, setting.all_variables())
 
-        unbuilt = checkout.build_once(suite.build, build_here) if suite.build else None
+        unbuilt = checkout.build_once(f"{self._folder}: {suite.build}", build_here) if suite.build else None
         root.mkdir(parents=True, exist_ok=True)
+        packages = own_packages(checkout.folder)
         for case in suite.cases:
-            self._settle(case, checkout.folder, setting)
+            self._settle(case, checkout.folder, packages, setting)
         return Side(revision, suite, self._environment(setting), unbuilt)
 
-    def _settle(self, case: SuiteCase, checkout: Path, setting: Setting) -> None:
+    def _settle(self, case: SuiteCase, checkout: Path, packages: dict[str, Path], setting: Setting) -> None:
         """Make a case use its checkout's code, and the working tree's model files that git does not hold."""
         case.seed, case.interpreter, case.variables = self._seed, setting.python, setting.all_variables()
-        case.working_tree, case.suite_file = self.tree, self._suite_file
+        case.origin = Origin(checkout=checkout.resolve(), working_tree=self.tree, packages=list(packages))
+        case.suite_file = self._suite_file
         # An editable install puts folders of the working tree on the path. Their twins go before them.
         on_path = (Path(entry).resolve() for entry in sys.path if entry and not entry.startswith(sys.prefix))
         twins = [
             checkout / entry.relative_to(self.tree) for entry in on_path if entry.is_relative_to(self.tree)
         ]
-        folders = dict.fromkeys([case.root, case.root / "src", *twins])
+        folders = dict.fromkeys([case.root, case.root / "src", *twins, *packages.values()])
         case.python_path = [*case.python_path, *(str(folder) for folder in folders if folder.is_dir())]
         for key in ("onnx", "weights"):
             named = getattr(case.definition, key)

@@ -33,9 +33,12 @@ def take_turns(cases: Mapping[SideName, SuiteCase], *, check: bool) -> dict[Side
     device = str(first.params["device"])
     with ExitStack() as scope:
         workers: dict[SideName, Worker] = {}
-        for side in order:
+        # How Python's strings hash changes its speed, so a pair shares that. The next pair gets another.
+        shared = {"PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED") or str(random.randrange(1, 2**32))}
+        for side, case in cases.items():
             with _blaming(side):
-                workers[side] = scope.enter_context(Worker(cases[side]))
+                own = case.model_copy(update={"variables": shared | case.variables})
+                workers[side] = scope.enter_context(Worker(own))
 
         @contextmanager
         def turn_of(side: SideName) -> Iterator[Worker]:

@@ -11,9 +11,9 @@ from pathlib import Path
 from holdpace.errors import HoldpaceError, suggest
 from holdpace.files import naming
 from holdpace.limits import Limits, check_run_limits
-from holdpace.params import Params, Scalar, value_text
+from holdpace.params import Params, Scalar, canonical, value_text
 from holdpace.patterns import matches, pattern_of
-from holdpace.schema import Case
+from holdpace.schema import Case, Strict
 from holdpace_runners.engines import ENGINES
 from holdpace_runners.models import MODELS
 from holdpace_runners.suite.schema import Benchmark, Suite
@@ -24,10 +24,20 @@ _MOST_STREAMS = 64
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
 
+class Origin(Strict):
+    """Where the code of one side of a comparison must come from."""
+
+    checkout: Path
+    working_tree: Path
+    packages: list[str]
+
+
 class SuiteCase(Case):
     """One case, with all that a fresh process needs to measure it."""
 
     definition: Benchmark
+    # The params as the suite spells them, for the user's code. To a command, "12.0" is not 12.
+    written: Params
     root: Path
     suite_file: Path | None
     python_path: list[str]
@@ -35,10 +45,10 @@ class SuiteCase(Case):
     seconds: float
     timeout: float
     seed: int = 0
-    # For one side of a comparison: its Python, its variables, and the tree that it must not import from.
+    # For one side of a comparison: its Python, its variables, and where its code is.
     interpreter: str | None = None
     variables: dict[str, str] = {}
-    working_tree: Path | None = None
+    origin: Origin | None = None
 
     @property
     def pattern(self) -> str:
@@ -65,7 +75,7 @@ class SuiteCase(Case):
         """Each word stays one word whatever a param holds. Braces that name no param stay as they are."""
 
         def fill(found: re.Match[str]) -> str:
-            return value_text(self.params[found[1]]) if found[1] in self.params else found[0]
+            return value_text(self.written[found[1]]) if found[1] in self.params else found[0]
 
         return [_PLACEHOLDER.sub(fill, word) for word in self.definition.command or ()]
 
@@ -83,7 +93,10 @@ def expand(suite: Suite, file: Path | None, root: Path, device: str, limits: Lim
                 case = SuiteCase(
                     benchmark=benchmark.name,
                     params=params,
-                    definition=_with_tolerance(benchmark, params, suite),
+                    written=params,
+                    definition=_with_tolerance(
+                        benchmark, {k: canonical(v) for k, v in params.items()}, suite
+                    ),
                     root=root,
                     suite_file=file,
                     python_path=suite.python_path,
@@ -138,7 +151,8 @@ def _check_params(
     benchmark: Benchmark, given: dict[str, list[Scalar]], defaults: dict[str, list[Scalar]], extra: set[str]
 ) -> None:
     choices = {name: values for name, values in defaults.items() if isinstance(values[0], str)} | _CHOICES
-    for name, values in given.items():
+    for name, written in given.items():
+        values = [canonical(value) for value in written]
         if benchmark.model and name not in (*defaults, *extra):
             raise HoldpaceError(f"params.{name}: unknown param, {suggest(name, [*defaults, *extra])}")
         if name in choices and not (benchmark.python and name == "dtype"):

@@ -3,7 +3,15 @@
 from collections.abc import Collection
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    JsonValue,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
 
 from holdpace.errors import suggest
 from holdpace.schema import Name, ParamValue, Rule, Strict
@@ -28,6 +36,12 @@ def _listed(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
 
 
+def _checked_as_written(value: Any, check: ValidatorFunctionWrapHandler) -> Any:
+    check(value)
+    return value
+
+
+WrittenValue = Annotated[ParamValue, WrapValidator(_checked_as_written)]
 Listed = BeforeValidator(_listed)
 Samples = Annotated[int, Field(ge=1, le=1000)]
 Seconds = Annotated[float, Field(gt=0, le=7 * 24 * 3600)]
@@ -49,7 +63,7 @@ class Benchmark(Strict):
     python: Name | None = None
     command: Annotated[list[str], Field(min_length=1)] | None = None
     engine: Annotated[list[Annotated[str, _one_of("engine", ENGINES)]], Listed] = []
-    params: dict[Name, Annotated[list[ParamValue], Listed, Field(min_length=1)]] = {}
+    params: dict[Name, Annotated[list[WrittenValue], Listed, Field(min_length=1)]] = {}
     weights: Name | None = None
     config: dict[str, JsonValue] = {}
     inputs: dict[

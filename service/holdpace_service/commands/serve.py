@@ -46,8 +46,8 @@ def _listen(host: str, port: int) -> socket.socket:
         listener = socket.create_server(
             (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
         )
-    except OSError as error:
-        raise HoldpaceError(f"cannot listen on {host} port {port}: {error.strerror}") from error
+    except (OSError, TypeError, ValueError) as error:
+        raise HoldpaceError(f"cannot listen on {host} port {port}: {error}") from error
     # Inherited by connections. Without it, every answer on a reused connection waits 40 ms for an ACK.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

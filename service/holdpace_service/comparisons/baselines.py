@@ -7,6 +7,7 @@ from itertools import islice
 
 from sqlalchemy import Connection
 
+from holdpace.comparison.past import PastPoint
 from holdpace.comparison.rows import History
 from holdpace.errors import HoldpaceError
 from holdpace.schema import UploadedRun
@@ -29,10 +30,10 @@ class Baselines:
     def _timeline(self) -> Timeline:
         return read_timeline(self._connection, self._project)
 
-    def merge_base(self, head: Commit) -> Commit | None:
+    def merge_base(self, head: Commit, hints: Sequence[str] = ()) -> Commit | None:
         """For a head that names no base: its nearest known ancestor on the default branch."""
         return next(
-            (each for each in self._ancestors(head) if self._timeline.find(each.id) is not None), None
+            (each for each in self._ancestors(head, hints) if self._timeline.find(each.id) is not None), None
         )
 
     def nearest_measured(
@@ -54,7 +55,9 @@ class Baselines:
         if not run_ids:
             return {}
         found = read_series(self._connection, self._project, self._timeline, testbed=testbed, run_ids=run_ids)
-        return {series.key: series.values for series in found}
+        return {
+            each.key: [PastPoint(point.value, point.run.platform) for point in each.points] for each in found
+        }
 
     def _ancestors(self, start: Commit, hints: Sequence[str] = ()) -> Iterator[Commit]:
         return islice(self._walk(start, hints), _FURTHEST_ANCESTOR)

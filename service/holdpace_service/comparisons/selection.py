@@ -7,8 +7,9 @@ from fastapi import Depends, HTTPException, Query
 from sqlalchemy import Connection
 
 from holdpace.comparison import Comparison
-from holdpace.comparison.judging import RuleChoice, Testbed, compare_testbeds
+from holdpace.comparison.judging import RuleChoice, compare_testbeds
 from holdpace.comparison.table import quoted
+from holdpace.comparison.testbeds import Testbed
 from holdpace.errors import HoldpaceError
 from holdpace.schema import CommitId, Name, UploadedRun
 from holdpace.text import one_line
@@ -46,8 +47,10 @@ def compare_stored(connection: Connection, project: Project, selection: Selectio
         raise HoldpaceError("head: is required, or head_run")
     base_id = selection.base
     if base_id is None and selection.base_run is None:
-        base_id = next((run.base_commit for run in reversed(head.runs) if run.base_commit), None)
-        if base_id is None and (merge_base := baselines.merge_base(head.commit)):
+        # The first that was named: measuring against another base must not replace the verdict.
+        base_id = next((run.base_commit for run in head.runs if run.base_commit), None)
+        hints = next((run.ancestors for run in head.runs if run.ancestors), [])
+        if base_id is None and (merge_base := baselines.merge_base(head.commit, hints)):
             base_id = merge_base.id
     base = _side(connection, project, "base", base_id, selection.base_run)
 
@@ -79,11 +82,12 @@ def _testbed(
     # Paired samples mean something only beside their own base.
     heads = [run for run in all_heads if not run.paired or any(run is other for other in of_this_base)]
     notes = ["Left out paired runs that were measured against another base."] * (len(heads) < len(all_heads))
-    if base is None or any(run.paired for run in heads):
+    if base is None or (heads and all(run.paired for run in heads)):
         return Testbed([], heads, {}, notes), None
 
     bases, stand_in = [run for run in base.runs if run.testbed == name and not run.paired], None
     hints = next((run.base_ancestors for run in of_this_base if run.base_ancestors), [])
+    hints = hints or next((_beyond(base.commit, run.ancestors) for run in heads if run.ancestors), [])
     if not bases and not base.is_one_run and (found := baselines.nearest_measured(base.commit, hints, name)):
         stand_in, bases = found
         notes.append(
@@ -93,6 +97,11 @@ def _testbed(
     # Two single runs are compared with each other, and with nothing else.
     history = baselines.history_before(stand_in or base.commit, name) if bases and not base.is_one_run else {}
     return Testbed(bases, heads, history, notes), stand_in
+
+
+def _beyond(commit: Commit, ancestors: list[str]) -> list[str]:
+    """Those of a line of ancestors that come after `commit`."""
+    return next((ancestors[at + 1 :] for at, each in enumerate(ancestors) if commit.is_named_by(each)), [])
 
 
 def _side(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, select
 
-from holdpace.comparison.combining import median
+from holdpace.comparison.combining import settled_value
 from holdpace.comparison.rows import SeriesKey
 from holdpace.params import Params
 from holdpace_service.history.tables import points, series
@@ -82,7 +82,7 @@ def _points(looks: list[tuple[int, float, bool]], timeline: Timeline) -> list[St
         run = timeline.runs[run_id]
         groups.setdefault((run.commit, run.environment), (run, []))[1].append(value)
     combined = [
-        StoredPoint(timeline.position[first.commit], median(values[: first.max_looks]), first)
+        StoredPoint(timeline.position[first.commit], settled_value(values[: first.max_looks]), first)
         for first, values in groups.values()
     ]
     return sorted(combined, key=lambda point: point.position)

@@ -18,6 +18,7 @@ class HistoryRun:
     commit: str
     testbed: str
     environment: bytes
+    platform: str
     max_looks: int
     measured_at: datetime
 
@@ -30,9 +31,10 @@ class Timeline:
     position: dict[str, int]
 
     def find(self, commit: str) -> int | None:
-        """The position of a commit, given the longest spelling that any of its runs has."""
-        spellings = (commit[:length] for length in range(len(commit), 0, -1))
-        return next((self.position[each] for each in spellings if each in self.position), None)
+        """The position of a commit, in any spelling that names no other."""
+        return next(
+            (at for known, at in self.position.items() if known.startswith(commit[: len(known)])), None
+        )
 
     def runs_before(self, end: int, testbed: str, commits: int) -> list[int]:
         """The runs of the last `commits` commits before the position `end` that have any on this testbed."""
@@ -44,20 +46,20 @@ class Timeline:
 
 
 def read_timeline(connection: Connection, project: Project) -> Timeline:
-    columns = runs.c[
-        "id", "name", "commit_id", "parents", "testbed", "environment_key", "max_looks", "measured_at"
-    ]
-    query = select(*columns).where(runs.c.project_id == project.id, runs.c.in_history)
+    identity = runs.c["id", "name", "commit_id"]
+    details = runs.c["testbed", "environment_key", "platform_key", "max_looks", "measured_at"]
+    query = select(*identity, runs.c.parents + " " + runs.c.ancestors, *details)
+    query = query.where(runs.c.project_id == project.id, runs.c.in_history)
     by_time = func.coalesce(runs.c.committed_at, runs.c.measured_at)
     rows = connection.execute(query.order_by(by_time, runs.c.id)).all()
     longest = longest_spellings(
-        spelling for row in rows for spelling in (row.commit_id, *row.parents.split())
+        spelling for _, _, commit, older, *_ in rows for spelling in (commit, *older.split())
     )
     full_id = {spelling: full or spelling for spelling, full in longest.items()}
     parents: dict[str, set[str]] = defaultdict(set)
     found = {}
-    for run_id, name, commit, named_parents, *rest in rows:
-        parents[full_id[commit]].update(full_id[parent] for parent in named_parents.split())
+    for run_id, name, commit, older, *rest in rows:
+        parents[full_id[commit]].update({full_id[each] for each in older.split()} - {full_id[commit]})
         found[run_id] = HistoryRun(name, full_id[commit], *rest)
     order = oldest_first(list(parents), parents)
     return Timeline(found, {commit: index for index, commit in enumerate(order)})

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, RowMapping, insert, select
+from sqlalchemy import ColumnElement, Connection, RowMapping, insert, select, update
 
+from holdpace.comparison.environments import platform_key
 from holdpace.schema import UploadedRun
 from holdpace_service.history.indexing import index_run
 from holdpace_service.projects.store import Project
@@ -14,6 +15,8 @@ from holdpace_service.runs.commits import Commit, resolve_commit
 from holdpace_service.runs.tables import run_documents, runs
 from holdpace_service.storage.columns import lookup_key
 from holdpace_service.storage.database import Database, insert_new
+
+_ANCESTORS_INDEXED = 16
 
 
 class IdTakenError(Exception):
@@ -32,7 +35,9 @@ def store_run(database: Database, project: Project, run: UploadedRun) -> bool:
             if stored != row["content_digest"]:
                 raise IdTakenError
             return False
-        resolve_commit(connection, project, run.commit, "commit")
+        # Pinned while it is unique: a later commit may start the same way.
+        if (full := resolve_commit(connection, project, run.commit, "commit").id) != run.commit:
+            connection.execute(update(runs).where(runs.c.id == run_id).values(commit_id=full))
         connection.execute(insert(run_documents), {"run_id": run_id, "document": document})
         if row["in_history"]:
             index_run(connection, project, run_id, run)
@@ -77,6 +82,7 @@ def _load(connection: Connection, which: ColumnElement[bool]) -> list[UploadedRu
 
 def _row_of(project: Project, run: UploadedRun) -> dict[str, Any]:
     now = datetime.now(UTC)
+    ancestors = run.ancestors or ([run.base_commit, *run.base_ancestors] if run.base_commit else [])
     return {
         "project_id": project.id,
         "name": run.id,
@@ -84,6 +90,7 @@ def _row_of(project: Project, run: UploadedRun) -> dict[str, Any]:
         "content_digest": run.digest(),
         "commit_id": run.commit,
         "parents": " ".join(run.parents),
+        "ancestors": " ".join(ancestors[:_ANCESTORS_INDEXED]),
         "branch": run.branch,
         "testbed": run.testbed,
         "pull_request": run.pull_request,
@@ -91,6 +98,7 @@ def _row_of(project: Project, run: UploadedRun) -> dict[str, Any]:
         "paired": run.paired,
         "in_history": run.branch == project.default_branch and run.pull_request is None and not run.paired,
         "environment_key": lookup_key(run.environment_key),
+        "platform_key": platform_key(run.environment),
         "max_looks": run.max_looks,
         "result_count": len(run.results),
         "failed_count": sum(result.failed for result in run.results),

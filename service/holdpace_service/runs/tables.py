@@ -14,6 +14,7 @@ runs = Table(
     Column("content_digest", LargeBinary, nullable=False),
     Column("commit_id", CommitText, nullable=False),
     Column("parents", Text, nullable=False),  # separated by spaces
+    Column("ancestors", Text, nullable=False),  # a few more, to order commits across unmeasured ones
     Column("branch", Text, nullable=False),
     Column("testbed", Text, nullable=False),
     Column("pull_request", Integer),
@@ -21,6 +22,7 @@ runs = Table(
     Column("paired", Boolean, nullable=False),
     Column("in_history", Boolean, nullable=False),
     Column("environment_key", LargeBinary, nullable=False),
+    Column("platform_key", Text, nullable=False),
     Column("max_looks", Integer, nullable=False),
     Column("result_count", Integer, nullable=False),
     Column("failed_count", Integer, nullable=False),

@@ -7,13 +7,13 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
-import stamina
 from sqlalchemy import URL, Connection, Insert, Table, create_engine, event, make_url
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError
 
 from holdpace.errors import HoldpaceError, needs_extra
 from holdpace.files import naming
+from holdpace.retrying import retry
 from holdpace.settings import Settings, data_folder, variable
 
 _LOCK_WAIT_SECONDS = 30
@@ -78,7 +78,8 @@ def _parse_url(text: str) -> URL:
         raise HoldpaceError(expected) from None
     if url.get_backend_name() in ("postgres", "postgresql"):
         return url.set(drivername="postgresql+psycopg")
-    if url.get_backend_name() == "sqlite" and url.database and url.database != ":memory:":
+    only_a_path = not (url.host or url.username or url.port or url.query)
+    if url.get_backend_name() == "sqlite" and only_a_path and url.database and url.database != ":memory:":
         return url.set(drivername="sqlite", database=str(Path(url.database).expanduser()))
     raise HoldpaceError(expected)
 
@@ -90,7 +91,7 @@ def _is_locked(error: BaseException) -> bool:
 
 
 # Switching a new file to WAL does not wait for another process that is doing the same.
-@stamina.retry(on=_is_locked, attempts=None, timeout=_LOCK_WAIT_SECONDS)
+@retry(on=_is_locked, attempts=None, timeout=_LOCK_WAIT_SECONDS)
 def _configure_sqlite(connection: sqlite3.Connection, _record: Any) -> None:
     connection.isolation_level = None
     connection.execute("PRAGMA journal_mode = WAL")

@@ -5,6 +5,7 @@ from fastapi import APIRouter, Query
 
 from holdpace.errors import HoldpaceError
 from holdpace.schema import CommitId, Name
+from holdpace.statistics.drift import MIN_DRIFT_POINTS
 from holdpace.trends import Backtests, Changes
 from holdpace_service.auth.access import Readable
 from holdpace_service.history.reading import read_series
@@ -35,7 +36,8 @@ def get_changes(
     gated = [series for series in found if series.gated]
     changes = [movement for series in gated for movement in movements(series, start)]
     changes.sort(key=lambda movement: (movement.kind == "drift", -timeline.position[movement.commit]))
-    return Changes(series=len(gated), changes=changes)
+    short = sum(sum(point.position >= start for point in each.points) < MIN_DRIFT_POINTS for each in gated)
+    return Changes(series=len(gated), too_short=short, changes=changes)
 
 
 @router.get("/backtest")

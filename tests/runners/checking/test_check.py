@@ -32,6 +32,23 @@ def test_the_error_is_relative_to_the_element_and_to_the_whole_output(scale):
     assert (worst.index, worst.error) == ((1, 0), pytest.approx(0.2))
 
 
+def test_a_wide_tolerance_does_not_let_zeros_a_wrong_scale_or_a_stale_answer_pass():
+    rng = np.random.default_rng(0)
+    right = rng.standard_normal(1000)
+    other, rounded = (right + noise * rng.standard_normal(1000) for noise in (0.03, 0.003))
+    assert worst_deviation([0 * right], [right]).error > 3 * TOLERANCES["bf16"]
+    assert worst_deviation([1.2 * right], [right]).error > TOLERANCES["bf16"]
+    assert worst_deviation([other], [right]).error < TOLERANCES["bf16"]
+    assert "the answer to other inputs" in str(worst_deviation([other], [right], [[other]]))
+    assert worst_deviation([rounded], [right], [[other], [right.copy()]]).error < 0.02
+
+
+def test_a_mask_does_not_make_every_other_error_look_small():
+    values = np.random.default_rng(0).standard_normal((16, 16))
+    right, negated = (np.where(np.tri(16), sign * values, -1e4) for sign in (1, -1))
+    assert worst_deviation([negated], [right]).error > 1
+
+
 def test_integers_must_be_equal():
     assert worst_deviation([np.array([2**60 + 1])], [np.array([2**60])]).error == np.inf
 
@@ -118,3 +135,27 @@ def test_a_wrong_answer_gets_no_rate_and_its_command_reproduces_it(tmp_path):
     again = holdpace(*arguments, cwd=tmp_path)
     assert again.stdout.count('"status"') == 1
     assert result["message"] in again.stderr
+
+
+def test_a_case_need_not_survive_a_tiny_size_and_work_that_never_runs_gets_no_rate(tmp_path):
+    code = """
+        import os
+        from holdpace_runners.models.executor_benchmarks import gelu
+
+        def tiles(size):
+            return gelu(size) if size >= 4096 else os.abort()
+
+        async def lazy():
+            pass
+
+        def misspelt(batch=1):
+            pass
+    """
+    suite = "".join(
+        f"[[benchmark]]\nname = '{name}'\npython = 'mine:{name}'\nparams = {{ {params} }}\n"
+        for name, params in (("tiles", "size = 4096"), ("lazy", ""), ("misspelt", "bacth = 2"))
+    )
+    tiles, lazy, misspelt = measure(tmp_path, suite, files={"mine.py": code})["results"]
+    assert [result["status"] for result in (tiles, lazy, misspelt)] == ["ok", "setup_error", "setup_error"]
+    assert tiles["message"].startswith("no race hunt at size=8: ended by signal")
+    assert "did you mean 'batch'?" in misspelt["message"]

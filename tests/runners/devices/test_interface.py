@@ -109,6 +109,13 @@ def test_a_kernel_is_compiled_from_its_source_and_a_mistake_is_named(device, sco
         device.function(Kernel("step", source.replace("*= by", "*= undefined_factor")))
 
 
+def test_a_gpu_kernel_can_use_half_precision(gpu):
+    include = "#include <cuda_fp16.h>\n" if gpu.info.kind == "cuda" else ""
+    assert gpu.function(
+        Kernel("narrow", include + 'extern "C" __global__ void narrow(__half* x) { *x = 1.f; }')
+    )
+
+
 def test_the_cpu_refuses_to_compile_threads_that_cooperate(cpu):
     if not find_compiler():
         lacking("a C++ compiler")

@@ -79,3 +79,48 @@ def test_two_copies_of_the_hip_runtime_are_named():
     pytorch.require_one_hip_runtime(system * 3)
     with pytest.raises(HoldpaceError, match=r"/my env/libamdhip64\.so and /opt/rocm/lib/libamdhip64\.so\.6"):
         pytorch.require_one_hip_runtime(system + bundled)
+
+
+class Doing(torch.nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+        self.register_buffer("cache", torch.zeros(4, 16))
+        self.register_buffer("turn", torch.polar(torch.ones(16), torch.arange(16.0)))
+
+    def forward(self, x):
+        return self.function(self, x)
+
+
+def through_the_cache(module, x):
+    module.cache[:] = x.relu_()
+    return module.cache + x
+
+
+RIGHT = {
+    "in place": through_the_cache,
+    "complex": lambda module, x: x.float() * module.turn,
+    "masked with the lowest number": lambda _, x: x.masked_fill(x < 0, torch.finfo(x.dtype).min),
+    "arg-max": lambda _, x: (x, x.sin().argmax(-1)),
+}
+
+
+@pytest.mark.parametrize("dtype", ["fp32", "bf16"])
+@pytest.mark.parametrize("name", RIGHT)
+def test_right_modules_of_odd_habits_pass(device, tmp_path, name, dtype):
+    case = users_case(tmp_path, device, params=f"dtype = '{dtype}'")
+    module = Doing(RIGHT[name])
+    assert checked(case, device, load(module, case, device)).outputs
+    assert module.turn.is_complex()
+
+
+def test_nested_outputs_are_checked_by_their_keys(cpu, tmp_path):
+    def check(function):
+        inputs = lambda rng: [rng.standard_normal((4, 16))]  # noqa: E731
+        model = TorchModel(Doing(function), inputs, reference=lambda x: {"b": [2 * x], "a": x})
+        case = users_case(tmp_path, cpu)
+        return checked(case, cpu, pytorch.load_users_model(model, case, cpu))
+
+    assert len(check(lambda _, x: {"a": x, "b": [2 * x]}).outputs) == 2
+    with pytest.raises(CaseError, match="output 1"):
+        check(lambda _, x: {"a": x, "b": [3 * x]})

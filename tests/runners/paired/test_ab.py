@@ -75,16 +75,24 @@ def test_each_side_runs_its_own_code_in_balanced_turns_and_the_working_tree_is_l
     assert blocks[0] == blocks[1]
 
 
-def test_code_that_would_come_from_the_working_tree_is_refused(repository):
-    finder = f"import sys; sys.path.insert(0, {str(repository / 'lib')!r})\nfrom kernels import work\n"
-    for seconds in (0.001, 0.02):
-        commit(
-            repository,
-            {"holdpace.toml": SETTINGS + FUNCTION, "engine.py": finder, "lib/kernels.py": sleeper(seconds)},
-        )
-    _, rows = ab(repository, status=3)
-    assert rows["work"]["head_status"] == "setup_error"
-    assert f"kernels was imported from {repository}/lib/kernels.py" in rows["work"]["message"]
+@pytest.mark.parametrize("source", ["python = 'engine:work'", f"command = ['{sys.executable}', 'engine.py']"])
+def test_code_that_would_come_from_the_working_tree_is_refused(repository, source):
+    finder = f"import sys; sys.path.insert(0, {str(repository / 'code')!r})\nfrom kernels import work\n"
+    suite = f"[[benchmark]]\nname = 'work'\n{source}"
+    commit(
+        repository, {"holdpace.toml": SETTINGS + suite, "engine.py": finder, "code/kernels.py": sleeper(0)}
+    )
+    message = holdpace("ab", "HEAD", "HEAD", "--device", "cpu", cwd=repository, status=2).stderr
+    assert f"kernels was imported from {repository}/code/kernels.py" in message
+
+
+def test_an_installed_copy_of_the_repositorys_package_is_not_what_is_measured(repository, tmp_path):
+    write_files(tmp_path, {"site-packages/kernels/__init__.py": sleeper(0)})
+    for seconds in (0.002, 0.03):
+        files = {"engine.py": "from kernels import work", "python/kernels/__init__.py": sleeper(seconds)}
+        commit(repository, {"holdpace.toml": SETTINGS + FUNCTION, **files})
+    _, rows = ab(repository, "--max-pairs", 4, env={"PYTHONPATH": str(tmp_path / "site-packages")}, status=1)
+    assert rows["work"]["outcome"] == "regressed"
 
 
 def test_commands_alternate_whole_launches_and_builds_are_cached(repository, tmp_path):

@@ -78,3 +78,15 @@ def test_nobody_is_blamed_for_no_change_or_for_one_that_its_parent_does_not_conf
     assert (unmoved.culprits, unmoved.settled) == ([], True)
     creeping = search(tmp_path, {each: 100 - number for number, each in enumerate(commits)})
     assert (creeping.culprits, len(creeping.suspects), creeping.settled) == ([], 1, False)
+
+
+def test_a_branch_that_only_lacks_an_earlier_speed_up_is_not_blamed(tmp_path):
+    root = commit(tmp_path, {}, "slow")
+    rates = {commit(tmp_path, {}, "speed-up"): 100, root: 50}
+    git(tmp_path, "switch", "--create", "docs", root)
+    rates |= {commit(tmp_path, {}, f"docs {number}"): 50 for number in range(4)}
+    git(tmp_path, "switch", "main")
+    git(tmp_path, "merge", "--no-edit", "docs")
+    rates |= {git(tmp_path, "rev-parse", "HEAD"): 100, (culprit := commit(tmp_path, {})): 50}
+    assert search(tmp_path, rates).culprits == [culprit]
+    assert not search(tmp_path, rates | {next(iter(rates)): "compile_error"}).settled

@@ -97,3 +97,8 @@ def test_only_picks_by_name_and_by_params(tmp_path):
 def test_a_rule_sets_the_tolerance_of_the_cases_that_it_matches(tmp_path):
     cases = cases_of(tmp_path, RESNET + "params.batch = [1, 2]\n[[rule]]\nmatch = 'batch=2'\ntolerance = 0.5")
     assert [case.definition.tolerance for case in cases] == [None, 0.5]
+
+
+def test_a_command_gets_a_param_as_it_was_written(tmp_path):
+    [case] = cases_of(tmp_path, "[[benchmark]]\nname = 'c'\ncommand = ['x', '{v}']\nparams.v = '12.0'")
+    assert (case.command_line(), case.params["v"]) == (["x", "12.0"], 12)

@@ -1,0 +1,27 @@
+"""Where a checkout keeps its Python code."""
+
+from pathlib import Path, PurePosixPath
+
+from holdpace.git import git
+
+_USUAL_FOLDERS = {"src", "python", "py", "lib"}
+_NOT_THE_PRODUCT = {"third_party", "3rdparty", "thirdparty", "vendor", "external", "extern", "test", "tests"}
+_PROJECT_FILES = {"pyproject.toml", "setup.py", "setup.cfg"}
+
+
+def own_packages(checkout: Path) -> dict[str, Path]:
+    """The top-level packages that the repository would install, each with the folder to import it from."""
+    files = {PurePosixPath(name) for name in git(checkout, "ls-files", "-z").split("\0") if name}
+    packages = {file.parent for file in files if file.name == "__init__.py"}
+    projects = {file.parent for file in files if file.name in _PROJECT_FILES} | {PurePosixPath()}
+    return {
+        package.name: checkout / package.parent
+        for package in sorted(packages, key=lambda package: -len(package.parts))
+        if package.name
+        and package.parent not in packages
+        and _NOT_THE_PRODUCT.isdisjoint(package.parts)
+        and (
+            package.parent in projects
+            or (package.parent.name in _USUAL_FOLDERS and package.parent.parent in projects)
+        )
+    }
