@@ -76,7 +76,7 @@ SCENARIOS = {
     "kernels": Scenario("2% more launches", 'python = "measured:kernels"\nparams.mode = "graph"', (500, 510)),
     "function": Scenario("10% more arithmetic", 'python = "measured:arithmetic"', (0, 10)),
     "command": Scenario(
-        "20% more arithmetic", 'command = ["python3", "-S", "-c", "sum(range({extra}_000_000))"]', (10, 12)
+        "20% more arithmetic", 'command = ["{python}", "-S", "-c", "sum(range({extra}_000_000))"]', (10, 12)
     ),
 }
 
@@ -85,7 +85,7 @@ def make_repository(folder: Path, scenario: Scenario) -> None:
     git(folder, "init")
     for extra in scenario.extras:
         (folder / "holdpace.toml").write_text(
-            '[[benchmark]]\nname = "case"\n' + scenario.suite.format(extra=extra)
+            '[[benchmark]]\nname = "case"\n' + scenario.suite.format(extra=extra, python=sys.executable)
         )
         (folder / "measured.py").write_text(CODE.format(extra=extra))
         git(folder, "add", "--all")

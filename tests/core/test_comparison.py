@@ -262,3 +262,8 @@ def test_a_later_upload_finishes_undecided_pairs_and_cannot_undo_decided_ones():
     started, slow = paired("a", 0.5, max_pairs=12), paired("a", 0.501, 0.499, 0.5, max_pairs=12)
     assert compared_runs([], [started]).verdict == "incomplete"
     assert compared_runs([], [started, slow, paired("a", *[1] * 12, max_pairs=12)]).verdict == "fail"
+
+
+def test_three_pairs_that_fell_on_two_levels_by_luck_do_not_decide():
+    lucky = paired("a", 0.9, 0.901, 0.899, max_pairs=12)
+    assert [row.remeasure for row in compared_runs([], [lucky]).rows] == [True]

@@ -21,7 +21,8 @@ _INTERVAL_TAIL = 0.005
 _LEAST_MARGIN = 0.005
 # Launches that each fall on one of two levels can all agree by luck, one time in 4 for each pair,
 # and t cannot see it. Until that luck is ruled out, only a change beyond the usual such gap ends a row early.
-_LUCK_OF_A_PAIR, _LEAST_EARLY_MARGIN = 1 / 4, 0.05
+# Graphs of tiny kernels on an H200 have levels 10% to 12% apart.
+_LUCK_OF_A_PAIR, _LEAST_EARLY_MARGIN = 1 / 4, 0.15
 # The deviation of a pair whose launches each vary by 10%: more than a usable benchmark has.
 _NOISE_CEILING = 0.14
 # Where the noise is above that ceiling after all, the last look errs at most this many times as often.
@@ -35,6 +36,8 @@ class Margins(NamedTuple):
     """The standard error of the mean difference."""
     interval: Floats
     flag: Floats
+    visible: Floats
+    """A difference past this is flagged, or else gets the further pairs that rule out luck."""
 
 
 def margins(
@@ -63,10 +66,10 @@ def margins(
         by_ceiling = normal_limit(tail) * _NOISE_CEILING / pairs**0.5
         by_sample = t_limit(_CEILING_RISK * tail, 2 * pairs - 2) * apart_error
         flag = np.minimum(flag, np.maximum(by_ceiling, by_sample))
-    elif table_rows * _LUCK_OF_A_PAIR**pairs > TABLE_ERROR / 2:
+    flag = visible = np.maximum(flag, _LEAST_MARGIN)
+    if pairs < max_pairs and table_rows * _LUCK_OF_A_PAIR**pairs > TABLE_ERROR / 2:
         flag = np.maximum(flag, _LEAST_EARLY_MARGIN)
-    flag = np.maximum(flag, _LEAST_MARGIN)
-    return Margins(paired_error, np.clip(margin(_INTERVAL_TAIL), _LEAST_MARGIN, flag), flag)
+    return Margins(paired_error, np.clip(margin(_INTERVAL_TAIL), _LEAST_MARGIN, flag), flag, visible)
 
 
 def _share(pairs: int, max_pairs: int) -> float:

@@ -127,7 +127,7 @@ def _conclude(row: PairedRow, scale: Scale, look: Look, k: int, max_pairs: int) 
         outcome = moved(0, distance, row.better)
     elif look.settled[k] or pairs == max_pairs:
         outcome = "unchanged" if abs(distance) <= width and not look.vanished[k] else "unsure"
-    worse = float(look.margins.flag[k]) * (1 if row.better == "lower" else -1)
+    worse = float(look.margins.visible[k]) * (1 if row.better == "lower" else -1)
     return Judgement(
         outcome=outcome or "unsure",
         remeasure=outcome is None,
