@@ -267,3 +267,8 @@ def test_a_later_upload_finishes_undecided_pairs_and_cannot_undo_decided_ones():
 def test_three_pairs_that_fell_on_two_levels_by_luck_do_not_decide():
     lucky = paired("a", 0.9, 0.901, 0.899, max_pairs=12)
     assert [row.remeasure for row in compared_runs([], [lucky]).rows] == [True]
+
+
+def test_a_chosen_threshold_cannot_be_re_run_until_green():
+    looks = [run(HEAD, {"a": value}, max_looks=3) for value in (80, 100, 100)]
+    assert compared_runs([run(BASE, {"a": 100}, rules=[{"threshold": 0.05}])], looks).verdict == "fail"

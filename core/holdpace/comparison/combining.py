@@ -22,7 +22,7 @@ class Value:
 
     @property
     def value(self) -> float:
-        return settled_value(self.looks)
+        return settled_value(self.looks[: self.max_looks])
 
 
 @dataclass

@@ -46,10 +46,11 @@ def weigh(drafts: Sequence[Draft], *, paired: bool, only_threshold: bool) -> Non
 
 
 def _by_threshold(draft: Draft, evidence: Evidence) -> Judgement:
+    """A chosen threshold asks for no second look, so only the first counts."""
     threshold = THRESHOLD if draft.rule.threshold is None else draft.rule.threshold
     head = evidence.head
     return judge_threshold(
-        evidence.past[-1], head.value, head.better, max(threshold, draft.rule.min_effect or 0)
+        evidence.past[-1], head.looks[0], head.better, max(threshold, draft.rule.min_effect or 0)
     )
 
 
