@@ -3,6 +3,7 @@
 Otherwise both sides would run one installed copy, and any change would pass.
 """
 
+import re
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -14,6 +15,8 @@ from holdpace_runners.suite.cases import SuiteCase
 
 FOREIGN_CODE = "not this revision's code"
 _OURS = ("holdpace", "holdpace_runners")
+# An environment, with its standard library, may well lie inside the working tree.
+_INSTALLED = re.compile(r"(site|dist)-packages|python3\.\d+t?")
 # It runs in whatever Python a command starts, and then hands over to the module that it stands before.
 _SITE_HOOK = """\
 import atexit, os, sys
@@ -67,10 +70,7 @@ def _require_own(case: SuiteCase, imported: Iterable[tuple[str, str]]) -> None:
             or name.split(".")[0] in _OURS
         ):
             continue
-        is_installed = (
-            not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
-            or name.split(".")[0] in sys.stdlib_module_names
-        )
+        is_installed = any(map(_INSTALLED.fullmatch, path.parts))
         in_another_copy = any(map(path.is_relative_to, (origin.working_tree, origin.checkout.parent)))
         if (in_another_copy and not is_installed) or (
             name in origin.packages and name not in sys.stdlib_module_names
