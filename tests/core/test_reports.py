@@ -11,6 +11,7 @@ from markdown_it import MarkdownIt
 
 from holdpace.reports.markdown import render_markdown
 from holdpace.reports.numbers import in_one_unit, number_text, percent_text
+from holdpace.text import strip_colours
 from tests.support.commands import HOLDPACE, holdpace
 from tests.support.runs import BASE, HEAD, compared, compared_runs, metric, result, run
 
@@ -115,3 +116,13 @@ def test_a_reader_that_stops_early_does_not_turn_a_pass_into_a_failure(tmp_path)
     with subprocess.Popen([*HOLDPACE, "compare", base, base], stdout=subprocess.PIPE) as command:
         command.stdout.close()
     assert command.returncode == 0
+
+
+def test_a_narrow_terminal_keeps_words_and_numbers_whole(tmp_path):
+    narrow = {"TTY_COMPATIBLE": "1", "COLUMNS": "80"}
+    shown = strip_colours(holdpace("compare", *every_outcome(tmp_path), env=narrow, status=1).stdout)
+    assert max(map(len, shown.splitlines())) <= 80
+    assert "bert 32 \u2013 345.26 \u2013 wrong_output" in [
+        " ".join(line.split()) for line in shown.splitlines()
+    ]
+    assert "  inferences/s; not within tolerance\n" in shown

@@ -1,13 +1,16 @@
 """A comparison in the terminal."""
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
+from rich.segment import Segments
 from rich.table import Table
 from rich.text import Text
 
 from holdpace.comparison import Comparison, Outcome
 from holdpace.comparison.table import split_quoted
 from holdpace.reports.layout import Section, lay_out
+from holdpace.reports.numbers import ABSENT
 
 _VERDICT_STYLES = {"pass": "bold green", "fail": "bold red", "incomplete": "bold yellow"}
 _OUTCOME_STYLES: dict[Outcome | None, str] = {
@@ -22,13 +25,14 @@ _OUTCOME_STYLES: dict[Outcome | None, str] = {
 }
 # Folding so few rows would save no scrolling.
 _TOO_FEW_TO_FOLD = 5
+_UNBOUNDED = 2000
 
 
 def plain_console(*, stderr: bool = False) -> Console:
     """A console that reads no markup in text, and does not wrap rows that go to a file or a pipe."""
     console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
-        console.width = 2000
+        console.width = _UNBOUNDED
     return console
 
 
@@ -36,8 +40,20 @@ def plain_table(*columns: str, numeric: tuple[int, ...]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
     for index, column in enumerate(columns):
         is_number = index in numeric
-        table.add_column(column, justify="right" if is_number else "left", no_wrap=is_number, overflow="fold")
+        table.add_column(
+            column,
+            justify="right" if is_number else "left",
+            no_wrap=is_number or column == "Unit",
+            overflow="fold",
+        )
     return table
+
+
+def print_table(table: Table, console: Console) -> None:
+    """Text may wrap, but a table is never squeezed until its words break: the terminal wraps it instead."""
+    least = console.measure(table, options=console.options.update_width(_UNBOUNDED)).minimum
+    options = console.options.update_width(max(console.width, least))
+    console.print(Segments(console.render(table, options)), crop=False, end="")
 
 
 def prose(note: str) -> Text:
@@ -67,4 +83,27 @@ def _print_section(section: Section, console: Console) -> None:
         values = line.batch, line.new, line.old, line.unit
         table.add_row(test, *values, Text(line.difference, style), *line.certainty, flag)
     console.print(section.title, style=f"bold {style}")
-    console.print(table)
+    if console.measure(table, options=console.options.update_width(_UNBOUNDED)).maximum <= console.width:
+        console.print(table)
+    else:
+        _print_narrow(section, style, console)
+
+
+def _print_narrow(section: Section, style: str, console: Console) -> None:
+    """The main columns, with the rest of each row on a line below it."""
+    heading = [*section.columns[:4], section.columns[5]]
+    rows = [[line.test, line.batch, line.new, line.old, line.difference] for line in section.lines]
+    widths = [max(map(cell_len, column)) for column in zip(heading, *rows, strict=True)]
+
+    def aligned(cells: list[str]) -> str:
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(cells, widths, strict=True)]
+        numbers = (gap + cell for gap, cell in zip(gaps[1:], cells[1:], strict=True))
+        return "  ".join([cells[0] + gaps[0], *numbers, ""])
+
+    console.print(aligned(heading) + section.columns[-1], style="bold", soft_wrap=True)
+    for line, cells in zip(section.lines, rows, strict=True):
+        console.print(Text.assemble(aligned(cells), (line.flag, style)), soft_wrap=True)
+        named = zip(section.columns[6:-1], line.certainty, strict=True)
+        certainty = [f"{name.lower()} {cell}" for name, cell in named if cell != ABSENT]
+        if rest := "; ".join(filter(None, [line.details, line.unit, *certainty, line.message])):
+            console.print(f"  {rest}", style="dim", soft_wrap=True)

@@ -4,7 +4,7 @@ from rich.console import Console
 
 from holdpace.params import params_text
 from holdpace.reports.numbers import ABSENT, in_one_unit, interval_text, percent_text
-from holdpace.reports.terminal import plain_table
+from holdpace.reports.terminal import plain_table, print_table
 from holdpace.text import count
 from holdpace.trends import Backtests, Changes, RuleScore
 
@@ -40,7 +40,7 @@ def print_changes(found: Changes, console: Console) -> None:
             each.outcome + ", but the environment changed too" * each.environment_changed,
         )
     if found.changes:
-        console.print(table)
+        print_table(table, console)
 
 
 def print_backtests(found: Backtests, console: Console) -> None:
@@ -62,7 +62,7 @@ def print_backtests(found: Backtests, console: Console) -> None:
         learned, fixed = _figures(each.learned), _figures(each.fixed)
         for name in learned:
             table.add_row(name, learned[name], fixed[name])
-        console.print(table)
+        print_table(table, console)
 
 
 def _figures(score: RuleScore) -> dict[str, str]:

@@ -10,7 +10,7 @@ from rich.text import Text
 from holdpace.params import Scalar, params_text, value_text
 from holdpace.reports.layout import own_params_text, shared_params
 from holdpace.reports.numbers import ABSENT, in_one_unit
-from holdpace.reports.terminal import plain_table
+from holdpace.reports.terminal import plain_table, print_table
 from holdpace.schema import Case, Metric, Result
 from holdpace.text import one_line
 
@@ -62,7 +62,7 @@ def _print_grid(results: Sequence[Result], console: Console) -> None:
         cells = [Text.assemble(name, (f" {params}".rstrip(), "dim")), *_cells(row, batches)]
         table.add_row(*cells[: len(columns)])
     console.print(params_text(shared), style="bold")
-    console.print(table)
+    print_table(table, console)
     console.print()
 
 
