@@ -2,7 +2,7 @@
 
 from holdpace.errors import HoldpaceError
 from holdpace.limits import Limits, check_run_limits
-from holdpace.schema import Run, UploadedRun
+from holdpace.schema import Run, UploadedRun, same_commit
 from holdpace.validation import validate
 
 
@@ -11,7 +11,7 @@ def place(run: Run, **fields: object) -> Run:
     given = {name: value for name, value in fields.items() if value is not None}
     check_run_limits(given, Limits.load())
     placed = validate(Run, dict(run) | given)
-    if run.commit and placed.commit and not run.commit.startswith(placed.commit[: len(run.commit)]):
+    if run.commit and placed.commit and not same_commit(run.commit, placed.commit):
         # These described the other commit.
         placed.parents, placed.ancestors, placed.committed_at = [], [], None
         if "base_commit" not in given and not run.paired:

@@ -57,6 +57,11 @@ def _commit(text: str) -> str:
     return text.lower()
 
 
+def same_commit(one: str, other: str) -> bool:
+    """Either may be a prefix of the other."""
+    return one.startswith(other[: len(one)])
+
+
 def _param_value(value: Any) -> Scalar:
     if not isinstance(value, Scalar):
         raise ValueError("must be text, a number, true, false or null")

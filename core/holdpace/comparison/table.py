@@ -7,8 +7,8 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from holdpace.params import Params
-from holdpace.schema import Better, Status
+from holdpace.params import Params, params_key
+from holdpace.schema import Better, CaseKey, Status
 from holdpace.text import one_line
 
 Verdict = Literal["pass", "fail", "incomplete"]
@@ -80,6 +80,10 @@ class Comparison(BaseModel):
     )
     notes: list[str] = Field(description="What a reader should know. Users' text stands in JSON quotes.")
     rows: list[Row]
+
+
+def case_of(row: Row) -> CaseKey:
+    return row.benchmark, params_key(row.params)
 
 
 def quoted(text: object, max_length: int = 80) -> str:

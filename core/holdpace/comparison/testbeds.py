@@ -12,9 +12,9 @@ from holdpace.comparison.environments import (
     platform_key,
 )
 from holdpace.comparison.rows import Draft, History, Sides, draft_rows
+from holdpace.comparison.table import case_of
 from holdpace.comparison.weighing import weigh
-from holdpace.params import params_key
-from holdpace.schema import CaseKey, Run
+from holdpace.schema import CaseKey, Run, same_commit
 from holdpace.statistics import MIN_PAIRS
 from holdpace.text import count
 
@@ -110,7 +110,7 @@ def _prefer_pairs(plain: Judged, paired: Judged) -> Judged:
 def _by_case(drafts: list[Draft]) -> dict[CaseKey, list[Draft]]:
     cases: dict[CaseKey, list[Draft]] = defaultdict(list)
     for draft in drafts:
-        cases[draft.row.benchmark, params_key(draft.row.params)].append(draft)
+        cases[case_of(draft.row)].append(draft)
     return dict(cases)
 
 
@@ -128,7 +128,7 @@ def _allow_for_environments(base: Run, head: Run, drafts: list[Draft]) -> list[s
     differences = describe_differences(base.environment, head.environment)
     if not differences:
         return []
-    if base.commit and head.commit and base.commit.startswith(head.commit[: len(base.commit)]):
+    if base.commit and head.commit and same_commit(base.commit, head.commit):
         return [f"One commit in two environments, so a change is not the code's: {differences}."]
     if platform := platform_differences(base.environment, head.environment):
         for draft in drafts:

@@ -22,7 +22,7 @@ def check(
     from rich.text import Text
 
     from holdpace.cli.output import EXIT_STATUS
-    from holdpace.reports.terminal import plain_console, plain_table
+    from holdpace.reports.terminal import plain_console, plain_table, print_table
     from holdpace_runners.checking.self_check import score, share_tries, subjects
     from holdpace_runners.commands.choosing import choose_device
     from holdpace_runners.commands.progress import progress_bar
@@ -47,5 +47,5 @@ def check(
             "race" if each.checker_objects else "no race",
         )
         table.add_row(each.subject.name, kind, proof, str(each.alarms), str(each.tries), outcome)
-    plain_console().print(table)
+    print_table(table, plain_console())
     raise typer.Exit(EXIT_STATUS["pass" if all(each.as_it_should_be for each in scores) else "fail"])

@@ -8,9 +8,9 @@ from typing import Literal
 from pydantic import BaseModel
 
 from holdpace.comparison import Comparison, Row
+from holdpace.comparison.table import case_of
 from holdpace.errors import HoldpaceError
 from holdpace.git import ask, git
-from holdpace.params import params_key
 from holdpace.schema import CaseKey
 from holdpace_runners.measuring.sweep import BUILD_FAILED
 
@@ -74,8 +74,7 @@ class _Search:
         self.steps: list[Step] = []
 
     def row_between(self, base: str, head: str, least: float = 0) -> Row | None:
-        case = self._target.benchmark, params_key(self._target.params)
-        return _row_of(self._measure(base, head, case, least), self._target)
+        return _row_of(self._measure(base, head, case_of(self._target), least), self._target)
 
     def narrow(self, good: str, bad: str, whole: Row) -> list[str]:
         """Along first parents, and then into a guilty merge, against the place where its branch forked.

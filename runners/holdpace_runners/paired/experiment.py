@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from holdpace.comparison import Comparison, compare
 from holdpace.comparison.judging import RuleChoice
-from holdpace.params import params_key
+from holdpace.comparison.table import case_of
 from holdpace.schema import Case, CaseKey, Rule
 from holdpace.statistics import MIN_PAIRS
 from holdpace_runners.devices.base import DeviceInfo
@@ -80,7 +80,7 @@ class Experiment:
 
 
 def undecided_cases(comparison: Comparison) -> set[CaseKey]:
-    return {(row.benchmark, params_key(row.params)) for row in comparison.rows if row.remeasure}
+    return {case_of(row) for row in comparison.rows if row.remeasure}
 
 
 def cases_of_both(base: Side, head: Side) -> list[SuiteCase]:

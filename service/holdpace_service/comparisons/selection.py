@@ -11,7 +11,7 @@ from holdpace.comparison.judging import RuleChoice, compare_testbeds
 from holdpace.comparison.table import quoted
 from holdpace.comparison.testbeds import Testbed
 from holdpace.errors import HoldpaceError
-from holdpace.schema import CommitId, Name, UploadedRun
+from holdpace.schema import CommitId, Name, UploadedRun, same_commit
 from holdpace.text import one_line
 from holdpace_service.comparisons.baselines import Baselines
 from holdpace_service.projects.store import Project
@@ -77,7 +77,7 @@ def _testbed(
     of_this_base = [
         run
         for run in all_heads
-        if base and not base.is_one_run and run.base_commit and base.commit.is_named_by(run.base_commit)
+        if base and not base.is_one_run and run.base_commit and same_commit(base.commit.id, run.base_commit)
     ]
     # Paired samples mean something only beside their own base.
     heads = [run for run in all_heads if not run.paired or any(run is other for other in of_this_base)]
@@ -101,7 +101,9 @@ def _testbed(
 
 def _beyond(commit: Commit, ancestors: list[str]) -> list[str]:
     """Those of a line of ancestors that come after `commit`."""
-    return next((ancestors[at + 1 :] for at, each in enumerate(ancestors) if commit.is_named_by(each)), [])
+    return next(
+        (ancestors[at + 1 :] for at, each in enumerate(ancestors) if same_commit(commit.id, each)), []
+    )
 
 
 def _side(

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from sqlalchemy import Connection, func, select
 
+from holdpace.schema import same_commit
 from holdpace_service.history.ancestry import oldest_first
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.commits import longest_spellings
@@ -32,9 +33,7 @@ class Timeline:
 
     def find(self, commit: str) -> int | None:
         """The position of a commit, in any spelling that names no other."""
-        return next(
-            (at for known, at in self.position.items() if known.startswith(commit[: len(known)])), None
-        )
+        return next((at for known, at in self.position.items() if same_commit(known, commit)), None)
 
     def runs_before(self, end: int, testbed: str, commits: int) -> list[int]:
         """The runs of the last `commits` commits before the position `end` that have any on this testbed."""

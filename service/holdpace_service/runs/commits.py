@@ -17,9 +17,6 @@ class Commit:
     id: str
     spellings: frozenset[str]
 
-    def is_named_by(self, spelling: str) -> bool:
-        return self.id.startswith(spelling[: len(self.id)])
-
 
 def longest_spellings(ids: Iterable[str]) -> dict[str, str | None]:
     """For each id, the longest id that it is a prefix of, or None if it is a prefix of two commits."""
