@@ -2,5 +2,10 @@
 
 from alembic import context
 
-context.configure(connection=context.config.attributes["connection"], transactional_ddl=True)
+from holdpace_service.storage.columns import metadata
+
+# The metadata lends its convention for naming constraints, and nothing else.
+context.configure(
+    connection=context.config.attributes["connection"], target_metadata=metadata, transactional_ddl=True
+)
 context.run_migrations()

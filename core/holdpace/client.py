@@ -61,6 +61,11 @@ class Client:
         given = {name: str(value) for name, value in params.items() if value is not None}
         return answer.model_validate_json(self._request("GET", f"/{path}", params=given).content)
 
+    def send(self, method: str, path: str, body: BaseModel | None, answer: type[Answer]) -> Answer:
+        """Only for calls that are safe to repeat."""
+        content = body.model_dump_json(exclude_unset=True) if body else None
+        return answer.model_validate_json(self._request(method, f"/{path}", content=content).content)
+
     def _request(self, method: str, path: str, **options: Any) -> httpx2.Response:
         # Repeating is safe: the service stores a run with a known id and content only once.
         address = f"{self._url}/api/v1{self._project_path}{path}"

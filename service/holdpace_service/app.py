@@ -7,19 +7,27 @@ from fastapi.staticfiles import StaticFiles
 from sqlalchemy import select
 
 from holdpace.limits import Limits
+from holdpace_service.alerts import routes as alerts
+from holdpace_service.auth import routes as auth
+from holdpace_service.bot import routes as bot
 from holdpace_service.comparisons import routes as comparisons
 from holdpace_service.dashboard import routes as dashboard
 from holdpace_service.dashboard.rendering import error_page
 from holdpace_service.history import routes as history
+from holdpace_service.housekeeping import routes as housekeeping
+from holdpace_service.jobs import routes as jobs
 from holdpace_service.resources import resource_folder
 from holdpace_service.runs import routes as runs
+from holdpace_service.settings import ServiceSettings
 from holdpace_service.storage.database import Database
+from holdpace_service.traces import routes as traces
+from holdpace_service.transfer import routes as transfer
 from holdpace_service.trends import routes as trends
 from holdpace_service.web.problems import answer_errors, problems
 from holdpace_service.web.state import Db
 
 
-def create_app(database: Database, limits: Limits) -> FastAPI:
+def create_app(database: Database, limits: Limits, settings: ServiceSettings | None = None) -> FastAPI:
     # FastAPI's own reference pages load their scripts from outside hosts, so they are off.
     app = FastAPI(
         title="holdpace",
@@ -30,8 +38,21 @@ def create_app(database: Database, limits: Limits) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.database, app.state.limits = database, limits
+    app.state.settings = settings or ServiceSettings.load()
     answer_errors(app, error_page)
-    for feature in (runs, comparisons, history, trends):
+    for feature in (
+        transfer,
+        traces,
+        runs,
+        comparisons,
+        history,
+        trends,
+        housekeeping,
+        jobs,
+        bot,
+        alerts,
+        auth,
+    ):
         app.include_router(
             feature.router, prefix="/api/v1/projects/{project}", responses=problems(401, 403, 404, 422, 503)
         )

@@ -1,5 +1,6 @@
 import itertools
 from contextlib import closing
+from datetime import UTC, datetime, timedelta
 
 import psycopg
 import pytest
@@ -9,7 +10,10 @@ from holdpace.limits import Limits
 from holdpace_service.app import create_app
 from holdpace_service.auth.roles import Role
 from holdpace_service.auth.tokens import create_token
+from holdpace_service.background import create_worker
+from holdpace_service.outbox.worker import Context
 from holdpace_service.projects.store import NewProject, create_project, find_project
+from holdpace_service.settings import ServiceSettings
 from holdpace_service.storage.database import Database
 from holdpace_service.storage.migrate import migrate
 from tests.support.postgres import postgres_server
@@ -48,7 +52,7 @@ class Api:
 
     def __init__(self, database):
         self.database = database
-        self.app = create_app(database, Limits())
+        self.app = create_app(database, Limits(), ServiceSettings(public_url="https://perf.example"))
         self.http = TestClient(self.app)
         self.headers = self.token("upload")
 
@@ -68,6 +72,15 @@ class Api:
         response = self.http.get(f"{self.root}/{path}", params=params or None, headers=self.headers)
         assert response.status_code == status, response.text
         return response.json() if "json" in response.headers["content-type"] else response.text
+
+    def work(self, ahead=10):
+        """Do the background work that is due within `ahead` seconds of now."""
+        worker = create_worker(Context(self.database, self.app.state.settings))
+        until = datetime.now(UTC) + timedelta(seconds=ahead)
+        for _ in range(1000):
+            if not worker.do_next(max(until, datetime.now(UTC))):
+                return
+        pytest.fail("the background work never ends")
 
     def history(self, benchmark="resnet"):
         [series] = self.get("history", benchmark=benchmark)["series"]

@@ -16,7 +16,9 @@ from holdpace_service.web.state import Db
 _Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
 
-def _admit(database: Database, name: str, secret: str | None, needed: Role, challenge: str) -> Project:
+def _admit(
+    database: Database, name: str, secret: str | None, needed: Role, challenge: str, request: Request
+) -> Project:
     with database.reading() as connection:
         project = find_project(connection, name)
         token = find_valid_token(connection, secret) if secret else None
@@ -33,12 +35,13 @@ def _admit(database: Database, name: str, secret: str | None, needed: Role, chal
         raise HTTPException(403, "the token belongs to another project")
     if not Role(token.role).includes(needed):
         raise HTTPException(403, f"this needs the role '{needed}' or above, and the token has '{token.role}'")
+    request.state.actor = token.label or f"token {token.id}"
     return project
 
 
 def _api_access(needed: Role) -> Callable[..., Project]:
-    def admit(project: str, database: Db, bearer: _Bearer) -> Project:
-        return _admit(database, project, bearer.credentials if bearer else None, needed, "Bearer")
+    def admit(project: str, database: Db, bearer: _Bearer, request: Request) -> Project:
+        return _admit(database, project, bearer.credentials if bearer else None, needed, "Bearer", request)
 
     return admit
 
@@ -52,9 +55,17 @@ def _page_access(project: str, database: Db, request: Request) -> Project:
             secret = password or name
         except ValueError:
             secret = ""
-    return _admit(database, project, secret.strip(), Role.read, 'Basic realm="holdpace"')
+    return _admit(database, project, secret.strip(), Role.read, 'Basic realm="holdpace"', request)
+
+
+async def _actor(request: Request) -> str:
+    return str(request.state.actor)
 
 
 Readable = Annotated[Project, Depends(_api_access(Role.read))]
 Uploadable = Annotated[Project, Depends(_api_access(Role.upload))]
+Runnable = Annotated[Project, Depends(_api_access(Role.runner))]
+Administrable = Annotated[Project, Depends(_api_access(Role.admin))]
+# Who acts, for the record. It follows one of the above that needs a token.
+Actor = Annotated[str, Depends(_actor)]
 Viewable = Annotated[Project, Depends(_page_access)]

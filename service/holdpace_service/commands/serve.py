@@ -27,6 +27,9 @@ def serve(
 
         from holdpace.limits import Limits
         from holdpace_service.app import create_app
+        from holdpace_service.background import create_worker
+        from holdpace_service.outbox.worker import Context
+        from holdpace_service.settings import ServiceSettings
         from holdpace_service.storage.migrate import open_database
 
     with open_database() as database, _listen(host, port) as listener:
@@ -35,10 +38,16 @@ def serve(
             level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", stream=sys.stderr
         )
         structlog.configure(logger_factory=structlog.PrintLoggerFactory(sys.stderr))
-        server = uvicorn.Server(uvicorn.Config(create_app(database, Limits.load()), log_config=None))
+        address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        settings = ServiceSettings.load()
+        settings = settings.model_copy(update={"public_url": settings.public_url or address})
+        server = uvicorn.Server(
+            uvicorn.Config(create_app(database, Limits.load(), settings), log_config=None)
+        )
         print(f"database: {database}", file=sys.stderr)
-        print(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}", flush=True)
-        server.run([listener])
+        print(address, flush=True)
+        with create_worker(Context(database, settings)).running():
+            server.run([listener])
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -12,6 +12,7 @@ from holdpace.schema import UploadedRun
 from holdpace_service.history.indexing import index_run
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.commits import Commit, resolve_commit
+from holdpace_service.runs.consequences import follow_up
 from holdpace_service.runs.tables import run_documents, runs
 from holdpace_service.storage.columns import lookup_key
 from holdpace_service.storage.database import Database, insert_new
@@ -41,6 +42,7 @@ def store_run(database: Database, project: Project, run: UploadedRun) -> bool:
         connection.execute(insert(run_documents), {"run_id": run_id, "document": document})
         if row["in_history"]:
             index_run(connection, project, run_id, run)
+        follow_up(connection, project, [run])
     return True
 
 

@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import Depends, Request
 
 from holdpace.limits import Limits
+from holdpace_service.settings import ServiceSettings
 from holdpace_service.storage.database import Database
 
 
@@ -18,5 +19,11 @@ async def _limits(request: Request) -> Limits:
     return limits
 
 
+async def _settings(request: Request) -> ServiceSettings:
+    settings: ServiceSettings = request.app.state.settings
+    return settings
+
+
+Configured = Annotated[ServiceSettings, Depends(_settings)]
 Db = Annotated[Database, Depends(_database)]
 InputLimits = Annotated[Limits, Depends(_limits)]

@@ -1,0 +1,5 @@
+"""`holdpace alerts`."""
+
+import typer
+
+app = typer.Typer()

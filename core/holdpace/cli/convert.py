@@ -1,0 +1,5 @@
+"""`holdpace convert`."""
+
+import typer
+
+app = typer.Typer()

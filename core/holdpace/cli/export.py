@@ -1,0 +1,5 @@
+"""`holdpace export`."""
+
+import typer
+
+app = typer.Typer()

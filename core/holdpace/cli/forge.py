@@ -1,0 +1,5 @@
+"""`holdpace forge`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""`holdpace jobs`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""`holdpace testbed`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""`holdpace tidy`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""`holdpace agent`."""
+
+import typer
+
+app = typer.Typer()

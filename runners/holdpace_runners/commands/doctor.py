@@ -1,0 +1,5 @@
+"""`holdpace doctor`."""
+
+import typer
+
+app = typer.Typer()

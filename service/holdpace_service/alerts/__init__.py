@@ -1,0 +1,1 @@
+"""Regressions on the default branch, from found to closed."""

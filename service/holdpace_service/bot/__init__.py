@@ -1,0 +1,1 @@
+"""From a push to one comment and one check."""

@@ -1,0 +1,5 @@
+"""`holdpace database`."""
+
+import typer
+
+app = typer.Typer()

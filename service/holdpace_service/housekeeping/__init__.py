@@ -1,0 +1,1 @@
+"""Tidying a project: mutes, exclusions, renames, the archive, tags and gating rules."""

@@ -1,0 +1,133 @@
+"""The outbox's rows.
+
+A task names a subject and carries no data: whoever does it reads the present state. So requests for one
+subject merge into one row, their order cannot matter, and only one process works on a subject at a time.
+"""
+
+import secrets
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, case, delete, or_, select, update
+from sqlalchemy.dialects import postgresql, sqlite
+
+from holdpace_service.outbox.tables import outbox
+from holdpace_service.projects.store import Project
+from holdpace_service.projects.tables import projects
+from holdpace_service.storage.columns import lookup_key
+from holdpace_service.storage.database import insert_new
+
+
+@dataclass(frozen=True)
+class Task:
+    id: int
+    project: Project
+    kind: str
+    subject: str
+    failures: int
+    requests: int
+    holder: str
+
+
+@dataclass(frozen=True)
+class Stuck:
+    kind: str
+    subject: str
+    failures: int
+    error: str
+    due_at: datetime
+
+
+def _merging(statement: sqlite.Insert | postgresql.Insert) -> sqlite.Insert | postgresql.Insert:
+    # A task that failed keeps its time: asking again must not defeat a rate limit.
+    sooner = (outbox.c.failures == 0) & (statement.excluded.due_at < outbox.c.due_at)
+    return statement.on_conflict_do_update(
+        index_elements=["project_id", "subject_key"],
+        set_={
+            "requests": outbox.c.requests + 1,
+            "due_at": case((sooner, statement.excluded.due_at), else_=outbox.c.due_at),
+        },
+    )
+
+
+_ENQUEUE = {"sqlite": _merging(sqlite.insert(outbox)), "postgresql": _merging(postgresql.insert(outbox))}
+
+
+def enqueue(connection: Connection, project: Project, kind: str, subject: str = "", delay: float = 0) -> None:
+    """Have a task done after this transaction commits, in `delay` seconds at the latest."""
+    connection.execute(_ENQUEUE[connection.dialect.name], _row(project.id, kind, subject, delay))
+
+
+def ensure_for_every_project(connection: Connection, kinds: Collection[str]) -> None:
+    ids = connection.scalars(select(projects.c.id).order_by(projects.c.id)).all()
+    if rows := [_row(project_id, kind, "", 0) for project_id in ids for kind in sorted(kinds)]:
+        connection.execute(insert_new(connection, outbox), rows)
+
+
+def retry_now(connection: Connection, project: Project) -> None:
+    """For when a cause of failures has been mended."""
+    failed = (outbox.c.project_id == project.id) & (outbox.c.failures > 0)
+    connection.execute(update(outbox).where(failed).values(due_at=datetime.now(UTC)))
+
+
+def stuck_tasks(connection: Connection, project: Project, limit: int = 20) -> list[Stuck]:
+    query = select(*outbox.c["kind", "subject", "failures", "error", "due_at"])
+    query = query.where(outbox.c.project_id == project.id, outbox.c.failures > 0)
+    return [Stuck(*row) for row in connection.execute(query.order_by(outbox.c.id).limit(limit))]
+
+
+def any_due(connection: Connection, kinds: Collection[str], now: datetime) -> bool:
+    return connection.scalar(select(outbox.c.id).where(_due(kinds, now)).limit(1)) is not None
+
+
+def take(connection: Connection, kinds: Collection[str], now: datetime, hold: timedelta) -> Task | None:
+    query = select(outbox).where(_due(kinds, now)).order_by(outbox.c.due_at, outbox.c.id).limit(1)
+    row = connection.execute(query.with_for_update(skip_locked=True)).first()
+    if row is None:
+        return None
+    holder = secrets.token_hex(16)
+    held = {"holder": holder, "held_until": datetime.now(UTC) + hold}
+    connection.execute(update(outbox).where(outbox.c.id == row.id).values(held))
+    project = Project(*connection.execute(select(projects).where(projects.c.id == row.project_id)).one())
+    return Task(row.id, project, row.kind, row.subject, row.failures, row.requests, holder)
+
+
+def keep_holding(connection: Connection, task: Task, hold: timedelta) -> None:
+    connection.execute(update(outbox).where(_held(task)).values(held_until=datetime.now(UTC) + hold))
+
+
+def finish(connection: Connection, task: Task, again_in: float | None) -> None:
+    unasked = _held(task) & (outbox.c.requests == task.requests)
+    if again_in is None:
+        connection.execute(delete(outbox).where(unasked))
+    else:
+        connection.execute(update(outbox).where(unasked).values(due_at=_in(again_in)))
+    _release(connection, task, failures=0, error=None)
+
+
+def fail(connection: Connection, task: Task, error: str, again_in: float) -> None:
+    _release(connection, task, failures=task.failures + 1, error=error, due_at=_in(again_in))
+
+
+def _release(connection: Connection, task: Task, **values: object) -> None:
+    connection.execute(update(outbox).where(_held(task)).values(holder=None, held_until=None, **values))
+
+
+def _row(project_id: int, kind: str, subject: str, delay: float) -> dict[str, Any]:
+    identity = {"kind": kind, "subject": subject, "subject_key": lookup_key(kind, subject)}
+    return identity | {"project_id": project_id, "requests": 1, "failures": 0, "due_at": _in(delay)}
+
+
+def _due(kinds: Collection[str], now: datetime) -> ColumnElement[bool]:
+    free = or_(outbox.c.held_until.is_(None), outbox.c.held_until < now)
+    return (outbox.c.due_at <= now) & free & outbox.c.kind.in_(sorted(kinds))
+
+
+def _held(task: Task) -> ColumnElement[bool]:
+    return (outbox.c.id == task.id) & (outbox.c.holder == task.holder)
+
+
+def _in(seconds: float) -> datetime:
+    return datetime.now(UTC) + timedelta(seconds=seconds)

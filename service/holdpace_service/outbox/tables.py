@@ -1,0 +1,32 @@
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    String,
+    Table,
+    Text,
+    UniqueConstraint,
+)
+
+from holdpace_service.storage.columns import Id, UtcTime, metadata
+
+outbox = Table(
+    "outbox",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("project_id", Id, ForeignKey("projects.id"), nullable=False),
+    Column("kind", String(32), nullable=False),
+    Column("subject", Text, nullable=False),
+    Column("subject_key", LargeBinary, nullable=False),  # of the kind and the subject
+    Column("requests", BigInteger, nullable=False),  # shows one that came while the task was being done
+    Column("due_at", UtcTime, nullable=False),
+    Column("failures", Integer, nullable=False),  # in a row
+    Column("error", Text),
+    Column("holder", String(32)),
+    Column("held_until", UtcTime),
+    UniqueConstraint("project_id", "subject_key"),
+    Index(None, "due_at"),
+)

@@ -1,0 +1,139 @@
+"""Doing the outbox's tasks. Every service process does so, and they share the work."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+import structlog
+from sqlalchemy.exc import SQLAlchemyError
+
+from holdpace.errors import HoldpaceError
+from holdpace.text import one_line
+from holdpace_service.outbox import store
+from holdpace_service.outbox.store import Task
+from holdpace_service.settings import ServiceSettings
+from holdpace_service.storage.database import Database
+
+_THREADS = 4
+_IDLE_SECONDS = 0.25
+_LONGEST_BACK_OFF = 300.0
+_NEW_PROJECTS_SECONDS = 30
+_SHUTDOWN_SECONDS = 15
+
+
+@dataclass(frozen=True)
+class Context:
+    database: Database
+    settings: ServiceSettings
+
+
+@dataclass(frozen=True)
+class Kind:
+    """`do` may return the seconds until it wants to run again. It must be safe to repeat.
+
+    A `recurring` task is made for every project, with an empty subject.
+    """
+
+    do: Callable[[Context, Task], float | None]
+    recurring: bool = False
+
+
+class TryLaterError(HoldpaceError):
+    """The other side said how long to stay away."""
+
+    def __init__(self, message: str, seconds: float) -> None:
+        super().__init__(message)
+        self.seconds = seconds
+
+
+class Worker:
+    def __init__(self, context: Context, kinds: Mapping[str, Kind]) -> None:
+        self._context, self._database, self._kinds = context, context.database, kinds
+        self._hold = timedelta(seconds=context.settings.lease_seconds / 2)
+        self._in_hand: dict[int, Task] = {}
+        self._stopping = threading.Event()
+        self._looking = threading.Lock()
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        steps = [self._keep_house(), *[self._work] * _THREADS]
+        threads = [threading.Thread(target=self._repeat, args=[step], daemon=True) for step in steps]
+        for thread in threads:
+            thread.start()
+        try:
+            yield
+        finally:
+            self._stopping.set()
+            deadline = time.monotonic() + _SHUTDOWN_SECONDS
+            for thread in threads:
+                thread.join(max(0, deadline - time.monotonic()))
+
+    def do_next(self, now: datetime | None = None) -> bool:
+        """Do one task that is due at `now`. False if there is none."""
+        with self._database.writing() as connection:
+            task = store.take(connection, self._kinds, now or datetime.now(UTC), self._hold)
+        if task is None:
+            return False
+        self._in_hand[task.id] = task
+        try:
+            again_in = self._kinds[task.kind].do(self._context, task)
+        except Exception as error:
+            self._record_failure(task, error)
+        else:
+            with self._database.writing() as connection:
+                store.finish(connection, task, again_in)
+        finally:
+            self._in_hand.pop(task.id, None)
+        return True
+
+    def _record_failure(self, task: Task, error: Exception) -> None:
+        expected = isinstance(error, HoldpaceError)
+        cause = one_line(str(error), 500) if expected else f"an internal error: {type(error).__name__}"
+        wait = min(2.0 ** min(task.failures, 20), _LONGEST_BACK_OFF)
+        wait = max(wait, error.seconds) if isinstance(error, TryLaterError) else wait
+        about = {"project": task.project.name, "kind": task.kind, "subject": task.subject}
+        structlog.get_logger().warning(
+            "task failed", **about, cause=cause, again_in=wait, exc_info=not expected
+        )
+        with self._database.writing() as connection:
+            store.fail(connection, task, cause, wait)
+
+    def _repeat(self, step: Callable[[], None]) -> None:
+        while not self._stopping.is_set():
+            try:
+                step()
+            except SQLAlchemyError as error:
+                structlog.get_logger().error("database unavailable", cause=str(getattr(error, "orig", error)))
+                self._stopping.wait(1)
+
+    def _work(self) -> None:
+        # One thread looks for all, and only reads, so that an idle service takes no write lock.
+        with self._looking:
+            while not self._stopping.is_set() and not self._any_due():
+                self._stopping.wait(_IDLE_SECONDS)
+        if not self._stopping.is_set() and not self.do_next():
+            self._stopping.wait(_IDLE_SECONDS)
+
+    def _any_due(self) -> bool:
+        with self._database.reading() as connection:
+            return store.any_due(connection, self._kinds, datetime.now(UTC))
+
+    def _keep_house(self) -> Callable[[], None]:
+        recurring = [name for name, kind in self._kinds.items() if kind.recurring]
+        next_look = 0.0
+
+        def step() -> None:
+            nonlocal next_look
+            if time.monotonic() >= next_look:
+                with self._database.writing() as connection:
+                    store.ensure_for_every_project(connection, recurring)
+                next_look = time.monotonic() + _NEW_PROJECTS_SECONDS
+            for task in list(self._in_hand.values()):
+                with self._database.writing() as connection:
+                    store.keep_holding(connection, task, self._hold)
+            self._stopping.wait(self._hold.total_seconds() / 4)
+
+        return step

@@ -1,0 +1,1 @@
+"""The timelines that runs come with."""

@@ -1,0 +1,39 @@
+"""The addresses of a project's pages."""
+
+from dataclasses import dataclass
+from urllib.parse import quote, urlencode
+
+from holdpace.params import Params, params_key
+
+
+@dataclass(frozen=True)
+class Addresses:
+    """`root` is the service's public URL, or only its path prefix."""
+
+    root: str
+    project: str
+
+    def page(self, *path: object, **query: object) -> str:
+        given = {name: value for name, value in query.items() if value is not None}
+        parts = "/".join(quote(str(part), safe="") for part in ("projects", self.project, *path))
+        return f"{self.root.rstrip('/')}/{parts}{'?' * bool(given)}{urlencode(given)}"
+
+    def comparison(self, base: str | None, head: str, testbed: str | None = None) -> str:
+        return self.page("compare", base=base, head=head, testbed=testbed)
+
+    def series(self, benchmark: str, params: Params, metric: str | None, testbed: str | None) -> str:
+        return self.page(
+            "series", benchmark=benchmark, params=params_key(params), metric=metric, testbed=testbed
+        )
+
+    def run(self, name: str) -> str:
+        return self.page("runs", name)
+
+    def pull_request(self, number: int) -> str:
+        return self.page("pulls", number)
+
+    def job(self, number: int) -> str:
+        return self.page("jobs", number)
+
+    def alert(self, number: int) -> str:
+        return self.page("alerts", number)
