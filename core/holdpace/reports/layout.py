@@ -31,6 +31,7 @@ _TESTBEDS_SHOWN = 8
 class Line:
     """One row. `test`, `details`, `batch`, `unit` and `message` hold users' text."""
 
+    row: Row
     test: str
     details: str
     batch: str
@@ -145,6 +146,7 @@ def _line(row: Row, shared: Params, name_testbed: bool, knows_noise: bool) -> Li
     else:
         unit, (new, old) = in_one_unit(row.unit or "", row.head, row.base)
     return Line(
+        row=row,
         test=one_line(row.benchmark),
         details=one_line(" ".join(filter(None, details)), 300),
         batch=one_line(value_text(row.params["batch"]), 40) if "batch" in row.params else ABSENT,
