@@ -85,6 +85,8 @@ def _storable(environment: dict[str, JsonValue]) -> dict[str, JsonValue]:
 
 
 Name = Annotated[str, AfterValidator(_name)]
+# For a name that no check of `limits` sees.
+BoundedName = Annotated[str, Field(min_length=1, max_length=1000), AfterValidator(_name)]
 CommitId = Annotated[
     str, AfterValidator(_commit), Field(json_schema_extra={"pattern": "^[0-9a-fA-F]{6,64}$"})
 ]
@@ -212,6 +214,7 @@ class Run(Strict):
     base_ancestors: list[CommitId] = Field([], max_length=1000, description="Of base_commit, nearest first.")
     parents: list[CommitId] = []
     ancestors: list[CommitId] = Field([], max_length=1000, description="Of commit, nearest first.")
+    tags: list[BoundedName] = Field([], max_length=100, description="The git tags of commit.")
     committed_at: Moment | None = None
     measured_at: Moment | None = None
     environment: Environment = {}

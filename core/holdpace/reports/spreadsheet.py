@@ -1,0 +1,27 @@
+"""CSV in which users' text stays text."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+
+from holdpace.params import Scalar, value_text
+
+# Some spreadsheets trim a cell first, and some read the full-width signs as well.
+_FORMULA = re.compile(r"[\s\x00-\x1f\ufeff]*[=+\-@\t\r\uff1d\uff0b\uff0d\uff20]")
+
+
+def render_csv(columns: Sequence[str], rows: Iterable[Sequence[Scalar]]) -> str:
+    """Numbers stay numbers, and None is an empty cell. Text that could be a formula gets a `'` in front."""
+    text = io.StringIO()
+    # All text is quoted, so that a reader which splits at `;` or a tab too finds no cell within a cell.
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerow(map(_cell, columns))
+    writer.writerows(map(_cell, row) for row in rows)
+    return text.getvalue()
+
+
+def _cell(value: Scalar) -> Scalar:
+    if isinstance(value, bool):
+        return value_text(value)
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
