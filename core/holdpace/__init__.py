@@ -10,7 +10,7 @@ from holdpace.lazy import lazy_names
 if TYPE_CHECKING:
     from holdpace.comparison import Comparison, Row, compare
     from holdpace.errors import HoldpaceError
-    from holdpace.files import read_runs
+    from holdpace.importers import read_runs
     from holdpace.schema import Metric, Result, Run
     from holdpace.statistics import (
         Change,
@@ -56,5 +56,5 @@ __getattr__ = lazy_names(
     find_changes="statistics",
     judge_history="statistics",
     judge_pairs="statistics",
-    read_runs="files",
+    read_runs="importers",
 )

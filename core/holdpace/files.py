@@ -8,8 +8,6 @@ from pathlib import Path
 
 from holdpace.errors import HoldpaceError
 from holdpace.limits import Limits
-from holdpace.parsing import json_documents, parse_run
-from holdpace.schema import Run
 from holdpace.text import decode
 
 STANDARD_INPUT = Path("-")
@@ -26,28 +24,18 @@ def naming(place: object) -> Iterator[None]:
         raise HoldpaceError(f"{place}: {error.strerror or error}") from error
 
 
-def read_text(path: Path, limits: Limits) -> str:
+def read_bytes(path: Path, limits: Limits) -> bytes:
     with nullcontext(sys.stdin.buffer) if path == STANDARD_INPUT else path.open("rb") as file:
         if file.seekable():
             limits.require("max_file_bytes", file.seek(0, os.SEEK_END), "too large", "bytes in a file")
             file.seek(0)
         data = file.read(limits.max_file_bytes + 1)
     limits.require("max_file_bytes", len(data), "too large", "bytes in a file")
-    return decode(data)
+    return data
 
 
-def read_runs(path: str | os.PathLike[str]) -> list[Run]:
-    """The runs in a JSON file, or in a JSON Lines file with one run a line. `-` is standard input."""
-    limits = Limits.load()
-    with naming(path):
-        documents = list(json_documents(read_text(Path(path), limits), limits))
-        if not documents:
-            raise HoldpaceError("the file is empty")
-        runs = []
-        for line, document in documents:
-            with naming(f"line {line}") if len(documents) > 1 else nullcontext():
-                runs.append(parse_run(document, Run, limits))
-        return runs
+def read_text(path: Path, limits: Limits) -> str:
+    return decode(read_bytes(path, limits))
 
 
 def write_text(path: Path, text: str) -> None:

@@ -18,11 +18,11 @@ _BYTE_ORDER_MARKS = (
 )
 
 
-def decode(data: bytes) -> str:
+def decode(data: bytes, errors: str = "strict") -> str:
     """Decode UTF-8, UTF-16 or UTF-32, with any line ending, to text with `\\n` endings."""
     encoding = _encoding(data)
     try:
-        text = data.decode(encoding)
+        text = data.decode(encoding, errors)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise HoldpaceError(f"line {line}: not valid {encoding.upper()} text; save it as UTF-8") from error

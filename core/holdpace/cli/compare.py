@@ -21,7 +21,7 @@ def compare_files(
 ) -> None:
     """Compare two run files and exit with the verdict."""
     from holdpace.comparison import compare
-    from holdpace.files import read_runs
+    from holdpace.importers import read_runs
 
     comparison = compare(read_runs(base_file), read_runs(head_file), rule=rule.value)
     show(comparison, form, unfold)

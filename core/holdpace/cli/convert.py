@@ -1,5 +1,24 @@
 """`holdpace convert`."""
 
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from holdpace.cli import importing
+
 app = typer.Typer()
+
+
+@app.command()
+def convert(
+    file: Annotated[Path, typer.Argument(help="A tool's output or a table; - reads standard input.")],
+    form: importing.From = None,
+    name: importing.Name = None,
+    better: importing.Better = None,
+) -> None:
+    """Turn a file of results into runs: JSON, one run a line."""
+    from holdpace.importers import read_runs
+
+    for run in read_runs(file, format=form, name=name, better=better):
+        print(run.to_json())

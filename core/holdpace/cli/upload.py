@@ -26,7 +26,8 @@ def upload(
     """
     from holdpace.client import Client
     from holdpace.errors import HoldpaceError
-    from holdpace.files import naming, read_runs
+    from holdpace.files import naming
+    from holdpace.importers import read_runs
     from holdpace.placing import for_upload, place
 
     client = Client.from_environment()

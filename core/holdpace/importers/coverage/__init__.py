@@ -1,0 +1,5 @@
+"""Coverage reports."""
+
+from holdpace.importers.source import Format
+
+FORMATS: list[Format] = []

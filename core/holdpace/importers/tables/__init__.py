@@ -1,0 +1,5 @@
+"""Tables of results."""
+
+from holdpace.importers.source import Format
+
+FORMATS: list[Format] = []
