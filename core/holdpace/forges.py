@@ -1,0 +1,58 @@
+"""A project's connection to its forge, as the service and the commands speak of it."""
+
+from datetime import datetime
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, Field, model_validator
+
+from holdpace.schema import Strict
+
+ForgeKind = Literal["github", "gitlab", "gitea"]
+_Address = Annotated[str, Field(pattern=r"^https?://[A-Za-z0-9._~:/\[\]%-]+$", max_length=500)]
+_Secret = Annotated[str, Field(pattern="^[!-~]+$", max_length=4000, repr=False)]
+
+
+class ForgeAccess(Strict):
+    """What goes in. No secret of it ever comes out again."""
+
+    kind: ForgeKind
+    url: _Address = Field(description="The forge's web address, such as https://github.com.")
+    repository: str = Field(
+        pattern=r"^\w[\w.-]*(/\.?[\w-][\w.-]*)+$", max_length=500, description="OWNER/NAME"
+    )
+    token: _Secret | None = None
+    app_id: int | None = Field(None, ge=1, lt=2**63, description="Of a GitHub App, in place of a token.")
+    private_key: str | None = Field(None, max_length=16_000, repr=False, description="The App's, as PEM.")
+    webhook_secret: _Secret | None = Field(None, description="Without it, the service only polls.")
+
+    @model_validator(mode="after")
+    def _has_one_credential(self) -> Self:
+        is_app = self.app_id is not None or self.private_key is not None
+        if is_app and (self.kind != "github" or self.token or not (self.app_id and self.private_key)):
+            raise ValueError("a GitHub App needs both app_id and private_key, and no token")
+        if not is_app and not self.token:
+            raise ValueError("give a token, or a GitHub App's app_id and private_key")
+        return self
+
+
+class ForgeConnection(BaseModel):
+    kind: ForgeKind
+    url: str
+    repository: str
+    app_id: int | None
+    webhook_url: str | None = Field(description="Null without a webhook secret.")
+    last_webhook_at: datetime | None
+    last_poll_at: datetime | None
+
+
+class Diagnosis(BaseModel):
+    """One thing that `holdpace doctor` looked at."""
+
+    subject: str
+    state: Literal["ok", "warning", "problem"]
+    found: str
+    fix: str | None = None
+
+
+class Diagnoses(BaseModel):
+    diagnoses: list[Diagnosis]

@@ -1,0 +1,138 @@
+"""Jobs, as the service, its agents and the commands speak of them."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field
+
+from holdpace.schema import CommitId, Name, Run, Strict
+
+JobKind = Literal["pair", "commit", "bisect"]
+JobState = Literal["queued", "running", "done", "failed", "cancelled"]
+Ending = Literal["done", "failed", "retry", "released"]
+Label = Annotated[Name, Field(max_length=1000)]
+Lease = Annotated[str, Field(pattern="^[0-9a-f]{32}$", description="Random, and new for each job.")]
+_LONGEST_TEXT = 1 << 20
+
+
+class Work(BaseModel):
+    """What to measure: `head` alone, in pairs against `base`, or the commits between the two."""
+
+    kind: JobKind
+    head: str
+    base: str | None = None
+    from_merge_base: bool = Field(
+        False, description="`base` is the target branch: measure where `head` left it."
+    )
+    ref: str | None = Field(None, description="What to fetch, if no branch or tag holds `head`.")
+    branch: str
+    pull_request: int | None = None
+    trusted: bool = Field(True, description="False for a fork's code, which has no say in its own gate.")
+    only: list[str] = Field([], description="Patterns that pick cases. None picks all.")
+
+
+class Claim(Strict):
+    """An agent asks for work. Asking again with the same lease gives the same job."""
+
+    agent: Label
+    testbed: Label
+    device: Label
+    lease: Lease
+    takes_forks: bool = True
+    unavailable: Label | None = Field(None, description="Why the agent takes no work now.")
+
+
+class Assignment(BaseModel):
+    id: int
+    work: Work
+    repository: str | None
+    default_branch: str
+    attempt: int
+    lease_seconds: float = Field(description="The job moves on if no heartbeat comes for this long.")
+
+
+class Offer(BaseModel):
+    job: Assignment | None
+
+
+class Heartbeat(Strict):
+    lease: Lease
+    progress: str = Field("", max_length=1000)
+    log: str | None = Field(None, max_length=_LONGEST_TEXT, description="All of it so far.")
+
+
+class Finding(Strict):
+    """Where a bisection ended."""
+
+    culprits: list[CommitId] = Field([], max_length=1000, description="One, or a range that cannot be split.")
+    reproduced: bool | None = Field(description="Whether the two ends differ. Null if it could not tell.")
+    summary: str = Field(max_length=2000)
+
+
+class Report(Strict):
+    """The end of an attempt. Sending it again is safe.
+
+    `failed` is final. `retry` uses up an attempt, and `released` hands the job back without doing so.
+    """
+
+    lease: Lease
+    ending: Ending
+    run: Run | None = None
+    finding: Finding | None = None
+    error: str | None = Field(None, max_length=_LONGEST_TEXT)
+    log: str | None = Field(None, max_length=_LONGEST_TEXT)
+
+
+class NewJob(Strict):
+    head: CommitId
+    base: CommitId | None = Field(None, description="Without it, `head` is measured for the history.")
+    testbed: Label | None = None
+    only: list[Label] = Field([], max_length=100)
+
+
+class Job(BaseModel):
+    id: int
+    state: JobState
+    work: Work
+    testbed: str | None = Field(description="Null until any agent takes it.")
+    agent: str | None
+    attempts: int
+    progress: str
+    error: str | None
+    run: str | None = Field(description="The id of the run that it gave.")
+    finding: Finding | None
+    created_at: datetime
+    started_at: datetime | None
+    ended_at: datetime | None
+
+    @property
+    def ended(self) -> bool:
+        return self.state not in ("queued", "running")
+
+
+class Jobs(BaseModel):
+    jobs: list[Job]
+
+
+class Agent(BaseModel):
+    name: str
+    testbed: str
+    device: str
+    state: Literal["idle", "working", "unavailable", "gone"]
+    unavailable: str | None
+    job: int | None
+    seen_at: datetime
+
+
+class Agents(BaseModel):
+    agents: list[Agent]
+
+
+class Testbed(Strict):
+    name: Label
+    required: bool = Field(True, description="False shows its results, and lets them decide no check.")
+    uploaded: bool = Field(False, description="Your own CI measures it, so it gets no jobs.")
+
+
+class Testbeds(Strict):
+    testbeds: list[Testbed] = Field(max_length=32)
