@@ -4,11 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
+from urllib.parse import quote
 
 from holdpace.errors import HoldpaceError
 from holdpace.forges import Diagnosis, ForgeAccess
 
 CHECK_NAME = "holdpace"
+MOST_TAGS = 1000
 # `incomplete` and `cancelled` must never satisfy a required check.
 CheckState = Literal["pending", "running", "success", "failure", "incomplete", "cancelled"]
 
@@ -80,7 +82,7 @@ class Check:
     # Markdown of at most 60,000 bytes, for a forge that can show it.
     report: str
     url: str
-    # The branch or ref that the commit belongs to, for a forge that files statuses by it.
+    # A pull request's or merge group's `ref`, or else the branch, for a forge that files statuses by it.
     ref: str
 
 
@@ -98,14 +100,21 @@ class Webhook:
 class Forge(ABC):
     def __init__(self, access: ForgeAccess) -> None:
         self.access = access
+        self.web_url = f"{access.url.rstrip('/')}/{quote(access.repository)}"
+
+    @property
+    def webhook_secret(self) -> str:
+        if not self.access.webhook_secret:
+            raise ForgeError("a webhook needs a webhook secret, and this connection has none")
+        return self.access.webhook_secret
 
     @abstractmethod
     def read_webhook(self, headers: Mapping[str, str], body: bytes) -> Webhook:
         """Checks the signature before it parses, and calls nobody. Header names are in lower case."""
 
-    @abstractmethod
     def clone_url(self) -> str:
-        """Over HTTP, without credentials."""
+        """Over HTTP, without credentials. Calls nobody."""
+        return f"{self.web_url}.git"
 
     @abstractmethod
     def commit_url(self, commit: str) -> str:

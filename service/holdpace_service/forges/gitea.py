@@ -1,0 +1,113 @@
+"""Gitea."""
+
+from dataclasses import replace
+
+from pydantic import BaseModel
+
+from holdpace.forges import Diagnosis, ForgeAccess
+from holdpace_service.forges.api import Api, RefusedError, segment
+from holdpace_service.forges.base import GoneError, MergeGroup, PullRequest
+from holdpace_service.forges.diagnosing import diagnose
+from holdpace_service.forges.github_like import GitHubLike, GitRef, Pull, Repository
+from holdpace_service.forges.shapes import Identified, Number
+from holdpace_service.outbox.worker import TryLaterError
+
+_GRANT = (
+    "make the account an administrator of the repository, "
+    "and give its token write:repository, write:issue and read:user"
+)
+
+
+class _Side(BaseModel):
+    ref: str
+    sha: str
+
+
+class _Listed(BaseModel):
+    """Lenient, so that one damaged pull request does not hide the others."""
+
+    number: Number
+    head: _Side
+    base: _Side
+    updated_at: str
+    comments: int = 0
+
+
+class Gitea(GitHubLike):
+    _page_size = {"limit": 50}
+    _commit_options = {"stat": "false", "verification": "false", "files": "false"}
+    # A new head and a comment on a pull request are events of their own here.
+    _events = frozenset({"push", "pull_request", "pull_request_sync", "pull_request_comment"})
+
+    def __init__(self, access: ForgeAccess) -> None:
+        api = Api(
+            f"{access.url.rstrip('/')}/api/v1",
+            lambda: {"Authorization": f"Bearer {access.token}"},
+            account=str(access.token),
+            grant=_GRANT,
+            secrets=[access.webhook_secret],
+        )
+        super().__init__(access, api)
+
+    def pull_request(self, number: int) -> PullRequest:
+        pull = self._api.get(f"{self._repo}/pulls/{number}", Pull)
+        # AGit lets any reader push a pull request into the repository itself. Its head has no branch.
+        on_own_branch = pull.in_one_repository and pull.head.label == pull.head.ref
+        found = replace(
+            pull.described(), branch=pull.head.label or f"pull/{number}", from_fork=not on_own_branch
+        )
+        if found.state != "open" or self._holds(found.ref, found.head):
+            return found
+        # Gitea names a new head at once, and moves the pull request's ref some time later.
+        if on_own_branch:
+            return replace(found, ref=f"refs/heads/{found.branch}")
+        raise TryLaterError(f"Gitea has not yet fetched the new head of pull request {number}", 2)
+
+    def open_pull_requests(self) -> dict[int, str]:
+        # The oldest first, so that one which is opened meanwhile shifts no page.
+        listed = self._api.each(
+            f"{self._repo}/pulls", _Listed, state="open", sort="oldest", **self._page_size
+        )
+        return {
+            one.number: f"{one.head.sha} {one.base.ref} {one.updated_at} {one.comments}" for one in listed
+        }
+
+    def pull_request_of(self, commit: str) -> int | None:
+        try:
+            return self._api.get(f"{self._repo}/commits/{segment(commit)}/pull", _Listed).number
+        except GoneError:
+            return None
+
+    def merge_groups(self, branch: str) -> list[MergeGroup]:
+        return []
+
+    def install_webhook(self, url: str) -> None:
+        # Editing a webhook leaves its secret as it was.
+        old = [hook for hook in self._hooks() if hook.url == url]
+        self._api.create(f"{self._repo}/hooks", {"type": "gitea", **self._hook_settings(url)}, Identified)
+        for hook in old:
+            self._api.delete(f"{self._repo}/hooks/{hook.id}")
+
+    def diagnose(self, webhook_url: str | None) -> list[Diagnosis]:
+        return diagnose(self._account, self._lacking, self._hooks, webhook_url, _GRANT)
+
+    def _holds(self, ref: str, commit: str) -> bool:
+        try:
+            found = self._api.get(f"{self._repo}/git/{ref}", list[GitRef])
+        except GoneError:
+            return False
+        return any(one.ref == ref and one.object.sha == commit for one in found)
+
+    def _lacking(self) -> list[str]:
+        # Only an administrator may ask who has write access.
+        is_administrator = self._api.get(self._repo, Repository).permissions.admin
+        lacking = [] if is_administrator else ["administrator access to the repository"]
+        try:
+            self._api.get(f"{self._repo}/issues/comments", list[Identified], limit=1)
+        except RefusedError as error:
+            if error.status != 403:
+                raise
+            lacking.append("the scope write:issue")
+        except GoneError:
+            pass  # The repository has its issues switched off.
+        return lacking

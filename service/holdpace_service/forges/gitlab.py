@@ -1,0 +1,262 @@
+"""GitLab. A merge request's number is its `iid`."""
+
+import re
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from itertools import islice
+
+from pydantic import ValidationError
+
+from holdpace.forges import Diagnosis, ForgeAccess
+from holdpace.text import one_line
+from holdpace_service.forges import gitlab_shapes as shapes
+from holdpace_service.forges import webhooks
+from holdpace_service.forges.api import Api, RefusedError, segment
+from holdpace_service.forges.base import (
+    CHECK_NAME,
+    MOST_TAGS,
+    BranchCommit,
+    Check,
+    CheckState,
+    Comment,
+    Forge,
+    GoneError,
+    MergeGroup,
+    PullRequest,
+    Webhook,
+)
+from holdpace_service.forges.diagnosing import Hook, diagnose
+from holdpace_service.forges.shapes import Identified
+from holdpace_service.outbox.worker import TryLaterError
+
+_GRANT = "give the token the scope api, and its account the Maintainer role in the project"
+_DEVELOPER, _MAINTAINER = 30, 40
+_PAGE = 100
+_FIELD_LENGTH = 255
+_EVENTS = ("push_events", "tag_push_events", "merge_requests_events", "note_events")
+_UNFINISHED = ("pending", "running")
+# Never `skipped`, which lets a pipeline succeed.
+_STATUSES: dict[CheckState, str] = {
+    "pending": "pending",
+    "running": "running",
+    "success": "success",
+    "failure": "failed",
+    "incomplete": "canceled",
+    "cancelled": "canceled",
+}
+
+
+class GitLab(Forge):
+    def __init__(self, access: ForgeAccess) -> None:
+        super().__init__(access)
+        self._project = f"/projects/{segment(access.repository)}"
+        self._api = Api(
+            f"{access.url.rstrip('/')}/api/v4",
+            lambda: {"Authorization": f"Bearer {access.token}"},
+            account=str(access.token),
+            grant=_GRANT,
+            secrets=[access.webhook_secret],
+        )
+
+    def read_webhook(self, headers: Mapping[str, str], body: bytes) -> Webhook:
+        webhooks.check_gitlab_secret(self.access.webhook_secret, headers, body)
+        delivery = webhooks.delivery_id(headers.get("idempotency-key") or headers.get("webhook-id"), body)
+        try:
+            event = shapes.Event.model_validate_json(body)
+        except ValidationError:
+            return Webhook(delivery)
+        if event.project.path_with_namespace.lower() != self.access.repository.lower():
+            return Webhook(delivery)
+        match event.object_kind:
+            case "merge_request":
+                # Joining a train has no event of its own.
+                return Webhook(delivery, pull_request=event.object_attributes.iid, merge_queue=True)
+            case "note" if event.merge_request:
+                return Webhook(delivery, pull_request=event.merge_request.iid)
+            case "push" | "tag_push" if event.ref:
+                return webhooks.pushed(delivery, event.ref)
+        return Webhook(delivery)
+
+    def commit_url(self, commit: str) -> str:
+        return f"{self.web_url}/-/commit/{segment(commit)}"
+
+    def pull_request(self, number: int) -> PullRequest:
+        found = self._merge_request(number)
+        if found.sha is None:
+            raise TryLaterError(f"GitLab has not yet found the head of merge request {number}", 5)
+        state = shapes.STATES[found.state]
+        # `diff_refs` are worked out in the background, and may still belong to the head before.
+        target = found.diff_refs.start_sha if found.diff_refs and state != "open" else None
+        landed = found.merge_commit_sha or found.squash_commit_sha or found.sha
+        return PullRequest(
+            number=found.iid,
+            title=found.title,
+            author=(found.author or shapes.NOBODY).username,
+            url=found.web_url,
+            state=state,
+            head=found.sha,
+            branch=found.source_branch,
+            ref=f"refs/merge-requests/{found.iid}/head",
+            target=target or self._tip(found.target_branch),
+            target_branch=found.target_branch,
+            from_fork=found.from_fork,
+            merge_commit=landed if state == "merged" else None,
+        )
+
+    def open_pull_requests(self) -> dict[int, str]:
+        path = f"{self._project}/merge_requests"
+        return {
+            one.iid: f"{one.sha} {one.target_branch} {one.updated_at} {one.user_notes_count}"
+            for one in self._api.each(path, shapes.Listed, state="opened", sort="asc", per_page=_PAGE)
+        }
+
+    def pull_request_of(self, commit: str) -> int | None:
+        path = f"{self._project}/repository/commits/{segment(commit)}/merge_requests"
+        merged = [one for one in self._api.each(path, shapes.Listed, per_page=_PAGE) if one.state == "merged"]
+        default = self._api.get(self._project, shapes.Project).default_branch if merged else None
+        return min((one.iid for one in merged if one.target_branch == default), default=None)
+
+    def commits(self, branch: str) -> Iterator[BranchCommit]:
+        # The list for an unknown branch is merely empty. Starting from a commit also keeps the pages still.
+        path = f"{self._project}/repository/commits"
+        for commit in self._api.each(path, shapes.Commit, ref_name=self._tip(branch), per_page=_PAGE):
+            yield BranchCommit(commit.id, commit.parent_ids)
+
+    def tags(self) -> dict[str, str]:
+        found = self._api.each(f"{self._project}/repository/tags", shapes.Tag, per_page=_PAGE)
+        return {tag.name: tag.commit.id for tag in islice(found, MOST_TAGS) if tag.commit}
+
+    def merge_groups(self, branch: str) -> list[MergeGroup]:
+        path = f"{self._project}/merge_trains"
+        try:
+            cars = list(self._api.each(path, shapes.Car, scope="active", sort="asc", per_page=_PAGE))
+        except (GoneError, RefusedError) as error:
+            if isinstance(error, RefusedError) and error.status != 403:
+                raise
+            return []  # This tier has no merge trains.
+        groups, ahead = [], f"refs/heads/{branch}"
+        for car in cars:
+            if car.target_branch == branch and car.pipeline:
+                # Not the first parent: a train that rebases has several commits to a car.
+                ends = {"refs[]": [ahead, car.pipeline.sha]}
+                base = self._api.get(f"{self._project}/repository/merge_base", shapes.Commit, **ends)
+                groups.append(MergeGroup(car.pipeline.sha, base.id, car.pipeline.ref, car.merge_request.iid))
+                ahead = car.pipeline.sha
+        return groups
+
+    def comments(self, number: int) -> list[Comment]:
+        # Oldest first, so that a note written meanwhile shifts no page.
+        notes = self._api.each(
+            self._notes(number), shapes.Note, sort="asc", order_by="created_at", per_page=_PAGE
+        )
+        found = {}
+        for note in notes:
+            if not note.system:
+                by = note.author or shapes.NOBODY
+                found[note.id] = Comment(note.id, by.username, by.id, note.body, by.id == self._me.id)
+        return [found[key] for key in sorted(found)]
+
+    def create_comment(self, number: int, body: str) -> int:
+        return self._api.create(self._notes(number), {"body": body}, Identified).id
+
+    def edit_comment(self, number: int, comment: int, body: str) -> None:
+        self._api.change("PUT", f"{self._notes(number)}/{comment}", {"body": body})
+
+    def delete_comment(self, number: int, comment: int) -> None:
+        self._api.delete(f"{self._notes(number)}/{comment}")
+
+    def may_write(self, comment: Comment) -> bool:
+        return self._role(comment.author_id) >= _DEVELOPER
+
+    def set_check(self, commit: str, check: Check) -> None:
+        status = {
+            "name": CHECK_NAME,
+            "state": _STATUSES[check.state],
+            "description": one_line(check.title, _FIELD_LENGTH),
+            **({"target_url": check.url} if 0 < len(check.url) <= _FIELD_LENGTH else {}),
+        }
+        for pipeline, ref in self._places(commit, check.ref).items():
+            place = {"ref": ref, **({"pipeline_id": pipeline} if pipeline else {})}
+            try:
+                self._api.create(
+                    f"{self._project}/statuses/{segment(commit)}", {**status, **place}, Identified
+                )
+            except RefusedError as error:
+                if error.status == 409:
+                    raise TryLaterError("GitLab is busy with another status of this commit", 1) from error
+                # An unfinished status can neither repeat nor go back. It blocks a merge all the same.
+                if not (check.state in _UNFINISHED and "Cannot transition status" in str(error)):
+                    raise
+
+    def install_webhook(self, url: str) -> None:
+        secret = "signing_token" if self.webhook_secret.startswith(webhooks.SIGNING_PREFIX) else "token"
+        settings = {"url": url, secret: self.webhook_secret, **dict.fromkeys(_EVENTS, True)}
+        if old := next((hook for hook in self._hooks() if hook.url == url), None):
+            self._api.change("PUT", f"{self._project}/hooks/{old.id}", settings)
+        else:
+            self._api.create(f"{self._project}/hooks", settings, Identified)
+
+    def diagnose(self, webhook_url: str | None) -> list[Diagnosis]:
+        return diagnose(
+            lambda: self._api.get("/user", shapes.User).username,
+            self._lacking,
+            self._hooks,
+            webhook_url,
+            _GRANT,
+        )
+
+    @cached_property
+    def _me(self) -> shapes.User:
+        return self._api.get("/user", shapes.User)
+
+    def _merge_request(self, number: int) -> shapes.MergeRequest:
+        return self._api.get(f"{self._project}/merge_requests/{number}", shapes.MergeRequest)
+
+    def _notes(self, number: int) -> str:
+        return f"{self._project}/merge_requests/{number}/notes"
+
+    def _tip(self, branch: str) -> str:
+        return self._api.get(
+            f"{self._project}/repository/branches/{segment(branch)}", shapes.Branch
+        ).commit.id
+
+    def _role(self, user: int) -> int:
+        try:
+            member = self._api.get(f"{self._project}/members/all/{user}", shapes.Member)
+        except GoneError:
+            return 0
+        return member.access_level if member.state == member.membership_state == "active" else 0
+
+    def _places(self, commit: str, ref: str) -> dict[int | None, str]:
+        """The pipelines that get a status, with their refs. None makes a new pipeline, and comes last."""
+        refs = [ref]
+        if number := re.fullmatch(r"refs/merge-requests/([0-9]+)/head", ref):
+            request = self._merge_request(int(number[1]))
+            # A fork's branch may be called `main`, and must not appear among the pipelines of ours.
+            refs += [] if request.from_fork else [request.source_branch]
+        pipelines = self._api.each(f"{self._project}/pipelines", shapes.Pipeline, sha=commit, per_page=_PAGE)
+        # A merge request shows its own pipeline in preference to its branch's.
+        shown = max(
+            (one for one in pipelines if one.ref in refs),
+            key=lambda one: (one.ref == ref, one.id),
+            default=None,
+        )
+        path = f"{self._project}/repository/commits/{segment(commit)}/statuses"
+        # A status in a pipeline that has since been superseded would stay pending for ever.
+        places: dict[int | None, str] = {
+            one.pipeline_id: one.ref
+            for one in self._api.each(path, shapes.Status, name=CHECK_NAME, per_page=_PAGE)
+            if one.pipeline_id and one.status in _UNFINISHED and one.ref in refs
+        }
+        return places | ({shown.id: shown.ref} if shown else {None: refs[-1]})
+
+    def _lacking(self) -> list[str]:
+        self._api.get(self._project, shapes.Project)
+        lacking = [] if self._role(self._me.id) >= _MAINTAINER else ["the Maintainer role"]
+        scopes = self._api.get("/personal_access_tokens/self", shapes.Token).scopes
+        return lacking if "api" in scopes else [*lacking, "the scope api"]
+
+    def _hooks(self) -> Iterator[Hook]:
+        for hook in self._api.each(f"{self._project}/hooks", shapes.Hook, per_page=_PAGE):
+            lacking = {event for event in _EVENTS if not getattr(hook, event)}
+            yield Hook(hook.id, hook.url, hook.alert_status == "executable", lacking)

@@ -1,0 +1,27 @@
+"""Values in a forge's answers that go on to git or to the database."""
+
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, Field
+
+# What git check-ref-format refuses.
+_NOT_IN_A_REF = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|(^|/)\.|\.lock(/|$)|^/|[/.]$")
+
+
+def _ref(name: str) -> str:
+    if _NOT_IN_A_REF.search(name):
+        raise ValueError("not a name that git allows")
+    return name
+
+
+Sha = Annotated[str, Field(pattern="^([0-9a-f]{40}|[0-9a-f]{64})$")]
+Ref = Annotated[str, Field(min_length=1, max_length=1000), AfterValidator(_ref)]
+Number = Annotated[int, Field(ge=1, lt=2**31)]
+Id = Annotated[int, Field(gt=-(2**63), lt=2**63)]
+Text = Annotated[str, AfterValidator(lambda text: text.replace("\0", "\ufffd"))]
+Address = Annotated[str, Field(pattern=r"^https?://[^\x00-\x20]+$", max_length=2000)]
+
+
+class Identified(BaseModel):
+    id: Id
