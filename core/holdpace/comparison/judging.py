@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
+from holdpace.comparison.muting import Muted, mute_rows, muting_notes, summarise_hidden
 from holdpace.comparison.rows import Draft
 from holdpace.comparison.table import Comparison, quoted
 from holdpace.comparison.testbeds import Testbed, judge_testbed
@@ -38,7 +39,11 @@ def compare(base: Run | Sequence[Run], head: Run | Sequence[Run], *, rule: RuleC
 
 
 def compare_testbeds(
-    testbeds: Mapping[str | None, Testbed], base_commit: str | None, head_commit: str | None, rule: RuleChoice
+    testbeds: Mapping[str | None, Testbed],
+    base_commit: str | None,
+    head_commit: str | None,
+    rule: RuleChoice,
+    muted: Muted | None = None,
 ) -> Comparison:
     drafts: list[Draft] = []
     notes: list[str] = []
@@ -48,18 +53,20 @@ def compare_testbeds(
         drafts += judged.drafts
         notes += [f"Testbed {quoted(name)}: {text}" if len(testbeds) > 1 else text for text in judged.notes]
         has_base &= judged.has_base
+    # Muted last, so that a mute changes no row's outcome, and what it hides is known.
+    hidden = mute_rows((draft.row for draft in drafts), muted) if muted else []
     drafts.sort(key=lambda draft: worst_first(draft.row))
     rows = [draft.row for draft in drafts]
     verdict, summary = decide(drafts, has_base)
     return Comparison(
         verdict=verdict,
-        summary=summary,
+        summary=f"{summary}; {summarise_hidden(hidden)}" if hidden else summary,
         rule=describe_rules(rows),
         base_commit=base_commit,
         head_commit=head_commit,
         testbeds=sorted(name for name in testbeds if name),
         geometric_mean=geometric_mean(rows),
-        notes=notes,
+        notes=[*muting_notes(hidden), *notes],
         rows=rows,
     )
 

@@ -3,9 +3,11 @@
 import json
 import math
 import re
+from collections.abc import Iterable
+from datetime import datetime
 from typing import Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from holdpace.params import Params, params_key
 from holdpace.schema import Better, CaseKey, Status
@@ -26,6 +28,17 @@ Outcome = Literal[
     "removed",
     "unchanged",
 ]
+_BENCHMARKS_NAMED = 5
+
+
+class Muting(BaseModel):
+    """Why a case decides nothing."""
+
+    model_config = ConfigDict(frozen=True)
+
+    by: str
+    reason: str
+    until: datetime | None = Field(description="Null for an archived benchmark.")
 
 
 class Row(BaseModel):
@@ -53,6 +66,7 @@ class Row(BaseModel):
     base_status: Status | None = None
     head_status: Status | None = None
     message: str | None = Field(default=None, description="Why the case failed or cannot be compared.")
+    muted: Muting | None = Field(default=None, description="Set if the case is muted or archived.")
 
     @property
     def gain(self) -> float | None:
@@ -69,6 +83,9 @@ class Comparison(BaseModel):
     verdict: Verdict
     summary: str = Field(description="The reason for the verdict, in one line. Quoted as `notes` are.")
     rule: str = Field(description="Which rules decided the rows, and on how much evidence.")
+    across: Literal["commits", "testbeds", "environments"] = Field(
+        default="commits", description="Only a comparison across commits judges the code."
+    )
     base_commit: str | None
     head_commit: str | None
     baselines: dict[str, str] = Field(
@@ -89,6 +106,12 @@ def case_of(row: Row) -> CaseKey:
 def quoted(text: object, max_length: int = 80) -> str:
     """Mark users' text within a note, so that a report can keep it from becoming markup."""
     return json.dumps(one_line(str(text), max_length), ensure_ascii=False)
+
+
+def name_benchmarks(rows: Iterable[Row]) -> str:
+    names = list(dict.fromkeys(row.benchmark for row in rows))
+    more = f" and {len(names) - _BENCHMARKS_NAMED:,} more" if len(names) > _BENCHMARKS_NAMED else ""
+    return ", ".join(map(quoted, names[:_BENCHMARKS_NAMED])) + more
 
 
 def split_quoted(note: str) -> list[tuple[str, bool]]:

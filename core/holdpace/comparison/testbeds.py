@@ -14,7 +14,7 @@ from holdpace.comparison.environments import (
 from holdpace.comparison.rows import Draft, History, Sides, draft_rows
 from holdpace.comparison.table import case_of
 from holdpace.comparison.weighing import weigh
-from holdpace.schema import CaseKey, Run, same_commit
+from holdpace.schema import CaseKey, Rule, Run, same_commit
 from holdpace.statistics import MIN_PAIRS
 from holdpace.text import count
 
@@ -27,6 +27,7 @@ class Testbed:
     head: Sequence[Run]
     history: History = field(default_factory=dict)
     notes: Sequence[str] = ()
+    project_rules: Sequence[Rule] = ()
 
 
 @dataclass(frozen=True)
@@ -42,10 +43,13 @@ def judge_testbed(name: str | None, testbed: Testbed, only_threshold: bool) -> J
     if plain_runs or not paired_runs:
         base, head = pick_environments(testbed.base, plain_runs)
         left_out = len(testbed.base) - len(base), len(plain_runs) - len(head)
-        judged.append(_judge(name, base, head, testbed.history, left_out, only_threshold))
+        judged.append(
+            _judge(name, base, head, testbed.history, left_out, testbed.project_rules, only_threshold)
+        )
     if paired_runs:
         _, kept = pick_environments([], paired_runs)
-        judged.append(_judge(name, *halves(kept), None, (0, len(paired_runs) - len(kept)), only_threshold))
+        left_out = 0, len(paired_runs) - len(kept)
+        judged.append(_judge(name, *halves(kept), None, left_out, testbed.project_rules, only_threshold))
     whole = judged[0] if len(judged) == 1 else _prefer_pairs(*judged)
     return Judged(whole.drafts, [*testbed.notes, *whole.notes], whole.has_base)
 
@@ -56,6 +60,7 @@ def _judge(
     head: list[Run],
     history: History | None,
     left_out: tuple[int, int],
+    project_rules: Sequence[Rule],
     only_threshold: bool,
 ) -> Judged:
     """Pairs have no history."""
@@ -65,13 +70,13 @@ def _judge(
         base=combine(base, is_base=True),
         head=combine(head, is_base=False),
         # The base's rules, so that a change cannot loosen the gate that it has to pass.
-        rules=base[0].rules if base else [],
+        rules=[*(base[0].rules if base else ()), *project_rules],
         history=history or {},
         platform=platform_key((base or head)[0].environment) if base or head else "",
     )
     drafts = list(draft_rows(sides))
     weigh(drafts, paired=paired, only_threshold=only_threshold)
-    notes = [*_side_notes("base", sides.base, left_out[0]), *_side_notes("head", sides.head, left_out[1])]
+    notes = [*side_notes("base", sides.base, left_out[0]), *side_notes("head", sides.head, left_out[1])]
     if base and head:
         notes += _allow_for_environments(base[0], head[0], drafts)
     for draft in drafts:
@@ -114,7 +119,7 @@ def _by_case(drafts: list[Draft]) -> dict[CaseKey, list[Draft]]:
     return dict(cases)
 
 
-def _side_notes(name: str, side: Side, other_environments: int) -> Iterator[str]:
+def side_notes(name: str, side: Side, other_environments: int) -> Iterator[str]:
     if not side.measured:
         yield f"The {name} has no results."
     if other_environments:

@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from typing import get_args
 
 from holdpace.comparison.rows import Draft
-from holdpace.comparison.table import Outcome, Row, Verdict, quoted
+from holdpace.comparison.table import Outcome, Row, Verdict, name_benchmarks
 from holdpace.text import count
 
 _OUTCOME_ORDER: tuple[Outcome, ...] = get_args(Outcome)
-_UNSURE_NAMED = 5
 _LARGEST_LOGARITHM = 700.0
 
 
@@ -29,9 +28,7 @@ def decide(drafts: Sequence[Draft], has_base: bool) -> tuple[Verdict, str]:
     if tally["broken"] or tally["regressed"]:
         return "fail", ", ".join(parts.values())
     if tally["unsure"]:
-        names = list(dict.fromkeys(row.benchmark for row in gated if row.outcome == "unsure"))
-        more = f" and {len(names) - _UNSURE_NAMED:,} more" if len(names) > _UNSURE_NAMED else ""
-        parts["unsure"] += f" ({', '.join(map(quoted, names[:_UNSURE_NAMED]))}{more})"
+        parts["unsure"] += f" ({name_benchmarks(row for row in gated if row.outcome == 'unsure')})"
     counts = ", ".join(parts.values())
     if gap := _gap(drafts, gated, has_base):
         return "incomplete", f"{gap}; {counts}" if counts else gap

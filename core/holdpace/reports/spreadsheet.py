@@ -5,10 +5,23 @@ import io
 import re
 from collections.abc import Iterable, Sequence
 
-from holdpace.params import Scalar, value_text
+from holdpace.comparison import Comparison
+from holdpace.params import Scalar, params_text, value_text
 
 # Some spreadsheets trim a cell first, and some read the full-width signs as well.
 _FORMULA = re.compile(r"[\s\x00-\x1f\ufeff]*[=+\-@\t\r\uff1d\uff0b\uff0d\uff20]")
+_ROW_FIELDS = (
+    *("testbed", "metric", "unit", "better", "gated", "base", "head", "change", "low", "high", "detectable"),
+    *("outcome", "rule", "evidence", "base_status", "head_status", "message"),
+)
+
+
+def comparison_csv(comparison: Comparison) -> str:
+    rows = (
+        [row.benchmark, params_text(row.params), *(getattr(row, name) for name in _ROW_FIELDS)]
+        for row in comparison.rows
+    )
+    return render_csv(("benchmark", "params", *_ROW_FIELDS), rows)
 
 
 def render_csv(columns: Sequence[str], rows: Iterable[Sequence[Scalar]]) -> str:

@@ -1,32 +1,50 @@
 """Choosing the stored runs that a request for a comparison means."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from typing import Annotated
 
 from fastapi import Depends, HTTPException, Query
 from sqlalchemy import Connection
 
 from holdpace.comparison import Comparison
+from holdpace.comparison.across import compare_across
 from holdpace.comparison.judging import RuleChoice, compare_testbeds
 from holdpace.comparison.table import quoted
 from holdpace.comparison.testbeds import Testbed
 from holdpace.errors import HoldpaceError
-from holdpace.schema import CommitId, Name, UploadedRun, same_commit
+from holdpace.schema import BoundedName, Name, UploadedRun, same_commit
 from holdpace.text import one_line
 from holdpace_service.comparisons.baselines import Baselines
+from holdpace_service.comparisons.places import load_place, locate, newest_commits
+from holdpace_service.comparisons.references import resolve_reference
+from holdpace_service.housekeeping.muting import muted
+from holdpace_service.housekeeping.record import project_rules
 from holdpace_service.projects.store import Project
-from holdpace_service.runs.commits import Commit, resolve_commit
+from holdpace_service.runs.commits import Commit
 from holdpace_service.runs.store import find_run, runs_of_commit
+
+_EnvironmentId = Annotated[
+    str | None, Query(pattern="^[0-9a-f]{12}$", description="An id from `environments`.")
+]
 
 
 @dataclass(frozen=True)
 class Selection:
-    base: Annotated[CommitId | None, Query(description="Default: the head's merge base.")] = None
-    head: Annotated[CommitId | None, Query(description="A commit id, or a unique prefix of one.")] = None
+    base: Annotated[BoundedName | None, Query(description="As `head`. Default: the head's merge base.")] = (
+        None
+    )
+    head: Annotated[
+        BoundedName | None, Query(description="A commit id, a unique prefix of one, or a tag.")
+    ] = None
     testbed: Annotated[Name | None, Query(description="Default: every testbed of either side.")] = None
     base_run: Annotated[Name | None, Query(description="One run's id, in place of `base`.")] = None
     head_run: Annotated[Name | None, Query(description="One run's id, in place of `head`.")] = None
     rule: Annotated[RuleChoice, Query(description="`threshold` ignores what is known of noise.")] = "auto"
+    base_testbed: Annotated[Name | None, Query(description="To compare two testbeds.")] = None
+    head_testbed: Annotated[Name | None, Query(description="Default for either side: `testbed`.")] = None
+    base_environment: _EnvironmentId = None
+    head_environment: _EnvironmentId = None
 
 
 Selected = Annotated[Selection, Depends()]
@@ -37,10 +55,53 @@ class _Side:
     commit: Commit
     runs: list[UploadedRun]
     is_one_run: bool
+    notes: list[str]
 
 
 def compare_stored(connection: Connection, project: Project, selection: Selection) -> Comparison:
     """A commit without runs is no error: it makes the comparison incomplete."""
+    places = (
+        selection.base_testbed,
+        selection.head_testbed,
+        selection.base_environment,
+        selection.head_environment,
+    )
+    return (_compare_places if any(places) else _compare_commits)(connection, project, selection)
+
+
+def _compare_places(connection: Connection, project: Project, selection: Selection) -> Comparison:
+    if selection.base_run or selection.head_run:
+        raise HoldpaceError("base_run and head_run cannot be given with a side's testbed or environment")
+    base = locate(
+        connection, project, "base", selection.base_testbed or selection.testbed, selection.base_environment
+    )
+    head = locate(
+        connection, project, "head", selection.head_testbed or selection.testbed, selection.head_environment
+    )
+    if base == head:
+        raise HoldpaceError(
+            "the two sides have the same testbed and environment: to compare commits there, give only testbed"
+        )
+    if selection.head:
+        head_commit, notes = resolve_reference(connection, project, selection.head, "head")
+        base_commit, base_notes = resolve_reference(
+            connection, project, selection.base or selection.head, "base"
+        )
+        notes += base_notes
+    elif selection.base:
+        raise HoldpaceError("head: is required with base")
+    else:
+        (base_commit, head_commit), notes = newest_commits(connection, project, base, head), []
+    comparison = compare_across(
+        load_place(connection, project, base, base_commit),
+        load_place(connection, project, head, head_commit),
+        muted(connection, project, datetime.now(UTC)),
+    )
+    comparison.notes += notes
+    return comparison
+
+
+def _compare_commits(connection: Connection, project: Project, selection: Selection) -> Comparison:
     baselines = Baselines(connection, project)
     head = _side(connection, project, "head", selection.head, selection.head_run)
     if head is None:
@@ -60,11 +121,17 @@ def compare_stored(connection: Connection, project: Project, selection: Selectio
     }
     testbeds: dict[str | None, Testbed] = {}
     stand_ins = {}
+    rules = project_rules(connection, project)
     for name in names if selection.testbed is None else names & {selection.testbed}:
-        testbeds[name], stand_in = _testbed(baselines, name, base, head)
+        testbed, stand_in = _testbed(baselines, name, base, head)
+        testbeds[name] = replace(testbed, project_rules=rules)
         if stand_in:
             stand_ins[name] = stand_in.id
-    comparison = compare_testbeds(testbeds, base.commit.id if base else None, head.commit.id, selection.rule)
+    mutes = muted(connection, project, datetime.now(UTC))
+    comparison = compare_testbeds(
+        testbeds, base.commit.id if base else None, head.commit.id, selection.rule, mutes
+    )
+    comparison.notes += [note for side in sides for note in side.notes]
     comparison.baselines = stand_ins
     return comparison
 
@@ -107,16 +174,16 @@ def _beyond(commit: Commit, ancestors: list[str]) -> list[str]:
 
 
 def _side(
-    connection: Connection, project: Project, field: str, commit_id: str | None, run_id: str | None
+    connection: Connection, project: Project, field: str, reference: str | None, run_id: str | None
 ) -> _Side | None:
-    if commit_id and run_id:
+    if reference and run_id:
         raise HoldpaceError(f"give {field} or {field}_run, not both")
     if run_id:
         run = find_run(connection, project, run_id)
         if run is None:
             raise HTTPException(404, f"{field}_run: there is no run with the id {one_line(run_id)!r}")
-        return _Side(Commit(run.commit, frozenset([run.commit])), [run], is_one_run=True)
-    if commit_id:
-        commit = resolve_commit(connection, project, commit_id, field)
-        return _Side(commit, runs_of_commit(connection, project, commit, None), is_one_run=False)
+        return _Side(Commit(run.commit, frozenset([run.commit])), [run], is_one_run=True, notes=[])
+    if reference:
+        commit, notes = resolve_reference(connection, project, reference, field)
+        return _Side(commit, runs_of_commit(connection, project, commit, None), is_one_run=False, notes=notes)
     return None

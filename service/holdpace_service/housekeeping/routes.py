@@ -1,3 +1,94 @@
-from fastapi import APIRouter
+from datetime import UTC, datetime
+from itertools import islice
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Query
+from pydantic import BaseModel
+
+from holdpace.errors import HoldpaceError
+from holdpace.housekeeping import EDITS, Entry, Record, SetRules, Tags, parse_edit
+from holdpace.parsing import json_documents
+from holdpace.schema import Rule
+from holdpace.text import decode
+from holdpace.validation import validate
+from holdpace_service.auth.access import Actor, Administrable, Readable
+from holdpace_service.housekeeping.edits import apply_edit, in_force
+from holdpace_service.housekeeping.record import list_entries, project_rules
+from holdpace_service.housekeeping.tags import list_tags
+from holdpace_service.web.bodies import Body
+from holdpace_service.web.problems import problems
+from holdpace_service.web.state import Db, InputLimits
 
 router = APIRouter(tags=["housekeeping"])
+
+
+class Rules(BaseModel):
+    rules: list[Rule]
+
+
+def _document(body: Body, limits: InputLimits) -> Any:
+    documents = list(islice(json_documents(decode(body), limits), 2))
+    if len(documents) != 1:
+        raise HoldpaceError("the body must be exactly one JSON object")
+    return documents[0][1]
+
+
+def _takes(schema: dict[str, Any]) -> dict[str, Any]:
+    return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
+
+
+def _schema(model: type[BaseModel]) -> dict[str, Any]:
+    return {"$ref": f"#/components/schemas/{model.__name__}"}
+
+
+_Document = Annotated[Any, Depends(_document)]
+_ANY_EDIT = {"type": "object", "required": ["action"], "oneOf": [_schema(kind) for kind in EDITS.values()]}
+
+
+@router.post("/housekeeping", responses=problems(400, 413, 415), openapi_extra=_takes(_ANY_EDIT))
+def make_edit(access: Administrable, actor: Actor, document: _Document, database: Db) -> Entry:
+    """Make one edit and put it on the record. Sending it again is safe, and answers the same entry."""
+    edit = parse_edit(document)
+    with database.writing() as connection:
+        return apply_edit(connection, access, edit, actor)
+
+
+@router.get("/housekeeping")
+def get_housekeeping(access: Readable, database: Db) -> Record:
+    """The mutes, exclusions, renames and archived benchmarks that are in force."""
+    with database.reading() as connection:
+        return Record(entries=in_force(connection, access, datetime.now(UTC)))
+
+
+@router.get("/housekeeping/record")
+def get_record(
+    access: Readable,
+    database: Db,
+    last: Annotated[int | None, Query(ge=1, le=1_000_000, description="Only so many of the newest.")] = None,
+) -> Record:
+    """Every edit, with who made it, when and why."""
+    with database.reading() as connection:
+        return Record(entries=list_entries(connection, access, last))
+
+
+@router.get("/tags")
+def get_tags(access: Readable, database: Db) -> Tags:
+    """The project's tags and their commits."""
+    with database.reading() as connection:
+        return Tags(tags=list_tags(connection, access))
+
+
+@router.get("/rules")
+def get_rules(access: Administrable, database: Db) -> Rules:
+    """The project's gating rules."""
+    with database.reading() as connection:
+        return Rules(rules=project_rules(connection, access))
+
+
+@router.put("/rules", responses=problems(400, 413, 415), openapi_extra=_takes(_schema(SetRules)))
+def replace_rules(access: Administrable, actor: Actor, document: _Document, database: Db) -> Rules:
+    """Replace the project's gating rules, and put that on the record."""
+    edit = validate(SetRules, document)
+    with database.writing() as connection:
+        apply_edit(connection, access, edit, actor)
+    return Rules(rules=edit.rules)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from sqlalchemy import Connection
 
 from holdpace.schema import UploadedRun
+from holdpace_service.housekeeping.tags import index_tags
 from holdpace_service.outbox.store import enqueue
 from holdpace_service.projects.store import Project
 
@@ -13,6 +14,7 @@ _SEARCH_DELAY_SECONDS = 5
 
 
 def follow_up(connection: Connection, project: Project, runs: Sequence[UploadedRun]) -> None:
+    index_tags(connection, project, runs)
     on_default = (run for run in runs if run.branch == project.default_branch and run.pull_request is None)
     for testbed in sorted({run.testbed for run in on_default if not run.paired}):
         search_history(connection, project, testbed)

@@ -1,0 +1,30 @@
+"""What `base` and `head` name: a commit or a tag."""
+
+from sqlalchemy import Connection
+
+from holdpace.comparison.table import quoted
+from holdpace.errors import HoldpaceError
+from holdpace_service.housekeeping.suggesting import nearest, shown
+from holdpace_service.housekeeping.tags import COMMIT_ID, TAG_PREFIX, find_tag, list_tags, reference_to
+from holdpace_service.projects.store import Project
+from holdpace_service.runs.commits import Commit, resolve_commit
+
+_TAGS_SEARCHED = 2000
+
+
+def resolve_reference(
+    connection: Connection, project: Project, given: str, field: str
+) -> tuple[Commit, list[str]]:
+    """The commit, with notes for the reader.
+
+    What can be a commit id is one, measured or not. Else a tag could pose as a pull request's base.
+    """
+    name = given.removeprefix(TAG_PREFIX)
+    tagged = find_tag(connection, project, name)
+    if COMMIT_ID.fullmatch(given):
+        note = f"The {field} is read as a commit id. For the tag, write {quoted(reference_to(name))}."
+        return resolve_commit(connection, project, given.lower(), field), [note] if tagged else []
+    if tagged is None:
+        hint = nearest(name, (tag.reference for tag in list_tags(connection, project, _TAGS_SEARCHED)))
+        raise HoldpaceError(f"{field}: must be a commit id or a tag, and {shown(given)} is neither{hint}")
+    return resolve_commit(connection, project, tagged, field), [f"The {field} is the tag {quoted(name)}."]

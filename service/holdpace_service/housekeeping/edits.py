@@ -1,0 +1,87 @@
+"""Making edits, and making them again from the record. Each needs a write transaction."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+from sqlalchemy import Connection, select
+
+from holdpace.housekeeping import Archive, Edit, Entry, Exclude, Include, Rename, SetTag, Unarchive, Untag
+from holdpace.text import one_line
+from holdpace.validation import validate
+from holdpace_service.housekeeping.checks import check_edit, require_run
+from holdpace_service.housekeeping.muting import archived_benchmarks, mutes_in_force
+from holdpace_service.housekeeping.record import add_entry, last_entries, last_entry_about
+from holdpace_service.housekeeping.renames import renames_in_force
+from holdpace_service.housekeeping.tags import store_tag
+from holdpace_service.projects.store import Project
+from holdpace_service.projects.tables import projects
+
+
+def apply_edit(connection: Connection, project: Project, edit: Edit, by: str) -> Entry:
+    """Check an edit, make it and put it on the record. One that is in force already adds nothing."""
+    _take_turns(connection, project)
+    if (last := last_entry_about(connection, project, edit)) and _repeats(connection, project, edit, last):
+        return last
+    entry = Entry(at=datetime.now(UTC), by=one_line(by).strip() or "unknown", edit=edit)
+    check_edit(connection, project, edit, entry.at)
+    add_entry(connection, project, entry)
+    _carry_out(connection, project, entry)
+    return entry
+
+
+def exclude_run(connection: Connection, project: Project, run: str, by: str, reason: str) -> Entry:
+    return apply_edit(connection, project, validate(Exclude, {"run": run, "reason": reason}), by)
+
+
+def replay(connection: Connection, project: Project, entries: Iterable[Entry]) -> int:
+    """Make the edits of a record, once its runs are stored. Returns how many were new here."""
+    _take_turns(connection, project)
+    added = 0
+    for entry in entries:
+        if add_entry(connection, project, entry):
+            if isinstance(entry.edit, Exclude | Include):
+                require_run(connection, project, entry.edit.run)
+            _carry_out(connection, project, entry)
+            added += 1
+    return added
+
+
+def in_force(connection: Connection, project: Project, now: datetime) -> list[Entry]:
+    """The entries behind today's mutes, exclusions, former names and archived benchmarks."""
+    entries = [
+        *mutes_in_force(connection, project, now),
+        *(entry for entry in last_entries(connection, project, "run") if isinstance(entry.edit, Exclude)),
+        *(entry for _, entry in renames_in_force(connection, project).values()),
+        *(
+            entry.model_copy(update={"edit": entry.edit.model_copy(update={"benchmark": name})})
+            for name, entry in archived_benchmarks(connection, project).items()
+        ),
+    ]
+    return sorted(entries, key=lambda entry: entry.at)
+
+
+def _take_turns(connection: Connection, project: Project) -> None:
+    """One edit of a project at a time, so that the record's order is the order in which they took effect."""
+    connection.execute(
+        select(projects.c.id).where(projects.c.id == project.id).with_for_update(key_share=True)
+    )
+
+
+def _repeats(connection: Connection, project: Project, edit: Edit, last: Entry) -> bool:
+    if last.edit != edit:
+        return False
+    # A rename since then may have given the name to something else.
+    if isinstance(edit, Rename):
+        return edit.benchmark in renames_in_force(connection, project)
+    if isinstance(edit, Archive | Unarchive):
+        return (edit.benchmark in archived_benchmarks(connection, project)) == isinstance(edit, Archive)
+    return True
+
+
+def _carry_out(connection: Connection, project: Project, entry: Entry) -> None:
+    """Mutes and rules are read from the record itself."""
+    match edit := entry.edit:
+        case SetTag():
+            store_tag(connection, project, edit.name, edit.commit, entry.at, pinned=True)
+        case Untag():
+            store_tag(connection, project, edit.name, None, entry.at, pinned=True)

@@ -1,0 +1,65 @@
+"""Which cases are muted or archived."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import Connection
+
+from holdpace.comparison.table import Muting
+from holdpace.housekeeping import Archive, Entry, Mute, Rename, Unarchive
+from holdpace.params import Params
+from holdpace.patterns import matches
+from holdpace_service.housekeeping.record import entries_on, last_entries
+from holdpace_service.projects.store import Project
+
+
+@dataclass(frozen=True)
+class Mutes:
+    """Call it with a testbed, a benchmark and its params, for why that case decides nothing, or None."""
+
+    mutes: Sequence[tuple[Mute, Muting]]
+    archived: Mapping[str, Muting]
+
+    def __call__(self, testbed: str | None, benchmark: str, params: Params) -> Muting | None:
+        if benchmark in self.archived:
+            return self.archived[benchmark]
+        for mute, muting in self.mutes:
+            if mute.testbed in (None, testbed) and matches(mute.match, benchmark, params):
+                return muting
+        return None
+
+
+def muted(connection: Connection, project: Project, now: datetime) -> Mutes:
+    mutes = [
+        (entry.edit, Muting(by=entry.by, reason=entry.edit.reason, until=entry.edit.until))
+        for entry in mutes_in_force(connection, project, now)
+        if isinstance(entry.edit, Mute)
+    ]
+    # Of two that match, the one that lasts longer tells the truth about when the case gates again.
+    mutes.sort(key=lambda pair: pair[0].until, reverse=True)
+    archived = {
+        name: Muting(by=entry.by, reason=str(entry.edit.reason), until=None)
+        for name, entry in archived_benchmarks(connection, project).items()
+    }
+    return Mutes(mutes, archived)
+
+
+def mutes_in_force(connection: Connection, project: Project, now: datetime) -> list[Entry]:
+    entries = last_entries(connection, project, "mute")
+    return [entry for entry in entries if isinstance(entry.edit, Mute) and entry.edit.until > now]
+
+
+def archived_benchmarks(connection: Connection, project: Project) -> dict[str, Entry]:
+    """By present name. A merge leaves its target as it was."""
+    archived: dict[str, Entry] = {}
+    for entry in entries_on(connection, project, "archive", "name"):
+        match edit := entry.edit:
+            case Archive():
+                archived[edit.benchmark] = entry
+            case Unarchive():
+                archived.pop(edit.benchmark, None)
+            case Rename():
+                if (moved := archived.pop(edit.benchmark, None)) and not edit.merge:
+                    archived[edit.to] = moved
+    return archived

@@ -1,0 +1,97 @@
+"""The record of a project's housekeeping: who changed what, when and why."""
+
+import json
+from typing import Literal
+
+from sqlalchemy import ColumnElement, Connection, func, select
+
+from holdpace.housekeeping import (
+    Archive,
+    Edit,
+    Entry,
+    Exclude,
+    Include,
+    Mute,
+    Rename,
+    SetRules,
+    SetTag,
+    Unarchive,
+    Unmute,
+    Untag,
+)
+from holdpace.schema import Rule
+from holdpace_service.housekeeping.tables import housekeeping
+from holdpace_service.projects.store import Project
+from holdpace_service.storage.columns import lookup_key
+from holdpace_service.storage.database import insert_new
+
+Topic = Literal["mute", "run", "name", "archive", "tag", "rules"]
+
+
+def add_entry(connection: Connection, project: Project, entry: Entry) -> bool:
+    """False if this very entry is on the record."""
+    topic, subject_key = _subject(entry.edit)
+    # Defaults are left out, so that a field added later changes no key.
+    content = [entry.edit.action, entry.model_dump(mode="json", exclude_defaults=True)]
+    row = {
+        "project_id": project.id,
+        "topic": topic,
+        "subject_key": subject_key,
+        "entry_key": lookup_key(json.dumps(content, sort_keys=True)),
+        "entry": entry.model_dump_json(),
+    }
+    return (
+        connection.scalar(insert_new(connection, housekeeping).returning(housekeeping.c.id), row) is not None
+    )
+
+
+def list_entries(connection: Connection, project: Project, last: int | None = None) -> list[Entry]:
+    """Oldest first, which is the order to replay them in."""
+    return _read(connection, housekeeping.c.project_id == project.id, last)
+
+
+def entries_on(connection: Connection, project: Project, *topics: Topic) -> list[Entry]:
+    return _read(connection, _on(project, *topics))
+
+
+def last_entries(connection: Connection, project: Project, *topics: Topic) -> list[Entry]:
+    """The last entry on each subject."""
+    newest = select(func.max(housekeeping.c.id)).where(_on(project, *topics))
+    return _read(connection, housekeeping.c.id.in_(newest.group_by(*housekeeping.c["topic", "subject_key"])))
+
+
+def last_entry_about(connection: Connection, project: Project, edit: Edit) -> Entry | None:
+    """The entry that `edit` would replace."""
+    topic, subject_key = _subject(edit)
+    found = _read(connection, _on(project, topic) & (housekeeping.c.subject_key == subject_key), 1)
+    return next(iter(found), None)
+
+
+def project_rules(connection: Connection, project: Project) -> list[Rule]:
+    edits = (entry.edit for entry in last_entries(connection, project, "rules"))
+    return next((edit.rules for edit in edits if isinstance(edit, SetRules)), [])
+
+
+def _on(project: Project, *topics: Topic) -> ColumnElement[bool]:
+    return (housekeeping.c.project_id == project.id) & housekeeping.c.topic.in_(topics)
+
+
+def _read(connection: Connection, which: ColumnElement[bool], last: int | None = None) -> list[Entry]:
+    query = select(housekeeping.c.entry).where(which).order_by(housekeeping.c.id.desc()).limit(last)
+    return [Entry.model_validate_json(text) for text in connection.scalars(query)][::-1]
+
+
+def _subject(edit: Edit) -> tuple[Topic, bytes]:
+    match edit:
+        case Mute() | Unmute():
+            return "mute", lookup_key(edit.match, edit.testbed or "")
+        case Exclude() | Include():
+            return "run", lookup_key(edit.run)
+        case Rename():
+            return "name", lookup_key(edit.benchmark)
+        case Archive() | Unarchive():
+            return "archive", lookup_key(edit.benchmark)
+        case SetTag() | Untag():
+            return "tag", lookup_key(edit.name)
+        case SetRules():
+            return "rules", b""

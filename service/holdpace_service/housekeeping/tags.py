@@ -1,0 +1,69 @@
+"""Names for commits: from runs, from a forge or from an admin."""
+
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from sqlalchemy import ColumnElement, Connection, select, update
+
+from holdpace.housekeeping import Entry, SetTag, Tag
+from holdpace.schema import UploadedRun
+from holdpace.validation import validate
+from holdpace_service.housekeeping.record import add_entry
+from holdpace_service.housekeeping.tables import tags
+from holdpace_service.projects.store import Project
+from holdpace_service.storage.columns import lookup_key
+from holdpace_service.storage.database import insert_new
+
+TAG_PREFIX = "tags/"
+COMMIT_ID = re.compile("[0-9a-fA-F]{6,64}")
+
+
+def index_tags(connection: Connection, project: Project, runs: Sequence[UploadedRun]) -> None:
+    """The last run to name a tag places it. A pull request's run has no say."""
+    commits = {name: run.commit for run in runs if run.pull_request is None for name in run.tags}
+    # Sorted, so that two uploads with the same tags cannot deadlock.
+    for name, commit in sorted(commits.items()):
+        store_tag(connection, project, name, commit, datetime.now(UTC), pinned=False)
+
+
+def set_tag(connection: Connection, project: Project, name: str, commit: str, by: str = "forge") -> None:
+    """For a tag that a forge reports. Reporting it again adds nothing."""
+    edit = validate(SetTag, {"name": name, "commit": commit})
+    if find_tag(connection, project, name) != edit.commit:
+        entry = Entry(at=datetime.now(UTC), by=by, edit=edit)
+        add_entry(connection, project, entry)
+        store_tag(connection, project, name, edit.commit, entry.at, pinned=True)
+
+
+def store_tag(
+    connection: Connection, project: Project, name: str, commit: str | None, at: datetime, *, pinned: bool
+) -> None:
+    values = {"commit_id": commit, "pinned": pinned, "set_at": at}
+    identity = {"project_id": project.id, "name_key": lookup_key(name), "name": name}
+    connection.execute(insert_new(connection, tags), identity | values)
+    change = update(tags).where(_named(project, name)).values(values)
+    connection.execute(change if pinned else change.where(~tags.c.pinned, tags.c.commit_id != commit))
+
+
+def find_tag(connection: Connection, project: Project, name: str) -> str | None:
+    """Its commit."""
+    commit: str | None = connection.scalar(select(tags.c.commit_id).where(_named(project, name)))
+    return commit
+
+
+def list_tags(connection: Connection, project: Project, limit: int | None = None) -> list[Tag]:
+    query = select(tags.c.name, tags.c.commit_id).where(
+        tags.c.project_id == project.id, tags.c.commit_id.is_not(None)
+    )
+    rows = connection.execute(query.order_by(tags.c.set_at.desc(), tags.c.name_key).limit(limit))
+    return [Tag(name=name, commit=commit, reference=reference_to(name)) for name, commit in rows]
+
+
+def reference_to(name: str) -> str:
+    """A tag as `base` or `head` must spell it."""
+    return TAG_PREFIX + name if COMMIT_ID.fullmatch(name) or name.startswith(TAG_PREFIX) else name
+
+
+def _named(project: Project, name: str) -> ColumnElement[bool]:
+    return (tags.c.project_id == project.id) & (tags.c.name_key == lookup_key(name))
