@@ -3,7 +3,6 @@
 from importlib.metadata import version
 
 from fastapi import FastAPI
-from fastapi.staticfiles import StaticFiles
 from sqlalchemy import select
 
 from holdpace.limits import Limits
@@ -16,7 +15,6 @@ from holdpace_service.dashboard.rendering import error_page
 from holdpace_service.history import routes as history
 from holdpace_service.housekeeping import routes as housekeeping
 from holdpace_service.jobs import routes as jobs
-from holdpace_service.resources import resource_folder
 from holdpace_service.runs import routes as runs
 from holdpace_service.settings import ServiceSettings
 from holdpace_service.storage.database import Database
@@ -58,7 +56,6 @@ def create_app(database: Database, limits: Limits, settings: ServiceSettings | N
         )
     app.include_router(dashboard.router)
     app.get("/healthz", responses=problems(503))(health)
-    app.mount("/static", StaticFiles(directory=resource_folder("templates") / "static"))
     return app
 
 

@@ -14,7 +14,8 @@ def reading_paths(api):
     from holdpace_service.dashboard.routes import router as pages
 
     described = [path for path, methods in api.app.openapi()["paths"].items() if "get" in methods]
-    paths = [path for path in described + [route.path for route in pages.routes] if "{project}" in path]
+    shown = [route.path_format for route in pages.routes if "GET" in route.methods]
+    paths = [path for path in described + shown if "{project}" in path]
     assert len(paths) >= 5
     return [path.replace("{id}", "one") for path in paths]
 
@@ -54,11 +55,10 @@ def test_projects_do_not_see_each_others_runs(api):
     api.post(run(BASE, {"resnet": 2}, id="one"))
 
 
-def test_a_browser_gives_the_token_as_a_password_to_pages_only(api):
+def test_a_token_as_a_password_opens_nothing(api):
     secret = api.headers["Authorization"].split()[1]
     basic = {"Authorization": "Basic " + base64.b64encode(f"me:{secret}".encode()).decode()}
-    assert api.http.get("/projects/engine").headers["WWW-Authenticate"].startswith("Basic")
-    assert api.http.get("/projects/engine", headers=basic).status_code == 200
+    assert api.http.get("/projects/engine", headers=basic).status_code == 401
     assert api.http.post(f"{api.root}/runs", json=run(BASE, {}), headers=basic).status_code == 401
 
 

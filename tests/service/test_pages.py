@@ -31,7 +31,7 @@ def test_from_an_upload_to_the_table_in_a_browser(browser, tmp_path):
     with serving(database_url) as url:
         env = new_project(database_url, url)
         page = browser.new_context(
-            http_credentials={"username": "", "password": env["HOLDPACE_TOKEN"]}
+            extra_http_headers={"Authorization": f"Bearer {env['HOLDPACE_TOKEN']}"}
         ).new_page()
         complaints, requests = [], []
         page.on("console", lambda message: complaints.append(message.text))
@@ -41,7 +41,7 @@ def test_from_an_upload_to_the_table_in_a_browser(browser, tmp_path):
 
         assert holdpace("upload", "-", env=env, stdin=runs).stdout.count("stored") == 2
         page.reload()
-        assert page.locator("img").count() == 0
+        assert page.locator("main img").count() == 0
         page.get_by_role("link", name=f"against {BASE}").click()
         expect(page.locator("h1")).to_contain_text("Fail: 1 broken, 1 regressed, 1 unchanged")
         assert page.locator("h2").all_inner_texts() == ["Broken (1)", "Regressed (1)"]
@@ -49,6 +49,6 @@ def test_from_an_upload_to_the_table_in_a_browser(browser, tmp_path):
         expect(page.get_by_text("same", exact=True)).to_be_hidden()
         page.get_by_text("Unchanged (1)").click()
         expect(page.get_by_text("same", exact=True)).to_be_visible()
-        assert page.locator("img").count() == 0
+        assert page.locator("main img").count() == 0
     assert complaints == []
     assert all(address.startswith(url) for address in requests)

@@ -1,61 +1,104 @@
 """Who may reach a project. Every route that names a project takes one of these dependencies."""
 
-import base64
 from collections.abc import Callable
-from typing import Annotated
+from dataclasses import fields
+from datetime import UTC, datetime
+from typing import Annotated, Any
 
 from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from sqlalchemy import ColumnElement, Select, bindparam, literal_column, select
 
+from holdpace_service.auth.cookies import cookie_of, require_own_form
 from holdpace_service.auth.roles import Role
-from holdpace_service.auth.tokens import find_valid_token
-from holdpace_service.projects.store import Project, find_project
+from holdpace_service.auth.tables import sessions, tokens
+from holdpace_service.auth.tokens import Token, digest_of
+from holdpace_service.projects.store import Project
+from holdpace_service.projects.tables import projects
 from holdpace_service.storage.database import Database
+from holdpace_service.web.forms import Fields
 from holdpace_service.web.state import Db
 
 _Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+_CHALLENGE = {"WWW-Authenticate": "Bearer"}
+
+
+def _project_and_token(which: ColumnElement[bool]) -> Select[Any]:
+    """Always one row, with nulls for what does not exist."""
+    joined = select(literal_column("1").label("one")).subquery()
+    return select(projects, *(tokens.c[field.name] for field in fields(Token))).select_from(
+        joined.outerjoin(projects, projects.c.name == bindparam("name")).outerjoin(
+            tokens, which & tokens.c.revoked_at.is_(None)
+        )
+    )
+
+
+_SESSION = select(sessions.c.token_id).where(
+    sessions.c.digest == bindparam("digest"),
+    sessions.c.project_id == projects.c.id,
+    sessions.c.expires_at > bindparam("now"),
+)
+_BY_TOKEN = _project_and_token(tokens.c.digest == bindparam("digest"))
+_BY_COOKIE = _project_and_token(tokens.c.id == _SESSION.correlate(projects).scalar_subquery())
 
 
 def _admit(
-    database: Database, name: str, secret: str | None, needed: Role, challenge: str, request: Request
+    request: Request, database: Database, name: str, needed: Role, bearer: _Bearer, cookie: str = ""
 ) -> Project:
+    given = {
+        "name": name if name.isprintable() else "",
+        "digest": digest_of(bearer.credentials if bearer else cookie),
+        "now": datetime.now(UTC),
+    }
     with database.reading() as connection:
-        project = find_project(connection, name)
-        token = find_valid_token(connection, secret) if secret else None
-    if secret and token is None:
-        raise HTTPException(401, "the token is unknown or revoked", {"WWW-Authenticate": challenge})
-    if project and project.public and needed is Role.read:
-        return project
-    # Without a token, a private project and no project look the same.
-    if token is None:
-        raise HTTPException(401, "this needs a token of the project", {"WWW-Authenticate": challenge})
-    if project is None:
-        raise HTTPException(404, "there is no project of that name")
-    if token.project_id != project.id:
+        row = connection.execute(_BY_COOKIE if cookie and not bearer else _BY_TOKEN, given).one()
+    width = len(projects.c)
+    project = None if row[0] is None else Project(*row[:width])
+    token = None if row[width] is None else Token(*row[width:])
+    if bearer and token is None:
+        raise HTTPException(401, "the token is unknown or revoked", _CHALLENGE)
+    if project and token and token.project_id == project.id:
+        request.state.token, request.state.actor = token, token.label or f"token {token.id}"
+    elif not (project and project.public and needed is Role.read):
+        # Without a token, a private project and no project look the same.
+        if token is None:
+            raise HTTPException(401, "this needs a token of the project", _CHALLENGE)
+        if project is None:
+            raise HTTPException(404, "there is no project of that name")
         raise HTTPException(403, "the token belongs to another project")
-    if not Role(token.role).includes(needed):
+    request.state.project = project
+    if token and not Role(token.role).includes(needed):
         raise HTTPException(403, f"this needs the role '{needed}' or above, and the token has '{token.role}'")
-    request.state.actor = token.label or f"token {token.id}"
     return project
 
 
 def _api_access(needed: Role) -> Callable[..., Project]:
+    """The API takes no cookie, so no other site can call it in a browser's name."""
+
     def admit(project: str, database: Db, bearer: _Bearer, request: Request) -> Project:
-        return _admit(database, project, bearer.credentials if bearer else None, needed, "Bearer", request)
+        return _admit(request, database, project, needed, bearer)
 
     return admit
 
 
-def _page_access(project: str, database: Db, request: Request) -> Project:
-    """A browser asks for a name and a password; the password is a token. Pages only ever read."""
-    scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
-    if scheme.lower() == "basic":
-        try:
-            name, _, password = base64.b64decode(secret).decode().partition(":")
-            secret = password or name
-        except ValueError:
-            secret = ""
-    return _admit(database, project, secret.strip(), Role.read, 'Basic realm="holdpace"', request)
+def _page_access(needed: Role) -> Callable[..., Project]:
+    def admit(project: str, database: Db, bearer: _Bearer, request: Request) -> Project:
+        return _admit(request, database, project, needed, bearer, cookie_of(request))
+
+    return admit
+
+
+def _form_access(needed: Role) -> Callable[..., Project]:
+    def admit(project: str, database: Db, bearer: _Bearer, form: Fields, request: Request) -> Project:
+        admitted = _admit(request, database, project, needed, bearer, cookie_of(request))
+        # Anybody may read a public project, and nobody acts without a name.
+        if not hasattr(request.state, "actor"):
+            raise HTTPException(401, "this needs a token of the project", _CHALLENGE)
+        if not bearer:
+            require_own_form(request, form.get("csrf", ""))
+        return admitted
+
+    return admit
 
 
 async def _actor(request: Request) -> str:
@@ -66,6 +109,13 @@ Readable = Annotated[Project, Depends(_api_access(Role.read))]
 Uploadable = Annotated[Project, Depends(_api_access(Role.upload))]
 Runnable = Annotated[Project, Depends(_api_access(Role.runner))]
 Administrable = Annotated[Project, Depends(_api_access(Role.admin))]
+# Pages take a session or a token.
+Viewable = Annotated[Project, Depends(_page_access(Role.read))]
+AdminViewable = Annotated[Project, Depends(_page_access(Role.admin))]
+# So do their forms, which must also have come from one of our pages.
+ReadForm = Annotated[Project, Depends(_form_access(Role.read))]
+UploadForm = Annotated[Project, Depends(_form_access(Role.upload))]
+RunnerForm = Annotated[Project, Depends(_form_access(Role.runner))]
+AdminForm = Annotated[Project, Depends(_form_access(Role.admin))]
 # Who acts, for the record. It follows one of the above that needs a token.
 Actor = Annotated[str, Depends(_actor)]
-Viewable = Annotated[Project, Depends(_page_access)]

@@ -1,4 +1,4 @@
-from sqlalchemy import Column, ForeignKey, LargeBinary, String, Table, Text
+from sqlalchemy import Column, ForeignKey, Index, LargeBinary, String, Table, Text
 
 from holdpace_service.storage.columns import Id, UtcTime, metadata
 
@@ -12,4 +12,15 @@ tokens = Table(
     Column("created_at", UtcTime, nullable=False),
     Column("revoked_at", UtcTime),
     Column("digest", LargeBinary, nullable=False, unique=True),
+)
+
+# A row for each project that a browser is signed in to.
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("digest", LargeBinary, primary_key=True),  # of the browser's cookie
+    Column("project_id", Id, ForeignKey("projects.id"), primary_key=True),
+    Column("token_id", Id, ForeignKey("tokens.id"), nullable=False),
+    Column("expires_at", UtcTime, nullable=False),
+    Index(None, "expires_at"),
 )

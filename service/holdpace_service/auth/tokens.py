@@ -34,14 +34,14 @@ def create_token(connection: Connection, project: Project, role: Role, label: st
             role=role.value,
             label=one_line(label),
             created_at=datetime.now(UTC),
-            digest=_digest(secret),
+            digest=digest_of(secret),
         )
     )
     return secret
 
 
 def find_valid_token(connection: Connection, secret: str) -> Token | None:
-    query = _ALL_BUT_THE_DIGEST.where(tokens.c.digest == _digest(secret), tokens.c.revoked_at.is_(None))
+    query = _ALL_BUT_THE_DIGEST.where(tokens.c.digest == digest_of(secret), tokens.c.revoked_at.is_(None))
     row = connection.execute(query).first()
     return Token(*row) if row else None
 
@@ -53,7 +53,7 @@ def list_tokens(connection: Connection, project: Project) -> list[Token]:
 
 def revoke_token(connection: Connection, project: Project, id_or_secret: str) -> int:
     is_id = id_or_secret.isdecimal() and len(id_or_secret) < 10
-    which = tokens.c.id == int(id_or_secret) if is_id else tokens.c.digest == _digest(id_or_secret)
+    which = tokens.c.id == int(id_or_secret) if is_id else tokens.c.digest == digest_of(id_or_secret)
     now = func.coalesce(tokens.c.revoked_at, datetime.now(UTC).replace(tzinfo=None))
     revoke = update(tokens).where(tokens.c.project_id == project.id, which).values(revoked_at=now)
     revoked: int | None = connection.scalar(revoke.returning(tokens.c.id))
@@ -62,6 +62,6 @@ def revoke_token(connection: Connection, project: Project, id_or_secret: str) ->
     return revoked
 
 
-def _digest(secret: str) -> bytes:
+def digest_of(secret: str) -> bytes:
     # 192 random bits cannot be guessed from their hash, so a slow password hash would add nothing.
     return hashlib.sha256(secret.encode(errors="replace")).digest()

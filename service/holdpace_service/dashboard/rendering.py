@@ -1,18 +1,28 @@
 """Templates to answers."""
 
+from functools import partial
 from http import HTTPStatus
+from urllib.parse import quote
 
-from fastapi import Request
+from fastapi import Request, Response
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from holdpace.comparison.table import split_quoted
-from holdpace.reports.layout import VERDICT_SYMBOLS
+from holdpace_service.auth.cookies import COOKIE, cookie_of, form_proof, new_cookie
+from holdpace_service.auth.roles import Role
+from holdpace_service.auth.sessions import LIFETIME
+from holdpace_service.dashboard.assets import asset_address
+from holdpace_service.dashboard.routing import addresses_of, public_url, root_of, with_query
+from holdpace_service.dashboard.wording import FILTERS
 from holdpace_service.resources import resource_folder
 
-_HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
-    "X-Content-Type-Options": "nosniff",
+# Whatever depends on who asks.
+PRIVATE_HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+_HEADERS = PRIVATE_HEADERS | {
+    "Content-Security-Policy": (
+        "default-src 'self'; object-src 'none'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
+    ),
+    "Referrer-Policy": "same-origin",
 }
 _templates = Environment(
     loader=FileSystemLoader(resource_folder("templates")),
@@ -20,15 +30,63 @@ _templates = Environment(
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
+    auto_reload=False,
 )
-_templates.filters["split_quoted"] = split_quoted
-_templates.globals["verdict_symbols"] = VERDICT_SYMBOLS
+_templates.filters.update(FILTERS)
 
 
 def render(request: Request, template: str, status: int = 200, **context: object) -> HTMLResponse:
-    page = _templates.get_template(template).render(root=request.scope.get("root_path", ""), **context)
-    return HTMLResponse(page, status, _HEADERS)
+    root, cookie = root_of(request), cookie_of(request)
+    project, token = (getattr(request.state, name, None) for name in ("project", "token"))
+    shared = {
+        "root": root,
+        "asset": partial(asset_address, root),
+        "address": _address_of(request),
+        "query": request.query_params,
+        "here": partial(with_query, request),
+        "project": project,
+        "urls": addresses_of(request) if project else None,
+        "token": token,
+        "may": lambda role: token is not None and Role(token.role).includes(Role(role)),
+        "csrf": form_proof(cookie) if cookie else "",
+    }
+    return HTMLResponse(_templates.get_template(template).render(shared | context), status, _HEADERS)
+
+
+def sign_in_page(request: Request, next_address: str, status: int = 200, problem: str = "") -> HTMLResponse:
+    """The form's proof needs a cookie, so a browser gets one here that opens nothing yet."""
+    cookie = cookie_of(request) or new_cookie()
+    page = render(
+        request, "sign_in.html", status, next=next_address, problem=problem, csrf=form_proof(cookie)
+    )
+    if not cookie_of(request):
+        set_cookie(request, page, cookie)
+    return page
+
+
+def set_cookie(request: Request, response: Response, cookie: str) -> None:
+    response.set_cookie(
+        COOKIE,
+        cookie,
+        max_age=int(LIFETIME.total_seconds()),
+        path=root_of(request) or "/",
+        secure=request.url.scheme == "https" or public_url(request).startswith("https:"),
+        httponly=True,
+        # Not strict: the link in a pull request's comment must open the page.
+        samesite="lax",
+    )
 
 
 def error_page(request: Request, status: int, detail: str) -> HTMLResponse:
-    return render(request, "error.html", status, code=status, title=HTTPStatus(status).phrase, detail=detail)
+    if status == HTTPStatus.UNAUTHORIZED:
+        return sign_in_page(request, _address_of(request) if request.method == "GET" else "", status)
+    title = HTTPStatus(status).phrase
+    detail = "there is nothing at this address" if detail == title else detail
+    return render(request, "error.html", status, code=status, title=title.capitalize(), detail=detail)
+
+
+def _address_of(request: Request) -> str:
+    """With the prefix, whether or not a proxy took it off."""
+    root, path = root_of(request), request.scope["path"]
+    query = request.scope["query_string"].decode("latin-1")
+    return quote(path if path.startswith(f"{root}/") else root + path) + "?" * bool(query) + query

@@ -4,20 +4,15 @@ from fastapi.responses import HTMLResponse
 from holdpace.reports.layout import lay_out
 from holdpace_service.auth.access import Viewable
 from holdpace_service.comparisons.selection import Selected, compare_stored
+from holdpace_service.dashboard import assets, home, sign_in
 from holdpace_service.dashboard.rendering import render
-from holdpace_service.projects.store import list_projects
 from holdpace_service.runs.store import recent_runs
 from holdpace_service.web.state import Db
 
 router = APIRouter(include_in_schema=False)
+for _module in (assets, home, sign_in):
+    router.routes += _module.router.routes
 _RUNS_SHOWN = 50
-
-
-@router.get("/")
-def home_page(request: Request, database: Db) -> HTMLResponse:
-    with database.reading() as connection:
-        public = [project for project in list_projects(connection) if project.public]
-    return render(request, "home.html", projects=public)
 
 
 @router.get("/projects/{project}")

@@ -1,0 +1,55 @@
+"""Signing in with a token, and signing out."""
+
+import re
+from typing import Annotated
+
+from fastapi import Query, Request, Response
+from fastapi.responses import RedirectResponse
+
+from holdpace_service.auth import sessions
+from holdpace_service.auth.access import ReadForm
+from holdpace_service.auth.cookies import cookie_of, require_own_form
+from holdpace_service.auth.tokens import find_valid_token
+from holdpace_service.dashboard.rendering import set_cookie, sign_in_page
+from holdpace_service.dashboard.routing import page_router, root_of
+from holdpace_service.projects.store import list_projects
+from holdpace_service.web.addresses import Addresses
+from holdpace_service.web.forms import Fields
+from holdpace_service.web.state import Db
+
+router = page_router("")
+
+
+@router.get("/sign-in")
+def sign_in_form(request: Request, next_address: Annotated[str, Query(alias="next")] = "") -> Response:
+    return sign_in_page(request, next_address)
+
+
+@router.post("/sign-in")
+def sign_in(request: Request, form: Fields, database: Db) -> Response:
+    require_own_form(request, form.get("csrf", ""))
+    wanted = form.get("next", "")
+    with database.reading() as connection:
+        token = find_valid_token(connection, form.get("token", "").strip())
+        if token is None:
+            return sign_in_page(request, wanted, 401, "This token is unknown or revoked.")
+        name = next(each.name for each in list_projects(connection) if each.id == token.project_id)
+    with database.writing() as connection:
+        cookie = sessions.sign_in(connection, cookie_of(request), token)
+    home = Addresses(root_of(request), name).page()
+    response = RedirectResponse(wanted if _lies_under(home, wanted) else home, 303)
+    set_cookie(request, response, cookie)
+    return response
+
+
+@router.post("/projects/{project}/sign-out")
+def sign_out(request: Request, access: ReadForm, database: Db) -> Response:
+    with database.writing() as connection:
+        sessions.sign_out(connection, cookie_of(request), access.id)
+    return RedirectResponse(f"{root_of(request)}/", 303)
+
+
+def _lies_under(home: str, address: str) -> bool:
+    """Only the pages of the token's project: no other site, and no page that would ask again."""
+    climbs = re.search(r"(?i)\\|/(\.|%2e){2}(/|$)", address.partition("?")[0])
+    return bool(re.fullmatch(f"{re.escape(home)}([/?][!-~]*)?", address)) and not climbs

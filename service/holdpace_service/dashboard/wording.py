@@ -1,0 +1,56 @@
+"""Values as the pages word them. Templates have these as filters."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+
+from holdpace.comparison.table import split_quoted
+from holdpace.params import params_text, value_text
+from holdpace.reports.numbers import in_one_unit, number_text, percent_text, size_text
+from holdpace.text import count, one_line, strip_colours
+
+_SPANS = ((86400, "day"), (3600, "hour"), (60, "minute"))
+_RECENT_SECONDS = 14 * 86400
+
+
+def ago(moment: datetime) -> str:
+    """A date, once it is far off."""
+    seconds = (datetime.now(UTC) - moment).total_seconds()
+    if abs(seconds) >= _RECENT_SECONDS:
+        return moment.date().isoformat()
+    for size, noun in _SPANS:
+        if abs(seconds) >= size:
+            span = count(int(abs(seconds) // size), noun)
+            return f"{span} ago" if seconds > 0 else f"in {span}"
+    return "just now"
+
+
+def utc(moment: datetime) -> str:
+    return f"{moment.date().isoformat()} {moment:%H:%M} UTC"
+
+
+def quantity(value: float | None, unit: str) -> tuple[str, str]:
+    """The number and its unit, in the unit that reads best."""
+    shown, [number] = in_one_unit(unit, value)
+    return number, one_line(shown, 40)
+
+
+def sentence(message: str) -> str:
+    return message[:1].upper() + message[1:] + "." * (not message.endswith((".", "?")))
+
+
+FILTERS: dict[str, Callable[..., object]] = {
+    "ago": ago,
+    "counted": count,
+    "grouped": "{:,}".format,
+    "number": number_text,
+    "one_line": one_line,
+    "params": params_text,
+    "percent": percent_text,
+    "quantity": quantity,
+    "sentence": sentence,
+    "size": size_text,
+    "split_quoted": split_quoted,
+    "strip_colours": strip_colours,
+    "utc": utc,
+    "value_text": value_text,
+}

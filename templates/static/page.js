@@ -1,0 +1,70 @@
+// Conveniences. Every page works without them.
+"use strict";
+
+async function copy(text) {
+  if (navigator.clipboard) return navigator.clipboard.writeText(text);
+  // Over plain HTTP there is only the old way.
+  const focused = document.activeElement;
+  const area = Object.assign(document.createElement("textarea"), { value: text, className: "unseen" });
+  focused.after(area);
+  area.select();
+  const copied = document.execCommand("copy");
+  area.remove();
+  focused.focus();
+  if (!copied) throw new Error("the browser refused to copy");
+}
+
+async function fetched(address) {
+  const answer = await fetch(address);
+  if (!answer.ok) throw new Error(answer.statusText);
+  return answer.text();
+}
+
+function announce(button, message) {
+  document.getElementById("announcer").textContent = message;
+  if ("done" in button.dataset) return;
+  const before = [...button.childNodes];
+  button.dataset.done = "";
+  button.style.minWidth = `${button.offsetWidth}px`;
+  button.replaceChildren(message);
+  setTimeout(() => {
+    delete button.dataset.done;
+    button.replaceChildren(...before);
+  }, 1500);
+}
+
+// `data-copy` holds the text to copy, and `data-copy-from` its address, which opens if copying fails.
+document.addEventListener("click", async (event) => {
+  const button = event.target.closest("[data-copy], [data-copy-from]");
+  if (!button) return;
+  const { copy: text, copyFrom } = button.dataset;
+  try {
+    await copy(text ?? (await fetched(copyFrom)));
+    announce(button, "Copied");
+  } catch {
+    if (copyFrom) location.assign(copyFrom);
+    else announce(button, "Not copied");
+  }
+});
+
+document.addEventListener("keydown", (event) => {
+  const search = document.querySelector("input[type=search]");
+  if (event.key === "/" && search && !event.target.closest("input, select, textarea")) {
+    event.preventDefault();
+    search.select();
+  }
+});
+
+// Keeps blank fields out of the address.
+document.addEventListener("formdata", ({ target, formData }) => {
+  if (target.method !== "get") return;
+  for (const [name, value] of [...formData]) if (value === "") formData.delete(name);
+}, true);
+
+// A link to something folded away unfolds it.
+function unfold() {
+  const target = document.getElementById(location.hash.slice(1));
+  if (target?.matches("details")) target.open = true;
+}
+addEventListener("hashchange", unfold);
+unfold();
