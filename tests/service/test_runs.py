@@ -66,17 +66,17 @@ def test_simultaneous_uploads_to_two_processes_are_each_stored_once(api, databas
             return httpx2.post(url, json=distinct[number % 4], headers=api.headers, timeout=60).status_code
 
         assert sorted(pool.map(post, range(32))) == [200] * 28 + [201] * 4
-    assert stored_rows(api.database) == [4, 4, 30, 120]
+    assert stored_rows(api.database) == [4, 4, 30, 4]
 
 
 def test_a_failure_while_storing_leaves_nothing(api, monkeypatch):
-    def index_and_fail(*arguments, real=store.index_run):
+    def index_and_fail(*arguments, real=store.index_runs):
         real(*arguments)
         raise OSError("disk full")
 
     sent = run(BASE, {"resnet": 100})
     with monkeypatch.context() as patched:
-        patched.setattr(store, "index_run", index_and_fail)
+        patched.setattr(store, "index_runs", index_and_fail)
         with pytest.raises(OSError, match="disk full"):
             api.post(sent)
     assert stored_rows(api.database) == [0, 0, 0, 0]

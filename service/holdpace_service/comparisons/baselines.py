@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from itertools import islice
 
 from sqlalchemy import Connection
@@ -12,8 +11,8 @@ from holdpace.comparison.rows import History
 from holdpace.errors import HoldpaceError
 from holdpace.schema import UploadedRun
 from holdpace.statistics import MAX_HISTORY
-from holdpace_service.history.reading import read_series
-from holdpace_service.history.timeline import Timeline, read_timeline
+from holdpace_service.history.timeline import just_after, place_of
+from holdpace_service.history.window import read_window
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.commits import Commit, resolve_commit
 from holdpace_service.runs.store import parents_of, runs_of_commit
@@ -26,15 +25,9 @@ class Baselines:
     def __init__(self, connection: Connection, project: Project) -> None:
         self._connection, self._project = connection, project
 
-    @cached_property
-    def _timeline(self) -> Timeline:
-        return read_timeline(self._connection, self._project)
-
     def merge_base(self, head: Commit, hints: Sequence[str] = ()) -> Commit | None:
         """For a head that names no base: its nearest known ancestor on the default branch."""
-        return next(
-            (each for each in self._ancestors(head, hints) if self._timeline.find(each.id) is not None), None
-        )
+        return next((each for each in self._ancestors(head, hints) if self._place(each)), None)
 
     def nearest_measured(
         self, base: Commit, hints: Sequence[str], testbed: str
@@ -48,16 +41,22 @@ class Baselines:
 
     def history_before(self, base: Commit, testbed: str) -> History:
         """For a base off the default branch, the history up to where it left that branch."""
-        end = self._timeline.find(base.id)
-        if end is None and (fork := self.merge_base(base)):
-            end = (self._timeline.find(fork.id) or 0) + 1
-        run_ids = self._timeline.runs_before(end or 0, testbed, MAX_HISTORY)
-        if not run_ids:
+        end = self._place(base)
+        if end is None and (fork := self.merge_base(base)) and (place := self._place(fork)):
+            end = just_after(place)
+        if end is None:
             return {}
-        found = read_series(self._connection, self._project, self._timeline, testbed=testbed, run_ids=run_ids)
+        window = read_window(self._connection, self._project, testbed, MAX_HISTORY, before=end)
+        platforms = [column.platform for column in window.columns]
         return {
-            each.key: [PastPoint(point.value, point.run.platform) for point in each.points] for each in found
+            each.key: [
+                PastPoint(*point) for point in zip(row, platforms, strict=True) if point[0] == point[0]
+            ]
+            for each, row in zip(window.series, window.values.tolist(), strict=True)
         }
+
+    def _place(self, commit: Commit) -> bytes | None:
+        return place_of(self._connection, self._project, commit)
 
     def _ancestors(self, start: Commit, hints: Sequence[str] = ()) -> Iterator[Commit]:
         return islice(self._walk(start, hints), _FURTHEST_ANCESTOR)

@@ -1,48 +1,74 @@
-"""Adding a run's values to their series."""
+"""Adding runs' values to their series."""
 
-from sqlalchemy import Connection, insert, select
+from collections.abc import Iterator, Mapping
+
+from sqlalchemy import Connection, bindparam, select, update
 
 from holdpace.comparison.combining import median
+from holdpace.comparison.rows import SeriesKey
 from holdpace.schema import UploadedRun
+from holdpace_service.history.names import read_renames, with_new_names
+from holdpace_service.history.packing import DISTURBED, GATED, STATUSES, pack
 from holdpace_service.history.tables import points, series
 from holdpace_service.projects.store import Project
+from holdpace_service.storage.bulk import Lookup, insert_rows, new_ids
 from holdpace_service.storage.columns import lookup_key
-from holdpace_service.storage.database import insert_new
+from holdpace_service.storage.database import take_turn
 
-_KEYS_PER_QUERY = 5_000
-_NAMES = ("testbed", "benchmark", "params", "metric", "unit", "better")
+_SERIES = Lookup(select(series.c.key, series.c.id, series.c.gated), series.c.key)
+_REGATE = update(series).where(series.c.id == bindparam("series")).values(gated=bindparam("to"))
 
 
-def index_run(connection: Connection, project: Project, run_id: int, run: UploadedRun) -> None:
-    """A changed unit or direction starts another series, and a failed case adds no point."""
-    names, values = {}, {}
+def lock_history(connection: Connection, project: Project) -> None:
+    """One transaction at a time changes a project's runs. Call it before `enqueue`, or two may deadlock."""
+    take_turn(connection, b"runs", project.id)
+
+
+def index_runs(connection: Connection, project: Project, runs: Mapping[int, UploadedRun]) -> None:
+    """`runs` is by row id. A changed unit or direction starts another series."""
+    new_names = read_renames(connection, project)
+    found = {run_id: list(_values(with_new_names(run, new_names))) for run_id, run in runs.items()}
+    gated = {key: bool(flags & GATED) for values in found.values() for key, flags, _ in values}
+    ids = series_ids(connection, project, gated)
+    rows = [
+        row
+        for run_id, values in found.items()
+        for row in pack(run_id, [(ids[key], flags, value) for key, flags, value in values])
+    ]
+    insert_rows(connection, points, rows)
+
+
+def series_ids(
+    connection: Connection, project: Project, gated: Mapping[SeriesKey, bool]
+) -> dict[SeriesKey, int]:
+    """Of these series, which are added if they are new, and record whether they are gated."""
+    unknown = {lookup_key(str(project.id), *map(str, key)): key for key in gated}
+    ids, regated = {}, []
+    for stored_key, series_id, was_gated in _SERIES.rows(connection, unknown):
+        key = unknown.pop(stored_key)
+        ids[key] = series_id
+        if gated[key] != was_gated:
+            regated.append({"series": series_id, "to": gated[key]})
+    if regated:
+        connection.execute(_REGATE, regated)
+    if unknown:
+        # Sorted, so that a benchmark's series share a block.
+        added = sorted(unknown.items(), key=lambda item: item[1])
+        rows = []
+        for series_id, (stored_key, key) in zip(new_ids(connection, series, len(added)), added, strict=True):
+            ids[key] = series_id
+            keys = {"id": series_id, "key": stored_key, "benchmark_key": lookup_key(key.benchmark)}
+            rows.append(keys | key._asdict() | {"project_id": project.id, "gated": gated[key]})
+        insert_rows(connection, series, rows)
+    return ids
+
+
+def _values(run: UploadedRun) -> Iterator[tuple[SeriesKey, int, float]]:
     for result in run.results:
-        for metric in result.metrics if result.status == "ok" else ():
-            identity = (run.testbed, *result.key, metric.name, metric.unit, metric.better)
-            key = lookup_key(*identity)
-            names[key] = dict(zip(_NAMES, identity, strict=True))
-            values[key] = {"value": median(metric.samples), "gated": metric.gated}
-    ids = _series_ids(connection, project, list(values))
-    # Sorted, so that two uploads which add the same series cannot deadlock.
-    if unknown := sorted(values.keys() - ids.keys()):
-        rows = [
-            {"project_id": project.id, "key": key, "benchmark_key": lookup_key(names[key]["benchmark"])}
-            | names[key]
-            for key in unknown
-        ]
-        connection.execute(insert_new(connection, series), rows)
-        ids |= _series_ids(connection, project, unknown)
-    if values:
-        new_points = [{"series_id": ids[key], "run_id": run_id, **values[key]} for key in values]
-        connection.execute(insert(points), new_points)
-
-
-def _series_ids(connection: Connection, project: Project, keys: list[bytes]) -> dict[bytes, int]:
-    query = select(series.c.key, series.c.id).where(series.c.project_id == project.id)
-    return {
-        key: series_id
-        for start in range(0, len(keys), _KEYS_PER_QUERY)
-        for key, series_id in connection.execute(
-            query.where(series.c.key.in_(keys[start : start + _KEYS_PER_QUERY]))
-        )
-    }
+        if result.failed:
+            yield SeriesKey(run.testbed, *result.key, "", "", "lower"), GATED, STATUSES.index(result.status)
+        elif result.status == "ok":
+            disturbed = DISTURBED * any(each.disturbed for each in result.conditions or ())
+            for metric in result.metrics:
+                key = SeriesKey(run.testbed, *result.key, metric.name, metric.unit, metric.better)
+                yield key, disturbed | GATED * metric.gated, median(metric.samples)

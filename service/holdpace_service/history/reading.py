@@ -2,24 +2,26 @@
 
 import json
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, select
+import numpy as np
+from sqlalchemy import Connection
 
-from holdpace.comparison.combining import settled_value
 from holdpace.comparison.rows import SeriesKey
 from holdpace.params import Params
-from holdpace_service.history.tables import points, series
-from holdpace_service.history.timeline import HistoryRun, Timeline
+from holdpace_service.history.catalogue import SeriesInfo, find_series
+from holdpace_service.history.failures import Attempt, failures_of
+from holdpace_service.history.timeline import HistoryRun, read_timeline
+from holdpace_service.history.window import Window, window_of
 from holdpace_service.projects.store import Project
-from holdpace_service.storage.columns import lookup_key
 
 
 class StoredPoint(NamedTuple):
     """`run` is the first of the runs that gave it."""
 
-    position: int
     value: float
     run: HistoryRun
 
@@ -28,6 +30,7 @@ class StoredPoint(NamedTuple):
 class StoredSeries:
     key: SeriesKey
     gated: bool
+    archived: bool
     points: list[StoredPoint]
 
     @property
@@ -39,50 +42,103 @@ class StoredSeries:
     def values(self) -> list[float]:
         return [point.value for point in self.points]
 
+    @property
+    def environment_changes(self) -> list[int]:
+        """The indexes of the points whose environment is not that of the point before."""
+        pairs = enumerate(pairwise(self.points), 1)
+        return [index for index, (old, new) in pairs if old.run.environment != new.run.environment]
+
+
+@dataclass(frozen=True)
+class CaseHistory:
+    """One case on one testbed: a series for each metric, and where the case failed instead."""
+
+    testbed: str
+    series: list[StoredSeries]
+    failures: list[Attempt]
+
 
 def read_series(
     connection: Connection,
     project: Project,
-    timeline: Timeline,
     *,
     benchmark: str | None = None,
     testbed: str | None = None,
-    run_ids: list[int] | None = None,
+    last: int | None = None,
 ) -> list[StoredSeries]:
-    which: list[ColumnElement[bool]] = [series.c.project_id == project.id]
-    if benchmark is not None:
-        which.append(series.c.benchmark_key == lookup_key(benchmark))
-    if testbed is not None:
-        which.append(series.c.testbed == testbed)
-    query = select(points).join(series).where(*which)
-    if run_ids is not None:
-        query = query.where(points.c.run_id.between(min(run_ids, default=0), max(run_ids, default=0)))
-    # A run that arrived after the timeline was read is left for the next request.
-    wanted = timeline.runs.keys() if run_ids is None else set(run_ids)
-    stored: dict[int, list[tuple[int, float, bool]]] = defaultdict(list)
-    for series_id, run_id, value, gated in connection.execute(query):
-        if run_id in wanted:
-            stored[series_id].append((run_id, value, gated))
-
-    found = []
-    for series_id, *names in connection.execute(
-        select(series.c.id, *series.c[SeriesKey._fields]).where(*which)
-    ):
-        if looks := sorted(stored[series_id]):
-            found.append(StoredSeries(SeriesKey(*names), looks[-1][2], _points(looks, timeline)))
-    return sorted(
-        found, key=lambda each: (each.key[:3], not each.gated, each.key.metric, each.points[0].position)
+    """By testbed and case, gated metrics first. `last` reads only each testbed's newest commits."""
+    measured = (
+        each for each in find_series(connection, project, benchmark, testbed) if not each.holds_failures
     )
-
-
-def _points(looks: list[tuple[int, float, bool]], timeline: Timeline) -> list[StoredPoint]:
-    """As in a comparison, only the first looks count, and environments are never combined."""
-    groups: dict[tuple[str, bytes], tuple[HistoryRun, list[float]]] = {}
-    for run_id, value, _ in looks:
-        run = timeline.runs[run_id]
-        groups.setdefault((run.commit, run.environment), (run, []))[1].append(value)
-    combined = [
-        StoredPoint(timeline.position[first.commit], settled_value(values[: first.max_looks]), first)
-        for first, values in groups.values()
+    return [
+        stored
+        for name, own in _by_testbed(measured)
+        for stored in _series_in(window_of(connection, own, read_timeline(connection, project, name, last)))
     ]
-    return sorted(combined, key=lambda point: point.position)
+
+
+def read_case(
+    connection: Connection,
+    project: Project,
+    benchmark: str,
+    params: str,
+    *,
+    testbed: str | None = None,
+    last: int | None = None,
+) -> list[CaseHistory]:
+    """A case on each testbed that has it. `params` is its `params_key`.
+
+    `last` reads only the testbed's newest commits or, for a case that ran at none of them, its last points.
+    """
+    series = (
+        each for each in find_series(connection, project, benchmark, testbed) if each.key.params == params
+    )
+    found = []
+    for name, own in _by_testbed(series):
+        case = _case(connection, name, own, read_timeline(connection, project, name, last))
+        if last and not case.series and not case.failures:
+            case = _case(connection, name, own, read_timeline(connection, project, name, None))
+            ends = [replace(each, points=each.points[-last:]) for each in case.series]
+            case = CaseHistory(name, ends, case.failures[-last:])
+        if case.series or case.failures:
+            found.append(case)
+    return found
+
+
+def recent_values(
+    connection: Connection, project: Project, series: Sequence[SeriesInfo], commits: int
+) -> list[list[float]]:
+    """For sparklines: each series' values at its testbed's last `commits` commits, oldest first."""
+    found = {}
+    for name, own in _by_testbed(series):
+        window = window_of(connection, own, read_timeline(connection, project, name, commits))
+        for each, row in zip(window.series, window.values, strict=True):
+            found[each.id] = row[~np.isnan(row)].tolist()
+    return [found.get(each.id, []) for each in series]
+
+
+def _case(
+    connection: Connection, testbed: str, series: list[SeriesInfo], runs: list[HistoryRun]
+) -> CaseHistory:
+    window = window_of(connection, [each for each in series if not each.holds_failures], runs)
+    failures = [attempt for case in failures_of(connection, series, runs) for attempt in case.failures]
+    return CaseHistory(testbed, _series_in(window), failures)
+
+
+def _by_testbed(series: Iterable[SeriesInfo]) -> list[tuple[str, list[SeriesInfo]]]:
+    groups = defaultdict(list)
+    for each in series:
+        groups[str(each.key.testbed)].append(each)
+    return sorted(groups.items())
+
+
+def _series_in(window: Window) -> list[StoredSeries]:
+    found = []
+    for each, values, sources in zip(window.series, window.values, window.sources, strict=True):
+        present = ~np.isnan(values)
+        runs = map(window.runs.__getitem__, sources[present].tolist())
+        points = list(map(StoredPoint, values[present].tolist(), runs))
+        found.append(StoredSeries(each.key, each.gated, each.archived, points))
+    return sorted(
+        found, key=lambda each: (each.key[:3], not each.gated, each.key.metric, each.points[0].run.place)
+    )

@@ -1,13 +1,13 @@
 from datetime import datetime
+from typing import Annotated
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
 from holdpace.params import Params
 from holdpace.schema import Better, Name
 from holdpace_service.auth.access import Readable
 from holdpace_service.history.reading import StoredSeries, read_series
-from holdpace_service.history.timeline import read_timeline
 from holdpace_service.web.state import Db
 
 router = APIRouter(tags=["history"])
@@ -35,11 +35,18 @@ class History(BaseModel):
 
 
 @router.get("/history")
-def get_history(access: Readable, database: Db, benchmark: Name, testbed: Name | None = None) -> History:
+def get_history(
+    access: Readable,
+    database: Db,
+    benchmark: Name,
+    testbed: Name | None = None,
+    last: Annotated[
+        int | None, Query(ge=1, lt=2**31, description="Only each testbed's newest commits.")
+    ] = None,
+) -> History:
     """A benchmark's series on the default branch, oldest commit first."""
     with database.reading() as connection:
-        timeline = read_timeline(connection, access)
-        found = read_series(connection, access, timeline, benchmark=benchmark, testbed=testbed)
+        found = read_series(connection, access, benchmark=benchmark, testbed=testbed, last=last)
     return History(series=[_answer(each) for each in found])
 
 
@@ -54,6 +61,6 @@ def _answer(stored: StoredSeries) -> Series:
         testbed=str(key.testbed),
         points=[
             Point(commit=run.commit, value=value, run=run.name, measured_at=run.measured_at)
-            for _, value, run in stored.points
+            for value, run in stored.points
         ],
     )

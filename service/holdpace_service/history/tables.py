@@ -1,15 +1,4 @@
-from sqlalchemy import (
-    Boolean,
-    Column,
-    Double,
-    ForeignKey,
-    Index,
-    LargeBinary,
-    String,
-    Table,
-    Text,
-    UniqueConstraint,
-)
+from sqlalchemy import Boolean, Column, ForeignKey, Index, Integer, LargeBinary, String, Table, Text
 
 from holdpace_service.storage.columns import Id, metadata
 
@@ -18,24 +7,50 @@ series = Table(
     metadata,
     Column("id", Id, primary_key=True),
     Column("project_id", Id, ForeignKey("projects.id"), nullable=False),
-    Column("key", LargeBinary, nullable=False),  # of the six names below
+    Column("key", LargeBinary, nullable=False, unique=True),  # of the project and the six names below
     Column("benchmark_key", LargeBinary, nullable=False),
     Column("testbed", Text, nullable=False),
     Column("benchmark", Text, nullable=False),
     Column("params", Text, nullable=False),
-    Column("metric", Text, nullable=False),
+    Column("metric", Text, nullable=False),  # empty in the series of a case's failures
     Column("unit", Text, nullable=False),
     Column("better", String(8), nullable=False),
-    UniqueConstraint("project_id", "key"),
+    Column("gated", Boolean, nullable=False),  # as the last upload said
     Index(None, "project_id", "benchmark_key"),
 )
 
 points = Table(
     "points",
     metadata,
-    Column("series_id", Id, ForeignKey("series.id"), primary_key=True),
     Column("run_id", Id, ForeignKey("runs.id"), primary_key=True),
-    Column("value", Double, nullable=False),  # the median of the run's samples
-    Column("gated", Boolean, nullable=False),
+    Column("block", Id, primary_key=True),
+    Column("packed", LargeBinary, nullable=False),  # see packing.py
+)
+
+# Ancestors that a run names and that are not in the history yet: they must find it when they arrive.
+awaited_commits = Table(
+    "awaited_commits",
+    metadata,
+    Column("project_id", Id, ForeignKey("projects.id"), primary_key=True),
+    Column("start", Integer, primary_key=True),  # the first six digits, which every spelling has
+    Column("run_id", Id, ForeignKey("runs.id"), primary_key=True),
     sqlite_with_rowid=False,
+)
+
+# No `new` is another row's `old`.
+renames = Table(
+    "renames",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("project_id", Id, ForeignKey("projects.id"), nullable=False, index=True),
+    Column("old", Text, nullable=False),
+    Column("new", Text, nullable=False),
+)
+
+archived_benchmarks = Table(
+    "archived_benchmarks",
+    metadata,
+    Column("project_id", Id, ForeignKey("projects.id"), primary_key=True),
+    Column("benchmark_key", LargeBinary, primary_key=True),
+    Column("benchmark", Text, nullable=False),
 )

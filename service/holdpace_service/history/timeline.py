@@ -1,64 +1,67 @@
-"""The commits of the default branch, in order, with their runs."""
+"""The runs of a testbed's history, in order."""
 
-from collections import defaultdict
-from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, bindparam, select
 
-from holdpace.schema import same_commit
-from holdpace_service.history.ancestry import oldest_first
 from holdpace_service.projects.store import Project
-from holdpace_service.runs.commits import longest_spellings
-from holdpace_service.runs.tables import runs
+from holdpace_service.runs.commits import Commit
+from holdpace_service.runs.tables import runs, testbed_key
+from holdpace_service.storage.bulk import Lookup
+
+END = b"\xff"  # after every place
 
 
-@dataclass(frozen=True)
-class HistoryRun:
+class HistoryRun(NamedTuple):
     name: str
+    """The id that its sender chose."""
     commit: str
-    testbed: str
+    place: bytes
+    """Sorts a project's commits, oldest first. It may change when more runs arrive, so do not store it."""
     environment: bytes
     platform: str
     max_looks: int
+    committed_at: datetime | None
     measured_at: datetime
+    id: int
+
+    @property
+    def time(self) -> datetime:
+        return self.committed_at or self.measured_at
 
 
-@dataclass(frozen=True)
-class Timeline:
-    """Commits are spelled in full here. `runs` is by row id, which is the order of arrival."""
-
-    runs: dict[int, HistoryRun]
-    position: dict[str, int]
-
-    def find(self, commit: str) -> int | None:
-        """The position of a commit, in any spelling that names no other."""
-        return next((at for known, at in self.position.items() if same_commit(known, commit)), None)
-
-    def runs_before(self, end: int, testbed: str, commits: int) -> list[int]:
-        """The runs of the last `commits` commits before the position `end` that have any on this testbed."""
-        own = {
-            run_id: self.position[run.commit] for run_id, run in self.runs.items() if run.testbed == testbed
-        }
-        chosen = set(sorted({position for position in own.values() if position < end})[-commits:])
-        return [run_id for run_id, position in own.items() if position in chosen]
+_BEFORE = (runs.c.testbed_key == bindparam("testbed")) & (runs.c.place < bindparam("before"))
+_NEWEST = (
+    select(runs.c.place).where(_BEFORE).distinct().order_by(runs.c.place.desc()).limit(bindparam("commits"))
+)
+_ALL = select(
+    *runs.c["name", "commit_id", "place", "environment_key", "platform_key", "max_looks"],
+    *runs.c["committed_at", "measured_at", "id"],
+).where(_BEFORE)
+# PostgreSQL has no min() of bytes.
+_places = _NEWEST.subquery()
+_LAST = _ALL.where(runs.c.place >= select(_places).order_by(_places.c.place).limit(1).scalar_subquery())
+_PLACES = Lookup(
+    select(runs.c.place).where(runs.c.project_id == bindparam("project"), runs.c.in_history).limit(1),
+    runs.c.commit_id,
+)
 
 
-def read_timeline(connection: Connection, project: Project) -> Timeline:
-    identity = runs.c["id", "name", "commit_id"]
-    details = runs.c["testbed", "environment_key", "platform_key", "max_looks", "measured_at"]
-    query = select(*identity, runs.c.parents + " " + runs.c.ancestors, *details)
-    query = query.where(runs.c.project_id == project.id, runs.c.in_history)
-    by_time = func.coalesce(runs.c.committed_at, runs.c.measured_at)
-    rows = connection.execute(query.order_by(by_time, runs.c.id)).all()
-    longest = longest_spellings(
-        spelling for _, _, commit, older, *_ in rows for spelling in (commit, *older.split())
-    )
-    full_id = {spelling: full or spelling for spelling, full in longest.items()}
-    parents: dict[str, set[str]] = defaultdict(set)
-    found = {}
-    for run_id, name, commit, older, *rest in rows:
-        parents[full_id[commit]].update({full_id[each] for each in older.split()} - {full_id[commit]})
-        found[run_id] = HistoryRun(name, full_id[commit], *rest)
-    order = oldest_first(list(parents), parents)
-    return Timeline(found, {commit: index for index, commit in enumerate(order)})
+def read_timeline(
+    connection: Connection, project: Project, testbed: str, commits: int | None, before: bytes = END
+) -> list[HistoryRun]:
+    """The runs of the last `commits` commits before a place, or of all. Within a commit, as they arrived."""
+    given = {"testbed": testbed_key(project.id, testbed), "before": before, "commits": commits}
+    found = map(HistoryRun._make, connection.execute(_ALL if commits is None else _LAST, given).all())
+    return sorted(found, key=lambda run: (run.place, run.id))
+
+
+def place_of(connection: Connection, project: Project, commit: Commit) -> bytes | None:
+    """None if the commit has no run in the history, on any testbed."""
+    return next((place for (place,) in _PLACES.rows(connection, commit.spellings, project=project.id)), None)
+
+
+def just_after(place: bytes) -> bytes:
+    """The `before` that takes this place in."""
+    return place + b"\0"

@@ -1,15 +1,32 @@
 """Which stored commit ids name one commit. A run may give a commit in full or by a prefix."""
 
-from collections.abc import Iterable
+import json
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, text, update
 
 from holdpace.errors import HoldpaceError
+from holdpace.schema import same_commit
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.tables import runs
 
-_SHORTEST_ID = 6
+# The ends of the range of ids that start with one id. If there are none, the last is the only one that
+# may be its prefix.
+_NEIGHBOURS = {
+    dialect: text(
+        f"""SELECT value,
+        (SELECT commit_id FROM runs WHERE project_id = :project AND commit_id >= value
+            ORDER BY commit_id LIMIT 1),
+        (SELECT commit_id FROM runs WHERE project_id = :project AND commit_id < value || 'g'
+            ORDER BY commit_id DESC LIMIT 1)
+        FROM {elements}"""
+    )
+    for dialect, elements in (
+        ("sqlite", "json_each(:ids)"),
+        ("postgresql", "json_array_elements_text(CAST(:ids AS json))"),
+    )
+}
 
 
 @dataclass(frozen=True)
@@ -34,13 +51,45 @@ def longest_spellings(ids: Iterable[str]) -> dict[str, str | None]:
 
 def resolve_commit(connection: Connection, project: Project, given: str, field: str) -> Commit:
     """The commit that `given` names, which need not have any run."""
-    start = given[:_SHORTEST_ID]
-    query = select(runs.c.commit_id).where(
-        runs.c.project_id == project.id, runs.c.commit_id >= start, runs.c.commit_id < f"{start}g"
-    )
-    longest = longest_spellings([given, *connection.scalars(query.distinct())])
-    full = longest[given]
-    if full is None:
-        candidates = sorted({other for other in longest.values() if other and other.startswith(given)})
-        raise HoldpaceError(f"{field}: {given} is ambiguous: it starts {' and '.join(candidates[:3])}")
-    return Commit(full, frozenset(spelling for spelling, other in longest.items() if other == full))
+    stored = stored_commits(connection, project, [given])[given]
+    if len(stored) > 1:
+        raise _ambiguous(field, given, stored)
+    return Commit(max([given, *stored], key=len), frozenset([given, *stored]))
+
+
+def stored_commits(connection: Connection, project: Project, ids: Collection[str]) -> dict[str, list[str]]:
+    """For each id: no stored commit, the one that it names, or two of those that it starts."""
+    if not ids:
+        return {}
+    given = {"project": project.id, "ids": json.dumps(list(ids))}
+    return {
+        each: sorted({other for other in neighbours if other and same_commit(other, each)})
+        for each, *neighbours in connection.execute(_NEIGHBOURS[connection.dialect.name], given).all()
+    }
+
+
+def pin_commits(connection: Connection, project: Project, ids: Collection[str]) -> dict[str, str]:
+    """The spelling in which to store each id: the longest known. Stored runs are respelled to it.
+
+    A prefix is pinned while it is unique, as a later commit may start the same way. So no stored id
+    starts another.
+    """
+    stored = {each for found in stored_commits(connection, project, ids).values() for each in found}
+    longest = longest_spellings([*ids, *stored])
+    if vague := next((each for each in ids if longest[each] is None), None):
+        raise _ambiguous(
+            "commit", vague, {each for each in longest.values() if each and each.startswith(vague)}
+        )
+    # One that was stored is pinned to the first that lengthens it, as if these ids had come one by one.
+    pinned = {
+        each: full or longest[next(other for other in ids if other.startswith(each))] or each
+        for each, full in longest.items()
+    }
+    for short in sorted(each for each in stored if pinned[each] != each):
+        which = (runs.c.project_id == project.id) & (runs.c.commit_id == short)
+        connection.execute(update(runs).where(which).values(commit_id=pinned[short]))
+    return pinned
+
+
+def _ambiguous(field: str, given: str, candidates: Iterable[str]) -> HoldpaceError:
+    return HoldpaceError(f"{field}: {given} is ambiguous: it starts {' and '.join(sorted(candidates)[:3])}")

@@ -1,67 +1,114 @@
 """Storing runs and loading them again."""
 
-import zlib
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import Any
+from itertools import compress
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, RowMapping, insert, select, update
+from sqlalchemy import ColumnElement, Connection, RowMapping, bindparam, select, update
 
 from holdpace.comparison.environments import platform_key
 from holdpace.schema import UploadedRun
-from holdpace_service.history.indexing import index_run
+from holdpace_service.history.indexing import index_runs, lock_history
+from holdpace_service.history.names import read_renames, with_new_names
+from holdpace_service.history.ordering import own_place, place_commits
 from holdpace_service.projects.store import Project
-from holdpace_service.runs.commits import Commit, resolve_commit
+from holdpace_service.runs.commits import Commit, pin_commits
 from holdpace_service.runs.consequences import follow_up
-from holdpace_service.runs.tables import run_documents, runs
+from holdpace_service.runs.documents import pack_run, read_document, unpack_run
+from holdpace_service.runs.tables import run_documents, runs, testbed_key
+from holdpace_service.storage.bulk import Lookup, insert_rows, new_ids
 from holdpace_service.storage.columns import lookup_key
-from holdpace_service.storage.database import Database, insert_new
+from holdpace_service.storage.database import Database
 
 _ANCESTORS_INDEXED = 16
+_OURS = runs.c.project_id == bindparam("project")
+_DIGESTS = Lookup(select(runs.c.name_key, runs.c.content_digest).where(_OURS), runs.c.name_key)
+_COUNTING = select(runs.c.id).where(_OURS, ~runs.c.excluded)
+_PARENTS = Lookup(_COUNTING.add_columns(runs.c.parents), runs.c.commit_id)
+_DOCUMENTS = Lookup(
+    _COUNTING.add_columns(runs.c.testbed, run_documents.c.document).join(run_documents), runs.c.commit_id
+)
 
 
 class IdTakenError(Exception):
-    """A run with this id and other content is stored."""
+    """A run with the id `name` and other content is stored."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.name = name
+
+
+class _Prepared(NamedTuple):
+    """What can be worked out before other writers have to wait."""
+
+    run: UploadedRun
+    row: dict[str, Any]
+    document: bytes
 
 
 def store_run(database: Database, project: Project, run: UploadedRun) -> bool:
     """Store a run whole. False if this very run was stored before."""
-    row = _row_of(project, run)
-    document = zlib.compress(run.to_json().encode())
+    return store_runs(database, project, [run])[0]
+
+
+def store_runs(database: Database, project: Project, runs: Sequence[UploadedRun]) -> list[bool]:
+    """Store all or none, and say of each whether it is new. A few thousand at a time is quickest."""
+    prepared = [_prepare(project, run) for run in runs]
     with database.writing() as connection:
-        # Of simultaneous uploads one inserts. The others wait here for its commit, and then find it.
-        run_id = connection.scalar(insert_new(connection, runs).returning(runs.c.id), row)
-        if run_id is None:
-            stored = connection.scalar(select(runs.c.content_digest).where(_named(project, run.id)))
-            if stored != row["content_digest"]:
-                raise IdTakenError
-            return False
-        # Pinned while it is unique: a later commit may start the same way.
-        if (full := resolve_commit(connection, project, run.commit, "commit").id) != run.commit:
-            connection.execute(update(runs).where(runs.c.id == run_id).values(commit_id=full))
-        connection.execute(insert(run_documents), {"run_id": run_id, "document": document})
-        if row["in_history"]:
-            index_run(connection, project, run_id, run)
-        follow_up(connection, project, [run])
+        return _store(connection, project, prepared)
+
+
+def store_run_in(connection: Connection, project: Project, run: UploadedRun) -> bool:
+    """Within the caller's writing transaction, before it enqueues anything. A refusal writes nothing."""
+    return _store(connection, project, [_prepare(project, run)])[0]
+
+
+def trim_run(connection: Connection, project: Project, name: str) -> bool:
+    """Drop a run's iterations and logs. False if that was done before, or there is no such run.
+
+    The samples stay, and so do the history and the verdicts of unpaired runs. So does the digest: the
+    original can still be sent again.
+    """
+    mark = update(runs).where(run_named(project, name), ~runs.c.trimmed).values(trimmed=True)
+    run_id = connection.scalar(mark.returning(runs.c.id))
+    if run_id is None:
+        return False
+    run = read_document(connection, run_id)
+    for side in (side for result in run.results for side in (result, result.base) if side):
+        side.log = None
+        for metric in side.metrics:
+            metric.iterations = None
+    connection.execute(update(run_documents).filter_by(run_id=run_id).values(document=pack_run(run)))
     return True
 
 
 def find_run(connection: Connection, project: Project, name: str) -> UploadedRun | None:
-    return next(iter(_load(connection, _named(project, name))), None)
+    """As it was uploaded."""
+    document = connection.scalar(select(run_documents.c.document).join(runs).where(run_named(project, name)))
+    return unpack_run(document) if document else None
+
+
+def find_run_to_compare(connection: Connection, project: Project, name: str) -> UploadedRun | None:
+    """With its benchmarks under today's names."""
+    run = find_run(connection, project, name)
+    return run and with_new_names(run, read_renames(connection, project))
 
 
 def runs_of_commit(
     connection: Connection, project: Project, commit: Commit, testbed: str | None
 ) -> list[UploadedRun]:
-    """In the order in which they arrived, which no sender can choose."""
-    which = _of_commit(project, commit)
-    return _load(connection, which if testbed is None else which & (runs.c.testbed == testbed))
+    """Under today's names, without the excluded, and as they arrived, which no sender can choose."""
+    rows = sorted(_DOCUMENTS.rows(connection, commit.spellings, project=project.id))
+    found = [unpack_run(document) for _, own, document in rows if testbed in (None, own)]
+    new_names = read_renames(connection, project) if found else {}
+    return [with_new_names(run, new_names) for run in found]
 
 
 def parents_of(connection: Connection, project: Project, commit: Commit) -> list[str]:
     """As the commit's runs name them, the first parent first."""
-    named = connection.scalars(select(runs.c.parents).where(_of_commit(project, commit)).order_by(runs.c.id))
-    return list(dict.fromkeys(parent for parents in named for parent in parents.split()))
+    rows = sorted(_PARENTS.rows(connection, commit.spellings, project=project.id))
+    return list(dict.fromkeys(parent for _, parents in rows for parent in parents.split()))
 
 
 def recent_runs(connection: Connection, project: Project, limit: int) -> Sequence[RowMapping]:
@@ -69,17 +116,43 @@ def recent_runs(connection: Connection, project: Project, limit: int) -> Sequenc
     return connection.execute(query).mappings().all()
 
 
-def _of_commit(project: Project, commit: Commit) -> ColumnElement[bool]:
-    return (runs.c.project_id == project.id) & runs.c.commit_id.in_(sorted(commit.spellings))
-
-
-def _named(project: Project, name: str) -> ColumnElement[bool]:
+def run_named(project: Project, name: str) -> ColumnElement[bool]:
     return (runs.c.project_id == project.id) & (runs.c.name_key == lookup_key(name))
 
 
-def _load(connection: Connection, which: ColumnElement[bool]) -> list[UploadedRun]:
-    query = select(run_documents.c.document).join(runs).where(which).order_by(runs.c.id)
-    return [UploadedRun.model_validate_json(zlib.decompress(found)) for found in connection.scalars(query)]
+def _store(connection: Connection, project: Project, prepared: list[_Prepared]) -> list[bool]:
+    # Of simultaneous uploads one inserts. The others wait here for its commit, and then find it.
+    lock_history(connection, project)
+    stored = _DIGESTS.rows(connection, {each.row["name_key"] for each in prepared}, project=project.id)
+    digests, are_new = {row[0]: row[1] for row in stored}, []
+    for run, row, _ in prepared:
+        are_new.append(row["name_key"] not in digests)
+        if digests.setdefault(row["name_key"], row["content_digest"]) != row["content_digest"]:
+            raise IdTakenError(run.id)
+    if new := list(compress(prepared, are_new)):
+        _insert(connection, project, new)
+        follow_up(connection, project, [each.run for each in new])
+    return are_new
+
+
+def _insert(connection: Connection, project: Project, new: list[_Prepared]) -> None:
+    pinned = pin_commits(connection, project, dict.fromkeys(each.run.commit for each in new))
+    history, documents = {}, []
+    for run_id, (run, row, document) in zip(new_ids(connection, runs, len(new)), new, strict=True):
+        row.update(id=run_id, commit_id=pinned[run.commit])
+        documents.append({"run_id": run_id, "document": document})
+        if row["in_history"]:
+            row["place"] = own_place(row["committed_at"] or row["measured_at"], run_id)
+            history[run_id] = run
+    insert_rows(connection, runs, [each.row for each in new])
+    insert_rows(connection, run_documents, documents)
+    if history:
+        place_commits(connection, project, {pinned[run.commit] for run in history.values()})
+        index_runs(connection, project, history)
+
+
+def _prepare(project: Project, run: UploadedRun) -> _Prepared:
+    return _Prepared(run, _row_of(project, run), pack_run(run))
 
 
 def _row_of(project: Project, run: UploadedRun) -> dict[str, Any]:
@@ -98,6 +171,10 @@ def _row_of(project: Project, run: UploadedRun) -> dict[str, Any]:
         "pull_request": run.pull_request,
         "base_commit_id": run.base_commit,
         "paired": run.paired,
+        "excluded": False,
+        "trimmed": False,
+        "testbed_key": testbed_key(project.id, run.testbed),
+        "place": None,
         "in_history": run.branch == project.default_branch and run.pull_request is None and not run.paired,
         "environment_key": lookup_key(run.environment_key),
         "platform_key": platform_key(run.environment),

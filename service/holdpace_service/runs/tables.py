@@ -1,8 +1,10 @@
 """A run is kept whole, as one document. The other columns, and the history tables, only index it."""
 
+from functools import lru_cache
+
 from sqlalchemy import Boolean, Column, ForeignKey, Index, Integer, LargeBinary, Table, Text, UniqueConstraint
 
-from holdpace_service.storage.columns import CommitText, Id, UtcTime, metadata
+from holdpace_service.storage.columns import CommitText, Id, UtcTime, lookup_key, metadata
 
 runs = Table(
     "runs",
@@ -20,7 +22,11 @@ runs = Table(
     Column("pull_request", Integer),
     Column("base_commit_id", CommitText),
     Column("paired", Boolean, nullable=False),
-    Column("in_history", Boolean, nullable=False),
+    Column("in_history", Boolean, nullable=False),  # false while it is excluded
+    Column("excluded", Boolean, nullable=False),
+    Column("trimmed", Boolean, nullable=False),  # its iterations and logs were dropped
+    Column("testbed_key", LargeBinary, nullable=False),  # see `testbed_key`
+    Column("place", LargeBinary),  # sorts the history by commit (history/ordering.py); null outside it
     Column("environment_key", LargeBinary, nullable=False),
     Column("platform_key", Text, nullable=False),
     Column("max_looks", Integer, nullable=False),
@@ -32,6 +38,7 @@ runs = Table(
     UniqueConstraint("project_id", "name_key"),
     Index(None, "project_id", "commit_id"),
     Index(None, "project_id", "id"),
+    Index(None, "testbed_key", "place"),
 )
 
 run_documents = Table(
@@ -40,3 +47,9 @@ run_documents = Table(
     Column("run_id", Id, ForeignKey("runs.id"), primary_key=True, autoincrement=False),
     Column("document", LargeBinary, nullable=False),  # the run's JSON, compressed with zlib
 )
+
+
+@lru_cache(maxsize=256)
+def testbed_key(project_id: int, testbed: str) -> bytes:
+    """Names a testbed together with its project."""
+    return lookup_key(str(project_id), testbed)

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Insert, Table, create_engine, event, make_url
+from sqlalchemy import URL, Connection, Insert, Table, create_engine, event, make_url, text
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError
 
@@ -17,6 +17,7 @@ from holdpace.retrying import retry
 from holdpace.settings import Settings, data_folder, variable
 
 _LOCK_WAIT_SECONDS = 30
+_TURN = text("SELECT pg_advisory_xact_lock(CAST(:purpose AS integer), CAST(:number AS integer))")
 
 
 class DatabaseSettings(Settings):
@@ -70,10 +71,19 @@ def insert_new(connection: Connection, table: Table) -> Insert:
     return postgresql.insert(table).on_conflict_do_nothing()
 
 
-def _parse_url(text: str) -> URL:
+def take_turn(connection: Connection, purpose: bytes, number: int) -> None:
+    """Wait until no other transaction has this turn, and keep it to the end. `purpose` is four letters.
+
+    SQLite has one writer at a time anyway.
+    """
+    if connection.dialect.name != "sqlite":
+        connection.execute(_TURN, {"purpose": int.from_bytes(purpose), "number": number % 2**31})
+
+
+def _parse_url(given: str) -> URL:
     expected = f"{variable('database_url')} must be sqlite:///PATH or postgresql://USER@HOST/NAME"
     try:
-        url = make_url(text)
+        url = make_url(given)
     except (ArgumentError, ValueError):
         raise HoldpaceError(expected) from None
     if url.get_backend_name() in ("postgres", "postgresql"):

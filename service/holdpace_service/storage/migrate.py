@@ -6,15 +6,12 @@ from contextlib import closing, contextmanager
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
-from sqlalchemy import func, select
 from sqlalchemy.exc import DBAPIError
 
 from holdpace.errors import HoldpaceError
 from holdpace.text import one_line
 from holdpace_service.resources import resource_folder
-from holdpace_service.storage.database import Database, DatabaseSettings
-
-_MIGRATION_LOCK = int.from_bytes(b"holdpace")
+from holdpace_service.storage.database import Database, DatabaseSettings, take_turn
 
 
 @contextmanager
@@ -35,8 +32,7 @@ def migrate(database: Database) -> None:
     config = Config()
     config.set_main_option("script_location", str(resource_folder("migrations")).replace("%", "%%"))
     with database.writing() as connection:
-        if not database.is_sqlite:
-            connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+        take_turn(connection, b"migr", 0)
         config.attributes["connection"] = connection
         try:
             command.upgrade(config, "head")

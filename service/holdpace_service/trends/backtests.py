@@ -6,11 +6,11 @@ from holdpace_service.history.reading import StoredSeries
 
 
 def backtest_testbed(testbed: str, series: list[StoredSeries], max_looks: int) -> TestbedBacktest:
-    positions = sorted({point.position for each in series for point in each.points})
+    places = sorted({point.run.place for each in series for point in each.points})
     aligned = []
     for each in series:
-        values = {point.position: point.value for point in each.points}
-        aligned.append(BacktestSeries([values.get(position) for position in positions], each.key.better))
+        values = {point.run.place: point.value for point in each.points}
+        aligned.append(BacktestSeries([values.get(place) for place in places], each.key.better))
     found = backtest(aligned, max_looks)
     return TestbedBacktest(
         testbed=testbed,

@@ -8,13 +8,13 @@ from holdpace.trends import Movement
 from holdpace_service.history.reading import StoredPoint, StoredSeries
 
 
-def movements(series: StoredSeries, start: int) -> Iterator[Movement]:
-    """From the position `start` on. Steps are searched in the whole series, which knows its noise best."""
+def movements(series: StoredSeries, start: bytes) -> Iterator[Movement]:
+    """From the place `start` on. Steps are searched in the whole series, which knows its noise best."""
     points = series.points
     for step in find_changes(series.values):
-        if points[step.index].position > start:
+        if points[step.index].run.place > start:
             yield _movement(series, step, points[step.index - 1], points[step.index], kind="step")
-    recent = [point for point in points if point.position >= start]
+    recent = [point for point in points if point.run.place >= start]
     if drift := find_drift([point.value for point in recent]):
         yield _movement(series, drift, recent[0], recent[-1], kind="drift", low=drift.low, high=drift.high)
 

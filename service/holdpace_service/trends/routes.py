@@ -9,7 +9,7 @@ from holdpace.statistics.drift import MIN_DRIFT_POINTS
 from holdpace.trends import Backtests, Changes
 from holdpace_service.auth.access import Readable
 from holdpace_service.history.reading import read_series
-from holdpace_service.history.timeline import read_timeline
+from holdpace_service.history.timeline import place_of
 from holdpace_service.runs.commits import resolve_commit
 from holdpace_service.trends.backtests import backtest_testbed
 from holdpace_service.trends.changes import movements
@@ -28,15 +28,17 @@ def get_changes(
 ) -> Changes:
     """The steps and the slow drift in the gated series of the default branch."""
     with database.reading() as connection:
-        timeline = read_timeline(connection, access)
-        start = timeline.find(resolve_commit(connection, access, since, "since").id) if since else 0
+        start = (
+            place_of(connection, access, resolve_commit(connection, access, since, "since")) if since else b""
+        )
         if start is None:
             raise HoldpaceError(f"since: {since} has no run on the default branch")
-        found = read_series(connection, access, timeline, benchmark=benchmark, testbed=testbed)
-    gated = [series for series in found if series.gated]
+        found = read_series(connection, access, benchmark=benchmark, testbed=testbed)
+    gated = [series for series in found if series.gated and (benchmark or not series.archived)]
+    places = {point.run.commit: point.run.place for series in gated for point in series.points}
     changes = [movement for series in gated for movement in movements(series, start)]
-    changes.sort(key=lambda movement: (movement.kind == "drift", -timeline.position[movement.commit]))
-    short = sum(sum(point.position >= start for point in each.points) < MIN_DRIFT_POINTS for each in gated)
+    changes.sort(key=lambda movement: (movement.kind == "step", places[movement.commit]), reverse=True)
+    short = sum(sum(point.run.place >= start for point in each.points) < MIN_DRIFT_POINTS for each in gated)
     return Changes(series=len(gated), too_short=short, changes=changes)
 
 
@@ -49,8 +51,11 @@ def get_backtest(
 ) -> Backtests:
     """Replay the default branch as if each commit were a pull request, with and without slowdowns."""
     with database.reading() as connection:
-        found = read_series(connection, access, read_timeline(connection, access), testbed=testbed)
-    by_testbed = groupby((series for series in found if series.gated), lambda series: str(series.key.testbed))
+        found = read_series(connection, access, testbed=testbed)
+    by_testbed = groupby(
+        (series for series in found if series.gated and not series.archived),
+        lambda series: str(series.key.testbed),
+    )
     return Backtests(
         max_looks=max_looks,
         testbeds=[backtest_testbed(name, list(own), max_looks) for name, own in by_testbed],

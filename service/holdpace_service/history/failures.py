@@ -1,0 +1,76 @@
+"""The cases that failed on the default branch."""
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from sqlalchemy import Connection
+
+from holdpace.params import Params
+from holdpace.schema import CaseKey, Status
+from holdpace_service.history.catalogue import SeriesInfo, find_series
+from holdpace_service.history.packing import STATUSES
+from holdpace_service.history.timeline import HistoryRun, read_timeline
+from holdpace_service.history.window import window_of
+from holdpace_service.projects.store import Project
+
+
+class Attempt(NamedTuple):
+    run: HistoryRun
+    status: Status
+
+
+@dataclass(frozen=True)
+class FailingCase:
+    key: CaseKey
+    archived: bool
+    attempts: list[Attempt]
+    """Oldest first, one for each column of the window in which the case ran. Skips are left out.
+
+    As in a comparison's base, it is `ok` at a commit where any look was.
+    """
+
+    @property
+    def params(self) -> Params:
+        params: Params = json.loads(self.key[1])
+        return params
+
+    @property
+    def failures(self) -> list[Attempt]:
+        return [attempt for attempt in self.attempts if attempt.status != "ok"]
+
+
+def failing_cases(connection: Connection, project: Project, testbed: str, commits: int) -> list[FailingCase]:
+    """Those that failed at any of the testbed's last `commits` commits, by name."""
+    runs = read_timeline(connection, project, testbed, commits)
+    return failures_of(connection, find_series(connection, project, testbed=testbed), runs)
+
+
+def failures_of(
+    connection: Connection, series: Sequence[SeriesInfo], runs: list[HistoryRun]
+) -> list[FailingCase]:
+    """`series` has all series of the cases in question."""
+    failed = window_of(connection, [each for each in series if each.holds_failures], runs)
+    cases = {each.key[1:3] for each in failed.series}
+    good = window_of(
+        connection, [each for each in series if not each.holds_failures and each.key[1:3] in cases], runs
+    )
+    attempts: dict[CaseKey, dict[int, Attempt]] = defaultdict(dict)
+    for window in (failed, good):
+        for each, values, sources in zip(window.series, window.values, window.sources, strict=True):
+            own = attempts[each.key[1:3]]
+            at = np.flatnonzero(~np.isnan(values))
+            for column, value, source in zip(
+                at.tolist(), values[at].tolist(), sources[at].tolist(), strict=True
+            ):
+                own[column] = Attempt(runs[source], STATUSES[int(value)] if window is failed else "ok")
+    found = (
+        FailingCase(
+            each.key[1:3], each.archived, [attempt for _, attempt in sorted(attempts[each.key[1:3]].items())]
+        )
+        for each in failed.series
+    )
+    return [case for case in found if case.failures]

@@ -1,0 +1,56 @@
+"""Renamed benchmarks. Stored runs keep their names, and get today's when they are indexed or compared."""
+
+from collections.abc import Mapping, Sequence
+from typing import TypeVar
+
+from sqlalchemy import Connection, bindparam, select
+
+from holdpace.schema import Case, CaseKey, UploadedRun
+from holdpace_service.history.tables import renames
+from holdpace_service.projects.store import Project
+
+AnyCase = TypeVar("AnyCase", bound=Case)
+_RENAMES = (
+    select(renames.c.old, renames.c.new)
+    .where(renames.c.project_id == bindparam("project"))
+    .order_by(renames.c.id.desc())
+)
+
+
+def read_renames(connection: Connection, project: Project) -> dict[str, str]:
+    """Today's name for each former one, the latest rename first."""
+    return {old: new for old, new in connection.execute(_RENAMES, {"project": project.id})}  # noqa: C416
+
+
+def with_new_names(run: UploadedRun, new_names: Mapping[str, str]) -> UploadedRun:
+    """Where a run holds a case under two names, the newer takes today's, and the other stays as it is."""
+    cases = [*run.results, *(run.cases or ())] if new_names else []
+    former = {case.key for case in cases if case.benchmark in new_names}
+    if not former:
+        return run
+    age = {name: index for index, name in enumerate(new_names)}
+    taken, chosen = {case.key for case in cases}, {}
+    for name, params in sorted(former, key=lambda key: age[key[0]]):
+        if (new_names[name], params) not in taken:
+            taken.add((new_names[name], params))
+            chosen[name, params] = new_names[name]
+    rules = []
+    for rule in run.rules:
+        rules.append(rule)
+        if rule.match in new_names:
+            rules.append(rule.model_copy(update={"match": new_names[rule.match]}))
+    renamed = {"results": _renamed(run.results, chosen), "cases": run.cases and _renamed(run.cases, chosen)}
+    return run.model_copy(update=renamed | {"rules": rules})
+
+
+def _renamed(cases: Sequence[AnyCase], chosen: Mapping[CaseKey, str]) -> list[AnyCase]:
+    # Not copied, as a copy would keep the cached key.
+    return [
+        type(case).model_construct(
+            **{field: getattr(case, field) for field in type(case).model_fields}
+            | {"benchmark": chosen[case.key]}
+        )
+        if case.key in chosen
+        else case
+        for case in cases
+    ]
