@@ -44,13 +44,9 @@ def with_new_names(run: UploadedRun, new_names: Mapping[str, str]) -> UploadedRu
 
 
 def _renamed(cases: Sequence[AnyCase], chosen: Mapping[CaseKey, str]) -> list[AnyCase]:
-    # Not copied, as a copy would keep the cached key.
-    return [
-        type(case).model_construct(
-            **{field: getattr(case, field) for field in type(case).model_fields}
-            | {"benchmark": chosen[case.key]}
-        )
-        if case.key in chosen
-        else case
-        for case in cases
-    ]
+    renamed = list(cases)
+    for index, case in enumerate(cases):
+        if case.key in chosen:
+            renamed[index] = case.model_copy(update={"benchmark": chosen[case.key]})
+            vars(renamed[index]).pop("key", None)  # which is cached
+    return renamed

@@ -55,17 +55,18 @@ def window_of(connection: Connection, series: Sequence[SeriesInfo], runs: list[H
     run, row, flags, value = read_entries(connection, series, runs)
     cell = row * len(firsts) + column_of[run]
 
-    size = len(series) * len(firsts)
-    values, sources, gated = np.full(size, np.nan), np.zeros(size, np.intp), np.zeros(size, np.bool_)
-    values[cell], sources[cell], gated[cell] = value, run, flags & GATED
+    shape = len(series), len(firsts)
+    values, sources, gated = np.full(shape, np.nan), np.zeros(shape, np.intp), np.zeros(shape, np.bool_)
     if len(runs) > len(firsts) and len(again := np.flatnonzero(np.bincount(cell)[cell] > 1)):
-        cell, run, flags, value = cell[again], run[again], flags[again], value[again]
-        max_looks = np.array([each.max_looks for each in runs])[run]
-        first, middle = settle(cell, run, value, flags & DISTURBED > 0, max_looks)
-        cell = cell[first]
-        values[cell], sources[cell], gated[cell] = value[middle], run[first], flags[first] & GATED
+        max_looks = np.array([each.max_looks for each in runs])[run[again]]
+        first, middle = settle(cell[again], run[again], value[again], flags[again] & DISTURBED > 0, max_looks)
+        value = value.copy()
+        value[again[first]] = value[again[middle]]
+        counts = np.ones(len(cell), np.bool_)
+        counts[again], counts[again[first]] = False, True
+        cell, run, flags, value = cell[counts], run[counts], flags[counts], value[counts]
+    values.ravel()[cell], sources.ravel()[cell], gated.ravel()[cell] = value, run, flags & GATED
 
-    values, sources, gated = (each.reshape(len(series), len(firsts)) for each in (values, sources, gated))
     present = ~np.isnan(values)
     kept = np.flatnonzero(present.any(axis=1))
     newest = gated[kept, -1 - present[kept, ::-1].argmax(axis=1)].tolist() if len(kept) else []
