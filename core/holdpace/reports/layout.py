@@ -1,12 +1,22 @@
 """What every report shows, in which order, as plain text."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from holdpace.comparison import Comparison, Outcome, Row, Verdict
 from holdpace.comparison.table import quoted
+from holdpace.comparison.verdict import geometric_mean
 from holdpace.params import Params, params_text, value_text
-from holdpace.reports.numbers import ABSENT, in_one_unit, interval_text, number_text, percent_text, size_text
+from holdpace.reports import coverage
+from holdpace.reports.numbers import (
+    ABSENT,
+    in_one_unit,
+    interval_text,
+    number_text,
+    percent_text,
+    points_text,
+    size_text,
+)
 from holdpace.text import count, one_line
 
 VERDICT_SYMBOLS: dict[Verdict, str] = {"pass": "✅", "fail": "❌", "incomplete": "⚠️"}
@@ -68,26 +78,36 @@ class Report:
 
 
 def lay_out(comparison: Comparison) -> Report:
-    shared = shared_params([row.params for row in comparison.rows])
+    measured = [row for row in comparison.rows if not coverage.is_coverage(row)]
+    covered = [row for row in comparison.rows if coverage.is_coverage(row)]
+    shared = shared_params([row.params for row in measured])
     groups: dict[Outcome | None, list[Row]] = {kind: [] for kind in (*_SECTIONS, None)}
-    for row in comparison.rows:
+    for row in measured:
         groups[row.outcome if row.gated else None].append(row)
-    knows_noise = any(row.rule not in (None, "threshold") for row in comparison.rows)
+    knows_noise = any(row.rule not in (None, "threshold") for row in measured)
+    name_testbed = len({row.testbed for row in measured}) > 1
     sections = [
         Section(
             kind=kind,
             title=f"{_SECTIONS[kind][0] if kind else 'Other metrics, not gated'} ({len(rows):,})",
             folded=kind in ("unchanged", None),
             columns=_columns(rows, knows_noise),
-            lines=[_line(row, shared, len(comparison.testbeds) > 1, knows_noise) for row in rows],
+            lines=[_line(row, shared, name_testbed, knows_noise) for row in rows],
         )
         for kind, rows in groups.items()
         if rows
     ]
+    # Where a comment runs out of room it loses its last sections, so what decides the verdict comes early.
+    short, rest = _coverage_sections(covered)
+    is_bad = any(row.gated and row.outcome in ("regressed", "missing") for row in covered)
+    at = sum(
+        section.kind in ("broken", "regressed") if is_bad else not section.folded for section in sections
+    )
+    sections = [section for section in (*sections[:at], short, *sections[at:], rest) if section.lines]
     return Report(
         verdict=comparison.verdict,
         headline=f"{comparison.verdict.capitalize()}: {comparison.summary}",
-        facts=_facts(comparison, shared),
+        facts=_facts(comparison, measured, shared),
         notes=comparison.notes,
         sections=sections,
         rule=comparison.rule,
@@ -107,7 +127,7 @@ def own_params_text(params: Params, shared: Params) -> str:
     return params_text({name: value for name, value in params.items() if name not in (*shared, "batch")})
 
 
-def _facts(comparison: Comparison, shared: Params) -> list[str]:
+def _facts(comparison: Comparison, measured: list[Row], shared: Params) -> list[str]:
     head, base = (
         quoted(commit[:12]) if commit else "(no commit)"
         for commit in (comparison.head_commit, comparison.base_commit)
@@ -118,11 +138,9 @@ def _facts(comparison: Comparison, shared: Params) -> list[str]:
         if len(testbeds) > _TESTBEDS_SHOWN:
             where += f" and {len(testbeds) - _TESTBEDS_SHOWN:,} more"
     facts = [f"Head {head} against base {base}{where}."]
-    if comparison.geometric_mean is not None:
-        rows = count(sum(row.gated and row.gain is not None for row in comparison.rows), "row")
-        facts.append(
-            f"Geometric mean {percent_text(comparison.geometric_mean)} over {rows} (plus is better)."
-        )
+    if (mean := geometric_mean(measured)) is not None:
+        rows = count(sum(row.gated and row.gain is not None for row in measured), "row")
+        facts.append(f"Geometric mean {percent_text(mean)} over {rows} (plus is better).")
     if shared:
         facts.append(f"Every row has {quoted(params_text(shared), 400)}.")
     return facts
@@ -158,6 +176,38 @@ def _line(row: Row, shared: Params, name_testbed: bool, knows_noise: bool) -> Li
         symbol=_SECTIONS[row.outcome][1] if row.gated else "",
         flag=_flag(row),
         message=one_line((row.message or "").strip(), 300),
+    )
+
+
+def _coverage_sections(rows: list[Row]) -> tuple[Section, Section]:
+    columns = "File", "Batch", "New", "Old", "Unit", "Difference", "Flag"
+    name_testbed = len({row.testbed for row in rows}) > 1
+    short, rest = ([_coverage_line(row, name_testbed) for row in part] for part in coverage.arrange(rows))
+    return (
+        Section(kind=None, title="Coverage", folded=False, columns=columns, lines=short),
+        Section(
+            kind=None,
+            title=f"Coverage of other files ({len(rest):,})",
+            folded=True,
+            columns=columns,
+            lines=rest,
+        ),
+    )
+
+
+def _coverage_line(row: Row, name_testbed: bool) -> Line:
+    line = _line(row, {}, name_testbed=False, knows_noise=False)
+    test, details = coverage.label(row)
+    flag, message = (line.flag, line.message) if row.gated else coverage.flag(row)
+    points = coverage.points(row)
+    return replace(
+        line,
+        test=one_line(test),
+        details=one_line(f"{details} on {row.testbed}".strip() if name_testbed else details, 300),
+        old=ABSENT if points is None and row.head is not None else line.old,
+        difference=points_text(points),
+        flag=flag,
+        message=one_line(message, 300),
     )
 
 

@@ -32,6 +32,11 @@ def percent_text(change: float | None) -> str:
     return f"{percent:+,.{max(2, -math.floor(math.log10(size)))}f}%"
 
 
+def points_text(difference: float | None) -> str:
+    """A difference of two percentages: `-1.25 points`."""
+    return percent_text(None if difference is None else difference / 100).replace("%", " points")
+
+
 def size_text(change: float | None) -> str:
     return percent_text(change).removeprefix("+")
 

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from holdpace.comparison import Comparison, Outcome
 from holdpace.comparison.table import split_quoted
-from holdpace.reports.layout import Section, lay_out
+from holdpace.reports.layout import Line, Section, lay_out
 from holdpace.reports.numbers import ABSENT
 
 _VERDICT_STYLES = {"pass": "bold green", "fail": "bold red", "incomplete": "bold yellow"}
@@ -79,17 +79,21 @@ def _print_section(section: Section, console: Console) -> None:
     table = plain_table(*section.columns, numeric=(1, 2, 3, *range(5, len(section.columns) - 1)))
     for line in section.lines:
         test = Text.assemble(line.test, (f" {line.details}".rstrip(), "dim"))
-        flag = Text.assemble((line.flag, style), f": {line.message}" if line.message else "")
+        flag = Text.assemble((line.flag, _style(line)), f": {line.message}" if line.message else "")
         values = line.batch, line.new, line.old, line.unit
-        table.add_row(test, *values, Text(line.difference, style), *line.certainty, flag)
+        table.add_row(test, *values, Text(line.difference, _style(line)), *line.certainty, flag)
     console.print(section.title, style=f"bold {style}")
     if console.measure(table, options=console.options.update_width(_UNBOUNDED)).maximum <= console.width:
         console.print(table)
     else:
-        _print_narrow(section, style, console)
+        _print_narrow(section, console)
 
 
-def _print_narrow(section: Section, style: str, console: Console) -> None:
+def _style(line: Line) -> str:
+    return _OUTCOME_STYLES.get(line.row.outcome, "") if line.row.gated else ""
+
+
+def _print_narrow(section: Section, console: Console) -> None:
     """The main columns, with the rest of each row on a line below it."""
     heading = [*section.columns[:4], section.columns[5]]
     rows = [[line.test, line.batch, line.new, line.old, line.difference] for line in section.lines]
@@ -102,7 +106,7 @@ def _print_narrow(section: Section, style: str, console: Console) -> None:
 
     console.print(aligned(heading) + section.columns[-1], style="bold", soft_wrap=True)
     for line, cells in zip(section.lines, rows, strict=True):
-        console.print(Text.assemble(aligned(cells), (line.flag, style)), soft_wrap=True)
+        console.print(Text.assemble(aligned(cells), (line.flag, _style(line))), soft_wrap=True)
         named = zip(section.columns[6:-1], line.certainty, strict=True)
         certainty = [f"{name.lower()} {cell}" for name, cell in named if cell != ABSENT]
         if rest := "; ".join(filter(None, [line.details, line.unit, *certainty, line.message])):

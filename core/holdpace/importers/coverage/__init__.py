@@ -1,5 +1,8 @@
 """Coverage reports."""
 
-from holdpace.importers.source import Format
+from holdpace.importers.coverage import cobertura, lcov
+from holdpace.importers.coverage.diffs import with_changed_lines
 
-FORMATS: list[Format] = []
+__all__ = ["FORMATS", "with_changed_lines"]
+
+FORMATS = [lcov.FORMAT, cobertura.FORMAT]

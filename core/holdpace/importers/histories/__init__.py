@@ -1,5 +1,5 @@
-"""Whole histories, with commits and dates."""
+"""Whole histories, with their commits and dates. A table with a commit column is one too: see `tables`."""
 
-from holdpace.importers.source import Format
+from holdpace.importers.histories import gab_data_js
 
-FORMATS: list[Format] = []
+FORMATS = [gab_data_js.FORMAT]

@@ -1,5 +1,5 @@
 """Tables of results."""
 
-from holdpace.importers.source import Format
+from holdpace.importers.tables import delimited, markdown, xlsx
 
-FORMATS: list[Format] = []
+FORMATS = [xlsx.FORMAT, markdown.FORMAT, *delimited.FORMATS]

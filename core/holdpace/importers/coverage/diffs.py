@@ -1,0 +1,85 @@
+"""The lines that a change added or rewrote."""
+
+import codecs
+import io
+import re
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from holdpace.errors import HoldpaceError
+from holdpace.files import STANDARD_INPUT, naming, read_bytes
+from holdpace.git import ask, find_revision, git
+from holdpace.importers.source import Source
+from holdpace.limits import Limits
+from holdpace.text import decode, one_line, strip_colours
+
+# Whatever the user's git configuration says.
+_PLAIN_DIFF = "--no-color --no-ext-diff --no-textconv --no-relative --src-prefix=a/ --dst-prefix=b/ -M -U0"
+
+
+@dataclass(frozen=True)
+class SourceWithChange(Source):
+    changed: dict[str, set[int]] = field(default_factory=dict)
+
+
+def with_changed_lines(source: Source, diff: str) -> Source:
+    """A source whose coverage report also tells of the changed lines. Other formats read it as before.
+
+    `diff` is a file with a unified diff, or a revision: then git says what changed since the merge base.
+    """
+    with naming(f"--diff {one_line(diff)}"):
+        changed = _changed_lines(_diff_text(diff, source.limits))
+    return SourceWithChange(
+        **{each.name: getattr(source, each.name) for each in fields(Source)}, changed=changed
+    )
+
+
+def _diff_text(file_or_revision: str, limits: Limits) -> str:
+    path, here = Path(file_or_revision), Path.cwd()
+    if path == STANDARD_INPUT or (path.exists() and not path.is_dir()):
+        # A lone carriage return within a line of code ends no line of the diff.
+        return decode(re.sub(rb"\r(?![\n\0])", b" ", read_bytes(path, limits)), errors="replace")
+    revision = find_revision(here, file_or_revision)
+    if revision is None:
+        raise HoldpaceError("is neither a file nor a revision that git knows here")
+    fork = ask(here, "merge-base", "HEAD", revision.commit)
+    if not fork:
+        raise HoldpaceError("git finds no merge base; in a shallow clone, run git fetch --unshallow")
+    with TemporaryDirectory() as folder:
+        # Through a file, as the white space at the ends of a diff's lines is content.
+        written = Path(folder, "diff")
+        git(here, "diff", *_PLAIN_DIFF.split(), f"--output={written}", fork, "--")
+        return _diff_text(str(written), limits)
+
+
+def _changed_lines(diff: str) -> dict[str, set[int]]:
+    """By the file's new path."""
+    from unidiff import PatchSet, UnidiffParseError
+
+    try:
+        patches = PatchSet(io.StringIO(strip_colours(diff)))
+    # unidiff meets some damage with errors of Python's own.
+    except (UnidiffParseError, AttributeError, LookupError, NameError, ValueError) as error:
+        raise HoldpaceError(f"not a valid unified diff: {one_line(str(error).strip(), 100)}") from None
+    if diff.strip() and not patches:
+        raise HoldpaceError("not a unified diff; write one with git diff")
+    changed: dict[str, set[int]] = {}
+    for patch in patches:
+        if added := {line.target_line_no for hunk in patch for line in hunk if line.is_added}:
+            path = _unquoted(patch.target_file).removeprefix("b/")
+            if path in changed:
+                raise HoldpaceError(f"{one_line(path)!r} changes twice; give one diff, not a series")
+            changed[path] = added
+    return changed
+
+
+def _unquoted(path: str) -> str:
+    """git quotes a path with unusual characters as C does."""
+    if not (path.startswith('"') and path.endswith('"')):
+        return path
+    return (
+        codecs.decode(path[1:-1].encode(), "unicode_escape", "replace")
+        .encode("latin-1", "replace")
+        .decode(errors="replace")
+    )

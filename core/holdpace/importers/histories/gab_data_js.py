@@ -1,0 +1,153 @@
+"""github-action-benchmark's `data.js`, which is read as JSON and never run.
+
+An entry becomes a run whose content depends on no other entry. It is therefore the same run after the file
+has grown, or has dropped its oldest entries.
+"""
+
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from holdpace.comparison.combining import median
+from holdpace.errors import HoldpaceError
+from holdpace.files import naming
+from holdpace.importers.directions import direction
+from holdpace.importers.notices import warn
+from holdpace.importers.source import Format, Source
+from holdpace.parsing import json_documents
+from holdpace.schema import Better, Run
+from holdpace.text import count, one_line
+from holdpace.units import base_unit
+from holdpace.validation import validate
+
+_ASSIGNMENT = re.compile(r"\s*window\.BENCHMARK_DATA\s*=")
+_DEFAULT_SUITE = "Benchmark"
+# Other tools' units say it themselves. The action takes even JMH's ops/s and Go's MB/s for costs.
+_CUSTOM: dict[str, Better] = {"customBiggerIsBetter": "higher", "customSmallerIsBetter": "lower"}
+_TIMERS = ("cargo", "googlecpp", "catch2", "julia", "benchmarkdotnet", "benchmarkluau")
+_GOOGLE_AGGREGATE = re.compile(r"(.+)_(mean|median|stddev|cv|BigO|RMS)")
+_YEAR_10000_MS = 253_402_300_800_000
+
+
+class _Bench(BaseModel):
+    name: str
+    value: float | None = None
+    unit: str = ""
+
+
+class _Commit(BaseModel):
+    id: str
+    timestamp: str | None = None
+    url: str = ""
+
+    @property
+    def is_of_a_pull_request(self) -> bool:
+        return bool(re.search("/pull/[0-9]+/commits/", self.url))
+
+
+class _Entry(BaseModel):
+    commit: _Commit
+    date: float = Field(ge=0, lt=_YEAR_10000_MS - 1)
+    tool: str
+    benches: list[_Bench]
+
+
+class _Data(BaseModel):
+    entries: dict[str, list[_Entry]]
+
+
+def _recognise(source: Source) -> bool:
+    if _ASSIGNMENT.match(source.text):
+        return True
+    # The action's external-data-json-path holds the same without the assignment.
+    first = source.documents[0][1] if '"lastUpdate"' in source.text else None
+    return isinstance(first, dict) and "entries" in first
+
+
+def _read(source: Source) -> Iterator[Run]:
+    assignment = _ASSIGNMENT.match(source.text)
+    text = source.text[assignment.end() if assignment else 0 :].rstrip().removesuffix(";")
+    documents = [document for _, document in json_documents(text, source.limits)]
+    if len(documents) != 1:
+        raise HoldpaceError("window.BENCHMARK_DATA must be given one JSON object")
+    suites = validate(_Data, documents.pop()).entries
+    entries = [(suite, entry) for suite, listed in suites.items() for entry in listed if entry.benches]
+    if pulls := sum(entry.commit.is_of_a_pull_request for _, entry in entries):
+        warn(f"kept {count(pulls, 'run')} of pull requests in the history, as the action's charts do")
+    for suite, entry in sorted(entries, key=lambda pair: pair[1].date):
+        with naming(f"{one_line(suite, 60)!r} at commit {one_line(entry.commit.id[:12])}"):
+            run = {
+                "commit": entry.commit.id,
+                # For a pull request the action stores when the repository last changed.
+                "committed_at": None if entry.commit.is_of_a_pull_request else entry.commit.timestamp,
+                "measured_at": datetime.fromtimestamp(entry.date / 1000, UTC),
+                "results": _results(source, suite, entry),
+            }
+            yield source.run(run)
+
+
+def _results(source: Source, suite: str, entry: _Entry) -> list[dict[str, Any]]:
+    cases: dict[str, dict[str, list[float | None]]] = {}
+    for name, unit, value in _values(entry):
+        kept, factor = base_unit(unit)
+        value = None if value is None else value * factor.numerator / factor.denominator
+        cases.setdefault(name, {}).setdefault(kept, []).append(value)
+    params = {} if suite == _DEFAULT_SUITE else {"suite": suite}
+    return [
+        {"benchmark": name, "params": params, **_measurement(source, entry.tool, name, units)}
+        for name, units in cases.items()
+    ]
+
+
+def _values(entry: _Entry) -> Iterator[tuple[str, str, float | None]]:
+    names = {bench.name for bench in entry.benches}
+    for bench in entry.benches:
+        name, unit = bench.name, bench.unit
+        if entry.tool == "go":
+            # A line of several values is stored with all its rest as the unit, and again as `NAME - UNIT`.
+            name = name.replace(f" - {unit}", "", 1)
+            unit, *rest = unit.split() or [""]
+            if rest and f"{name} - {unit}" in names:
+                continue
+        elif entry.tool == "googlecpp" and (aggregate := _GOOGLE_AGGREGATE.fullmatch(name)):
+            stem, kind = aggregate.groups()
+            if kind == "median" and f"{stem}_stddev" in names and stem not in names:
+                name = stem
+            elif kind in ("BigO", "RMS") or f"{stem}_stddev" in names:
+                continue
+        yield name, unit, bench.value
+
+
+def _measurement(
+    source: Source, tool: str, name: str, units: dict[str, list[float | None]]
+) -> dict[str, Any]:
+    metrics: list[dict[str, Any]] = []
+    for unit, stored in units.items():
+        values = sorted(value for value in stored if value is not None)
+        # JSON has null for NaN, and Google Benchmark a time of 0 for an error.
+        if len(values) < len(stored) or (tool == "googlecpp" and not values[0]):
+            return {"status": "crash", "message": "the history holds no measurement"}
+        better = _CUSTOM.get(tool) or direction("", unit) or ("lower" if tool in _TIMERS else source.better)
+        if better is None:
+            raise HoldpaceError(
+                f"nothing says whether more {one_line(unit, 40)!r} is better for {one_line(name, 60)!r}; "
+                "give --better higher or --better lower"
+            )
+        usual = "time" if unit.partition("/")[0] == "s" else "rate" if unit.endswith("/s") else "value"
+        metrics.append(
+            {
+                "name": unit or "no unit" if metrics else usual,
+                "unit": unit,
+                "better": better,
+                "gated": not metrics,
+                "samples": [median(values)],
+                "iterations": [values] if len(values) > 1 else None,
+            }
+        )
+    return {"metrics": metrics}
+
+
+FORMAT = Format("gab-data-js", _recognise, _read)

@@ -1,0 +1,95 @@
+"""Which column of a table is the benchmark, which are params, and which are metrics."""
+
+from dataclasses import dataclass, field
+
+from holdpace.errors import HoldpaceError
+from holdpace.importers.tables.grid import Table
+from holdpace.importers.tables.headings import BENCHMARK, Heading, read_heading
+from holdpace.importers.tables.numbers import split_number
+from holdpace.importers.tables.statuses import status_in
+from holdpace.text import one_line
+
+_EXTREMES = {"min", "max", "minimum", "maximum"}
+
+
+@dataclass
+class Columns:
+    """Indexes of columns. The first of `metrics` is the headline."""
+
+    roles: dict[str, int] = field(default_factory=dict)
+    params: dict[int, str] = field(default_factory=dict)
+    metrics: dict[int, Heading] = field(default_factory=dict)
+
+
+def assign_columns(table: Table) -> Columns:
+    headings = {index: read_heading(text) for index, text in enumerate(table.headings)}
+    is_long = any(heading.role == "value" for heading in headings.values())
+    columns, unsettled = Columns(), []
+    if names := [index for index, heading in headings.items() if heading.role == "benchmark"]:
+        columns.roles["benchmark"] = min(names, key=lambda index: BENCHMARK.index(headings[index].name))
+    for index, heading in headings.items():
+        role = heading.role
+        if role == "ignored" or index == columns.roles.get("benchmark"):
+            continue
+        if not heading.name or heading.name.startswith("unnamed:"):
+            _place_nameless(table, index, columns)
+        elif role in ("value", "metric_values") and not _is_a_word_column(table, index, heading):
+            columns.metrics[index] = heading
+        elif role is None and _holds_numbers(table, index):
+            unsettled.append(index)
+        elif role in (None, "param", "benchmark", "metric_values"):
+            columns.params[index] = heading.name
+        elif columns.roles.setdefault(str(role), index) != index:
+            raise HoldpaceError(f"two columns give the {role}; put # before the heading of one")
+    if len(unsettled) == 1 and not columns.metrics:
+        columns.metrics[unsettled[0]] = headings[unsettled[0]]
+    elif unsettled:
+        name = one_line(table.headings[unsettled[0]], 60)
+        raise HoldpaceError(
+            f"the column {name!r} may be a param or a metric: head it 'param:{name}' or "
+            f"'{name} (UNIT)', or '#{name}' to leave it out"
+        )
+    if not columns.metrics:
+        raise HoldpaceError("no column holds measurements: head one 'value', or give its unit: 'time (ms)'")
+
+    def rank(index: int) -> bool:
+        heading = headings[index]
+        return heading.role != "value" if is_long else bool(_EXTREMES & set(heading.name.split("_")))
+
+    columns.metrics = {index: headings[index] for index in sorted(columns.metrics, key=rank)}
+    _require_distinct(list(columns.params.values()))
+    _require_distinct([heading.name for heading in columns.metrics.values()])
+    return columns
+
+
+def _holds_numbers(table: Table, index: int) -> bool:
+    """Most of its cells do, failures aside. `7b` and `4k` are names, and `3 ms` is a number."""
+    parts = [(cell, split_number(cell)) for cell in set(table.column(index)) if not status_in(cell)]
+    numbers = sum(bool(found and (found[1] in (None, "%") or " " in cell)) for cell, found in parts)
+    return numbers * 2 > len(parts)
+
+
+def _is_a_word_column(table: Table, index: int, heading: Heading) -> bool:
+    """Such as `runtime` over `onnx`, or `memory_format` over `channels_last`."""
+    if heading.unit is not None or heading.role == "value":
+        return False
+    cells = [cell for cell in set(table.column(index)) if not status_in(cell)]
+    return bool(cells) and all(cell[0].isalpha() for cell in cells)
+
+
+def _place_nameless(table: Table, index: int, columns: Columns) -> None:
+    """Data frames write their index under no heading."""
+    cells = table.column(index)
+    if not any(cells) or (index == 0 and all(cell.isdigit() for cell in cells)):
+        return
+    if index or "benchmark" in columns.roles:
+        raise table.fault(index, next(filter(None, cells)), "stands under no heading; give the column one")
+    columns.roles["benchmark"] = index
+
+
+def _require_distinct(names: list[str]) -> None:
+    seen = set()
+    for name in names:
+        if name in seen:
+            raise HoldpaceError(f"two columns are called {one_line(name, 60)!r}; rename one")
+        seen.add(name)

@@ -1,0 +1,82 @@
+"""CSV and TSV, with any common separator."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+
+from holdpace.errors import HoldpaceError
+from holdpace.importers.source import Format, Source
+from holdpace.importers.tables.grid import ROWS_ABOVE_HEADER, GridRow, find_header, find_table
+from holdpace.importers.tables.reading import read_tables
+from holdpace.schema import Run
+from holdpace.text import decode, strip_colours
+
+_SEPARATORS = ",;\t|"
+_SEPARATOR_LINE = re.compile(r'\s*"?sep=([^\n"])"?[,;\t]*\n', re.IGNORECASE)
+_JSON = re.compile(r'\s*(\{|\[\s*[\[{"])')
+_START = 1 << 16
+
+
+def _text(source: Source) -> str:
+    try:
+        return source.text
+    except HoldpaceError:
+        # Excel's plain CSV is Windows-1252. A file that is partly UTF-8, or binary, is damaged instead.
+        if b"\0" not in source.data and source.data.decode(errors="ignore").isascii():
+            with suppress(UnicodeDecodeError):
+                return decode(source.data.decode("cp1252").encode())
+        raise
+
+
+def _rows(text: str, separator: str) -> Iterator[GridRow]:
+    lines = io.StringIO(strip_colours(text))
+    reader, line = csv.reader(lines, delimiter=separator, skipinitialspace=True), 1
+    try:
+        for cells in reader:
+            # A quote that never closes swallows the rest of the file.
+            if reader.line_num > line and text.count('"') % 2 and lines.tell() == len(text):
+                raise csv.Error("a quote does not close")
+            yield GridRow(line, [_unguarded(cell.strip()) for cell in cells])
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise HoldpaceError(f"line {line}: not valid CSV: {error}") from None
+
+
+def _unguarded(cell: str) -> str:
+    """Without the `'` that keeps a spreadsheet from taking text for a formula or a number."""
+    return cell[1:] if cell.startswith("'") and cell.count("'") % 2 else cell
+
+
+def _separator(text: str) -> str | None:
+    """The one that gives the most known headings."""
+    if said := _SEPARATOR_LINE.match(text):
+        return said[1] if said[1] in _SEPARATORS else None
+
+    def score(separator: str) -> int:
+        rows = []
+        with suppress(HoldpaceError):
+            for row in islice(
+                (row for row in _rows(text[:_START], separator) if any(row.cells)), ROWS_ABOVE_HEADER
+            ):
+                rows.append(row)
+        return find_header(rows)[0]
+
+    best = max(_SEPARATORS, key=score)
+    return best if score(best) else None
+
+
+def _recognise(source: Source) -> bool:
+    text = _text(source)
+    return not _JSON.match(text) and _separator(text) is not None
+
+
+def _read(source: Source) -> Iterator[Run]:
+    text = _text(source)
+    separator = _separator(text) or ","
+    return read_tables(source, [find_table(_rows(text, separator), comma_separated=separator == ",")])
+
+
+FORMATS = [Format("csv", _recognise, _read), Format("tsv", _recognise, _read)]

@@ -1,0 +1,126 @@
+"""What a column's heading says: its role, its name and its unit."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from holdpace.importers.directions import HIGHER, LOWER
+from holdpace.units import base_unit
+
+
+def _words(text: str) -> list[str]:
+    return text.split()
+
+
+# Of several columns that could name the benchmark, the first in this order does. The others are params.
+BENCHMARK = _words(
+    "benchmark benchmark_name bench test test_name name case test_case model model_name network kernel "
+    "workload scenario operation op function"
+)
+_ROLES = {
+    "params": "params parameters",
+    "metric": "metric metric_name measure",
+    "value": "value",
+    "unit": "unit units",
+    "better": "better direction",
+    "gated": "gated",
+    "status": "status",
+    "message": "message error_message",
+    "commit": "commit commit_id commit_hash commit_sha sha hash git_commit git_sha git_hash revision rev",
+    "branch": "branch",
+    "testbed": "testbed",
+    "pull_request": "pull_request pr",
+    "run": "run run_id",
+    "measured_at": "measured_at date timestamp datetime date_time run_date",
+    "committed_at": "committed_at commit_date commit_time",
+    "ignored": "note notes comment comments description url link author committer email author_email user "
+    "commit_message subject diff difference change delta compare range id index rep repetition repeat trial "
+    "sample samples iteration iterations iters runs rounds",
+}
+ROLE_OF = {word: role for role, words in _ROLES.items() for word in _words(words)}
+_SETTINGS = frozenset(
+    _words(
+        "batch bs size sizes shape len length seq sequence threads streams workers procs processes gpus "
+        "devices nodes ranks concurrency clients dim dims width height depth channels heads layers "
+        "rows cols columns elements bits precision dtype version level opset seed beams block grid tile "
+        "stride context ctx prompt tp pp m n k"
+    )
+)
+_SPREAD = frozenset(_words("std stddev stdev sd stderr deviation variance cv ci iqr mad"))
+_MEASURES = LOWER | HIGHER | frozenset(_words("rate score result mean median average avg p50 p90 p95 p99"))
+_BRACKETS = re.compile(r"(.*?) ?[(\[]([^()\[\]]+)[)\]]")
+_PER = re.compile(r"(?:(.+)_)?([^_]+)(?:_per_|/)([^_]+)")
+_SIZES = {unit.lower(): unit for unit in _words("kB MB GB TB KiB MiB GiB TiB")}
+_LONGEST = 200
+
+
+class Heading(NamedTuple):
+    """`role` is `metric_values` for a column of measurements, and None where the heading does not tell."""
+
+    role: str | None
+    name: str
+    unit: str | None = None
+
+
+def word_of(text: str) -> str:
+    """`Batch Size` and `batch-size` are `batch_size`."""
+    return re.sub(r"[\s_-]+", "_", text.strip().lower())
+
+
+def read_heading(text: str) -> Heading:
+    if text.lower().startswith("param:"):
+        return Heading("param", text[len("param:") :].strip())
+    name, unit = _split_unit(" ".join(text.split())) if len(text) <= _LONGEST else (text, None)
+    words = set(name.split("_"))
+    role = ROLE_OF.get(name)
+    if text.startswith("#") or words & _SPREAD:
+        role = "ignored"
+    elif name in BENCHMARK and unit is None:
+        role = "benchmark"
+    elif role is None and (unit is not None or (words & _MEASURES and not words & {"size", "learning"})):
+        role = "metric_values"
+    elif role is None and words & _SETTINGS:
+        role = "param"
+    return Heading(role, name, unit)
+
+
+def known_headings(cells: list[str]) -> int:
+    """0 for a row that cannot be a header."""
+    filled = [cell for cell in cells[:_LONGEST] if cell]
+    if len(filled) < 2 or cells[0].startswith("# "):
+        return 0
+    roles = [read_heading(cell).role for cell in filled if not cell[0].isdigit() and cell[0] != "#"]
+    telling = {"benchmark", "value", "metric_values", "commit"}
+    return len(roles) - roles.count(None) if telling.intersection(roles) else 0
+
+
+@lru_cache(maxsize=256)
+def known_unit(unit: str) -> str:
+    """A cell's unit is kept as it is written, unless only its letter case hides a time or a size."""
+
+    def known_parts(spelling: str) -> int:
+        return sum(part in ("s", "B") for part in base_unit(spelling)[0].split("/"))
+
+    return max(unit, _usual_spelling(unit), key=known_parts)
+
+
+def _usual_spelling(unit: str) -> str:
+    """`MS` is `ms` and `mb` is `MB`, but `Mb` is megabits."""
+    return "/".join(
+        part if re.fullmatch("B|[KMGT]i?b", part) else _SIZES.get(part.lower(), part.lower())
+        for part in unit.split("/")
+    )
+
+
+def _split_unit(text: str) -> tuple[str, str | None]:
+    if found := _BRACKETS.fullmatch(text):
+        return word_of(found[1]) or word_of(found[2]), _usual_spelling(found[2].strip())
+    name = word_of(text)
+    if found := _PER.fullmatch(name):
+        return found[1] or name, _usual_spelling(f"{found[2]}/{found[3]}")
+    start, _, last = name.rpartition("_")
+    unit = _usual_spelling(last)
+    # At the end of a heading, `min` is a minimum and `h` a height.
+    if last not in ("min", "h") and (start or len(last) > 1) and base_unit(unit)[0] in ("s", "B"):
+        return start.removesuffix("_in") or name, unit
+    return name, None

@@ -1,0 +1,55 @@
+"""Markdown tables, alone or within a longer comment."""
+
+import html
+import re
+from collections.abc import Iterator
+from itertools import groupby
+
+from holdpace.importers.source import Format, Source
+from holdpace.importers.tables.grid import GridRow, Table, find_table
+from holdpace.importers.tables.reading import read_tables
+
+_RULE = re.compile(r":?-+:?")
+_PIPE = re.compile(r"(?<!\\)\|")
+_LINK = re.compile(r"!?\[([^\[\]]*)\]\([^()]*\)")
+_TAG = re.compile(r"</?(?:a|b|br|code|em|i|span|strong|sub|sup)(?:\s[^<>]*|/)?>", re.IGNORECASE)
+_EMOJI = re.compile(r"(?<![\w:]):[a-z_]+:(?![\w:])|[\u2600-\u27bf\u2b00-\u2bff\ufe0f\U0001f300-\U0001faff]")
+_EMPHASIS = re.compile(r"(\*{1,3}|`+)(.+)\1")
+_ESCAPE = re.compile(r"\\([\\|_*`<>\[\]])")
+_CROSS = re.compile(":x:|\u274c")
+_LONGEST = 4000
+
+
+def _plain(cell: str) -> str:
+    if len(cell) > _LONGEST:
+        return cell.strip()
+    text = " ".join(_EMOJI.sub("", _TAG.sub(" ", _LINK.sub(r"\1", cell))).split())
+    while found := _EMPHASIS.fullmatch(text):
+        text = found[2]
+    text = html.unescape(_ESCAPE.sub(r"\1", text.replace("**", ""))).strip()
+    return text or ("failed" if _CROSS.search(cell) else "ok" if _EMOJI.search(cell) else "")
+
+
+def _cells(text: str) -> list[str]:
+    return [_plain(cell) for cell in _PIPE.split(text.lstrip("> ").removeprefix("|").removesuffix("|"))]
+
+
+def _blocks(source: Source) -> Iterator[list[GridRow]]:
+    """Each table's heading and rows. The rule under the heading is what makes it a table."""
+    for has_pipes, lines in groupby(source.lines, lambda line: "|" in line.text):
+        if has_pipes:
+            rows = [GridRow(line.number, _cells(line.text)) for line in lines]
+            rules = [at for at, row in enumerate(rows) if at and all(map(_RULE.fullmatch, row.cells))]
+            for rule, following in zip(rules, [*rules[1:], len(rows) + 1], strict=False):
+                yield [rows[rule - 1], *rows[rule + 1 : following - 1]]
+
+
+def _tables(source: Source) -> list[Table | None]:
+    return [find_table(rows) for rows in _blocks(source)]
+
+
+FORMAT = Format(
+    "markdown",
+    lambda source: b"|" in source.data and any(_tables(source)),
+    lambda source: read_tables(source, _tables(source)),
+)

@@ -1,0 +1,83 @@
+"""Numbers as people and spreadsheets write them. A column has one decimal mark."""
+
+import math
+import re
+from collections.abc import Iterable
+
+from holdpace.importers.tables.grid import Table, Typed
+
+_GROUPING = " '\u2019\u00a0\u202f\u2009_"
+_CELL = re.compile(
+    rf"([-+\u2212]?[.,]?[0-9](?:[0-9.,]|[{_GROUPING}](?=[0-9]))*(?:[eE][-+]?[0-9]+)?)"
+    r"\s*(%|[^\W\d_][\w/]*)?(?:\s*(?:±|\+/-).*)?"
+)
+_PLAIN = str.maketrans("\u2212", "-", _GROUPING)
+_LONGEST = 100
+
+
+def _spelling(mark: str, group: str) -> re.Pattern[str]:
+    whole = rf"[0-9]*|[1-9][0-9]{{0,2}}(?:[{group}{_GROUPING}][0-9]{{2,3}})*[{group}{_GROUPING}][0-9]{{3}}"
+    return re.compile(rf"[-+\u2212]?(?:{whole})(?:[{mark}][0-9]*)?(?:[eE][-+]?[0-9]+)?")
+
+
+_SPELLINGS = {".": _spelling(".", ","), ",": _spelling(",", ".")}
+
+
+def split_number(cell: str) -> tuple[str, str | None] | None:
+    """The digits and the unit of `12.5`, `12.5 ms` or `12.5 ms ± 0.1`."""
+    found = _CELL.fullmatch(cell) if len(cell) <= _LONGEST else None
+    return (found[1], found[2]) if found else None
+
+
+def number(digits: str, mark: str) -> float | None:
+    if not _SPELLINGS[mark].fullmatch(digits):
+        return None
+    value = float(digits.translate(_PLAIN).replace("," if mark == "." else ".", "").replace(",", "."))
+    return value if math.isfinite(value) else None
+
+
+def _marks_shown(cells: Iterable[str]) -> dict[str, str]:
+    """Each decimal mark that some cell proves, with the first such cell."""
+    shown: dict[str, str] = {}
+    for cell in cells:
+        if not isinstance(cell, Typed) and (parts := split_number(cell)):
+            fitting = [mark for mark, spelling in _SPELLINGS.items() if spelling.fullmatch(parts[0])]
+            if len(fitting) == 1:
+                shown.setdefault(fitting[0], cell)
+    return shown
+
+
+def decimal_marks(table: Table, columns: list[int]) -> dict[int, str | None]:
+    """By column: what its own cells prove, or else what the other columns agree on."""
+    if table.decimal_mark:
+        return dict.fromkeys(columns, table.decimal_mark)
+    shown = {index: _marks_shown(table.column(index)) for index in columns}
+    for index, marks in shown.items():
+        if len(marks) > 1:
+            cause = (
+                f"has a decimal comma, but {marks['.']!r} in the same column has a point; write them alike"
+            )
+            raise table.fault(index, marks[","], cause)
+    everywhere = {mark for marks in shown.values() for mark in marks}
+    agreed = everywhere.pop() if len(everywhere) == 1 else None
+    return {index: next(iter(marks), agreed) for index, marks in shown.items()}
+
+
+def read_number(table: Table, index: int, cell: str, mark: str | None) -> tuple[float, str | None] | None:
+    """The value and the cell's own unit. None if it is no number."""
+    parts = split_number(cell)
+    if parts is None:
+        return None
+    digits, unit = parts
+    # Where the comma is the decimal mark, programs separate cells with something else.
+    if isinstance(cell, Typed) or (mark is None and table.comma_separated and "," not in digits):
+        mark = "."
+    value = number(digits, mark or ".")
+    if mark is None and value != number(digits, ","):
+        raise table.fault(
+            index,
+            cell,
+            "may have a decimal mark or a thousands separator, and no other number settles it; "
+            "put a line 'decimal=point' or 'decimal=comma' above the headings",
+        )
+    return None if value is None else (value, unit)

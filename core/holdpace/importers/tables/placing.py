@@ -1,0 +1,75 @@
+"""Which run each row of a table belongs to, and the order of those runs."""
+
+import re
+from collections import Counter
+from typing import Any
+
+from holdpace.importers.tables.dates import read_dates
+from holdpace.importers.tables.grid import GridRow, Table, Typed
+
+RunKey = tuple[tuple[str, Any], ...]
+_IDENTITY = ("commit", "branch", "testbed", "pull_request", "run")
+_DATES = ("committed_at", "measured_at")
+_COMMIT = re.compile("[0-9a-fA-F]{6,64}")
+_ROUNDED = re.compile(r"[0-9]([.,][0-9]+)?[eE][-+][0-9]+|[0-9]+[.,][0-9.,]+")
+_DIGITS_KEPT = 15
+
+
+class Places:
+    def __init__(self, table: Table, roles: dict[str, int]) -> None:
+        self._table = table
+        self._identity = {role: roles[role] for role in _IDENTITY if role in roles}
+        self._dates = {
+            role: (roles[role], read_dates(table, roles[role])) for role in _DATES if role in roles
+        }
+        if "commit" in roles:
+            _check_commits(table, roles["commit"])
+
+    def key(self, row: GridRow) -> RunKey:
+        fields: dict[str, Any] = {role: str(row.cells[at]) for role, at in self._identity.items()}
+        if "commit" in fields:
+            fields["commit"] = fields["commit"].lower()
+        else:
+            # Several days' results must not be pooled as if they were repetitions.
+            fields["day"] = next((moment.date() for moment in self.dates(row).values()), None)
+        if fields.get("run", "").isdigit():
+            # It counts repetitions.
+            del fields["run"]
+        if number := fields.get("pull_request"):
+            if not re.fullmatch("#?[0-9]{1,9}", number):
+                raise self._table.fault(self._identity["pull_request"], number, "is not a number")
+            fields["pull_request"] = int(number.lstrip("#"))
+        return tuple((role, value) for role, value in fields.items() if value)
+
+    def dates(self, row: GridRow) -> dict[str, Any]:
+        return {role: moments[row.cells[at]] for role, (at, moments) in self._dates.items() if row.cells[at]}
+
+
+def _check_commits(table: Table, index: int) -> None:
+    commits = dict.fromkeys(table.column(index))
+    lengths = Counter(len(commit) for commit in commits if commit and not commit.isdigit())
+    for commit in commits:
+        # A number loses its leading zeros, and `123e45` swells. Either way its length gives it away.
+        resized = (
+            commit.isdigit() and len(lengths) == 1 and lengths.total() > 1 and len(commit) not in lengths
+        )
+        if (
+            resized
+            or _ROUNDED.fullmatch(commit)
+            or (isinstance(commit, Typed) and len(commit) > _DIGITS_KEPT)
+        ):
+            cause = "is a commit id that a spreadsheet turned into a number; format the column as text"
+            raise table.fault(index, commit, f"{cause}, and enter the id again")
+        if not _COMMIT.fullmatch(commit) and (commit or len(commits) > 1):
+            raise table.fault(index, commit, "is not a commit id of 6 to 64 hex digits")
+
+
+def oldest_first(runs: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """By date where every run has one, and else as they stand."""
+    for role in _DATES:
+        if all(role in run for run in runs):
+            moments = [run[role] for run in runs]
+            # Commits of one day keep their order in a table that has the newest on top.
+            falling = len(set(moments)) > 1 and moments == sorted(moments, reverse=True)
+            return runs[::-1] if falling else sorted(runs, key=lambda run: run[role])
+    return runs
