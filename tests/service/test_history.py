@@ -1,8 +1,13 @@
+import random
+
 from hypothesis import given
 from hypothesis import strategies as st
 
 from holdpace_service.history.ancestry import oldest_first
+from holdpace_service.history.ordering import place_all_again
+from holdpace_service.history.timeline import read_timeline
 from holdpace_service.runs.commits import longest_spellings
+from tests.support.history import ask, store
 from tests.support.runs import metric, result, run
 
 A, B, C, D = (letter * 40 for letter in "abcd")
@@ -89,3 +94,45 @@ def test_named_ancestors_order_commits_across_one_that_was_never_measured(api):
     api.post(run(C, {"resnet": 3}, parents=[B], ancestors=[B[:12], A[:12]], measured_at=on_day(1)))
     api.post(run(A, {"resnet": 1}, measured_at=on_day(9)))
     assert api.history() == [(A, 1), (C, 3)]
+
+
+def test_the_order_does_not_depend_on_how_the_runs_arrive(api):
+    rng = random.Random(4)
+    for testbed in map(str, range(8)):
+        ids = [f"{rng.getrandbits(160):040x}" for _ in range(14)]
+        days = dict(zip(ids, rng.sample(range(1, 29), len(ids)), strict=True))
+        most = 1 + int(testbed) % 2
+        parents = {
+            each: rng.sample(ids[:at][-most:], min(at, rng.randint(0, most))) for at, each in enumerate(ids)
+        }
+        sent = [
+            run(
+                each[: rng.choice([8, 40])],
+                {"resnet": 1},
+                testbed=testbed,
+                parents=[parent[: rng.choice([7, 40])] for parent in parents[each]],
+                measured_at=on_day(days[each] + late),
+            )
+            for each in ids
+            for late in range(rng.randint(1, 2))
+        ]
+        rng.shuffle(sent)
+        while sent:
+            store(api, *(sent.pop() for _ in range(min(len(sent), rng.randint(1, 4)))))
+
+        def order(testbed=testbed):
+            return list(dict.fromkeys(each.commit[:7] for each in ask(api, read_timeline, testbed, None)))
+
+        found = order()
+        assert len(found) == len(ids)
+        assert all(found.index(one[:7]) < found.index(each[:7]) for each in ids for one in parents[each])
+        if most == 1:
+            assert found == [each[:7] for each in oldest_first(sorted(ids, key=days.get), parents)]
+        ask(api, place_all_again)
+        assert order() == found
+
+
+def test_parents_that_form_a_cycle_lose_no_commit(api):
+    for commit, parent in ((A, C), (B, A), (C, B), (D, D), (A, B)):
+        api.post(run(commit, {"resnet": 1}, parents=[parent]))
+    assert sorted(api.history()) == [(A, 1), (B, 1), (C, 1), (D, 1)]

@@ -6,9 +6,11 @@ import httpx2
 import pytest
 from sqlalchemy import func, select
 
+from holdpace.errors import HoldpaceError
 from holdpace.limits import Limits
 from holdpace_service.runs import store
 from holdpace_service.storage.columns import metadata
+from tests.support import history
 from tests.support.runs import BASE, HEAD, metric, result, run
 from tests.support.service import serving
 
@@ -125,3 +127,31 @@ def test_a_body_past_the_limit_is_refused_however_it_comes(api):
     assert post(gzip.compress(small + b" " * 100_000), **gzipped).status_code == 413
     assert post(gzip.compress(small)[:-9], **gzipped).status_code == 400
     assert post(gzip.compress(small), **gzipped).status_code == 201
+
+
+def test_many_runs_are_stored_all_or_none(api):
+    first, second, third = (run(history.sha(number), {"resnet": number}) for number in range(3))
+    assert history.store(api, first, second, first) == [True, True, False]
+    with pytest.raises(store.IdTakenError, match=first["id"]):
+        history.store(api, third, run(BASE, {"resnet": 9}, id=first["id"]))
+    with pytest.raises(HoldpaceError, match="abcdef is ambiguous"):
+        history.store(api, *(run(commit, {"resnet": 9}) for commit in ("abcdef1", "abcdef2", "abcdef")))
+    assert history.store(api, second, third) == [False, True]
+    assert [value for _, value in api.history()] == [0, 1, 2]
+
+
+def test_trimming_drops_only_iterations_and_logs(api):
+    def measured(**raw):
+        return {"metrics": [metric(1.5, **raw)], "message": "kept"} | ({"log": "long"} if raw else {})
+
+    raw = measured(iterations=[[1, 2]])
+    sent = run(HEAD, [{"benchmark": "resnet", **raw, "base": raw}], id="old", base_commit=BASE)
+    api.post(sent)
+    api.post(sent | {"id": "lean", "results": [{"benchmark": "resnet", **measured(), "base": measured()}]})
+    assert [history.ask(api, store.trim_run, name) for name in ("old", "old", "absent")] == [
+        True,
+        False,
+        False,
+    ]
+    assert api.get("runs/old") == api.get("runs/lean") | {"id": "old"}
+    api.post(sent, status=200)
