@@ -2,6 +2,7 @@
 
 from fractions import Fraction
 from functools import lru_cache
+from typing import Literal
 
 
 def _spellings(*rows: tuple[str, Fraction | int]) -> dict[str, Fraction]:
@@ -51,6 +52,14 @@ def _convert(part: str) -> tuple[str, Fraction]:
     if seconds := _SECONDS.get(name.lower() if len(name) > 2 else name):
         return "s", seconds
     return part, Fraction(1)
+
+
+def direction_of(unit: str) -> Literal["higher", "lower"] | None:
+    """Which way is better, where the unit settles it: a time or a rate. A size may be used or free."""
+    top, _, bottom = base_unit(unit.lower().replace(" per ", "/"))[0].partition("/")
+    if (top == "s") != (bottom == "s"):
+        return "lower" if top == "s" else "higher"
+    return "higher" if top in ("hz", "fps", "qps", "rps", "tps", "iops") or top.endswith("flops") else None
 
 
 def readable_unit(unit: str, magnitude: float) -> tuple[str, float]:

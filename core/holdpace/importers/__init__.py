@@ -56,7 +56,19 @@ def recognise(source: Source) -> Format:
     for form in FORMATS.values():
         try:
             if form.recognise(source):
-                return form
+                return _sole_tool(form, source) if form in tools.FORMATS else form
         except HoldpaceError as error:
             obstacle = obstacle or error
     raise obstacle or HoldpaceError(f"not a known format; name it with --from: {', '.join(sorted(FORMATS))}")
+
+
+def _sole_tool(first: Format, source: Source) -> Format:
+    """To read one tool's part of a log would lose the other's without a word."""
+    for form in tools.FORMATS[tools.FORMATS.index(first) + 1 :]:
+        try:
+            also = form.recognise(source)
+        except HoldpaceError:
+            continue
+        if also:
+            raise HoldpaceError(f"holds both {first.name} and {form.name} output; choose one with --from")
+    return first

@@ -1,22 +1,63 @@
 """A tool's own lines, out of a terminal's or a CI system's log."""
 
+import codecs
 import re
 from typing import NamedTuple
 
-from holdpace.text import strip_colours
+from holdpace.errors import HoldpaceError
+from holdpace.text import decode, one_line, strip_colours
 
-_TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z ")
+_TIME = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?(?:Z|[+-]\d\d:?\d\d)?"
+_MOMENT = rf"(?:\d{{4}}-\d\d-\d\d[T ])?{_TIME}"
+_PREFIXES = (
+    # `gh run view --log` puts the job and the step first.
+    rf"[^\t\n]{{1,200}}+\t[^\t\n]{{1,200}}+\t\d{{4}}-\d\d-\d\dT{_TIME}(?: |$)",
+    # GitHub Actions, Azure and Jenkins. GitLab adds the stream's number and kind.
+    rf"{_MOMENT}(?: [0-9a-f]{{2}}[OE](?:[ +]|$)| |$)",
+    rf"\[{_MOMENT}\](?: |$)",
+    # docker build
+    r"#\d{1,4} \d{1,6}\.\d{1,3}(?: |$)",
+)
+_PREFIX = re.compile(f"^(?:{'|'.join(_PREFIXES)}){{1,3}}", re.MULTILINE)
+# GitLab splits a line that was written in parts.
+_CONTINUATION = re.compile(rf"\n{_MOMENT} [0-9a-f]{{2}}[OE]\+")
+_LINE = re.compile(r"\S[^\n]*+")
+_STRAY_BYTES = "holdpace.latin-1"
+
+
+def _as_latin_1(error: UnicodeError) -> tuple[str, int]:
+    """Windows saves µ and ± as one byte each."""
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode("latin-1"), error.end
+
+
+codecs.register_error(_STRAY_BYTES, _as_latin_1)
 
 
 class Line(NamedTuple):
     number: int
     text: str
 
+    def error(self, cause: str) -> HoldpaceError:
+        return HoldpaceError(f"line {self.number}: {cause}: {one_line(self.text, 100)!r}")
 
-def log_lines(text: str) -> list[Line]:
-    lines = []
-    for number, line in enumerate(strip_colours(text).split("\n"), 1):
-        stamp = _TIMESTAMP.match(line)
-        if line := line[stamp.end() if stamp else 0 :].strip():
-            lines.append(Line(number, line))
+
+def clean_log(data: bytes) -> str:
+    """Any bytes as text without colour codes and CI timestamps."""
+    text = strip_colours(decode(data, _STRAY_BYTES)).replace("\ufeff", "")
+    return _PREFIX.sub("", _CONTINUATION.sub("", text))
+
+
+def log_lines(log: str) -> list[Line]:
+    lines, number, start = [], 1, 0
+    for found in _LINE.finditer(log):
+        number, start = number + log.count("\n", start, found.start()), found.end()
+        lines.append(Line(number, found[0].rstrip()))
     return lines
+
+
+def pattern(expression: str) -> re.Pattern[str]:
+    """For a tool's words, in any letter case. In a whole log, `^` also passes over a line's indent."""
+    if expression.startswith("^"):
+        expression = rf"^[ \t]*+(?:{expression[1:]})"
+    return re.compile(expression, re.IGNORECASE | re.MULTILINE)

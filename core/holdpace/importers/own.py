@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import nullcontext
+from difflib import get_close_matches
 
 from holdpace.files import naming
 from holdpace.importers.source import Format, Source
@@ -14,4 +15,13 @@ def _read(source: Source) -> Iterator[Run]:
             yield source.run(document)
 
 
-FORMAT = Format("holdpace", lambda source: bool(source.documents), _read)
+def _recognise(source: Source) -> bool:
+    """One key that is nearly right is enough, so that a mistake is reported as that."""
+    return any(
+        isinstance(document, dict)
+        and (document.keys() & Run.model_fields.keys() or get_close_matches("results", list(document)[:20]))
+        for _, document in source.documents
+    )
+
+
+FORMAT = Format("holdpace", _recognise, _read)

@@ -1,11 +1,14 @@
 """What a format is, and what it is given to read."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from holdpace.importers.logs import Line, log_lines
+from holdpace.errors import HoldpaceError
+from holdpace.importers.embedded_json import embedded_documents
+from holdpace.importers.logs import Line, clean_log, log_lines
 from holdpace.limits import Limits
 from holdpace.parsing import json_documents, parse_run
 from holdpace.schema import Better, Run
@@ -27,14 +30,45 @@ class Source:
         return decode(self.data)
 
     @cached_property
-    def lines(self) -> list[Line]:
-        """The lines that are not blank, without colour codes, CI timestamps and spaces at the ends."""
-        return log_lines(decode(self.data, errors="replace"))
+    def log(self) -> str:
+        """The text without colour codes and CI timestamps, whatever the bytes are."""
+        return clean_log(self.data)
 
     @cached_property
+    def lines(self) -> list[Line]:
+        """The lines of `log` that are not blank, without spaces at the ends."""
+        return log_lines(self.log)
+
+    @property
     def documents(self) -> list[tuple[int, Any]]:
-        """Each JSON document, with the line on which it starts. Raises if one is damaged."""
-        return list(json_documents(self.text, self.limits))
+        """Each JSON object or list, also within a log, with its line. Raises if one is damaged."""
+        if isinstance(self._documents, HoldpaceError):
+            raise self._documents
+        return self._documents
+
+    @property
+    def is_json(self) -> bool:
+        """Whether the file is JSON or JSON Lines and nothing else."""
+        return self._plain_documents is not None
+
+    @cached_property
+    def _plain_documents(self) -> list[tuple[int, Any]] | None:
+        with suppress(HoldpaceError):
+            if self.text.lstrip().startswith(("{", "[")):
+                return list(json_documents(self.text, self.limits))
+        return None
+
+    @cached_property
+    def _documents(self) -> list[tuple[int, Any]] | HoldpaceError:
+        if self._plain_documents is not None:
+            return self._plain_documents
+        try:
+            # A log may hold stray bytes. A JSON file that does is refused, as its names would be misread.
+            if self.log.lstrip().startswith("{"):
+                decode(self.data)
+            return embedded_documents(self.log, self.limits)
+        except HoldpaceError as error:
+            return error
 
     def run(self, document: Any) -> Run:
         """A run from plain dicts and lists, checked against the limits and the schema."""

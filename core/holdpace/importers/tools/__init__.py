@@ -1,5 +1,42 @@
-"""The output of benchmark tools, a file for each format."""
+"""The output of benchmark tools, a file for each tool."""
 
 from holdpace.importers.source import Format
+from holdpace.importers.tools import (
+    anntest,
+    bencher,
+    cargo,
+    gab_custom,
+    go,
+    google_benchmark,
+    hyperfine,
+    jmh,
+    llama_bench,
+    migraphx,
+    mlperf,
+    nvbench,
+    onnxruntime,
+    pytest_benchmark,
+    runvx,
+    trtexec,
+    vllm,
+)
 
-FORMATS: list[Format] = []
+FORMATS: list[Format] = [
+    migraphx.FORMAT,
+    anntest.FORMAT,
+    runvx.FORMAT,
+    onnxruntime.FORMAT,
+    trtexec.FORMAT,
+    *llama_bench.FORMATS,
+    vllm.FORMAT,
+    nvbench.FORMAT,
+    mlperf.FORMAT,
+    google_benchmark.FORMAT,
+    pytest_benchmark.FORMAT,
+    hyperfine.FORMAT,
+    go.FORMAT,
+    *cargo.FORMATS,
+    jmh.FORMAT,
+    bencher.FORMAT,
+    gab_custom.FORMAT,
+]

@@ -1,0 +1,80 @@
+"""Picking a tool's JSON out of a file, and checking its shape."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Annotated, Any, Generic, TypeVar
+
+from pydantic import BaseModel, PlainValidator
+
+from holdpace.files import naming
+from holdpace.importers.source import Source
+from holdpace.importers.tools.printed import to_number
+from holdpace.params import Params, Scalar
+from holdpace.validation import validate
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def _number(value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float | str):
+        raise ValueError("must be a number")
+    return value if isinstance(value, float) else to_number(str(value))
+
+
+def _repetitions(value: Any) -> list[float]:
+    """People shorten these long lists by hand. The tool's own summary of them still stands."""
+    try:
+        return [_number(each) for each in value] if isinstance(value, list) else []
+    except ValueError:
+        return []
+
+
+Number = Annotated[float, PlainValidator(_number)]
+Repetitions = Annotated[list[float], PlainValidator(_repetitions)]
+
+
+def has_mean(repetitions: list[float], mean: float) -> bool:
+    """Whether these are all the repetitions behind a mean that the tool reports."""
+    return bool(repetitions) and math.isclose(sum(repetitions) / len(repetitions), mean, rel_tol=1e-4)
+
+
+@dataclass(frozen=True)
+class Objects(Generic[Model]):
+    """A tool's objects, alone or in lists. Other JSON, such as a structured log's, is passed over."""
+
+    model: type[Model]
+    is_one: Callable[[dict[str, Any]], object]
+
+    def are_in(self, source: Source) -> bool:
+        return any(self._holds_one(document) for _, document in source.documents)
+
+    def read(self, source: Source) -> Iterator[Model]:
+        for line, document in source.documents:
+            if self._holds_one(document):
+                with naming(f"line {line}") if len(source.documents) > 1 else nullcontext():
+                    yield from self._validated(document)
+
+    def _holds_one(self, document: Any) -> bool:
+        items = document if isinstance(document, list) else [document]
+        return any(isinstance(item, dict) and self.is_one(item) for item in items)
+
+    def _validated(self, document: Any) -> list[Model]:
+        if not isinstance(document, list):
+            return [validate(self.model, document)]
+        models = []
+        for index, item in enumerate(document):
+            with naming(f"item {index + 1}"):
+                models.append(validate(self.model, item))
+        return models
+
+
+def lists(document: dict[str, Any], key: str, inner_key: str) -> bool:
+    """Whether `key` is a list with an object that has `inner_key`."""
+    items = document.get(key)
+    return isinstance(items, list) and any(isinstance(item, dict) and inner_key in item for item in items)
+
+
+def scalars(fields: dict[str, Any] | None) -> Params:
+    return {key: value for key, value in (fields or {}).items() if isinstance(value, Scalar)}

@@ -1,0 +1,91 @@
+"""Google Benchmark's JSON."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from holdpace.importers.source import Source
+from holdpace.importers.tools.documents import Number, Objects, lists
+from holdpace.importers.tools.findings import Finding, Value, tool_format
+from holdpace.importers.tools.printed import file_name
+from holdpace.schema import Better
+from holdpace.units import direction_of
+
+_AGGREGATES = ("mean", "median", "stddev", "cv", "BigO", "RMS")
+
+
+class _Row(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+    name: str
+    run_name: str | None = None
+    run_type: str | None = None
+    aggregate_name: str | None = None
+    error_occurred: bool = False
+    error_message: str = "the benchmark reported an error"
+    skipped: bool = False
+    skip_message: str = "skipped"
+    real_time: Number | None = None
+    cpu_time: Number | None = None
+    time_unit: str = "ns"
+    bytes_per_second: Number | None = None
+    items_per_second: Number | None = None
+
+
+class _Report(BaseModel):
+    context: dict[str, Any] = {}
+    benchmarks: list[_Row]
+
+
+def _is_report(item: dict[str, Any]) -> bool:
+    return lists(item, "benchmarks", "real_time") or {"context", "benchmarks"} <= item.keys()
+
+
+_REPORTS = Objects(_Report, _is_report)
+
+
+def _find(source: Source) -> Iterator[Finding]:
+    for launch, report in enumerate(_REPORTS.read(source)):
+        program = file_name(str(report.context.get("executable")))
+        for name, rows in _by_benchmark(report.benchmarks).items():
+            # With --benchmark_report_aggregates_only there are no repetitions.
+            for row in rows.get(None) or rows.get("median") or rows.get("mean") or ():
+                finding = Finding(name, {}, list(_values(row, source.better)), launch, {"program": program})
+                if None not in rows and "mean" in rows:
+                    mean = rows["mean"][0]
+                    finding.values.append(Value("real_time_mean", mean.real_time, mean.time_unit))
+                if row.error_occurred:
+                    finding.ended("crash", row.error_message)
+                elif row.skipped:
+                    finding.ended("skipped", row.skip_message)
+                yield finding
+
+
+def _by_benchmark(rows: list[_Row]) -> dict[str, dict[str | None, list[_Row]]]:
+    """And then by the kind of aggregate. Old files mark an aggregate only by the end of its name."""
+    names = {row.name for row in rows}
+    grouped: dict[str, dict[str | None, list[_Row]]] = {}
+    for row in rows:
+        stem, _, suffix = row.name.rpartition("_")
+        has_siblings = f"{stem}_stddev" in names or f"{stem}_BigO" in names
+        if row.run_type == "aggregate" or (not row.run_type and suffix in _AGGREGATES and has_siblings):
+            name, kind = row.run_name or stem, row.aggregate_name or suffix
+        else:
+            name, kind = row.run_name or row.name, None
+        grouped.setdefault(name, {}).setdefault(kind, []).append(row)
+    return grouped
+
+
+def _values(row: _Row, better: Better | None) -> Iterator[Value]:
+    yield Value("real_time", row.real_time, row.time_unit)
+    yield Value("cpu_time", row.cpu_time, row.time_unit)
+    yield Value("bytes_per_second", row.bytes_per_second, "B/s", "higher")
+    yield Value("items_per_second", row.items_per_second, "items/s", "higher")
+    # Counters are the only other keys that are not whole numbers or text.
+    for name, count in (row.model_extra or {}).items():
+        if isinstance(count, float) and (direction := direction_of(name.replace("_", " ")) or better):
+            yield Value(name, count, "", direction)
+
+
+FORMAT = tool_format("google-benchmark-json", _REPORTS.are_in, _find)

@@ -1,0 +1,48 @@
+"""JMH's `-rf json`."""
+
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from holdpace.importers.source import Source
+from holdpace.importers.tools.documents import Number, Objects, Repetitions, has_mean, scalars
+from holdpace.importers.tools.findings import Finding, Value, tool_format
+from holdpace.params import Params
+
+
+class _Score(BaseModel):
+    score: Number
+    unit: str = Field(alias="scoreUnit")
+    forks: list[Repetitions] = Field([], alias="rawData")
+
+
+class _Benchmark(BaseModel):
+    benchmark: str
+    mode: Literal["thrpt", "avgt", "sample", "ss"]
+    threads: int = 1
+    params: dict[str, Any] | None = None
+    jdk: str | None = Field(None, alias="jdkVersion")
+    primary: _Score = Field(alias="primaryMetric")
+
+
+_BENCHMARKS = Objects(_Benchmark, lambda item: "primaryMetric" in item or "jmhVersion" in item)
+
+
+def _find(source: Source) -> Iterator[Finding]:
+    """Each fork is a process, and so a sample."""
+    for index, each in enumerate(_BENCHMARKS.read(source)):
+        params: Params = scalars(each.params)
+        for key, setting in (("mode", each.mode), ("threads", each.threads)):
+            params[f"jmh.{key}" if key in params else key] = setting
+        score = each.primary
+        is_whole = has_mean([number for fork in score.forks for number in fork], score.score)
+        for fork, iterations in enumerate(filter(None, score.forks) if is_whole else [[score.score]]):
+            mean = sum(iterations) / len(iterations)
+            value = Value("time", mean, score.unit, "lower", iterations)
+            if each.mode == "thrpt":
+                value = value._replace(name="rate", better="higher")
+            yield Finding(each.benchmark, params, [value], (index, fork), {"jdk": each.jdk})
+
+
+FORMAT = tool_format("jmh-json", _BENCHMARKS.are_in, _find)

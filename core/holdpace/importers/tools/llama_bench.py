@@ -1,0 +1,139 @@
+"""llama.cpp's `llama-bench`, as JSON, JSON Lines, CSV and Markdown. Its columns change between builds."""
+
+import csv
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from holdpace.files import naming
+from holdpace.importers.logs import Line, pattern
+from holdpace.importers.source import Source
+from holdpace.importers.tools.documents import Number, Objects, Repetitions, scalars
+from holdpace.importers.tools.findings import Finding, Value, tool_format
+from holdpace.importers.tools.printed import NUMBER, failure_in, file_name, number, shows
+from holdpace.params import Params
+from holdpace.validation import validate
+
+_CONTEXT = ("build_commit", "cpu_info", "gpu_info", "model_filename", "model_size", "size", "params")
+_NO_SETTING = ("build_number", "test_time", "model_n_params", "stddev_ns", "stddev_ts", "samples_ns")
+# A setting that is off is left out, so that a build which adds one keeps the identity of its cases.
+_OFF = ("", "0", "0.0", "0.00", "0,00", "0x0", "false", "none", "auto")
+_CSV_HEADER = pattern(r"^(?=[^\n]{0,2000}\bmodel_type\b)[^\n:]{0,2000}?([,;\t])[ \"]{0,2}avg_ts\b")
+_MARKDOWN_HEADER = pattern(r"^\|? *+model *+\|[^\n]{0,2000}\| *+t/s *+(?:\||$)")
+_RULE = pattern(r"[-|: ]++$")
+_RATE = pattern(rf"({NUMBER}) *+(?:(?:±|Â±|\+/?-|\?)[^|]*+)?$")
+_FAILURE = pattern(r"^(?:\w++: )?error: failed to|\w++: failed to (?:decode|run)|.{0,200}core dumped")
+
+
+class _Test(BaseModel):
+    model_config = ConfigDict(extra="allow", protected_namespaces=())
+
+    model_type: str
+    n_prompt: int
+    n_gen: int
+    avg_ts: Number
+    avg_ns: Number | None = None
+    samples_ts: Repetitions = []
+
+
+_TESTS = Objects(_Test, lambda item: "avg_ts" in item or {"model_type", "n_gen"} <= item.keys())
+
+
+def _finding(model: str, fields: dict[str, Any], values: list[Value], launch: int) -> Finding:
+    settings: Params = {
+        # CSV writes true as 1.
+        key: 1 if str(value).lower() == "true" else value
+        for key, value in scalars(fields).items()
+        if key not in (*_CONTEXT, *_NO_SETTING) and str(value).lower() not in _OFF
+    }
+    context: Params = {key: file_name(str(fields[key])) for key in _CONTEXT if key in fields}
+    return Finding(model, settings, values, launch, context)
+
+
+def _from_test(test: _Test, launch: int) -> Finding:
+    values = [
+        Value("rate", test.avg_ts, "tokens/s", "higher", test.samples_ts),
+        Value("time", test.avg_ns, "ns"),
+    ]
+    finding = _finding(test.model_type, test.model_extra or {}, values, launch)
+    finding.params |= {"n_prompt": test.n_prompt, "n_gen": test.n_gen}
+    return finding
+
+
+def _find_json(source: Source) -> Iterator[Finding]:
+    return (_from_test(test, index) for index, test in enumerate(_TESTS.read(source)))
+
+
+def _find_csv(source: Source) -> Iterator[Finding]:
+    columns, delimiter = [], ","
+    for line in source.lines:
+        if header := _CSV_HEADER.match(line.text):
+            delimiter = header[1]
+            columns = [cell.lower() for cell in _csv_cells(line, delimiter)]
+        elif columns and (line.text.startswith('"') or line.text.count(delimiter) > len(columns) / 2):
+            row = _row(columns, _csv_cells(line, delimiter), line)
+            if any(row.values()):
+                with naming(f"line {line.number}"):
+                    test = validate(_Test, row)
+                yield _from_test(test, line.number)
+
+
+def _csv_cells(line: Line, delimiter: str) -> list[str]:
+    try:
+        cells = next(csv.reader([line.text], delimiter=delimiter, skipinitialspace=True))
+    except csv.Error as error:
+        raise line.error(str(error)) from None
+    if line.text.count('"') % 2:
+        raise line.error("the row is cut off within a quoted cell")
+    return [cell.strip() for cell in cells]
+
+
+def _find_markdown(source: Source) -> Iterator[Finding]:
+    columns: list[str] = []
+    outer_bars = False
+    for line in source.lines:
+        cells = [cell.strip(" \t*`") for cell in line.text.removeprefix("|").removesuffix("|").split("|")]
+        if _MARKDOWN_HEADER.match(line.text):
+            columns, outer_bars = [cell.lower() for cell in cells], line.text.startswith("|")
+        elif _RULE.match(line.text):
+            continue
+        elif line.text.startswith("|") if outer_bars else len(cells) == len(columns):
+            yield _markdown_row(_row(columns, cells, line), line, outer_bars)
+
+
+def _markdown_row(row: dict[str, str], line: Line, outer_bars: bool) -> Finding:
+    rate = _RATE.match(row.pop("t/s", ""))
+    if not rate or (outer_bars and not line.text.endswith("|")):
+        raise line.error("expected a whole row with tokens a second")
+    if "test" in row:
+        row["test"] = "".join(row["test"].lower().split())
+    values = [Value("rate", number(rate[1], line), "tokens/s", "higher")]
+    return _finding(row.pop("model", ""), row, values, line.number)
+
+
+def _row(columns: list[str], cells: list[str], line: Line) -> dict[str, str]:
+    if len(cells) < len(columns) or any(cells[len(columns) :]):
+        raise line.error(f"the row has {len(cells)} cells and the header {len(columns)}")
+    return {column: cell for column, cell in zip(columns, cells, strict=False) if column}
+
+
+def _with_failures(find: Callable[[Source], Iterator[Finding]]) -> Callable[[Source], Iterator[Finding]]:
+    """A test that fails ends the program and prints no row."""
+
+    def find_all(source: Source) -> Iterator[Finding]:
+        yield from find(source)
+        if _FAILURE.search(source.log):
+            errors = [line for line in source.lines if "error" in line.text or _FAILURE.match(line.text)]
+            yield Finding("llama-bench").ended(*failure_in(errors, "llama-bench failed"))
+
+    return find_all
+
+
+FORMATS = [
+    tool_format("llama-bench-json", _TESTS.are_in, _with_failures(_find_json)),
+    tool_format("llama-bench-csv", lambda source: shows(source, _CSV_HEADER), _with_failures(_find_csv)),
+    tool_format(
+        "llama-bench-md", lambda source: shows(source, _MARKDOWN_HEADER), _with_failures(_find_markdown)
+    ),
+]

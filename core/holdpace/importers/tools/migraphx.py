@@ -1,0 +1,76 @@
+"""`migraphx-driver perf`."""
+
+from collections.abc import Iterator
+
+from holdpace.importers.logs import Line, pattern
+from holdpace.importers.source import Source
+from holdpace.importers.tools.findings import Finding, Value, tool_format
+from holdpace.importers.tools.printed import (
+    NUMBER,
+    failure_in,
+    file_name,
+    first,
+    number,
+    options_of,
+    seconds,
+    sections,
+    shows,
+)
+
+_COMMAND = pattern(r"^Running \[ MIGraphX Version[^\]\n]*+\]:(.*)")
+_REPORT = pattern(r"^Running performance report")
+_BATCH = pattern(r"^Batch size: *+(\d{1,9})$")
+_RATE = pattern(r"^Rate:(.*)")
+_WHOLE_RATE = pattern(rf"^Rate: *+({NUMBER}) *+(?:inferences)?/sec")
+_TOTAL = pattern(r"^Total time:(.*)")
+_STATISTIC = pattern(r"\b(Min|Max|Mean|Median):([^,)]++)")
+_PERCENTILES = pattern(r"^Percentiles \(90%, 95%, 99%\): *+\(([^)]*+)\)")
+_MODEL = pattern(r"\.(?:onnx|pb|mxr|json|py)$")
+_NO_SETTING = ("iterations", "onnx", "tf", "migraphx", "json", "binary", "output", "detailed", "log")
+
+
+def _find(source: Source) -> Iterator[Finding]:
+    for lines in sections(source.lines, _COMMAND, _REPORT, _BATCH, _RATE):
+        finding = Finding(None)
+        if command := first(lines, _COMMAND):
+            words = command[0][1].split()
+            if words[1:2] != ["perf"] and not first(lines, _RATE):
+                continue
+            finding = _from_command(words[2:], command[1])
+        if batch := first(lines, _BATCH):
+            finding.params["batch"] = int(batch[0][1])
+        if rate := first(lines, _RATE):
+            finding.values = [_rate(rate[1]), *_times(lines)]
+            yield finding
+        else:
+            yield finding.ended(*failure_in(lines, "the output ends before its Rate line"))
+
+
+def _from_command(words: list[str], line: Line) -> Finding:
+    model = next(filter(_MODEL.search, words), None)
+    params = options_of([word for word in words if word != model], _NO_SETTING)
+    for short in ("n", "o", "d"):
+        params.pop(short, None)
+    return Finding(model and file_name(model), {"batch": 1} | params, launch=line.number)
+
+
+def _rate(line: Line) -> Value:
+    if not (found := _WHOLE_RATE.match(line.text)):
+        raise line.error("expected a rate in inferences/sec")
+    return Value("rate", number(found[1], line), "inferences/s", "higher")
+
+
+def _times(lines: list[Line]) -> Iterator[Value]:
+    if total := first(lines, _TOTAL):
+        found, line = total
+        yield Value("total_time", seconds(found[1], line), "s")
+        for name, text in _STATISTIC.findall(found[1]):
+            yield Value(f"latency_{name.lower()}", seconds(text, line), "s")
+    if percentiles := first(lines, _PERCENTILES):
+        for percent, text in zip((90, 95, 99), percentiles[0][1].split(", "), strict=False):
+            yield Value(f"latency_p{percent}", seconds(text, percentiles[1]), "s")
+
+
+FORMAT = tool_format(
+    "migraphx-perf", lambda source: shows(source, _WHOLE_RATE, _COMMAND, _REPORT), _find, one_model=True
+)

@@ -1,0 +1,80 @@
+"""NVBench's `--json`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import BaseModel
+
+from holdpace.importers.source import Source
+from holdpace.importers.tools.documents import Objects, lists, scalars
+from holdpace.importers.tools.findings import Finding, Value, tool_format
+from holdpace.importers.tools.printed import to_number
+
+# The first that a state has is its headline.
+_METRICS = {
+    "nv/cold/time/gpu/mean": Value("gpu_time", None, "s"),
+    "nv/batch/time/gpu/mean": Value("batch_gpu_time", None, "s"),
+    "nv/cpu_only/time/cpu/mean": Value("cpu_time", None, "s"),
+    "nv/cold/time/cpu/mean": Value("cpu_time", None, "s"),
+    "nv/cold/bw/item_rate": Value("item_rate", None, "items/s", "higher"),
+    "nv/cold/bw/global/bytes_per_second": Value("bandwidth", None, "B/s", "higher"),
+}
+
+
+class _Named(BaseModel):
+    name: str
+    value: Any = None
+
+
+class _Summary(BaseModel):
+    tag: str
+    data: list[_Named] | None = None
+
+
+class _State(BaseModel):
+    device: int | None = None
+    axis_values: list[_Named] | None = None
+    summaries: list[_Summary] | None = None
+    is_skipped: bool = False
+    skip_reason: str = "skipped"
+
+
+class _Benchmark(BaseModel):
+    name: str
+    states: list[_State] | None
+
+
+class _Report(BaseModel):
+    benchmarks: list[_Benchmark]
+
+
+_REPORTS = Objects(_Report, lambda item: lists(item, "benchmarks", "states"))
+
+
+def _find(source: Source) -> Iterator[Finding]:
+    for report in _REPORTS.read(source):
+        for benchmark in report.benchmarks:
+            for state in benchmark.states or ():
+                yield _finding(benchmark.name, state)
+
+
+def _finding(name: str, state: _State) -> Finding:
+    finding = Finding(name, scalars({axis.name: axis.value for axis in state.axis_values or ()}))
+    if state.device is not None:
+        finding.params.setdefault("Device", state.device)
+    if state.is_skipped:
+        # NVBench records an exception as a skip.
+        threw = state.skip_reason.startswith("Unexpected error")
+        return finding.ended("crash" if threw else "skipped", state.skip_reason)
+    summaries = {summary.tag: summary for summary in state.summaries or ()}
+    for tag, metric in _METRICS.items():
+        if tag in summaries:
+            value = next((each.value for each in summaries[tag].data or () if each.name == "value"), None)
+            try:
+                finding.values.append(metric._replace(number=to_number(str(value))))
+            except ValueError as error:
+                return finding.ended("crash", f"{tag}: {error}")
+    return finding
+
+
+FORMAT = tool_format("nvbench-json", _REPORTS.are_in, _find)

@@ -1,0 +1,49 @@
+"""`onnxruntime_perf_test`."""
+
+from collections.abc import Iterator
+
+from holdpace.importers.logs import Line, pattern
+from holdpace.importers.source import Source
+from holdpace.importers.tools.findings import Finding, Value, tool_format
+from holdpace.importers.tools.printed import failure_in, first, number, seconds, sections, shows
+
+_CREATED = pattern(r"^Session creation time cost:(.*)")
+_FIRST = pattern(r"^First inference time cost:(.*)")
+_TOTAL = pattern(r"^Total (?:inference )?time cost:")
+_AVERAGE = pattern(r"^Average (?:inference )?time cost(?: total)?:(.*)")
+_RATE = pattern(r"^Number of inferences per second:(.*)")
+_MEMORY = pattern(r"^Peak working set size: *+(\S++) bytes")
+_STATISTIC = pattern(r"^(Min|Max|P\d{2,3}) Latency(?::| is)(.*)")
+_FAILED = pattern(r"^Run failed:")
+
+
+def _find(source: Source) -> Iterator[Finding]:
+    for lines in sections(source.lines, _CREATED, _TOTAL, _AVERAGE):
+        if average := first(lines, _AVERAGE):
+            latency = Value("latency_mean", seconds(average[0][1], average[1]), "s")
+            yield Finding(None, values=[latency, *_others(lines)])
+        else:
+            yield Finding(None).ended(*failure_in(lines, "the output ends before its average"))
+    # A launch that fails prints none of the lines above.
+    for line in source.lines:
+        if _FAILED.match(line.text):
+            yield Finding(None).ended(*failure_in([line], line.text))
+
+
+def _others(lines: list[Line]) -> Iterator[Value]:
+    if rate := first(lines, _RATE):
+        yield Value("rate", number(rate[0][1], rate[1]), "inferences/s", "higher")
+    for line in lines:
+        if found := _STATISTIC.match(line.text):
+            name = found[1].lower().replace("p999", "p99.9")
+            yield Value(f"latency_{name}", seconds(found[2], line), "s")
+    for name, wanted in (("first_iteration", _FIRST), ("load_time", _CREATED)):
+        if time := first(lines, wanted):
+            yield Value(name, seconds(time[0][1], time[1]), "s")
+    if memory := first(lines, _MEMORY):
+        yield Value("peak_memory", number(memory[0][1], memory[1]), "B")
+
+
+FORMAT = tool_format(
+    "onnxruntime-perf-test", lambda source: shows(source, _CREATED, _AVERAGE, _FAILED), _find, one_model=True
+)

@@ -1,0 +1,94 @@
+"""TensorRT's `trtexec`, with the summary of version 8 and later or the headed blocks before it."""
+
+from collections.abc import Iterator
+
+from holdpace.importers.logs import Line, pattern
+from holdpace.importers.source import Source
+from holdpace.importers.tools.findings import Finding, Value, tool_format
+from holdpace.importers.tools.printed import (
+    NUMBER,
+    failure_in,
+    file_name,
+    first,
+    number,
+    options_of,
+    seconds,
+    sections,
+    shows,
+)
+
+_PREFIX = pattern(r"^(?:\[[\d/:-]{1,30}\] *+)?(?:\[I\] *+)?")
+_RUNNING = pattern(r"^&&&& (RUNNING) TensorRT\S{0,20}trtexec[^#\n]*+#?(.*)")
+_ENDED = pattern(r"^&&&& (PASSED|FAILED) TensorRT\S{0,20}trtexec[^#\n]*+#?(.*)")
+_RESULTS = pattern(r"^=== Performance summary|Host latency$")
+_THROUGHPUT = pattern(r"^Throughput: *+(\S*+)( qps)?")
+_STATISTIC = pattern(rf"\b(mean|median|percentile\((\d[\d.]{{0,6}})%\)) = ({NUMBER} *+\w*+)")
+_OLD_STATISTIC = pattern(r"^(mean|median):(.*)")
+_ANY_RESULT = pattern(r"\[I\] (?:Throughput: \S++ qps|GPU Compute$)|=== Performance summary ===")
+_TIMES = {
+    "latency": "latency",
+    "host latency": "latency",
+    "gpu compute time": "gpu_time",
+    "gpu compute": "gpu_time",
+    "enqueue time": "enqueue_time",
+    "h2d latency": "upload_time",
+    "d2h latency": "download_time",
+}
+_MODEL_OPTIONS = ("onnx", "loadEngine", "uff", "deploy")
+_NO_SETTING = (
+    *("verbose", "save", "export", "dump", "timingcache", "tempdir", "profilingverbosity", "separateprofile"),
+    *("iterations", "duration", "warmup", "avgruns", "percentile", "device", "skipinference", "buildonly"),
+)
+
+
+def _find(source: Source) -> Iterator[Finding]:
+    bare = (Line(line.number, _PREFIX.sub("", line.text, count=1)) for line in source.lines)
+    for lines in sections(bare, _RUNNING, _RESULTS, _THROUGHPUT, _ENDED):
+        started, ended = first(lines, _RUNNING), first(lines, _ENDED)
+        command = started or ended
+        finding = _from_command(command[0][2], command[1]) if command else Finding(None)
+        if (ended and ended[0][1].upper() == "FAILED") or (started and not ended):
+            errors = [line for line in lines if not line.text.startswith(("[V]", "[W]"))]
+            yield finding.ended(*failure_in(errors, "the output ends without PASSED"))
+        elif values := _values(lines):
+            finding.values = values
+            yield finding
+        else:
+            yield finding.ended("skipped", "trtexec ran no inference") if ended else finding
+
+
+def _from_command(command: str, line: Line) -> Finding:
+    params = options_of(command.split()[1:], _NO_SETTING)
+    models = [file_name(str(params.pop(option))) for option in _MODEL_OPTIONS if option in params]
+    return Finding(models[0] if models else None, params, launch=line.number if models else None)
+
+
+def _values(lines: list[Line]) -> list[Value]:
+    """The old layout's throughput is 0 with an explicit batch, so there the GPU's time is the headline."""
+    values, heading = {}, None
+    for line in lines:
+        label, colon, rest = line.text.partition(":")
+        if found := _THROUGHPUT.match(line.text):
+            if not found[2]:
+                raise line.error("expected a throughput in qps")
+            values["rate"] = Value("rate", number(found[1], line), "queries/s", "higher")
+        elif label.lower() in _TIMES and not colon:
+            heading = _TIMES[label.lower()]
+        elif label.lower() in _TIMES:
+            for statistic, percent, time in _STATISTIC.findall(rest):
+                name = f"{_TIMES[label.lower()]}_{f'p{percent}' if percent else statistic.lower()}"
+                values[name] = Value(name, seconds(time, line), "s")
+        elif heading and (found := _OLD_STATISTIC.match(line.text)):
+            name = f"{heading}_{found[1].lower()}"
+            values.setdefault(name, Value(name, seconds(found[2], line), "s"))
+    if not values:
+        return []
+    if heading and "rate" in values and not values["rate"].number:
+        del values["rate"]
+    headline = "gpu_time_mean" if heading else "rate"
+    return [values.pop(headline, Value(headline, None, "")), *values.values()]
+
+
+FORMAT = tool_format(
+    "trtexec", lambda source: shows(source, _RUNNING, _ENDED, _ANY_RESULT), _find, one_model=True
+)
