@@ -16,7 +16,10 @@ _KEPT_AT_EACH_END = 1 << 20
 
 
 class Process:
-    """It leads a process group of its own, and the whole group ends with it."""
+    """It leads a process group of its own, and the whole group ends with it.
+
+    `output` has at least the first `keep_bytes` of what it printed, uncut.
+    """
 
     def __init__(
         self,
@@ -26,9 +29,11 @@ class Process:
         *,
         variables: Mapping[str, str] | None = None,
         pass_fds: Sequence[int] = (),
+        keep_bytes: int = 0,
     ) -> None:
         self._timeout, self.timed_out, self._closed = timeout, False, False
         self._start, self._end = bytearray(), bytearray()
+        self._keep_bytes, self.output = keep_bytes, bytearray()
         self.started = time.perf_counter()
         try:
             self._child = subprocess.Popen(
@@ -121,6 +126,8 @@ class Process:
         assert self._child.stdout
         with self._child.stdout as pipe:
             while chunk := pipe.read(1 << 16):
+                if len(self.output) < self._keep_bytes:
+                    self.output += chunk
                 if len(self._start) < _KEPT_AT_EACH_END:
                     self._start += chunk
                 else:

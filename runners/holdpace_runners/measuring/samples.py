@@ -9,13 +9,14 @@ from statistics import median
 import numpy as np
 
 from holdpace.limits import Limits
-from holdpace.schema import Better, Conditions, Measurement, Metric
+from holdpace.schema import Conditions, Measurement, Metric
 from holdpace.text import cut_middle
 from holdpace_runners.failures import CaseError
 from holdpace_runners.measuring.lanes import Block
 from holdpace_runners.measuring.launch import Ready
 from holdpace_runners.measuring.own_code import own_imports_of_command
 from holdpace_runners.measuring.process import Process
+from holdpace_runners.measuring.readings import CommandOutput, Reading, common_metrics
 from holdpace_runners.measuring.tracing import Trace
 from holdpace_runners.measuring.worker import Worker
 from holdpace_runners.monitors import find_monitor
@@ -24,14 +25,6 @@ from holdpace_runners.suite.cases import SuiteCase
 
 _FEWEST_BLOCKS = 3
 _MOST_BLOCKS = 100
-
-
-@dataclass(frozen=True)
-class Reading:
-    value: float
-    unit: str
-    better: Better = "lower"
-    blocks: list[float] | None = None
 
 
 @dataclass(frozen=True)
@@ -72,14 +65,20 @@ def time_command(case: SuiteCase, more_folders: list[str]) -> Sample:
     if folders := [*more_folders, *case.import_folders()]:
         folders.append(variables.get("PYTHONPATH", os.environ.get("PYTHONPATH", "")))
         variables["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
+    output = CommandOutput(case)
     with (
         watching(find_monitor(str(case.params["device"]))) as states,
-        Process(case.command_line(), case.root, case.timeout, variables=variables) as process,
+        Process(
+            case.command_line(), case.root, case.timeout, variables=variables, keep_bytes=output.wanted_bytes
+        ) as process,
     ):
         if process.wait():
             raise process.failure()
         seconds = time.perf_counter() - process.started
-    return Sample({"wall_time": Reading(seconds, "s")}, conditions_of(states, []))
+    readings, remarks = output.read(process) if case.definition.format else ({}, [])
+    return Sample(
+        readings or {"wall_time": Reading(seconds, "s", gated=True)}, conditions_of(states, []), remarks
+    )
 
 
 def sample_of(
@@ -103,19 +102,23 @@ def sample_of(
 
 
 def measurement_of(case: SuiteCase, samples: Sequence[Sample]) -> Measurement:
-    gated = ["wall_time"] if case.definition.command else case.definition.gate
+    gated = [] if case.definition.command else case.definition.gate
     if unmeasured := [name for name in gated if name not in samples[0].readings]:
         return failed(CaseError("setup_error", f"gate: this engine cannot measure {unmeasured[0]} here"))
+    try:
+        common = common_metrics([sample.readings for sample in samples])
+    except CaseError as error:
+        return failed(error)
     metrics = [
         Metric(
             name=name,
             unit=first.unit,
             better=first.better,
-            gated=name in gated,
+            gated=first.gated or name in gated,
             samples=[sample.readings[name].value for sample in samples],
             iterations=[sample.readings[name].blocks or [] for sample in samples] if first.blocks else None,
         )
-        for name, first in samples[0].readings.items()
+        for name, first in common.items()
     ]
     remarks = dict.fromkeys(remark for sample in samples for remark in sample.remarks)
     conditions = [sample.conditions for sample in samples if sample.conditions]

@@ -72,12 +72,16 @@ class SuiteCase(Case):
         return value
 
     def command_line(self) -> list[str]:
-        """Each word stays one word whatever a param holds. Braces that name no param stay as they are."""
+        """Each word stays one word whatever a param holds."""
+        return [self.filled(word) for word in self.definition.command or ()]
+
+    def filled(self, text: str) -> str:
+        """Braces that name no param stay as they are."""
 
         def fill(found: re.Match[str]) -> str:
             return value_text(self.written[found[1]]) if found[1] in self.params else found[0]
 
-        return [_PLACEHOLDER.sub(fill, word) for word in self.definition.command or ()]
+        return _PLACEHOLDER.sub(fill, text)
 
 
 def expand(suite: Suite, file: Path | None, root: Path, device: str, limits: Limits) -> list[SuiteCase]:
@@ -140,7 +144,7 @@ def _axes(benchmark: Benchmark) -> dict[str, list[Scalar]]:
 
     defaults: dict[str, list[Scalar]] = {}
     if benchmark.command:
-        _check_placeholders(benchmark.command, [*given, "engine", "device"])
+        _check_placeholders([*benchmark.command, benchmark.file or ""], [*given, "engine", "device"])
     else:
         defaults = (MODELS[benchmark.model].params if benchmark.model else {}) | _EXECUTOR_PARAMS
         _check_params(benchmark, given, defaults, {name for e in engines for name in ENGINES[str(e)].params})

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import (
     AfterValidator,
     BeforeValidator,
+    ConfigDict,
     Field,
     JsonValue,
     ValidatorFunctionWrapHandler,
@@ -14,7 +15,8 @@ from pydantic import (
 )
 
 from holdpace.errors import suggest
-from holdpace.schema import Name, ParamValue, Rule, Strict
+from holdpace.importers import FORMATS
+from holdpace.schema import Better, Name, ParamValue, Rule, Strict
 from holdpace.statistics.limits import MOST_LOOKS
 from holdpace_runners.engines import ENGINES
 from holdpace_runners.models import MODELS
@@ -57,11 +59,16 @@ class Input(Strict):
 
 
 class Benchmark(Strict):
+    model_config = ConfigDict(serialize_by_alias=True)
+
     name: Name
     model: Annotated[str, _one_of("model", MODELS)] | None = None
     onnx: Name | None = None
     python: Name | None = None
     command: Annotated[list[str], Field(min_length=1)] | None = None
+    format: Annotated[str, _one_of("format", FORMATS)] | None = Field(None, alias="from")
+    file: Name | None = None
+    better: Better | None = None
     engine: Annotated[list[Annotated[str, _one_of("engine", ENGINES)]], Listed] = []
     params: dict[Name, Annotated[list[WrittenValue], Listed, Field(min_length=1)]] = {}
     weights: Name | None = None
@@ -91,8 +98,13 @@ class Benchmark(Strict):
         for key, source in (("weights", "model"), ("config", "model"), ("inputs", "onnx")):
             if getattr(self, key) and source not in given:
                 raise ValueError(f"{key} goes only with {source}")
+        if self.format and not self.command:
+            raise ValueError("from goes only with command")
+        for key in ("file", "better"):
+            if getattr(self, key) and not self.format:
+                raise ValueError(f"{key} goes only with from")
         if self.command and self.gate != ["rate"]:
-            raise ValueError("gate does not go with command, whose one metric is its wall time")
+            raise ValueError("gate does not go with command: its wall time or its format's headline is gated")
         if self.python and not all(
             part.isidentifier() for part in self.python.replace(":", ".", 1).split(".")
         ):

@@ -1,0 +1,127 @@
+"""The numbers of one launch, and reading them from a command's output in the suite's `from` format."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import median
+
+from holdpace.errors import HoldpaceError
+from holdpace.files import naming, read_bytes
+from holdpace.importers import FORMATS, read_source
+from holdpace.importers.source import Source
+from holdpace.limits import Limits
+from holdpace.schema import Better, Metric, Result
+from holdpace.text import count, one_line
+from holdpace_runners.failures import CaseError, recognise
+from holdpace_runners.measuring.process import Process
+from holdpace_runners.suite.cases import SuiteCase
+
+# Few enough that the most samples of a case stay within the limit of values in a metric.
+_MOST_BLOCKS = 100
+
+
+@dataclass(frozen=True)
+class Reading:
+    value: float
+    unit: str
+    better: Better = "lower"
+    blocks: list[float] | None = None
+    gated: bool = False
+
+
+class CommandOutput:
+    """Made before the launch, to tell the file that it writes from one that an earlier launch left."""
+
+    def __init__(self, case: SuiteCase) -> None:
+        self._case, self._limits = case, Limits.load()
+        self._file = case.filled(case.definition.file or "")
+        self._before = self._file_state()
+        self.wanted_bytes = (
+            self._limits.max_file_bytes + 1 if case.definition.format and not self._file else 0
+        )
+
+    def read(self, process: Process) -> tuple[dict[str, Reading], list[str]]:
+        """The readings, and remarks on them. One benchmark that fails makes the whole case fail."""
+        try:
+            with naming(self._file or "the command's output"):
+                results = self._results(process)
+                _require_success(results, process.log())
+                readings = self._readings([result for result in results if result.status == "ok"])
+        except HoldpaceError as error:
+            # A program may say what went wrong and still exit with 0.
+            status, message = recognise(process.log()) or ("setup_error", str(error))
+            raise CaseError(status, message, process.log()) from error
+        skipped = sum(result.status == "skipped" for result in results)
+        return readings, [f"{count(skipped, 'benchmark')} skipped"] if skipped else []
+
+    def _file_state(self) -> tuple[int, int] | None:
+        try:
+            state = (self._case.root / self._file).stat()
+        except OSError:
+            return None
+        return state.st_ino, state.st_ctime_ns
+
+    def _results(self, process: Process) -> list[Result]:
+        definition = self._case.definition
+        if not self._file:
+            self._limits.require("max_file_bytes", len(process.output), "too large", "bytes")
+            data = bytes(process.output)
+        elif self._file_state() == self._before:
+            raise HoldpaceError("the command did not write this file")
+        else:
+            data = read_bytes(self._case.root / self._file, self._limits)
+        source = Source(data, definition.name, definition.better, self._limits)
+        runs = read_source(source, FORMATS[str(definition.format)])
+        if len(runs) > 1:
+            raise HoldpaceError(f"holds {len(runs)} runs, and a launch must give one")
+        return runs[0].results
+
+    def _readings(self, results: list[Result]) -> dict[str, Reading]:
+        """A tool that measures one thing gives the case its metrics. Of several, each gives its headline."""
+        if len(results) == 1 and results[0].benchmark == self._case.benchmark:
+            return {metric.name: _reading(metric) for metric in results[0].metrics}
+        readings = {
+            f"{result.label}: {metric.name}": _reading(metric)
+            for result in results
+            for metric in result.metrics
+            if metric.gated
+        }
+        if not readings:
+            raise HoldpaceError("holds no gated metric")
+        advice = f"{len(readings):,} benchmarks; split them into cases with the tool's filter"
+        self._limits.require("max_metrics", len(readings), advice, "metrics in a result")
+        self._limits.require(
+            "max_name_length", max(map(len, readings)), "a benchmark", "characters in a name"
+        )
+        return readings
+
+
+def _require_success(results: list[Result], log: str) -> None:
+    failures = [result for result in results if result.failed]
+    if failures or (results and all(result.status == "skipped" for result in results)):
+        worst = (failures or results)[0]
+        which = f"{one_line(worst.label)}: " if len(results) > 1 else ""
+        more = f" (and {len(failures) - 1:,} more failed)" if len(failures) > 1 else ""
+        raise CaseError(worst.status, f"{which}{worst.message or worst.status}{more}", log)
+
+
+def _reading(metric: Metric) -> Reading:
+    """Whatever the tool repeats within one launch of the command is one sample."""
+    repeats = metric.samples
+    if len(repeats) == 1 and metric.iterations:
+        repeats = metric.iterations[0] or repeats
+    size = -(-len(repeats) // _MOST_BLOCKS)
+    blocks = [median(repeats[start : start + size]) for start in range(0, len(repeats), size)]
+    return Reading(
+        median(metric.samples), metric.unit, metric.better, blocks if blocks[1:] else None, metric.gated
+    )
+
+
+def common_metrics(launches: Sequence[dict[str, Reading]]) -> dict[str, Reading]:
+    """The first launch's readings that all launches have. A gated one that comes and goes is a failure."""
+    kinds = [{(name, each.unit, each.better) for name, each in launch.items()} for launch in launches]
+    common = {name for name, _, _ in set.intersection(*kinds)}
+    for launch in launches:
+        for name, reading in launch.items():
+            if reading.gated and name not in common:
+                raise CaseError("crash", f"only some of the launches gave {one_line(name)!r}")
+    return {name: reading for name, reading in launches[0].items() if name in common}
