@@ -1,6 +1,8 @@
 """The numbers of one launch, and reading them from a command's output in the suite's `from` format."""
 
+import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from statistics import median
 
@@ -29,12 +31,15 @@ class Reading:
 
 
 class CommandOutput:
-    """Made before the launch, to tell the file that it writes from one that an earlier launch left."""
+    """Made before the launch: it backdates a file that an earlier launch left, which is then not read."""
 
     def __init__(self, case: SuiteCase) -> None:
         self._case, self._limits = case, Limits.load()
         self._file = case.filled(case.definition.file or "")
-        self._before = self._file_state()
+        self._path = case.root / self._file
+        if self._file:
+            with suppress(OSError):
+                os.utime(self._path, (0, 0))
         self.wanted_bytes = (
             self._limits.max_file_bytes + 1 if case.definition.format and not self._file else 0
         )
@@ -53,22 +58,15 @@ class CommandOutput:
         skipped = sum(result.status == "skipped" for result in results)
         return readings, [f"{count(skipped, 'benchmark')} skipped"] if skipped else []
 
-    def _file_state(self) -> tuple[int, int] | None:
-        try:
-            state = (self._case.root / self._file).stat()
-        except OSError:
-            return None
-        return state.st_ino, state.st_ctime_ns
-
     def _results(self, process: Process) -> list[Result]:
         definition = self._case.definition
         if not self._file:
             self._limits.require("max_file_bytes", len(process.output), "too large", "bytes")
             data = bytes(process.output)
-        elif self._file_state() == self._before:
+        elif not self._path.exists() or self._path.stat().st_mtime == 0:
             raise HoldpaceError("the command did not write this file")
         else:
-            data = read_bytes(self._case.root / self._file, self._limits)
+            data = read_bytes(self._path, self._limits)
         source = Source(data, definition.name, definition.better, self._limits)
         runs = read_source(source, FORMATS[str(definition.format)])
         if len(runs) > 1:

@@ -13,7 +13,7 @@ _TARGET = pattern(r"^Running (?:unittests )?(\S++\.rs|\(?\S{0,300}target[/\\]\S+
 _COUNT = pattern(r"^running \d++ tests?$")
 _SUMMARY = pattern(r"^test result: ")
 _TEST = pattern(r"^test (.{1,2000}?) \.\.\.(.*)")
-_BENCH = pattern(rf"bench: *+({NUMBER}) (\S{1, 40}+) \(\+/- [^)\n]{0, 40}+\)(?: = ({NUMBER}) MB/s)?")
+_BENCH = pattern(rf"bench: *+({NUMBER}) (\S{{1,40}}+) \(\+/- [^)\n]{{0,40}}+\)(?: = ({NUMBER}) MB/s)?")
 _STARTED = pattern(r"^Benchmarking (.{1,2000}?): Warming up")
 _ESTIMATE = pattern(r"(?<![^\s])time: ++\[(?![-+\u2212]|[\d.,]++%)([^\]\n]{0,200}+)(\]?)")
 _ANY_ESTIMATE = pattern(r"time: ++\[[\d.,]++ \w{1,3} [\d.,]++ \w{1,3} ")
