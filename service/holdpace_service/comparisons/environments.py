@@ -57,7 +57,7 @@ def list_environments(
 def comparable_runs(
     project: Project, testbed: str | None, environment: str | None = None
 ) -> ColumnElement[bool]:
-    which = (runs.c.project_id == project.id) & ~runs.c.paired
+    which = (runs.c.project_id == project.id) & ~runs.c.paired & ~runs.c.excluded
     if testbed is not None:
         which &= runs.c.testbed == testbed
     if environment is not None:
@@ -65,6 +65,8 @@ def comparable_runs(
     return which
 
 
-def list_testbeds(connection: Connection, project: Project, environment: str | None = None) -> list[str]:
+def comparable_testbeds(
+    connection: Connection, project: Project, environment: str | None = None
+) -> list[str]:
     query = select(runs.c.testbed).where(comparable_runs(project, None, environment)).distinct()
     return sorted(connection.scalars(query))

@@ -6,7 +6,7 @@ from sqlalchemy import Connection, func, select
 
 from holdpace.comparison.across import Place
 from holdpace.errors import HoldpaceError
-from holdpace_service.comparisons.environments import comparable_runs, environment_id, list_testbeds
+from holdpace_service.comparisons.environments import comparable_runs, comparable_testbeds, environment_id
 from holdpace_service.housekeeping.suggesting import nearest, shown
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.commits import Commit, longest_spellings, resolve_commit
@@ -23,11 +23,11 @@ def locate(
     connection: Connection, project: Project, side: str, testbed: str | None, environment: str | None
 ) -> Where:
     """The testbed may be left out where only one fits."""
-    known = list_testbeds(connection, project)
+    known = comparable_testbeds(connection, project)
     if testbed is not None and testbed not in known:
         hint = nearest(testbed, known)
         raise HoldpaceError(f"{side}_testbed: no unpaired run is from the testbed {shown(testbed)}{hint}")
-    fitting = list_testbeds(connection, project, environment) if environment else known
+    fitting = comparable_testbeds(connection, project, environment) if environment else known
     fitting = [name for name in fitting if testbed in (None, name)]
     if environment and not fitting:
         raise HoldpaceError(

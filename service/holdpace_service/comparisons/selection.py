@@ -16,13 +16,14 @@ from holdpace.errors import HoldpaceError
 from holdpace.schema import BoundedName, Name, UploadedRun, same_commit
 from holdpace.text import one_line
 from holdpace_service.comparisons.baselines import Baselines
+from holdpace_service.comparisons.exclusions import notes_on_commit, notes_on_run
 from holdpace_service.comparisons.places import load_place, locate, newest_commits
 from holdpace_service.comparisons.references import resolve_reference
 from holdpace_service.housekeeping.muting import muted
 from holdpace_service.housekeeping.record import project_rules
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.commits import Commit
-from holdpace_service.runs.store import find_run, runs_of_commit
+from holdpace_service.runs.store import find_run_to_compare, runs_of_commit
 
 _EnvironmentId = Annotated[
     str | None, Query(pattern="^[0-9a-f]{12}$", description="An id from `environments`.")
@@ -103,7 +104,7 @@ def _compare_places(connection: Connection, project: Project, selection: Selecti
 
 def _compare_commits(connection: Connection, project: Project, selection: Selection) -> Comparison:
     baselines = Baselines(connection, project)
-    head = _side(connection, project, "head", selection.head, selection.head_run)
+    head = _side(connection, project, "head", selection.head, selection.head_run, selection.testbed)
     if head is None:
         raise HoldpaceError("head: is required, or head_run")
     base_id = selection.base
@@ -113,7 +114,7 @@ def _compare_commits(connection: Connection, project: Project, selection: Select
         hints = next((run.ancestors for run in head.runs if run.ancestors), [])
         if base_id is None and (merge_base := baselines.merge_base(head.commit, hints)):
             base_id = merge_base.id
-    base = _side(connection, project, "base", base_id, selection.base_run)
+    base = _side(connection, project, "base", base_id, selection.base_run, selection.testbed)
 
     sides = [side for side in (head, base) if side]
     names = {
@@ -174,16 +175,23 @@ def _beyond(commit: Commit, ancestors: list[str]) -> list[str]:
 
 
 def _side(
-    connection: Connection, project: Project, field: str, reference: str | None, run_id: str | None
+    connection: Connection,
+    project: Project,
+    field: str,
+    reference: str | None,
+    run_id: str | None,
+    testbed: str | None,
 ) -> _Side | None:
     if reference and run_id:
         raise HoldpaceError(f"give {field} or {field}_run, not both")
     if run_id:
-        run = find_run(connection, project, run_id)
+        run = find_run_to_compare(connection, project, run_id)
         if run is None:
             raise HTTPException(404, f"{field}_run: there is no run with the id {one_line(run_id)!r}")
-        return _Side(Commit(run.commit, frozenset([run.commit])), [run], is_one_run=True, notes=[])
+        notes = notes_on_run(connection, project, field, run_id)
+        return _Side(Commit(run.commit, frozenset([run.commit])), [run], is_one_run=True, notes=notes)
     if reference:
         commit, notes = resolve_reference(connection, project, reference, field)
+        notes += notes_on_commit(connection, project, field, commit, testbed)
         return _Side(commit, runs_of_commit(connection, project, commit, None), is_one_run=False, notes=notes)
     return None

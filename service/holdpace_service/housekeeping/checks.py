@@ -1,6 +1,5 @@
 """Refusing an edit that names what the project does not have, since it would quietly do nothing."""
 
-import json
 from collections.abc import Iterator
 from datetime import datetime
 
@@ -10,15 +9,14 @@ from holdpace.errors import HoldpaceError
 from holdpace.housekeeping import Archive, Edit, Exclude, Include, Mute, Rename, Unarchive, Unmute, Untag
 from holdpace.params import Params
 from holdpace.patterns import matches, pattern_of
-from holdpace_service.history.tables import series
+from holdpace_service.history.catalogue import find_series
+from holdpace_service.history.names import read_renames
 from holdpace_service.housekeeping.muting import archived_benchmarks, mutes_in_force
-from holdpace_service.housekeeping.renames import present_names
 from holdpace_service.housekeeping.suggesting import nearest, shown
 from holdpace_service.housekeeping.tags import find_tag, list_tags
 from holdpace_service.projects.store import Project
-from holdpace_service.runs.store import find_run
+from holdpace_service.runs.store import find_run_to_compare, run_named
 from holdpace_service.runs.tables import runs
-from holdpace_service.storage.columns import lookup_key
 
 _RUNS_OPENED = 30
 _NAMES_SEARCHED = 2000
@@ -31,7 +29,7 @@ def check_edit(connection: Connection, project: Project, edit: Edit, now: dateti
         case Unmute():
             _check_unmute(connection, project, edit, now)
         case Exclude() | Include():
-            require_run(connection, project, edit.run)
+            _require_run(connection, project, edit.run)
         case Rename():
             _check_rename(connection, project, edit)
         case Archive():
@@ -45,9 +43,9 @@ def check_edit(connection: Connection, project: Project, edit: Edit, now: dateti
             raise HoldpaceError(f"name: there is no tag {shown(edit.name)}{nearest(edit.name, known)}")
 
 
-def require_run(connection: Connection, project: Project, name: str) -> None:
+def _require_run(connection: Connection, project: Project, name: str) -> None:
     query = select(runs.c.name).where(runs.c.project_id == project.id)
-    if connection.scalar(query.where(runs.c.name_key == lookup_key(name))) is None:
+    if connection.scalar(query.where(run_named(project, name))) is None:
         known = connection.scalars(query.order_by(runs.c.id.desc()).limit(_NAMES_SEARCHED))
         raise HoldpaceError(f"run: there is no run with the id {shown(name)}{nearest(name, known)}")
 
@@ -84,44 +82,39 @@ def _check_unmute(connection: Connection, project: Project, unmute: Unmute, now:
 
 def _check_rename(connection: Connection, project: Project, rename: Rename) -> None:
     _require_benchmark(connection, project, rename.benchmark)
-    if present_names(connection, project).get(rename.to) != rename.benchmark:
+    if read_renames(connection, project).get(rename.to) != rename.benchmark:
         _refuse_former_name(connection, project, "to", rename.to)
-    if rename.merge:
-        _require_benchmark(connection, project, rename.to, "to")
-    elif any(benchmark == rename.to for benchmark, _ in _known_cases(connection, project)):
+    known = {each.key.benchmark for each in find_series(connection, project)}
+    if rename.to in known and not rename.merge:
         raise HoldpaceError(
-            f"to: {shown(rename.to)} has results of its own; to join the two, ask for a merge"
+            f"to: {shown(rename.to)} has a history of its own; to join the two, ask for a merge"
         )
+    if rename.to not in known and rename.merge:
+        hint = nearest(rename.to, known, "; rename without a merge")
+        raise HoldpaceError(f"to: the default branch has no benchmark {shown(rename.to)} to merge with{hint}")
 
 
-def _require_benchmark(connection: Connection, project: Project, name: str, field: str = "benchmark") -> None:
-    _refuse_former_name(connection, project, field, name)
-    known = set()
-    for benchmark, _ in _known_cases(connection, project):
-        if benchmark == name:
-            return
-        known.add(benchmark)
-    raise HoldpaceError(f"{field}: there is no benchmark {shown(name)}{nearest(name, known)}")
+def _require_benchmark(connection: Connection, project: Project, name: str) -> None:
+    _refuse_former_name(connection, project, "benchmark", name)
+    if not find_series(connection, project, name):
+        hint = nearest(name, (each.key.benchmark for each in find_series(connection, project)))
+        raise HoldpaceError(f"benchmark: the default branch has no benchmark {shown(name)}{hint}")
 
 
 def _refuse_former_name(connection: Connection, project: Project, field: str, name: str) -> None:
-    if present := present_names(connection, project).get(name):
+    if present := read_renames(connection, project).get(name):
         raise HoldpaceError(f"{field}: {shown(name)} is now called {shown(present)}")
 
 
 def _known_cases(
-    connection: Connection, project: Project, testbed: str | None = None
+    connection: Connection, project: Project, testbed: str | None
 ) -> Iterator[tuple[str, Params]]:
-    """Those with history, then those of the last runs: a case that is new or always fails has no series."""
-    names = present_names(connection, project)
-    with_history = select(series.c.benchmark, series.c.params).where(series.c.project_id == project.id)
+    """Those with history, then those of the last runs: a case that is not merged yet has no series."""
+    for each in find_series(connection, project, testbed=testbed):
+        yield each.key.benchmark, each.params
     recent = select(runs.c.name).where(runs.c.project_id == project.id)
     if testbed is not None:
-        with_history = with_history.where(series.c.testbed == testbed)
         recent = recent.where(runs.c.testbed == testbed)
-    for benchmark, params in connection.execute(with_history.distinct()).all():
-        yield names.get(benchmark, benchmark), json.loads(params)
     for name in connection.scalars(recent.order_by(runs.c.id.desc()).limit(_RUNS_OPENED)).all():
-        if run := find_run(connection, project, name):
-            for case in (*run.results, *(run.cases or ())):
-                yield names.get(case.benchmark, case.benchmark), case.params
+        if run := find_run_to_compare(connection, project, name):
+            yield from ((case.benchmark, case.params) for case in (*run.results, *(run.cases or ())))

@@ -8,18 +8,23 @@ from sqlalchemy import Connection, select
 from holdpace.housekeeping import Archive, Edit, Entry, Exclude, Include, Rename, SetTag, Unarchive, Untag
 from holdpace.text import one_line
 from holdpace.validation import validate
-from holdpace_service.housekeeping.checks import check_edit, require_run
+from holdpace_service.history.editing import rename_benchmark, set_archived, set_excluded
+from holdpace_service.history.indexing import lock_history
+from holdpace_service.history.names import read_renames
+from holdpace_service.housekeeping.checks import check_edit
 from holdpace_service.housekeeping.muting import archived_benchmarks, mutes_in_force
 from holdpace_service.housekeeping.record import add_entry, last_entries, last_entry_about
-from holdpace_service.housekeeping.renames import renames_in_force
 from holdpace_service.housekeeping.tags import store_tag
+from holdpace_service.outbox.store import enqueue
 from holdpace_service.projects.store import Project
-from holdpace_service.projects.tables import projects
+from holdpace_service.runs.store import run_named
+from holdpace_service.runs.tables import runs
 
 
 def apply_edit(connection: Connection, project: Project, edit: Edit, by: str) -> Entry:
     """Check an edit, make it and put it on the record. One that is in force already adds nothing."""
-    _take_turns(connection, project)
+    # One edit at a time, so that the record has them in the order in which they took effect.
+    lock_history(connection, project)
     if (last := last_entry_about(connection, project, edit)) and _repeats(connection, project, edit, last):
         return last
     entry = Entry(at=datetime.now(UTC), by=one_line(by).strip() or "unknown", edit=edit)
@@ -35,12 +40,10 @@ def exclude_run(connection: Connection, project: Project, run: str, by: str, rea
 
 def replay(connection: Connection, project: Project, entries: Iterable[Entry]) -> int:
     """Make the edits of a record, once its runs are stored. Returns how many were new here."""
-    _take_turns(connection, project)
+    lock_history(connection, project)
     added = 0
     for entry in entries:
         if add_entry(connection, project, entry):
-            if isinstance(entry.edit, Exclude | Include):
-                require_run(connection, project, entry.edit.run)
             _carry_out(connection, project, entry)
             added += 1
     return added
@@ -48,10 +51,15 @@ def replay(connection: Connection, project: Project, entries: Iterable[Entry]) -
 
 def in_force(connection: Connection, project: Project, now: datetime) -> list[Entry]:
     """The entries behind today's mutes, exclusions, former names and archived benchmarks."""
+    former = read_renames(connection, project)
     entries = [
         *mutes_in_force(connection, project, now),
         *(entry for entry in last_entries(connection, project, "run") if isinstance(entry.edit, Exclude)),
-        *(entry for _, entry in renames_in_force(connection, project).values()),
+        *(
+            entry
+            for entry in last_entries(connection, project, "name")
+            if isinstance(entry.edit, Rename) and entry.edit.benchmark in former
+        ),
         *(
             entry.model_copy(update={"edit": entry.edit.model_copy(update={"benchmark": name})})
             for name, entry in archived_benchmarks(connection, project).items()
@@ -60,19 +68,12 @@ def in_force(connection: Connection, project: Project, now: datetime) -> list[En
     return sorted(entries, key=lambda entry: entry.at)
 
 
-def _take_turns(connection: Connection, project: Project) -> None:
-    """One edit of a project at a time, so that the record's order is the order in which they took effect."""
-    connection.execute(
-        select(projects.c.id).where(projects.c.id == project.id).with_for_update(key_share=True)
-    )
-
-
 def _repeats(connection: Connection, project: Project, edit: Edit, last: Entry) -> bool:
     if last.edit != edit:
         return False
     # A rename since then may have given the name to something else.
     if isinstance(edit, Rename):
-        return edit.benchmark in renames_in_force(connection, project)
+        return edit.benchmark in read_renames(connection, project)
     if isinstance(edit, Archive | Unarchive):
         return (edit.benchmark in archived_benchmarks(connection, project)) == isinstance(edit, Archive)
     return True
@@ -81,6 +82,16 @@ def _repeats(connection: Connection, project: Project, edit: Edit, last: Entry) 
 def _carry_out(connection: Connection, project: Project, entry: Entry) -> None:
     """Mutes and rules are read from the record itself."""
     match edit := entry.edit:
+        case Exclude() | Include():
+            changed = set_excluded(connection, project, edit.run, isinstance(edit, Exclude))
+            number = connection.scalar(select(runs.c.pull_request).where(run_named(project, edit.run)))
+            if changed and number:
+                enqueue(connection, project, "read_pull_request", str(number))
+        case Rename():
+            name = rename_benchmark(connection, project, edit.benchmark, edit.to)
+            set_archived(connection, project, name, name in archived_benchmarks(connection, project))
+        case Archive() | Unarchive():
+            set_archived(connection, project, edit.benchmark, isinstance(edit, Archive))
         case SetTag():
             store_tag(connection, project, edit.name, edit.commit, entry.at, pinned=True)
         case Untag():

@@ -1,6 +1,7 @@
 """The record of a project's housekeeping: who changed what, when and why."""
 
 import json
+from collections.abc import Iterable
 from typing import Literal
 
 from sqlalchemy import ColumnElement, Connection, func, select
@@ -56,8 +57,12 @@ def entries_on(connection: Connection, project: Project, *topics: Topic) -> list
 
 def last_entries(connection: Connection, project: Project, *topics: Topic) -> list[Entry]:
     """The last entry on each subject."""
-    newest = select(func.max(housekeeping.c.id)).where(_on(project, *topics))
-    return _read(connection, housekeeping.c.id.in_(newest.group_by(*housekeeping.c["topic", "subject_key"])))
+    return _read(connection, _last_of(_on(project, *topics)))
+
+
+def last_entries_on_runs(connection: Connection, project: Project, names: Iterable[str]) -> list[Entry]:
+    keys = housekeeping.c.subject_key.in_([lookup_key(name) for name in names])
+    return _read(connection, _last_of(_on(project, "run") & keys))
 
 
 def last_entry_about(connection: Connection, project: Project, edit: Edit) -> Entry | None:
@@ -74,6 +79,11 @@ def project_rules(connection: Connection, project: Project) -> list[Rule]:
 
 def _on(project: Project, *topics: Topic) -> ColumnElement[bool]:
     return (housekeeping.c.project_id == project.id) & housekeeping.c.topic.in_(topics)
+
+
+def _last_of(which: ColumnElement[bool]) -> ColumnElement[bool]:
+    newest = select(func.max(housekeeping.c.id)).where(which)
+    return housekeeping.c.id.in_(newest.group_by(*housekeeping.c["topic", "subject_key"]))
 
 
 def _read(connection: Connection, which: ColumnElement[bool], last: int | None = None) -> list[Entry]:

@@ -1,0 +1,38 @@
+"""What a comparison says of excluded runs: one may have been all that failed it."""
+
+from sqlalchemy import Connection, select
+
+from holdpace.comparison.table import quoted
+from holdpace.housekeeping import Entry, Exclude
+from holdpace.text import count
+from holdpace_service.housekeeping.record import last_entries_on_runs
+from holdpace_service.projects.store import Project
+from holdpace_service.runs.commits import Commit
+from holdpace_service.runs.tables import runs
+
+
+def notes_on_commit(
+    connection: Connection, project: Project, side: str, commit: Commit, testbed: str | None
+) -> list[str]:
+    query = select(runs.c.name).where(
+        runs.c.project_id == project.id, runs.c.commit_id.in_(sorted(commit.spellings)), runs.c.excluded
+    )
+    names = connection.scalars(query if testbed is None else query.where(runs.c.testbed == testbed)).all()
+    by_cause: dict[str, list[str]] = {}
+    for entry in last_entries_on_runs(connection, project, names) if names else ():
+        if isinstance(entry.edit, Exclude):
+            by_cause.setdefault(_cause(entry), []).append(entry.edit.run)
+    return [f"Left out {_runs(own)} of the {side}, {cause}." for cause, own in by_cause.items()]
+
+
+def notes_on_run(connection: Connection, project: Project, side: str, name: str) -> list[str]:
+    entries = last_entries_on_runs(connection, project, [name])
+    return [f"The {side} is a run {_cause(entry)}." for entry in entries if isinstance(entry.edit, Exclude)]
+
+
+def _cause(entry: Entry) -> str:
+    return f"excluded by {quoted(entry.by)}: {quoted(entry.edit.reason)}"
+
+
+def _runs(names: list[str]) -> str:
+    return f"the run {quoted(names[0])}" if len(names) == 1 else count(len(names), "run")
