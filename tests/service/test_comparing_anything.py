@@ -84,6 +84,7 @@ def test_two_environments_of_a_testbed(api):
     assert (comparison["across"], comparison["verdict"]) == ("environments", "incomplete")
     assert [(row["base"], row["head"]) for row in comparison["rows"]] == [(100, 80)]
     assert comparison["notes"] == ['The environments differ: "driver" from "1" to "2".']
+    assert "two environments" in api.get("compare", 422, base_environment=old["id"])["detail"]
     unknown = api.get("compare", 422, base_environment="0" * 12, head_environment=new["id"])
     assert unknown["detail"].startswith("base_environment:")
 

@@ -79,10 +79,8 @@ def _compare_places(connection: Connection, project: Project, selection: Selecti
     head = locate(
         connection, project, "head", selection.head_testbed or selection.testbed, selection.head_environment
     )
-    if base == head:
-        raise HoldpaceError(
-            "the two sides have the same testbed and environment: to compare commits there, give only testbed"
-        )
+    if base.testbed == head.testbed and len({base.environment, head.environment} - {None}) < 2:
+        raise HoldpaceError("both sides have the same testbed: give two testbeds, or two environments")
     if selection.head:
         head_commit, notes = resolve_reference(connection, project, selection.head, "head")
         base_commit, base_notes = resolve_reference(
