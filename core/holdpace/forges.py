@@ -9,7 +9,7 @@ from holdpace.schema import Strict
 
 ForgeKind = Literal["github", "gitlab", "gitea"]
 _Address = Annotated[str, Field(pattern=r"^https?://[A-Za-z0-9._~:/\[\]%-]+$", max_length=500)]
-_Secret = Annotated[str, Field(pattern="^[!-~]+$", max_length=4000, repr=False)]
+_Secret = Annotated[str, Field(pattern="^[!-~]+$", max_length=4000)]
 
 
 class ForgeAccess(Strict):
@@ -20,10 +20,12 @@ class ForgeAccess(Strict):
     repository: str = Field(
         pattern=r"^\w[\w.-]*(/\.?[\w-][\w.-]*)+$", max_length=500, description="OWNER/NAME"
     )
-    token: _Secret | None = None
+    token: _Secret | None = Field(None, repr=False)
     app_id: int | None = Field(None, ge=1, lt=2**63, description="Of a GitHub App, in place of a token.")
     private_key: str | None = Field(None, max_length=16_000, repr=False, description="The App's, as PEM.")
-    webhook_secret: _Secret | None = Field(None, description="Without it, the service only polls.")
+    webhook_secret: _Secret | None = Field(
+        None, repr=False, description="Without it, the service only polls."
+    )
 
     @model_validator(mode="after")
     def _has_one_credential(self) -> Self:

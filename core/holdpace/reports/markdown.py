@@ -1,8 +1,9 @@
 """A comparison as GitHub-flavoured Markdown that always fits one comment."""
 
 import re
+from collections.abc import Callable, Iterable
 
-from holdpace.comparison import Comparison
+from holdpace.comparison import Comparison, Row
 from holdpace.comparison.table import split_quoted
 from holdpace.reports.layout import VERDICT_SYMBOLS, Line, Section, lay_out
 from holdpace.reports.numbers import ABSENT
@@ -12,23 +13,29 @@ from holdpace.text import count
 MAX_BYTES = 60_000
 _NOTES_SHOWN = 5
 _ROOM_FOR_LAST_LINES = 1000
+_LONGEST_LINK = 1000
+Link = Callable[[Row], str]
 
 
-def render_markdown(comparison: Comparison) -> str:
+def render_markdown(
+    comparison: Comparison, *, max_bytes: int = MAX_BYTES, title: str = "", history: Link | None = None
+) -> str:
+    """`title` is Markdown, for a report that is one part of a larger one."""
     report = lay_out(comparison)
+    symbol, headline = VERDICT_SYMBOLS[report.verdict], _prose(report.headline)
     blocks = [
-        f"### {VERDICT_SYMBOLS[report.verdict]} {_prose(report.headline)}",
+        f"#### {symbol} {title} · {headline}" if title else f"### {symbol} {headline}",
         _prose(" ".join(report.facts)),
     ]
     blocks += [f"> {_prose(note)}" for note in report.notes[:_NOTES_SHOWN]]
     if len(report.notes) > _NOTES_SHOWN:
         blocks.append(f"> And {count(len(report.notes) - _NOTES_SHOWN, 'more note')}.")
 
-    room = MAX_BYTES - _ROOM_FOR_LAST_LINES - sum(map(_size, blocks))
+    room = max_bytes - _ROOM_FOR_LAST_LINES - sum(map(_size, blocks))
     left_out = 0
     for section in report.sections:
         # Once a row is left out, so is every milder one.
-        rows = [] if left_out else _rows_that_fit(section, room - _size(_table(section, [])))
+        rows = [] if left_out else _rows_that_fit(section, room - _size(_table(section, [])), history)
         left_out += len(section.lines) - len(rows)
         if rows:
             blocks.append(_table(section, rows))
@@ -44,9 +51,18 @@ def code_span(text: str) -> str:
     """Only in a code span is text safe from becoming a mention, a reference, HTML or emphasis."""
     if not text.strip():
         return ""
-    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+    fence = _fence(text, 1)
     padding = " " if text[0] in "` " or text[-1] in "` " else ""
     return f"{fence}{padding}{text}{padding}{fence}"
+
+
+def code_block(text: str, language: str = "") -> str:
+    fence = _fence(text, 3)
+    return f"{fence}{language}\n{text}\n{fence}"
+
+
+def _fence(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
 def _prose(note: str) -> str:
@@ -57,9 +73,11 @@ def _size(block: str) -> int:
     return len(block.encode()) + len("\n\n")
 
 
-def _rows_that_fit(section: Section, room: int) -> list[str]:
+def _rows_that_fit(section: Section, room: int, history: Link | None) -> list[str]:
     rows = []
-    for row in map(_row, section.lines):
+    for line in section.lines:
+        link = history(line.row) if history and not section.folded else ""
+        row = _row(line, f" [history]({link})" if 0 < len(link) <= _LONGEST_LINK else "")
         room -= _size(row)
         if room < 0:
             break
@@ -67,9 +85,9 @@ def _rows_that_fit(section: Section, room: int) -> list[str]:
     return rows
 
 
-def _row(line: Line) -> str:
+def _row(line: Line, link: str) -> str:
     cells = (
-        f"{code_span(line.test)} {code_span(line.details)}",
+        f"{code_span(line.test)} {code_span(line.details)}".rstrip() + link,
         line.batch if re.fullmatch(f"[0-9]{{1,6}}|{ABSENT}", line.batch) else code_span(line.batch),
         line.new,
         line.old,
@@ -78,6 +96,10 @@ def _row(line: Line) -> str:
         *line.certainty,
         f"{line.symbol} {line.flag} {code_span(line.message)}",
     )
+    return table_row(cells)
+
+
+def table_row(cells: Iterable[str]) -> str:
     # A pipe ends a cell even inside a code span.
     return "| " + " | ".join(cell.strip().replace("|", r"\|") for cell in cells) + " |"
 

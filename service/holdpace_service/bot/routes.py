@@ -1,3 +1,74 @@
-from fastapi import APIRouter
+from typing import Annotated
 
-router = APIRouter(tags=["bot"])
+from fastapi import APIRouter, HTTPException, Path, Query, Request
+from pydantic import BaseModel
+
+from holdpace.forges import Diagnoses, ForgeAccess, ForgeConnection
+from holdpace.pulls import Pull, Pulls
+from holdpace_service.auth.access import Administrable, Readable, Runnable
+from holdpace_service.bot import connections, records
+from holdpace_service.bot.doctor import diagnose
+from holdpace_service.bot.webhooks import receive
+from holdpace_service.web.bodies import Body
+from holdpace_service.web.problems import problems
+from holdpace_service.web.state import Configured, Db
+
+router = APIRouter(tags=["pull requests"])
+
+
+class WebhookReceipt(BaseModel):
+    is_new: bool
+
+
+@router.get("/pulls")
+def list_pulls(access: Readable, database: Db, limit: Annotated[int, Query(ge=1, le=200)] = 50) -> Pulls:
+    """Recent pull requests, each with its latest push."""
+    with database.reading() as connection:
+        return Pulls(pulls=records.list_pulls(connection, access, limit))
+
+
+@router.get("/pulls/{number}")
+def get_pull(access: Readable, number: Annotated[int, Path(ge=1, lt=2**31)], database: Db) -> Pull:
+    """A pull request, with every push and every command."""
+    with database.reading() as connection:
+        return records.require_pull(connection, access, number)
+
+
+@router.get("/forge")
+def get_forge(access: Administrable, database: Db, settings: Configured) -> ForgeConnection:
+    """The connection, without its secrets."""
+    with database.reading() as connection:
+        found = connections.describe_connection(connection, access, settings.public_url)
+    if found is None:
+        raise HTTPException(404, "no forge is connected")
+    return found
+
+
+@router.put("/forge", responses=problems(400, 413))
+def connect_forge(
+    access: Administrable, new: ForgeAccess, database: Db, settings: Configured
+) -> ForgeConnection:
+    """Connect a repository. With a webhook secret, also add the webhook if the credentials allow it."""
+    connections.connect(database, access, new, settings.public_url)
+    return get_forge(access, database, settings)
+
+
+@router.delete("/forge")
+def disconnect_forge(access: Administrable, database: Db, settings: Configured) -> ForgeConnection:
+    """Forget the connection and its secrets. The webhook stays on the forge."""
+    found = get_forge(access, database, settings)
+    with database.writing() as connection:
+        connections.disconnect(connection, access)
+    return found
+
+
+@router.post("/forge/webhook", responses=problems(400, 413, 415))
+def receive_webhook(project: str, request: Request, body: Body, database: Db) -> WebhookReceipt:
+    """For the forge. It takes no token: the webhook's signature admits it."""
+    return WebhookReceipt(is_new=receive(database, project, dict(request.headers), body))
+
+
+@router.get("/doctor")
+def get_diagnoses(access: Runnable, database: Db, settings: Configured) -> Diagnoses:
+    """Check the forge's permissions, the webhook, the agents and the outbox."""
+    return Diagnoses(diagnoses=diagnose(database, access, settings.public_url))

@@ -1,5 +1,19 @@
 """What this feature does in the background."""
 
+from holdpace_service.bot.branches import read_default_branch, read_merge_queue, read_tags
+from holdpace_service.bot.delivery import send_check, send_comment
+from holdpace_service.bot.judging import judge_push
+from holdpace_service.bot.polling import poll_forge
+from holdpace_service.bot.reading import read_pull_request
 from holdpace_service.outbox.worker import Kind
 
-KINDS: dict[str, Kind] = {}
+KINDS = {
+    "poll_forge": Kind(poll_forge, recurring=True),
+    "read_pull_request": Kind(read_pull_request),
+    "read_default_branch": Kind(read_default_branch),
+    "read_merge_queue": Kind(read_merge_queue),
+    "read_tags": Kind(read_tags),
+    "judge_push": Kind(judge_push),
+    "send_check": Kind(send_check),
+    "send_comment": Kind(send_comment),
+}

@@ -1,3 +1,127 @@
-from fastapi import APIRouter
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Query
+from fastapi.responses import PlainTextResponse
+
+from holdpace.errors import HoldpaceError
+from holdpace.jobs import Agents, Claim, Heartbeat, Job, Jobs, JobState, NewJob, Offer, Report, Testbeds, Work
+from holdpace.parsing import parse_run
+from holdpace.schema import Run
+from holdpace_service.auth.access import Actor, Administrable, Readable, Runnable, Uploadable
+from holdpace_service.jobs import fleet, leases, queue
+from holdpace_service.jobs.reports import record_report
+from holdpace_service.web.problems import problems
+from holdpace_service.web.state import Configured, Db, InputLimits
 
 router = APIRouter(tags=["jobs"])
+Number = Annotated[int, Path(ge=1, lt=2**53)]
+_CONFLICT = {409: problems(409)[409] | {"description": "The job has ended, or another agent holds it."}}
+
+
+@router.post("/jobs", status_code=201, responses=problems(400, 413))
+def create_jobs(access: Uploadable, new: NewJob, database: Db) -> Jobs:
+    """Have agents measure a pair of commits, or one commit of the default branch for its history.
+
+    Without `testbed`: on each of the project's testbeds, or by any agent if it has none.
+    """
+    work = Work(kind="pair", head=new.head, base=new.base, branch=queue.NO_BRANCH, only=new.only)
+    priority = queue.Priority.pull_request
+    if new.base is None:
+        work.kind, work.branch, priority = "commit", access.default_branch, queue.Priority.back_fill
+    with database.writing() as connection:
+        testbeds = (
+            [new.testbed] if new.testbed else fleet.testbeds_for_jobs(connection, access, or_at_hand=False)
+        )
+        if not testbeds:
+            raise HoldpaceError("testbed: is required, since all of the project's are measured by its own CI")
+        return Jobs(jobs=[queue.add_job(connection, access, work, each, priority) for each in testbeds])
+
+
+@router.get("/jobs")
+def list_jobs(
+    access: Readable,
+    database: Db,
+    state: JobState | None = None,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+) -> Jobs:
+    """The newest first. Queued ones alone come in the order in which they will be taken."""
+    with database.reading() as connection:
+        return Jobs(jobs=queue.list_jobs(connection, access, [state] if state else [], limit))
+
+
+@router.get("/jobs/{number}")
+def get_job(access: Readable, number: Number, database: Db) -> Job:
+    with database.reading() as connection:
+        return queue.require_job(connection, access, number)
+
+
+@router.get("/jobs/{number}/log", response_class=PlainTextResponse)
+def get_job_log(access: Readable, number: Number, database: Db) -> str:
+    """What the agent of the latest attempt has written."""
+    with database.reading() as connection:
+        queue.require_job(connection, access, number)
+        return queue.job_log(connection, access, number)
+
+
+@router.post("/jobs/{number}/cancel")
+def cancel_job(access: Administrable, actor: Actor, number: Number, database: Db) -> Job:
+    """A job that has ended stays as it is."""
+    with database.writing() as connection:
+        return queue.cancel_job(connection, access, number, f"cancelled by {actor}")
+
+
+@router.post("/jobs/{number}/retry", responses={409: _CONFLICT[409] | {"description": "It has not failed."}})
+def retry_job(access: Administrable, number: Number, database: Db) -> Job:
+    """Queue the work of a failed or cancelled job again, as a new job."""
+    with database.writing() as connection:
+        return queue.retry_job(connection, access, number)
+
+
+@router.post("/jobs/claim", responses=problems(400, 413))
+def claim_job(access: Runnable, claim: Claim, database: Db, settings: Configured) -> Offer:
+    """For agents: take the next job, if there is one."""
+    with database.writing() as connection:
+        return Offer(job=leases.claim_job(connection, access, claim, settings))
+
+
+@router.post("/jobs/{number}/heartbeat", responses=problems(400, 413) | _CONFLICT)
+def renew_lease(
+    access: Runnable, number: Number, beat: Heartbeat, database: Db, settings: Configured, limits: InputLimits
+) -> Job:
+    """For agents: keep a job, and say how far it is."""
+    with database.writing() as connection:
+        leases.renew_lease(connection, access, number, beat, settings, limits.max_message_bytes)
+        return queue.require_job(connection, access, number)
+
+
+@router.post("/jobs/{number}/report", responses=problems(400, 413) | _CONFLICT)
+def report_job(
+    access: Runnable, number: Number, report: Report, database: Db, settings: Configured, limits: InputLimits
+) -> Job:
+    """For agents: end an attempt. Sending it again is safe."""
+    if report.run:
+        report.run = parse_run(report.run.model_dump(mode="json"), Run, limits)
+    with database.writing() as connection:
+        record_report(connection, access, number, report, settings, limits.max_message_bytes)
+        return queue.require_job(connection, access, number)
+
+
+@router.get("/agents")
+def list_agents(access: Readable, database: Db) -> Agents:
+    """Those that asked for work in the last week."""
+    with database.reading() as connection:
+        return Agents(agents=fleet.list_agents(connection, access))
+
+
+@router.get("/testbeds")
+def list_testbeds(access: Readable, database: Db) -> Testbeds:
+    """Where pull requests and the default branch are measured."""
+    with database.reading() as connection:
+        return Testbeds(testbeds=fleet.list_testbeds(connection, access))
+
+
+@router.put("/testbeds", responses=problems(400, 413))
+def replace_testbeds(access: Administrable, new: Testbeds, database: Db) -> Testbeds:
+    with database.writing() as connection:
+        fleet.replace_testbeds(connection, access, new.testbeds)
+    return new

@@ -1,5 +1,21 @@
 """What this feature does in the background."""
 
-from holdpace_service.outbox.worker import Kind
+from datetime import UTC, datetime
 
-KINDS: dict[str, Kind] = {}
+from holdpace_service.jobs.fleet import forget_old_agents
+from holdpace_service.jobs.leases import expire_jobs
+from holdpace_service.outbox.store import Task
+from holdpace_service.outbox.worker import Context, Kind
+
+
+def _sweep(context: Context, task: Task) -> float:
+    # If this task is late, the service was away. That time does not count against the agents.
+    late = (datetime.now(UTC) - task.due_at).total_seconds()
+    with context.database.writing() as connection:
+        expire_jobs(connection, task.project, context.settings, task.due_at)
+        forget_old_agents(connection, task.project)
+    lease = context.settings.lease_seconds
+    return lease if late > lease / 4 else lease / 4
+
+
+KINDS = {"sweep_jobs": Kind(_sweep, recurring=True)}

@@ -26,6 +26,7 @@ class Task:
     project: Project
     kind: str
     subject: str
+    due_at: datetime
     failures: int
     requests: int
     holder: str
@@ -91,7 +92,7 @@ def take(connection: Connection, kinds: Collection[str], now: datetime, hold: ti
     held = {"holder": holder, "held_until": datetime.now(UTC) + hold}
     connection.execute(update(outbox).where(outbox.c.id == row.id).values(held))
     project = Project(*connection.execute(select(projects).where(projects.c.id == row.project_id)).one())
-    return Task(row.id, project, row.kind, row.subject, row.failures, row.requests, holder)
+    return Task(row.id, project, row.kind, row.subject, row.due_at, row.failures, row.requests, holder)
 
 
 def keep_holding(connection: Connection, task: Task, hold: timedelta) -> None:

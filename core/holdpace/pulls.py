@@ -1,0 +1,78 @@
+"""What the service says about pull requests."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from holdpace.comparison.table import Outcome
+from holdpace.params import Params, params_key
+
+# The worst first. `unapproved` is a fork's commit that may not run yet.
+Standing = Literal["fail", "incomplete", "cancelled", "unapproved", "queued", "running", "accepted", "pass"]
+
+
+class Flagged(BaseModel):
+    """A row that keeps a push from passing."""
+
+    testbed: str
+    benchmark: str
+    params: Params
+    metric: str | None
+    outcome: Outcome
+    change: float | None
+
+    @property
+    def key(self) -> tuple[str, str, str, str | None]:
+        return self.testbed, self.benchmark, params_key(self.params), self.metric
+
+
+class Acceptance(BaseModel):
+    by: str
+    at: datetime
+    reason: str
+    rows: list[Flagged]
+
+
+class Push(BaseModel):
+    """One head of a pull request, or its commit in a merge queue."""
+
+    id: int
+    number: int | None
+    head: str
+    branch: str
+    ref: str | None
+    target: str | None
+    target_branch: str
+    from_fork: bool
+    in_merge_queue: bool
+    is_current: bool = Field(description="False once it is replaced, closed or merged.")
+    seen_at: datetime
+    standing: Standing
+    summary: str
+    flagged: list[Flagged]
+    approved_by: str | None
+    acceptance: Acceptance | None
+
+
+class Command(BaseModel):
+    author: str
+    text: str
+    answer: str
+    read_at: datetime
+
+
+class Pull(BaseModel):
+    number: int
+    title: str
+    author: str
+    url: str | None
+    state: Literal["open", "closed", "merged", "unknown"] = Field(description="Unknown without a forge.")
+    merge_commit: str | None
+    updated_at: datetime
+    pushes: list[Push] = Field(description="The newest first. A list of pull requests gives only that one.")
+    commands: list[Command] = []
+
+
+class Pulls(BaseModel):
+    pulls: list[Pull]

@@ -1,0 +1,126 @@
+"""The default branch, its tags and its merge queue."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice, takewhile
+
+from sqlalchemy import select
+
+from holdpace.errors import HoldpaceError
+from holdpace.jobs import Work
+from holdpace_service.bot.connections import forge_of
+from holdpace_service.bot.pushes import add_push, measure, retire
+from holdpace_service.bot.records import find_pushes, heads_of, update_push
+from holdpace_service.bot.tables import branch_commits, pushes
+from holdpace_service.forges.base import BranchCommit
+from holdpace_service.housekeeping.tags import set_tag
+from holdpace_service.jobs.fleet import testbeds_for_jobs
+from holdpace_service.jobs.queue import Priority, add_job
+from holdpace_service.outbox.store import Task
+from holdpace_service.outbox.worker import Context
+from holdpace_service.storage.database import insert_new
+
+_MOST_NEW_COMMITS = 1000
+# At the first look only the tip is measured. These are noted, so that a force-push finds known ground.
+_NOTED_AT_FIRST = 50
+
+
+def read_default_branch(context: Context, task: Task) -> None:
+    """The tip goes first. The commits that came with it are back-fill, the newest first."""
+    database, project = context.database, task.project
+    if (forge := forge_of(database, project)) is None:
+        return
+    own = select(branch_commits.c.commit_id).where(branch_commits.c.project_id == project.id)
+
+    def any_known(commit: str | None = None) -> bool:
+        with database.reading() as connection:
+            return (
+                connection.scalar(
+                    (own.where(branch_commits.c.commit_id == commit) if commit else own).limit(1)
+                )
+                is not None
+            )
+
+    line = first_parents(forge.commits(project.default_branch))
+    if any_known():
+        new = wanted = list(takewhile(lambda commit: not any_known(commit), islice(line, _MOST_NEW_COMMITS)))
+    else:
+        new = list(islice(line, _NOTED_AT_FIRST))
+        wanted = new[:1]
+    if not new:
+        return
+    with database.writing() as connection:
+        connection.execute(
+            insert_new(connection, branch_commits),
+            [{"project_id": project.id, "commit_id": commit} for commit in new],
+        )
+        testbeds = testbeds_for_jobs(connection, project, or_at_hand=True)
+        for commit in wanted:
+            work = Work(kind="commit", head=commit, branch=project.default_branch)
+            for testbed in testbeds:
+                add_job(
+                    connection,
+                    project,
+                    work,
+                    testbed,
+                    Priority.default_branch if commit == new[0] else Priority.back_fill,
+                )
+
+
+def first_parents(commits: Iterator[BranchCommit]) -> Iterator[str]:
+    """The states that the branch went through. The commits inside a merged branch never were its tip."""
+    seen: dict[str, BranchCommit] = {}
+    wanted = None
+    for commit in commits:
+        seen[commit.id] = commit
+        wanted = wanted or commit.id
+        while wanted in seen:
+            yield wanted
+            if not (parents := seen.pop(wanted).parents):
+                return
+            wanted = parents[0]
+
+
+def read_tags(context: Context, task: Task) -> None:
+    if (forge := forge_of(context.database, task.project)) is None:
+        return
+    found = forge.tags()
+    with context.database.writing() as connection:
+        for name, commit in found.items():
+            with suppress(HoldpaceError):  # Git allows names that we do not.
+                set_tag(connection, task.project, name, commit)
+
+
+def read_merge_queue(context: Context, task: Task) -> None:
+    database, project = context.database, task.project
+    if (forge := forge_of(database, project)) is None:
+        return
+    query = select(pushes.c.target_branch).where(pushes.c.project_id == project.id, pushes.c.is_current)
+    with database.reading() as connection:
+        branches = {project.default_branch, *connection.scalars(query.distinct())}
+    waiting = {
+        group.head: (branch, group) for branch in sorted(branches) for group in forge.merge_groups(branch)
+    }
+    with database.writing() as connection:
+        relevant = pushes.c.is_current | pushes.c.head.in_(list(waiting))
+        for push in find_pushes(connection, project, pushes.c.in_merge_queue, relevant):
+            if waiting.pop(push.head, None) is None:
+                retire(connection, project, push, "it left the merge queue")
+            elif not push.is_current:
+                update_push(connection, push, is_current=True)
+                measure(connection, project, push)
+        for branch, group in waiting.values():
+            heads = heads_of(connection, project, group.pull_request) if group.pull_request else []
+            push = add_push(
+                connection,
+                project,
+                in_merge_queue=True,
+                number=group.pull_request,
+                head=group.head,
+                branch=group.ref.removeprefix("refs/heads/"),
+                ref=group.ref,
+                target=group.base,
+                target_branch=branch,
+                from_fork=not heads or heads[0].from_fork,
+            )
+            measure(connection, project, push)

@@ -1,0 +1,164 @@
+"""`/holdpace run`, `cancel` and `accept`, in the comments of a pull request."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from sqlalchemy import Connection, insert, select
+
+from holdpace.pulls import Push
+from holdpace.text import count, one_line
+from holdpace_service.bot.delivery import MARKER_START
+from holdpace_service.bot.pushes import judge_soon, measure, needs_approval, watcher_of
+from holdpace_service.bot.records import heads_of, update_push
+from holdpace_service.bot.tables import commands, pushes
+from holdpace_service.forges.base import Comment, Forge
+from holdpace_service.jobs.fleet import list_testbeds
+from holdpace_service.jobs.queue import cancel_watched, watched_jobs
+from holdpace_service.projects.store import Project
+from holdpace_service.storage.database import Database
+
+_COMMAND = re.compile(r" {0,3}/holdpace(?:[ \t]+(.*))?", re.IGNORECASE)
+_FENCE = re.compile(" {0,3}(`{3,}|~{3,})")
+_COMMIT = re.compile("[0-9a-fA-F]{7,64}")
+_FULL_ID = 40
+_COMMANDS_IN_A_COMMENT = 5
+
+
+@dataclass(frozen=True)
+class Request:
+    comment: int
+    author: str
+    may_write: bool
+    # What follows `/holdpace`.
+    text: str
+
+
+class _RefusedError(Exception):
+    """The message is the answer. It holds no users' text."""
+
+
+def commands_in(body: str) -> Iterator[str]:
+    """One that is quoted or stands in a block of code is only mentioned."""
+    fence = ""
+    for line in re.split(r"\r\n?|\n", body):
+        marks = found[1] if (found := _FENCE.match(line)) else ""
+        if fence:
+            fence = "" if marks.startswith(fence) else fence
+        elif marks:
+            fence = marks
+        elif command := _COMMAND.fullmatch(line):
+            yield one_line((command[1] or "").strip(), 1000)
+
+
+def new_requests(
+    database: Database, project: Project, number: int, forge: Forge, comments: list[Comment]
+) -> list[Request]:
+    query = select(commands.c.comment_id).where(
+        commands.c.project_id == project.id, commands.c.number == number
+    )
+    with database.reading() as connection:
+        obeyed = set(connection.scalars(query))
+    requests, writers = [], dict[int, bool]()
+    for comment in comments:
+        if comment.id in obeyed or (comment.is_ours and comment.body.startswith(MARKER_START)):
+            continue
+        for text in list(commands_in(comment.body))[:_COMMANDS_IN_A_COMMENT]:
+            if comment.author_id not in writers:
+                writers[comment.author_id] = forge.may_write(comment)
+            requests.append(Request(comment.id, one_line(comment.author), writers[comment.author_id], text))
+    return requests
+
+
+def obey(connection: Connection, project: Project, number: int, request: Request) -> None:
+    heads = heads_of(connection, project, number)
+    try:
+        answer = _carry_out(connection, project, heads, request)
+    except _RefusedError as refusal:
+        answer = f"Not done: {refusal}"
+    record = {
+        "project_id": project.id,
+        "number": number,
+        "push_id": heads[0].id,
+        "comment_id": request.comment,
+    }
+    said = {"author": request.author, "may_write": request.may_write, "text": request.text, "answer": answer}
+    connection.execute(insert(commands).values(**record, **said, read_at=datetime.now(UTC)))
+    judge_soon(connection, project, heads[0])
+
+
+def _carry_out(connection: Connection, project: Project, heads: list[Push], request: Request) -> str:
+    if not request.may_write:
+        raise _RefusedError("it needs write access to the repository.")
+    verb, argument = _first_word(request.text)
+    if (verb := verb.lower()) not in _VERBS:
+        raise _RefusedError("the commands are `run [pattern]`, `cancel` and `accept REASON`.")
+    push = heads[0]
+    word, rest = _first_word(argument)
+    if _names_the_head(word, heads):
+        argument = rest
+    # Measuring code that may run anyway does no harm, whichever commit was meant.
+    elif (verb != "run" or needs_approval(push)) and _may_mean_another(connection, heads, request):
+        raise _RefusedError(f"it may mean an earlier commit. Name the head: `/holdpace {verb} {push.head}`.")
+    return _VERBS[verb](connection, project, push, request.author, argument)
+
+
+def _first_word(text: str) -> tuple[str, str]:
+    word, _, rest = text.partition(" ")
+    return word, rest.strip()
+
+
+def _names_the_head(word: str, heads: list[Push]) -> bool:
+    if not _COMMIT.fullmatch(word):
+        return False
+    named = {push.head for push in heads if push.head.startswith(word.lower())}
+    if named - {heads[0].head} or (not named and len(word) >= _FULL_ID):
+        raise _RefusedError(f"the head is `{heads[0].head}`, and that names another commit.")
+    return bool(named)
+
+
+def _may_mean_another(connection: Connection, heads: list[Push], request: Request) -> bool:
+    """A fork can push between a maintainer's reading and writing, so there it must be the only head."""
+    comments_before = connection.execute(
+        select(pushes.c.comments_before).where(pushes.c.id == heads[0].id)
+    ).scalar_one()
+    return request.comment <= comments_before or (
+        needs_approval(heads[0]) and len({push.head for push in heads}) > 1
+    )
+
+
+def _run(connection: Connection, project: Project, push: Push, author: str, pattern: str) -> str:
+    approved = ""
+    if needs_approval(push):
+        push.approved_by, approved = author, "Approved this commit. "
+        update_push(connection, push, approved_by=author)
+    pattern = pattern.strip("`")
+    queued = measure(connection, project, push, again=True, only=[pattern] if pattern else [])
+    return approved + (f"Queued {count(queued, 'job')}." if queued else "No testbed needs another job.")
+
+
+def _cancel(connection: Connection, project: Project, push: Push, author: str, _: str) -> str:
+    cancelled = cancel_watched(connection, project, watcher_of(push), f"cancelled by {author}")
+    return f"Cancelled {count(cancelled, 'job')}."
+
+
+def _accept(connection: Connection, project: Project, push: Push, author: str, reason: str) -> str:
+    if not reason:
+        raise _RefusedError("give a reason, for the record: `/holdpace accept REASON`.")
+    advisory = {testbed.name for testbed in list_testbeds(connection, project) if not testbed.required}
+    if any(
+        not job.ended and job.testbed not in advisory
+        for job in watched_jobs(connection, project, watcher_of(push))
+    ):
+        raise _RefusedError("this commit has no verdict yet. Wait for it, or `/holdpace cancel` first.")
+    accepted = {"accepted_by": author, "accepted_reason": reason, "accepted_at": datetime.now(UTC)}
+    update_push(connection, push, **accepted, accepted_cases=None)
+    return "Accepted for this commit."
+
+
+_VERBS: dict[str, Callable[[Connection, Project, Push, str, str], str]] = {
+    "run": _run,
+    "cancel": _cancel,
+    "accept": _accept,
+}

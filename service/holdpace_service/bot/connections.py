@@ -1,0 +1,90 @@
+"""Which forge a project is connected to."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from sqlalchemy import Connection, delete, insert, select, update
+
+from holdpace.errors import HoldpaceError
+from holdpace.forges import ForgeAccess, ForgeConnection
+from holdpace_service.bot.tables import forge_connections, pull_requests, pushes
+from holdpace_service.forges import open_forge
+from holdpace_service.forges.base import Forge
+from holdpace_service.outbox.store import enqueue, retry_now
+from holdpace_service.projects.store import Project
+from holdpace_service.projects.tables import projects
+from holdpace_service.storage.database import Database
+
+
+def connect(database: Database, project: Project, access: ForgeAccess, public_url: str) -> None:
+    """Credentials that do not reach the repository are refused. A webhook that cannot be added is not."""
+    forge = open_forge(access)
+    forge.open_pull_requests()
+    with database.writing() as connection:
+        disconnect(connection, project)
+        connection.execute(
+            insert(forge_connections).values(project_id=project.id, access=access.model_dump_json())
+        )
+        unset = (projects.c.id == project.id) & projects.c.repository.is_(None)
+        connection.execute(update(projects).where(unset).values(repository=forge.clone_url()))
+        retry_now(connection, project)
+        enqueue(connection, project, "poll_forge")
+    if access.webhook_secret:
+        # Polling works without it, and `holdpace doctor` says how to add it by hand.
+        with suppress(HoldpaceError):
+            forge.install_webhook(webhook_url(public_url, project))
+
+
+def disconnect(connection: Connection, project: Project) -> None:
+    connection.execute(delete(forge_connections).where(forge_connections.c.project_id == project.id))
+    # On the next forge these ids could be anybody's comments. Ours is found again by its marker.
+    forgotten = {"mark": None, "comment_id": None, "comment_digest": None}
+    connection.execute(
+        update(pull_requests).where(pull_requests.c.project_id == project.id).values(forgotten)
+    )
+    sent = (pushes.c.project_id == project.id) & pushes.c.is_current
+    connection.execute(update(pushes).where(sent).values(sent_check=None))
+
+
+def find_forge(connection: Connection, project: Project) -> Forge | None:
+    query = select(forge_connections.c.access).where(forge_connections.c.project_id == project.id)
+    access = connection.scalar(query)
+    return open_forge(ForgeAccess.model_validate_json(access)) if access else None
+
+
+def forge_of(database: Database, project: Project) -> Forge | None:
+    with database.reading() as connection:
+        return find_forge(connection, project)
+
+
+def commit_url(connection: Connection, project: Project) -> Callable[[str], str] | None:
+    forge = find_forge(connection, project)
+    return forge.commit_url if forge else None
+
+
+def describe_connection(connection: Connection, project: Project, public_url: str) -> ForgeConnection | None:
+    row = connection.execute(
+        select(forge_connections).where(forge_connections.c.project_id == project.id)
+    ).first()
+    if row is None:
+        return None
+    access = ForgeAccess.model_validate_json(row.access)
+    return ForgeConnection(
+        kind=access.kind,
+        url=access.url,
+        repository=access.repository,
+        app_id=access.app_id,
+        webhook_url=webhook_url(public_url, project) if access.webhook_secret else None,
+        last_webhook_at=row.last_webhook_at,
+        last_poll_at=row.last_poll_at,
+    )
+
+
+def note_contact(connection: Connection, project: Project, column: str) -> None:
+    own = forge_connections.c.project_id == project.id
+    connection.execute(update(forge_connections).where(own).values({column: datetime.now(UTC)}))
+
+
+def webhook_url(public_url: str, project: Project) -> str:
+    return f"{public_url.rstrip('/')}/api/v1/projects/{project.name}/forge/webhook"

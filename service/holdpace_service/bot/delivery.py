@@ -1,0 +1,123 @@
+"""Sending the check and the comment. Each sends the latest state, so no old one can follow a newer one."""
+
+from contextlib import suppress
+from typing import get_args
+
+from sqlalchemy import Update, select, update
+
+from holdpace.pulls import Push, Standing
+from holdpace_service.bot.connections import find_forge
+from holdpace_service.bot.records import commands_of, find_pushes, heads_of, report_of, the_pull_request
+from holdpace_service.bot.tables import pull_requests, pushes
+from holdpace_service.bot.wording import write_commands
+from holdpace_service.forges.base import Check, CheckState, Comment, Forge, GoneError
+from holdpace_service.outbox.store import Task
+from holdpace_service.outbox.worker import Context
+from holdpace_service.projects.store import Project
+from holdpace_service.storage.columns import lookup_key
+from holdpace_service.web.addresses import Addresses
+
+MARKER_START = "<!-- holdpace"
+_STATES: dict[Standing, CheckState] = {
+    "fail": "failure",
+    "incomplete": "incomplete",
+    "cancelled": "cancelled",
+    "unapproved": "pending",
+    "queued": "pending",
+    "running": "running",
+    "accepted": "success",
+    "pass": "success",
+}
+
+
+def send_check(context: Context, task: Task) -> None:
+    project, of_commit = task.project, pushes.c.head == task.subject
+    with context.database.reading() as connection:
+        forge = find_forge(connection, project)
+        found = find_pushes(connection, project, of_commit, pushes.c.ref.is_not(None))
+        if forge is None or not found:
+            return
+        push = _deciding(found)
+        sent = connection.scalar(select(pushes.c.sent_check).where(pushes.c.id == push.id))
+        report = report_of(connection, push)
+    addresses = Addresses(context.settings.public_url, project.name)
+    url = addresses.pull_request(push.number) if push.number else addresses.page("fleet")
+    check = Check(_STATES[push.standing], push.summary, report, url, push.ref or push.branch)
+    if sent == (digest := lookup_key(check.state, check.title, check.report, check.url)):
+        return
+    remember = update(pushes).where(pushes.c.project_id == project.id, of_commit)
+    # Forgotten first: after a failure, the forge may hold either.
+    _write(context, remember.values(sent_check=None))
+    try:
+        forge.set_check(push.head, check)
+    except GoneError:
+        # For a head that still matters this is a lost permission, which somebody will mend.
+        if push.is_current:
+            raise
+    _write(context, remember.values(sent_check=digest))
+
+
+def _deciding(found: list[Push]) -> Push:
+    """A commit has one check. If it is the head of two pull requests, the worse one has the say."""
+    current = [push for push in found if push.is_current] or found[:1]
+    # Anybody can open one more from a fork, and that must not take a verdict away.
+    approved = [push for push in current if push.standing != "unapproved"] or current
+    return min(approved, key=lambda push: get_args(Standing).index(push.standing))
+
+
+def send_comment(context: Context, task: Task) -> None:
+    project, number = task.project, int(task.subject)
+    this = the_pull_request(project, number)
+    with context.database.reading() as connection:
+        forge = find_forge(connection, project)
+        push = heads_of(connection, project, number)[0]
+        report = report_of(connection, push)
+        answers = write_commands(commands_of(connection, project, number, push))
+        known, sent = connection.execute(
+            select(*pull_requests.c["comment_id", "comment_digest"]).where(this)
+        ).one()
+    body = "\n\n".join(filter(None, (marker(project), report, answers)))
+    if forge is None or not report or (known and sent == lookup_key(body)):
+        return
+    remember = update(pull_requests).where(this)
+    _write(context, remember.values(comment_digest=None))
+    try:
+        known = put_comment(forge, number, body, marker(project), known)
+    except GoneError:
+        if push.is_current:
+            raise
+    _write(context, remember.values(comment_id=known, comment_digest=lookup_key(body)))
+
+
+def put_comment(forge: Forge, number: int, body: str, marker: str, known: int | None = None) -> int:
+    """Leave exactly one comment that starts with the marker.
+
+    It looks before it creates, because a write that seemed to fail may have succeeded.
+    """
+    if known:
+        with suppress(GoneError):
+            forge.edit_comment(number, known, body)
+            return known
+    ours = our_comments(marker, forge.comments(number))
+    if not ours:
+        return forge.create_comment(number, body)
+    if ours[0].body.strip() != body.strip():
+        forge.edit_comment(number, ours[0].id, body)
+    for extra in ours[1:]:
+        with suppress(GoneError):
+            forge.delete_comment(number, extra.id)
+    return ours[0].id
+
+
+def marker(project: Project) -> str:
+    return f"{MARKER_START} report {project.name} -->"
+
+
+def our_comments(marker: str, comments: list[Comment]) -> list[Comment]:
+    """Anybody can copy a marker, so the author counts too."""
+    return [comment for comment in comments if comment.is_ours and comment.body.startswith(marker)]
+
+
+def _write(context: Context, change: Update) -> None:
+    with context.database.writing() as connection:
+        connection.execute(change)

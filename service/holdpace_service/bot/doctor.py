@@ -1,0 +1,75 @@
+"""What the service can see of a project's set-up."""
+
+from collections.abc import Iterator
+from urllib.parse import urlsplit
+
+from sqlalchemy import Connection
+
+from holdpace.forges import Diagnosis
+from holdpace.text import count
+from holdpace_service.bot.connections import describe_connection, find_forge
+from holdpace_service.jobs.fleet import list_agents, list_testbeds
+from holdpace_service.outbox.store import stuck_tasks
+from holdpace_service.projects.store import Project
+from holdpace_service.storage.database import Database
+
+
+def diagnose(database: Database, project: Project, public_url: str) -> list[Diagnosis]:
+    with database.reading() as connection:
+        forge = find_forge(connection, project)
+        connected = describe_connection(connection, project, public_url)
+        own = [*_fleet(connection, project), *_deliveries(connection, project)]
+    if forge is None or connected is None:
+        fix = "For comments and checks on pull requests, run `holdpace forge connect`."
+        return [Diagnosis(subject="forge", state="warning", found="none is connected", fix=fix), *own]
+    found = forge.diagnose(connected.webhook_url)
+    if _is_local(public_url) and not _is_local(connected.url):
+        fix = "Set HOLDPACE_PUBLIC_URL for the service, and connect again."
+        found.append(
+            Diagnosis(subject="links", state="warning", found=f"comments link to {public_url}", fix=fix)
+        )
+    if connected.webhook_url and connected.last_webhook_at is None:
+        fix = "If that stays so after a push, check that the forge can reach the service. Polling stands in."
+        found.append(Diagnosis(subject="webhook", state="warning", found="none has arrived yet", fix=fix))
+    return [*found, *own]
+
+
+def _fleet(connection: Connection, project: Project) -> Iterator[Diagnosis]:
+    present = [agent for agent in list_agents(connection, project) if agent.state != "gone"]
+    declared = list_testbeds(connection, project)
+    for name in [testbed.name for testbed in declared if not testbed.uploaded] if declared else [None]:
+        subject = f"testbed {name}" if name else "agents"
+        own = [agent for agent in present if name in (None, agent.testbed)]
+        if fit := [agent for agent in own if agent.state != "unavailable"]:
+            yield Diagnosis(subject=subject, state="ok", found=f"{count(len(fit), 'agent')} at hand")
+        elif own:
+            yield Diagnosis(
+                subject=subject, state="problem", found=f"{own[0].name} takes no work: {own[0].unavailable}"
+            )
+        else:
+            fix = "Start `holdpace agent` there. For your own CI: `holdpace testbed set NAME --uploaded`."
+            yield Diagnosis(subject=subject, state="warning", found="no agent is asking for work", fix=fix)
+    if (
+        strangers := sorted({agent.testbed for agent in present} - {testbed.name for testbed in declared})
+        if declared
+        else []
+    ):
+        found = f"they get no jobs on {', '.join(strangers)}, which the project does not list"
+        yield Diagnosis(
+            subject="agents", state="warning", found=found, fix="Run `holdpace testbed set NAME`."
+        )
+
+
+def _deliveries(connection: Connection, project: Project) -> Iterator[Diagnosis]:
+    stuck = stuck_tasks(connection, project, limit=5)
+    for task in stuck:
+        what = f"{task.kind.replace('_', ' ')} {task.subject}".strip()
+        found = f"{what} has failed {count(task.failures, 'time')}: {task.error}"
+        fix = f"Nothing is lost. The next try is at {task.due_at:%H:%M:%S} UTC."
+        yield Diagnosis(subject="outbox", state="problem", found=found, fix=fix)
+    if not stuck:
+        yield Diagnosis(subject="outbox", state="ok", found="nothing is stuck")
+
+
+def _is_local(url: str) -> bool:
+    return urlsplit(url).hostname in ("localhost", "127.0.0.1", "0.0.0.0", "::1", "::")

@@ -1,0 +1,88 @@
+"""What each testbed has to say about a push."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from sqlalchemy import Connection
+
+from holdpace.comparison import Comparison
+from holdpace.jobs import Job
+from holdpace.pulls import Push, Standing
+from holdpace.schema import UploadedRun
+from holdpace_service.bot.pushes import latest_by_testbed, needs_approval, watcher_of
+from holdpace_service.comparisons.selection import Selection, compare_stored
+from holdpace_service.jobs.fleet import list_testbeds
+from holdpace_service.jobs.queue import watched_jobs
+from holdpace_service.projects.store import Project
+from holdpace_service.runs.commits import resolve_commit
+from holdpace_service.runs.store import runs_of_commit
+from holdpace_service.settings import ServiceSettings
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """`testbed` is None while any agent may take the job. `job` is the latest, whatever came of it."""
+
+    testbed: str | None
+    required: bool
+    standing: Standing
+    job: Job | None = None
+    comparison: Comparison | None = None
+    selection: Selection | None = None
+
+
+def gather(connection: Connection, project: Project, push: Push, settings: ServiceSettings) -> list[Evidence]:
+    """Where a project names no testbeds, all that report are required. Elsewhere a stranger is advisory."""
+    declared = {testbed.name: testbed for testbed in list_testbeds(connection, project)}
+    jobs = watched_jobs(connection, project, watcher_of(push))
+    latest = latest_by_testbed(jobs)
+    of_head = runs_of_commit(
+        connection, project, resolve_commit(connection, project, push.head, "head"), None
+    )
+    counting, uploads = {run.id for run in of_head}, _uploads(push, of_head)
+    # Without a forge there is no `ref`, and there are no jobs.
+    awaits_jobs = push.ref is not None and not declared and not jobs
+    names: list[str | None] = [*declared, *latest, *[None] * awaits_jobs, *uploads]
+
+    def of(name: str | None) -> Evidence:
+        testbed = declared.get(name or "")
+        required = testbed.required if testbed else not declared or name is None
+        job = latest.get(name)
+        if job and not job.ended:
+            return Evidence(name, required, "running" if job.state == "running" else "queued", job)
+        selection = None
+        if run := next(
+            (each.run for each in reversed(jobs) if each.testbed == name and each.run in counting), None
+        ):
+            selection = Selection(head_run=run)
+        elif name in uploads and not job:
+            selection = Selection(base=uploads[name].base_commit, head=push.head, testbed=name)
+        if selection:
+            comparison = compare_stored(connection, project, selection)
+            return Evidence(name, required, comparison.verdict, job, comparison, selection)
+        return Evidence(
+            name, required, _without_results(push, job, bool(testbed and testbed.uploaded), settings), job
+        )
+
+    return [of(name) for name in dict.fromkeys(names)]
+
+
+def _without_results(push: Push, job: Job | None, is_uploaded: bool, settings: ServiceSettings) -> Standing:
+    if job:
+        return "cancelled" if job.state == "cancelled" else "incomplete"
+    if not push.is_current:
+        return "cancelled"
+    if is_uploaded:
+        waited = datetime.now(UTC) - push.seen_at
+        return "queued" if waited < timedelta(seconds=settings.queue_timeout_seconds) else "incomplete"
+    return "unapproved" if needs_approval(push) else "incomplete"
+
+
+def _uploads(push: Push, of_head: list[UploadedRun]) -> dict[str | None, UploadedRun]:
+    """By testbed, the first run of the head that belongs to this push."""
+    first: dict[str | None, UploadedRun] = {}
+    for run in of_head:
+        of_its_branch = run.pull_request is None and run.branch == push.branch and not push.from_fork
+        if push.in_merge_queue or run.pull_request == push.number or of_its_branch:
+            first.setdefault(run.testbed, run)
+    return first

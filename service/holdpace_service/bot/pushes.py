@@ -1,0 +1,88 @@
+"""A push's life: it becomes current, gets its jobs, and is retired."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from sqlalchemy import Connection, insert
+
+from holdpace.jobs import Job, Work
+from holdpace.pulls import Push
+from holdpace_service.bot.records import find_pushes, update_push
+from holdpace_service.bot.tables import pushes
+from holdpace_service.jobs.fleet import list_testbeds, testbeds_for_jobs
+from holdpace_service.jobs.queue import Priority, Watcher, add_job, cancel_watched, watched_jobs
+from holdpace_service.outbox.store import enqueue
+from holdpace_service.projects.store import Project
+
+
+def watcher_of(push: Push) -> Watcher:
+    return Watcher("judge_push", str(push.id))
+
+
+def judge_soon(connection: Connection, project: Project, push: Push) -> None:
+    enqueue(connection, project, *watcher_of(push))
+
+
+def add_push(connection: Connection, project: Project, **fields: object) -> Push:
+    new = {"is_current": True, "seen_at": datetime.now(UTC), "in_merge_queue": False, "from_fork": False}
+    unjudged = {
+        "comments_before": 0,
+        "standing": "queued",
+        "summary": "Queued",
+        "flagged": "[]",
+        "report": "",
+    }
+    row = new | unjudged | fields | {"project_id": project.id}
+    number = connection.scalar(insert(pushes).returning(pushes.c.id), row)
+    [push] = find_pushes(connection, project, pushes.c.id == number)
+    judge_soon(connection, project, push)
+    return push
+
+
+def retire(connection: Connection, project: Project, push: Push, reason: str) -> None:
+    update_push(connection, push, is_current=False)
+    cancel_watched(connection, project, watcher_of(push), reason)
+    judge_soon(connection, project, push)
+
+
+def needs_approval(push: Push) -> bool:
+    # Only somebody with write access can put a commit into a merge queue.
+    return push.from_fork and not push.approved_by and not push.in_merge_queue
+
+
+def measure(
+    connection: Connection, project: Project, push: Push, *, again: bool = False, only: Sequence[str] = ()
+) -> int:
+    """Queue a job on each testbed that has none under way, or without `again` done. Returns how many."""
+    if needs_approval(push):
+        return 0
+    work = Work(
+        kind="pair",
+        head=push.head,
+        base=push.target,
+        from_merge_base=not push.in_merge_queue,
+        ref=push.ref,
+        branch=push.branch,
+        pull_request=None if push.in_merge_queue else push.number,
+        trusted=not push.from_fork,
+        only=list(only),
+    )
+    earlier = watched_jobs(connection, project, watcher_of(push))
+    testbeds = testbeds_for_jobs(connection, project, or_at_hand=True)
+    # A second try goes where the first went, or its verdict would stand beside the new one.
+    if not list_testbeds(connection, project) and earlier:
+        testbeds = list(latest_by_testbed(earlier))
+    queued = 0
+    for testbed in testbeds:
+        own = [job for job in earlier if job.testbed == testbed]
+        run = next((job.run for job in reversed(own) if job.run), None)
+        if all(job.ended for job in own) and (again or run is None):
+            add_job(connection, project, work, testbed, Priority.pull_request, watcher_of(push), run)
+            queued += 1
+    judge_soon(connection, project, push)
+    return queued
+
+
+def latest_by_testbed(jobs: Sequence[Job]) -> dict[str | None, Job]:
+    """A job that no agent took counts only until another follows it."""
+    return {job.testbed: job for job in jobs if job.testbed or job is jobs[-1]}

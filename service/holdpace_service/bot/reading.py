@@ -1,0 +1,148 @@
+"""Bringing the record of a pull request up to date: from the forge, or without one from uploaded runs."""
+
+from datetime import UTC, datetime
+
+from sqlalchemy import Connection, select, update
+
+from holdpace.pulls import Push
+from holdpace.schema import same_commit
+from holdpace.text import one_line
+from holdpace_service.bot.commands import Request, new_requests, obey
+from holdpace_service.bot.connections import forge_of
+from holdpace_service.bot.delivery import marker, our_comments
+from holdpace_service.bot.pushes import add_push, judge_soon, measure, retire
+from holdpace_service.bot.records import heads_of, note_pull_request, the_pull_request, update_push
+from holdpace_service.bot.tables import pull_requests
+from holdpace_service.forges.base import Comment, GoneError, PullRequest
+from holdpace_service.outbox.store import Task, enqueue
+from holdpace_service.outbox.worker import Context
+from holdpace_service.projects.store import Project
+from holdpace_service.runs.tables import runs
+
+_RECENT_UPLOADS = 20
+
+
+def read_pull_request(context: Context, task: Task) -> float | None:
+    database, project, number = context.database, task.project, int(task.subject)
+    forge = forge_of(database, project)
+    if forge is None:
+        with database.writing() as connection:
+            _follow_uploads(connection, project, number)
+        return None
+    try:
+        found = forge.pull_request(number)
+    except GoneError:
+        with database.writing() as connection:
+            _close(connection, project, number, "closed", None)
+        return None
+    if found.state != "open":
+        with database.writing() as connection:
+            _close(connection, project, number, found.state, found.merge_commit)
+        return None
+    comments = forge.comments(number)
+    requests = new_requests(database, project, number, forge, comments)
+    # A command was meant for the head of its time, which may have moved between the two calls.
+    if requests and forge.pull_request(number).head != found.head:
+        return 0
+    with database.writing() as connection:
+        _follow(connection, project, found, comments, requests)
+    return None
+
+
+def _follow(
+    connection: Connection,
+    project: Project,
+    found: PullRequest,
+    comments: list[Comment],
+    requests: list[Request],
+) -> None:
+    now, number = datetime.now(UTC), found.number
+    described = {"title": one_line(found.title, 300), "author": one_line(found.author), "url": found.url}
+    note_pull_request(connection, project, number, **described, state="open", read_at=now)
+    heads = heads_of(connection, project, number)
+    # Another target branch is another comparison.
+    same = (
+        each
+        for each in heads
+        if each.ref and (each.head, each.target_branch) == (found.head, found.target_branch)
+    )
+    push = next(same, None)
+    if push is None or not push.is_current:
+        for other in (each for each in heads if each.is_current):
+            retire(connection, project, other, "a newer push replaced it")
+        last_comment = max((comment.id for comment in comments), default=0)
+        push = _make_current(connection, project, found, push, last_comment)
+        note_pull_request(connection, project, number, updated_at=now)
+        measure(connection, project, push)
+    for request in requests:
+        obey(connection, project, number, request)
+    uploaded = _uploaded_heads(connection, project, number)
+    for each in (push, *(each for each in heads if any(same_commit(each.head, head) for head in uploaded))):
+        judge_soon(connection, project, each)
+    _mend_comment(connection, project, number, comments)
+
+
+def _make_current(
+    connection: Connection, project: Project, found: PullRequest, known: Push | None, last_comment: int
+) -> Push:
+    """A head that comes back, by a force-push or by reopening, keeps its results and its approval."""
+    if known:
+        update_push(
+            connection, known, is_current=True, seen_at=datetime.now(UTC), comments_before=last_comment
+        )
+        return known
+    return add_push(
+        connection,
+        project,
+        number=found.number,
+        head=found.head,
+        branch=one_line(found.branch, 1000),
+        ref=found.ref,
+        target=found.target,
+        target_branch=found.target_branch,
+        from_fork=found.from_fork,
+        comments_before=last_comment,
+    )
+
+
+def _mend_comment(connection: Connection, project: Project, number: int, comments: list[Comment]) -> None:
+    """If ours was deleted, or there are two."""
+    this = the_pull_request(project, number)
+    known = connection.scalar(select(pull_requests.c.comment_id).where(this))
+    if known and [comment.id for comment in our_comments(marker(project), comments)] != [known]:
+        connection.execute(update(pull_requests).where(this).values(comment_id=None))
+        enqueue(connection, project, "send_comment", str(number))
+
+
+def _close(
+    connection: Connection, project: Project, number: int, state: str, merge_commit: str | None
+) -> None:
+    closed = {"state": state, "merge_commit": merge_commit if state == "merged" else None, "mark": None}
+    connection.execute(update(pull_requests).where(the_pull_request(project, number)).values(closed))
+    for push in heads_of(connection, project, number):
+        if push.is_current:
+            retire(connection, project, push, f"the pull request was {state}")
+
+
+def _follow_uploads(connection: Connection, project: Project, number: int) -> None:
+    """Heads come in the order of their first runs, so an old one's further runs displace nothing."""
+    note_pull_request(connection, project, number, updated_at=datetime.now(UTC))
+    for head, branch in _uploaded_heads(connection, project, number).items():
+        heads = heads_of(connection, project, number)
+        if known := next((push for push in heads if same_commit(push.head, head)), None):
+            judge_soon(connection, project, known)
+            continue
+        for other in (push for push in heads if push.is_current):
+            retire(connection, project, other, "a newer push replaced it")
+        add_push(
+            connection, project, number=number, head=head, branch=branch, target_branch=project.default_branch
+        )
+
+
+def _uploaded_heads(connection: Connection, project: Project, number: int) -> dict[str, str]:
+    """With their branches, oldest first."""
+    query = select(runs.c.commit_id, runs.c.branch).where(
+        runs.c.project_id == project.id, runs.c.pull_request == number
+    )
+    recent = connection.execute(query.order_by(runs.c.id.desc()).limit(_RECENT_UPLOADS)).all()
+    return {run.commit_id: run.branch for run in reversed(recent)}

@@ -1,0 +1,113 @@
+"""Stored pull requests and pushes."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from fastapi import HTTPException
+from pydantic import TypeAdapter
+from sqlalchemy import ColumnElement, Connection, Row, select, update
+
+from holdpace.pulls import Acceptance, Command, Flagged, Pull, Push
+from holdpace_service.bot.tables import commands, pull_requests, pushes
+from holdpace_service.projects.store import Project
+from holdpace_service.storage.database import insert_new
+
+FLAGGED = TypeAdapter(list[Flagged])
+_ALL_BUT_THE_REPORT = [column for column in pushes.c if column is not pushes.c.report]
+
+
+def the_pull_request(project: Project, number: int) -> ColumnElement[bool]:
+    return (pull_requests.c.project_id == project.id) & (pull_requests.c.number == number)
+
+
+def note_pull_request(connection: Connection, project: Project, number: int, **values: object) -> None:
+    blank = {"title": "", "author": "", "state": "unknown", "updated_at": datetime.now(UTC)}
+    connection.execute(
+        insert_new(connection, pull_requests), {"project_id": project.id, "number": number} | blank
+    )
+    connection.execute(update(pull_requests).where(the_pull_request(project, number)).values(values))
+
+
+def update_push(connection: Connection, push: Push, **values: object) -> None:
+    connection.execute(update(pushes).where(pushes.c.id == push.id).values(values))
+
+
+def find_pushes(connection: Connection, project: Project, *which: ColumnElement[bool]) -> list[Push]:
+    """The newest first."""
+    query = select(*_ALL_BUT_THE_REPORT).where(pushes.c.project_id == project.id, *which)
+    return [
+        _push(row) for row in connection.execute(query.order_by(pushes.c.seen_at.desc(), pushes.c.id.desc()))
+    ]
+
+
+def heads_of(connection: Connection, project: Project, number: int) -> list[Push]:
+    return find_pushes(connection, project, pushes.c.number == number, ~pushes.c.in_merge_queue)
+
+
+def report_of(connection: Connection, push: Push) -> str:
+    return connection.scalar(select(pushes.c.report).where(pushes.c.id == push.id)) or ""
+
+
+def list_pulls(connection: Connection, project: Project, limit: int, offset: int = 0) -> list[Pull]:
+    """Those with the latest news first."""
+    own = (
+        pushes.c.project_id == project.id,
+        pushes.c.number == pull_requests.c.number,
+        ~pushes.c.in_merge_queue,
+    )
+    latest = select(pushes.c.id).where(*own).order_by(pushes.c.seen_at.desc(), pushes.c.id.desc()).limit(1)
+    query = select(pull_requests, latest.scalar_subquery().label("latest"))
+    query = query.where(pull_requests.c.project_id == project.id, latest.exists())
+    rows = connection.execute(
+        query.order_by(pull_requests.c.updated_at.desc()).limit(limit).offset(offset)
+    ).all()
+    found = {
+        push.id: push
+        for push in find_pushes(connection, project, pushes.c.id.in_([row.latest for row in rows]))
+    }
+    return [Pull(**row._mapping, pushes=[found[row.latest]]) for row in rows]
+
+
+def require_pull(connection: Connection, project: Project, number: int) -> Pull:
+    row = connection.execute(select(pull_requests).where(the_pull_request(project, number))).first()
+    found = find_pushes(connection, project, pushes.c.number == number)
+    if row is None or not found:
+        raise HTTPException(404, f"nothing is known of pull request {number}")
+    return Pull(**row._mapping, pushes=found, commands=commands_of(connection, project, number))
+
+
+def commands_of(
+    connection: Connection, project: Project, number: int, push: Push | None = None
+) -> list[Command]:
+    """Those of people with write access, oldest first."""
+    query = select(commands).where(
+        commands.c.project_id == project.id, commands.c.number == number, commands.c.may_write
+    )
+    query = query.where(commands.c.push_id == push.id) if push else query
+    return [Command(**row._mapping) for row in connection.execute(query.order_by(commands.c.id))]
+
+
+def accepted_merges(connection: Connection, project: Project, commits: Sequence[str]) -> list[Push]:
+    """The accepted last pushes of the pull requests that landed as one of these commits."""
+    landed = select(pull_requests.c.number).where(
+        pull_requests.c.project_id == project.id, pull_requests.c.merge_commit.in_(commits)
+    )
+    last = (
+        heads[0]
+        for number in connection.scalars(landed).all()
+        if (heads := heads_of(connection, project, number))
+    )
+    return [push for push in last if push.acceptance]
+
+
+def _push(row: Row[Any]) -> Push:
+    acceptance = row.accepted_at and Acceptance(
+        by=row.accepted_by,
+        at=row.accepted_at,
+        reason=row.accepted_reason,
+        rows=FLAGGED.validate_json(row.accepted_cases or row.flagged),
+    )
+    return Push.model_validate(
+        dict(row._mapping) | {"flagged": FLAGGED.validate_json(row.flagged), "acceptance": acceptance}
+    )

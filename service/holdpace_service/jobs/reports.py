@@ -1,0 +1,104 @@
+"""The end of an attempt. The job's state, its run and the outbox commit together."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from sqlalchemy import Connection
+
+from holdpace.errors import HoldpaceError
+from holdpace.jobs import Job, Report
+from holdpace.schema import Run, UploadedRun, same_commit
+from holdpace.text import one_line
+from holdpace.validation import validate
+from holdpace_service.housekeeping.edits import exclude_run
+from holdpace_service.jobs.leases import require_holder
+from holdpace_service.jobs.logs import storable
+from holdpace_service.jobs.queue import NO_BRANCH, change_jobs, job_of, job_row
+from holdpace_service.jobs.tables import jobs
+from holdpace_service.projects.store import Project
+from holdpace_service.runs.store import find_run, store_run_in
+from holdpace_service.settings import ServiceSettings
+
+_LONGEST_ERROR = 2000
+
+
+def record_report(
+    connection: Connection,
+    project: Project,
+    number: int,
+    report: Report,
+    settings: ServiceSettings,
+    log_bytes: int,
+) -> None:
+    row = job_row(connection, project, number, lock=True)
+    if row.reported_lease == report.lease:
+        return
+    require_holder(row, report.lease)
+    job, now = job_of(row), datetime.now(UTC)
+    values: dict[str, Any] = {"lease": None, "reported_lease": report.lease, "progress": ""}
+    values["error"] = report.error and one_line(report.error, _LONGEST_ERROR)
+    if report.log is not None:
+        values["log"] = storable(report.log, log_bytes)
+    if report.ending == "done":
+        values |= {"state": "done", "ended_at": now} | _keep_results(
+            connection, project, job, report, row.replaces
+        )
+    elif report.ending == "released":
+        values |= {"state": "queued", "attempts": job.attempts - 1}
+    elif report.ending == "retry" and job.attempts < settings.job_attempts:
+        # Other jobs, and healthier agents, get their turn first.
+        values |= {"state": "queued", "available_at": now + timedelta(seconds=settings.lease_seconds / 4)}
+    else:
+        values |= {"state": "failed", "ended_at": now, "error": values["error"] or "its agent gave no cause"}
+    change_jobs(connection, project, jobs.c.id == number, values)
+
+
+def _keep_results(
+    connection: Connection, project: Project, job: Job, report: Report, replaces: str | None
+) -> dict[str, str]:
+    needed = "finding" if job.work.kind == "bisect" else "run"
+    if getattr(report, needed) is None:
+        raise HoldpaceError(f"{needed}: a {job.work.kind} job that is done needs one")
+    kept = {"finding": report.finding.model_dump_json()} if report.finding else {}
+    if report.run:
+        _require_of_job(report.run, job)
+        earlier = find_run(connection, project, replaces) if replaces and job.work.only else None
+        run = _placed(_amended(earlier, report.run) if earlier else report.run, job, project)
+        store_run_in(connection, project, run)
+        kept["run"] = run.id
+        if replaces:
+            exclude_run(connection, project, replaces, "holdpace", f"measured again in job {job.id}")
+    return kept
+
+
+def _require_of_job(run: Run, job: Job) -> None:
+    work = job.work
+    if work.kind != "bisect" and not (run.commit and same_commit(run.commit, work.head)):
+        raise HoldpaceError(f"run.commit: must be the job's head, {work.head}")
+    if work.kind == "commit" and run.paired:
+        raise HoldpaceError("run: the job asks for one commit, and the run is paired")
+    if work.kind == "pair" and not run.base_commit:
+        raise HoldpaceError("run.base_commit: is required")
+    exact_base = work.base if work.kind == "pair" and not work.from_merge_base else None
+    if exact_base and not same_commit(run.base_commit or "", exact_base):
+        raise HoldpaceError(f"run.base_commit: must be the job's base, {work.base}")
+
+
+def _amended(earlier: Run, run: Run) -> Run:
+    """Some cases were measured again. The others stand, if they were measured in the same way."""
+    if (earlier.base_commit, earlier.environment_key) != (run.base_commit, run.environment_key):
+        return run
+    results = {result.key: result for result in (*earlier.results, *run.results)}
+    return run.model_copy(update={"results": list(results.values())})
+
+
+def _placed(run: Run, job: Job, project: Project) -> UploadedRun:
+    """The job says where a run belongs, so that only the default branch's own jobs write its history."""
+    work = job.work
+    place = {"id": f"job-{job.id}-{run.digest().hex()[:8]}", "testbed": job.testbed, "branch": work.branch}
+    of_others: dict[str, object] = {}
+    if work.kind != "commit":
+        of_others["tags"] = []
+        if work.pull_request is None and work.branch == project.default_branch:
+            of_others["branch"] = NO_BRANCH
+    return validate(UploadedRun, dict(run) | place | of_others | {"pull_request": work.pull_request})
