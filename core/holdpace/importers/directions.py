@@ -4,6 +4,7 @@ import re
 from functools import lru_cache
 
 from holdpace.schema import Better
+from holdpace.units import direction_of
 
 LOWER = frozenset(
     ["time", "latency", "duration", "elapsed", "runtime", "memory", "ttft", "tpot", "itl", "cycles", "allocs"]
@@ -40,6 +41,7 @@ _MISHAPS = frozenset(
         "allocation",
     ]
 )
+_SPARE = frozenset(["free", "available", "saved"])
 
 
 @lru_cache(maxsize=1024)
@@ -47,11 +49,12 @@ def direction(name: str, unit: str) -> Better | None:
     """`unit` is a base unit."""
     top, _, bottom = unit.partition("/")
     words = set(re.findall("[a-z]+", f"{name} {unit}".lower()))
-    if top == "s" or (top in ("B", "allocs") and bottom != "s" and not words & HIGHER):
+    of_unit = direction_of(unit)
+    if of_unit == "lower" or (top in ("B", "allocs") and bottom != "s" and not words & (HIGHER | _SPARE)):
         return "lower"
-    if words & _MISHAPS:
+    if words & (_MISHAPS | _SPARE):
         return None
-    if bottom == "s" or (name.lower() == "rate" and not unit):
+    if of_unit or (name.lower() == "rate" and not unit):
         return "higher"
     if unit == "%" or bool(words & LOWER) == bool(words & HIGHER):
         return "higher" if "accuracy" in words else None

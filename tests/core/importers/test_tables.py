@@ -113,6 +113,8 @@ def test_a_failure_never_becomes_a_number(cell, status):
         ("name\tfps\na\t1\u202f234,5", 1234.5),
         ('name,fps\na,"12,34,567.5"', 1234567.5),
         ("name,time\na,250 ms ± 3", 0.25),
+        ("name,batch,time\n,,ms\na,1,250", 0.25),
+        ("```\nname,memory_mb,time\uff08ms\uff09\na,1,250\n```", 0.25),
         (",name,fps\n0,a,3", 3),
     ],
 )
@@ -150,6 +152,15 @@ def test_numbers(text, expected):
 def test_what_is_not_settled_is_refused(text, message):
     with pytest.raises(HoldpaceError, match=message):
         read(text)
+
+
+def test_names_have_one_spelling():
+    assert values(read('name,fps\n"e\u0301\nx",1\n\xe9 x,2\n')[0]) == {"\xe9 x": {"fps": [1, 2]}}
+
+
+def test_a_column_that_splits_every_series_is_warned_of(caplog):
+    read("commit,name,host,fps\naaaaaa,a,x,1\nbbbbbb,a,y,1\ncccccc,a,z,1")
+    assert "no case is in two runs" in caplog.text
 
 
 def test_a_workbook(caplog):

@@ -17,6 +17,7 @@ from holdpace.files import naming
 from holdpace.importers.directions import direction
 from holdpace.importers.notices import warn
 from holdpace.importers.source import Format, Source
+from holdpace.importers.tools.findings import ask_direction
 from holdpace.parsing import json_documents
 from holdpace.schema import Better, Run
 from holdpace.text import count, one_line
@@ -132,11 +133,10 @@ def _measurement(
             return {"status": "crash", "message": "the history holds no measurement"}
         better = _CUSTOM.get(tool) or direction("", unit) or ("lower" if tool in _TIMERS else source.better)
         if better is None:
-            raise HoldpaceError(
-                f"nothing says whether more {one_line(unit, 40)!r} is better for {one_line(name, 60)!r}; "
-                "give --better higher or --better lower"
-            )
+            raise ask_direction(f"{name} ({unit})")
         usual = "time" if unit.partition("/")[0] == "s" else "rate" if unit.endswith("/s") else "value"
+        # As the reader of the action's custom JSON calls it, so that the series goes on.
+        usual = "value" if tool in _CUSTOM else usual
         metrics.append(
             {
                 "name": unit or "no unit" if metrics else usual,

@@ -1,7 +1,7 @@
 """What one row of a table says about one case."""
 
 import json
-import shlex
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,7 +22,7 @@ _BETTER: dict[str, Better] = {
     **dict.fromkeys(("higher", "high", "bigger", "more", "up"), "higher"),
     **dict.fromkeys(("lower", "low", "smaller", "less", "down"), "lower"),
 }
-_GATED = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
 @dataclass(frozen=True)
@@ -71,6 +71,15 @@ class Cases:
                 raise self._fault(row, "params", "is neither a JSON object nor name=value words") from None
         return self._listed_params[listed] | own
 
+    def side(self, row: GridRow) -> str:
+        side = self._cell(row, "side").lower() or "head"
+        if side not in ("head", "base"):
+            raise self._fault(row, "side", "is neither head nor base")
+        return side
+
+    def is_excluded(self, row: GridRow) -> bool:
+        return _TRUTH.get(self._cell(row, "excluded").lower(), False)
+
     def outcome(self, row: GridRow) -> tuple[Status, str | None, list[Reading]]:
         """A failure in any cell is the whole case's."""
         said, message = self._cell(row, "status"), self._cell(row, "message") or None
@@ -113,7 +122,7 @@ class Cases:
         gated = self._cell(row, "gated").lower()
         if said and said not in _BETTER:
             raise self._fault(row, "better", "is neither higher nor lower")
-        if gated and gated not in _GATED:
+        if gated and gated not in _TRUTH:
             raise self._fault(row, "gated", "is neither true nor false")
         is_first = heading is next(iter(self._columns.metrics.values()))
         better = (_BETTER.get(said) if is_first else None) or direction(name, unit) or self._source.better
@@ -123,7 +132,7 @@ class Cases:
                 "give --better higher or --better lower, or add a 'better' column"
             )
         value = value * factor.numerator / factor.denominator
-        return Reading(name, value, unit, better, _GATED.get(gated) if is_first else None)
+        return Reading(name, value, unit, better, _TRUTH.get(gated) if is_first else None)
 
     def _cell(self, row: GridRow, role: str) -> str:
         index = self._columns.roles.get(role)
@@ -150,7 +159,8 @@ def _listed_params(text: str) -> Params:
     if text.startswith("{"):
         params = json.loads(text)
     else:
-        params = dict(word.rstrip(",;").split("=", 1) for word in shlex.split(text))
+        words = (word.split("=", 1) for word in re.split(r"[ ,;](?=[^ ,;=]++=)", text))
+        params = {name: None if value == "null" else value.rstrip(" ,;") for name, value in words}
     if not all(isinstance(value, Scalar) for value in params.values()):
         raise ValueError(text)
     return {name: canonical(value) for name, value in params.items()}

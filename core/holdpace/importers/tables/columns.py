@@ -8,8 +8,10 @@ from holdpace.importers.tables.headings import BENCHMARK, Heading, read_heading
 from holdpace.importers.tables.numbers import split_number
 from holdpace.importers.tables.statuses import status_in
 from holdpace.text import one_line
+from holdpace.units import direction_of
 
 _EXTREMES = {"min", "max", "minimum", "maximum"}
+_SPEEDS = {"time", "latency", "duration", "rate", "throughput", "speed"}
 
 
 @dataclass
@@ -23,12 +25,13 @@ class Columns:
 
 def assign_columns(table: Table) -> Columns:
     headings = {index: read_heading(text) for index, text in enumerate(table.headings)}
-    is_long = any(heading.role == "value" for heading in headings.values())
+    # Elsewhere `side` is a param, as in BLAS.
+    has_base = any(heading.role == "base_commit" for heading in headings.values())
     columns, unsettled = Columns(), []
     if names := [index for index, heading in headings.items() if heading.role == "benchmark"]:
         columns.roles["benchmark"] = min(names, key=lambda index: BENCHMARK.index(headings[index].name))
     for index, heading in headings.items():
-        role = heading.role
+        role = "side" if heading.name == "side" and has_base else heading.role
         if role == "ignored" or index == columns.roles.get("benchmark"):
             continue
         if not heading.name or heading.name.startswith("unnamed:"):
@@ -52,9 +55,10 @@ def assign_columns(table: Table) -> Columns:
     if not columns.metrics:
         raise HoldpaceError("no column holds measurements: head one 'value', or give its unit: 'time (ms)'")
 
-    def rank(index: int) -> bool:
-        heading = headings[index]
-        return heading.role != "value" if is_long else bool(_EXTREMES & set(heading.name.split("_")))
+    def rank(index: int) -> tuple[bool, ...]:
+        role, name, unit = headings[index]
+        is_speed = direction_of(unit or name) or _SPEEDS & set(name.split("_"))
+        return role != "value", bool(_EXTREMES & set(name.split("_"))), not is_speed
 
     columns.metrics = {index: headings[index] for index in sorted(columns.metrics, key=rank)}
     _require_distinct(list(columns.params.values()))

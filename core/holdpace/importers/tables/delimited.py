@@ -9,7 +9,7 @@ from itertools import islice
 
 from holdpace.errors import HoldpaceError
 from holdpace.importers.source import Format, Source
-from holdpace.importers.tables.grid import ROWS_ABOVE_HEADER, GridRow, find_header, find_table
+from holdpace.importers.tables.grid import ROWS_ABOVE_HEADER, GridRow, find_header, find_table, tidy
 from holdpace.importers.tables.reading import read_tables
 from holdpace.schema import Run
 from holdpace.text import decode, strip_colours
@@ -39,7 +39,7 @@ def _rows(text: str, separator: str) -> Iterator[GridRow]:
             # A quote that never closes swallows the rest of the file.
             if reader.line_num > line and text.count('"') % 2 and lines.tell() == len(text):
                 raise csv.Error("a quote does not close")
-            yield GridRow(line, [_unguarded(cell.strip()) for cell in cells])
+            yield GridRow(line, [_unguarded(tidy(cell)) for cell in cells])
             line = reader.line_num + 1
     except csv.Error as error:
         raise HoldpaceError(f"line {line}: not valid CSV: {error}") from None

@@ -1,14 +1,15 @@
 """A table within rows of cells: its headings and its body, without titles, comments and footers."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import NamedTuple
 
 from holdpace.errors import HoldpaceError
-from holdpace.importers.tables.headings import known_headings
-from holdpace.text import one_line
+from holdpace.importers.tables.headings import is_unit, known_headings
+from holdpace.text import CONTROL_CHARACTER, one_line
 
 ROWS_ABOVE_HEADER = 50
 _DECIMAL_LINE = re.compile(r"decimal=(point|comma)", re.IGNORECASE)
@@ -46,6 +47,13 @@ class Table:
         return HoldpaceError(f"{self.place(row)}, column {heading!r}: {one_line(cell, 60)!r} {cause}")
 
 
+def tidy(cell: str) -> str:
+    """On one line, and with accents in one spelling: macOS stores them apart from their letters."""
+    if not (cell.isascii() and cell.isprintable()):
+        cell = unicodedata.normalize("NFC", CONTROL_CHARACTER.sub(" ", cell))
+    return cell.strip()
+
+
 def find_header(rows: list[GridRow]) -> tuple[int, int]:
     """How many known headings the likeliest header has, and its index."""
     scores = [known_headings(row.cells) for row in rows]
@@ -62,17 +70,24 @@ def find_table(rows: Iterable[GridRow], unit: str = "line", *, comma_separated: 
     said = (_DECIMAL_LINE.fullmatch(row.cells[0]) for row in top[:at])
     mark = next(({"point": ".", "comma": ","}[found[1].lower()] for found in said if found), None)
     body = list(_body(top[at], chain(top[at + 1 :], filled), unit))
+    headings = top[at].cells
+    if body and not body[0].cells[0] and all(map(is_unit, filter(None, body[0].cells))):
+        units = (unit.strip("()[]") for unit in body.pop(0).cells)
+        headings = [
+            f"{heading} ({unit})" if unit and not heading.endswith((")", "]")) else heading
+            for heading, unit in zip(headings, units, strict=True)
+        ]
     end = len(body)
     while end and _is_remark(body[end - 1]):
         end -= 1
-    return Table(top[at].cells, body[:end], body[end:], unit, mark, comma_separated)
+    return Table(headings, body[:end], body[end:], unit, mark, comma_separated)
 
 
 def _body(header: GridRow, rows: Iterable[GridRow], unit: str) -> Iterator[GridRow]:
     width = len(header.cells)
     for row in rows:
         cells = row.cells
-        if cells[0].startswith("# ") or cells == header.cells:
+        if cells[0].startswith(("# ", "```")) or cells == header.cells:
             continue
         if len(cells) != width:
             if any(cells[width:]):

@@ -1,6 +1,7 @@
 """What a column's heading says: its role, its name and its unit."""
 
 import re
+import unicodedata
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -30,12 +31,14 @@ _ROLES = {
     "branch": "branch",
     "testbed": "testbed",
     "pull_request": "pull_request pr",
+    "base_commit": "base_commit",
+    "excluded": "excluded",
     "run": "run run_id",
     "measured_at": "measured_at date timestamp datetime date_time run_date",
     "committed_at": "committed_at commit_date commit_time",
-    "ignored": "note notes comment comments description url link author committer email author_email user "
-    "commit_message subject diff difference change delta compare range id index rep repetition repeat trial "
-    "sample samples iteration iterations iters runs rounds",
+    "ignored": "note notes remark remarks comment comments description url link author committer email "
+    "author_email user commit_message subject diff difference change delta compare range id index rep "
+    "repetition repeat trial sample samples iteration iterations iters runs rounds",
 }
 ROLE_OF = {word: role for role, words in _ROLES.items() for word in _words(words)}
 _SETTINGS = frozenset(
@@ -62,6 +65,7 @@ class Heading(NamedTuple):
     unit: str | None = None
 
 
+@lru_cache(maxsize=256)
 def word_of(text: str) -> str:
     """`Batch Size` and `batch-size` are `batch_size`."""
     return re.sub(r"[\s_-]+", "_", text.strip().lower())
@@ -70,7 +74,8 @@ def word_of(text: str) -> str:
 def read_heading(text: str) -> Heading:
     if text.lower().startswith("param:"):
         return Heading("param", text[len("param:") :].strip())
-    name, unit = _split_unit(" ".join(text.split())) if len(text) <= _LONGEST else (text, None)
+    plain = " ".join(unicodedata.normalize("NFKC", text).split())
+    name, unit = _split_unit(plain) if len(plain) <= _LONGEST else (plain, None)
     words = set(name.split("_"))
     role = ROLE_OF.get(name)
     if text.startswith("#") or words & _SPREAD:
@@ -102,6 +107,13 @@ def known_unit(unit: str) -> str:
         return sum(part in ("s", "B") for part in base_unit(spelling)[0].split("/"))
 
     return max(unit, _usual_spelling(unit), key=known_parts)
+
+
+def is_unit(cell: str) -> bool:
+    """As in a row of units below the headings."""
+    return base_unit(cell)[0] in ("s", "B", "%") or bool(
+        re.fullmatch(r"[(\[].+[)\]]|(?!(?i:n/a))\w+/\w+", cell)
+    )
 
 
 def _usual_spelling(unit: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from holdpace.importers.source import Format, Source
-from holdpace.importers.tables.grid import GridRow, Table, find_table
+from holdpace.importers.tables.grid import GridRow, Table, find_table, tidy
 from holdpace.importers.tables.reading import read_tables
 
 _RULE = re.compile(r":?-+:?")
@@ -26,7 +26,7 @@ def _plain(cell: str) -> str:
     text = " ".join(_EMOJI.sub("", _TAG.sub(" ", _LINK.sub(r"\1", cell))).split())
     while found := _EMPHASIS.fullmatch(text):
         text = found[2]
-    text = html.unescape(_ESCAPE.sub(r"\1", text.replace("**", ""))).strip()
+    text = tidy(html.unescape(_ESCAPE.sub(r"\1", text.replace("**", ""))))
     return text or ("failed" if _CROSS.search(cell) else "ok" if _EMOJI.search(cell) else "")
 
 

@@ -8,7 +8,7 @@ from holdpace.importers.tables.dates import read_dates
 from holdpace.importers.tables.grid import GridRow, Table, Typed
 
 RunKey = tuple[tuple[str, Any], ...]
-_IDENTITY = ("commit", "branch", "testbed", "pull_request", "run")
+_IDENTITY = ("commit", "branch", "testbed", "pull_request", "base_commit", "run")
 _DATES = ("committed_at", "measured_at")
 _COMMIT = re.compile("[0-9a-fA-F]{6,64}")
 _ROUNDED = re.compile(r"[0-9]([.,][0-9]+)?[eE][-+][0-9]+|[0-9]+[.,][0-9.,]+")
@@ -22,8 +22,9 @@ class Places:
         self._dates = {
             role: (roles[role], read_dates(table, roles[role])) for role in _DATES if role in roles
         }
+        self._is_an_export = "side" in roles
         if "commit" in roles:
-            _check_commits(table, roles["commit"])
+            _check_commits(table, roles["commit"], lengths_vary=self._is_an_export)
 
     def key(self, row: GridRow) -> RunKey:
         fields: dict[str, Any] = {role: str(row.cells[at]) for role, at in self._identity.items()}
@@ -32,7 +33,9 @@ class Places:
         else:
             # Several days' results must not be pooled as if they were repetitions.
             fields["day"] = next((moment.date() for moment in self.dates(row).values()), None)
-        if fields.get("run", "").isdigit():
+        if self._is_an_export:
+            fields["id"] = fields.pop("run", None)
+        elif fields.get("run", "").isdigit():
             # It counts repetitions.
             del fields["run"]
         if number := fields.get("pull_request"):
@@ -45,14 +48,13 @@ class Places:
         return {role: moments[row.cells[at]] for role, (at, moments) in self._dates.items() if row.cells[at]}
 
 
-def _check_commits(table: Table, index: int) -> None:
+def _check_commits(table: Table, index: int, *, lengths_vary: bool) -> None:
     commits = dict.fromkeys(table.column(index))
     lengths = Counter(len(commit) for commit in commits if commit and not commit.isdigit())
+    usual = next(iter(lengths)) if len(lengths) == 1 and lengths.total() > 1 and not lengths_vary else None
     for commit in commits:
         # A number loses its leading zeros, and `123e45` swells. Either way its length gives it away.
-        resized = (
-            commit.isdigit() and len(lengths) == 1 and lengths.total() > 1 and len(commit) not in lengths
-        )
+        resized = commit.isdigit() and usual not in (None, len(commit))
         if (
             resized
             or _ROUNDED.fullmatch(commit)

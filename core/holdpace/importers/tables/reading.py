@@ -30,6 +30,7 @@ class _Case:
     status: Status = "skipped"
     message: str | None = None
     readings: list[Reading] = field(default_factory=list)
+    base: "_Case | None" = None
 
 
 @dataclass(slots=True)
@@ -45,20 +46,27 @@ def read_tables(source: Source, found: Iterable[Table | None]) -> Iterator[Run]:
     runs: dict[RunKey, _Run] = {}
     for index, table in enumerate(tables):
         _gather(source, as_two_runs(table) or table, index, runs)
+    cases = [case for run in runs.values() for case in run.cases]
+    if len(runs) > 2 and len(set(cases)) == len(cases):
+        warn("no case is in two runs; if a column changes with every commit, put # before its heading")
     documents = [{**dict(key), **run.dates, "results": run} for key, run in runs.items()]
     runs.clear()
     for document in oldest_first(documents):
-        cases = document.pop("results").cases
+        own = document.pop("results").cases
         fields = {name: value for name, value in document.items() if name not in ("run", "day")}
-        with naming(f"the run that starts at {next(iter(cases.values())).place}"):
-            yield source.run(fields | {"results": [_result(name, case) for (name, _), case in cases.items()]})
+        with naming(f"the run that starts at {next(iter(own.values())).place}"):
+            yield source.run(fields | {"results": [_result(name, case) for (name, _), case in own.items()]})
 
 
 def _gather(source: Source, table: Table, index: int, runs: dict[RunKey, _Run]) -> None:
     _set_summaries_aside(table)
     columns = assign_columns(table)
     cases, places, nameless = Cases(table, columns, source), Places(table, columns.roles), []
+    excluded = []
     for row in table.rows:
+        if cases.is_excluded(row):
+            excluded.append(row)
+            continue
         status, message, readings = cases.outcome(row)
         benchmark, place = cases.benchmark(row), table.place(row)
         if benchmark is None:
@@ -69,6 +77,9 @@ def _gather(source: Source, table: Table, index: int, runs: dict[RunKey, _Run]) 
             run.dates[role] = min(moment, run.dates.get(role, moment))
         case = run.cases.setdefault((benchmark, params_key(params)), _Case(params, place, index))
         source.limits.require("max_results", len(run.cases), place, "results in a run")
+        if cases.side(row) == "base":
+            case.base = case.base or _Case(params, place, index)
+            case = case.base
         if case.table != index and {each.name for each in readings} & {each.name for each in case.readings}:
             # A comment may show its worst rows again above the whole table.
             if all(reading in case.readings for reading in readings):
@@ -81,6 +92,7 @@ def _gather(source: Source, table: Table, index: int, runs: dict[RunKey, _Run]) 
         if case.status in ("ok", "skipped") and (status != "skipped" or case.status == "skipped"):
             case.status, case.message = status, message
     _warn_of(table, nameless, "a row with no benchmark name")
+    _warn_of(table, excluded, "an excluded row")
     _warn_of(table, table.footers, "a footer")
 
 
@@ -104,6 +116,11 @@ def _warn_of(table: Table, rows: list[GridRow], what: str) -> None:
 
 
 def _result(benchmark: str, case: _Case) -> dict[str, Any]:
+    base = _measurement(benchmark, case.base) if case.base else None
+    return {"benchmark": benchmark, "params": case.params, **_measurement(benchmark, case), "base": base}
+
+
+def _measurement(benchmark: str, case: _Case) -> dict[str, Any]:
     metrics: dict[str, dict[str, Any]] = {}
     for reading in case.readings if case.status == "ok" else ():
         if reading.value is not None:
@@ -118,8 +135,6 @@ def _result(benchmark: str, case: _Case) -> dict[str, Any]:
                 )
             metric["samples"].append(reading.value)
     return {
-        "benchmark": benchmark,
-        "params": case.params,
         "status": "skipped" if case.status == "ok" and not metrics else case.status,
         "message": case.message,
         "metrics": list(metrics.values()),

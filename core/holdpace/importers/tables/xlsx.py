@@ -10,7 +10,7 @@ from typing import Any
 
 from holdpace.errors import HoldpaceError
 from holdpace.importers.source import Format, Source
-from holdpace.importers.tables.grid import GridRow, Table, Typed, find_table
+from holdpace.importers.tables.grid import GridRow, Table, Typed, find_table, tidy
 from holdpace.importers.tables.reading import read_tables
 from holdpace.schema import Run
 from holdpace.text import one_line
@@ -90,7 +90,7 @@ def _text(cell: Any) -> str:
         return Typed(repr(value).removesuffix(".0"))
     if isinstance(value, date):
         return value.isoformat()
-    return "" if value is None else str(value).strip()
+    return "" if value is None else tidy(str(value))
 
 
 FORMAT = Format("xlsx", lambda source: source.data.startswith(b"PK\x03\x04"), _read)
