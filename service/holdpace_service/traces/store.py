@@ -1,0 +1,67 @@
+"""A run's trace. It is stored once, as the run is."""
+
+import gzip
+import hashlib
+from itertools import islice
+
+from fastapi import HTTPException
+from sqlalchemy import Connection, select
+
+from holdpace.errors import HoldpaceError
+from holdpace.limits import Limits
+from holdpace.parsing import json_documents
+from holdpace.text import decode, one_line
+from holdpace_service.projects.store import Project
+from holdpace_service.runs.store import run_named
+from holdpace_service.runs.tables import runs
+from holdpace_service.storage.database import Database, insert_new
+from holdpace_service.traces.tables import traces
+
+
+def store_trace(database: Database, project: Project, run_name: str, trace: bytes, limits: Limits) -> bool:
+    """False if this very trace was stored before."""
+    _require_trace_events(trace, limits)
+    row = {"digest": hashlib.sha256(trace).digest(), "document": gzip.compress(trace, 6, mtime=0)}
+    with database.writing() as connection:
+        run_id = connection.scalar(select(runs.c.id).where(run_named(project, run_name)))
+        if run_id is None:
+            raise HTTPException(404, f"there is no run with the id {one_line(run_name)!r}")
+        if connection.scalar(
+            insert_new(connection, traces).returning(traces.c.run_id), row | {"run_id": run_id}
+        ):
+            return True
+        if connection.scalar(select(traces.c.digest).where(traces.c.run_id == run_id)) != row["digest"]:
+            raise HTTPException(409, f"the run {one_line(run_name)!r} has another trace")
+    return False
+
+
+def has_trace(connection: Connection, project: Project, run_name: str) -> bool:
+    return (
+        connection.scalar(select(traces.c.run_id).join(runs).where(run_named(project, run_name))) is not None
+    )
+
+
+def trace_of(connection: Connection, project: Project, run_name: str) -> bytes | None:
+    """The JSON, as it was uploaded."""
+    stored = compressed_trace(connection, project, run_name)
+    return None if stored is None else gzip.decompress(stored)
+
+
+def compressed_trace(connection: Connection, project: Project, run_name: str) -> bytes | None:
+    query = select(traces.c.document).join(runs).where(run_named(project, run_name))
+    stored: bytes | None = connection.scalar(query)
+    return stored
+
+
+def traced_runs(connection: Connection, project: Project) -> list[str]:
+    query = select(runs.c.name).join(traces).where(runs.c.project_id == project.id)
+    return list(connection.scalars(query.order_by(runs.c.id)))
+
+
+def _require_trace_events(trace: bytes, limits: Limits) -> None:
+    match list(islice(json_documents(decode(trace), limits), 2)):
+        case [(_, {"traceEvents": list()} | list())]:
+            return
+    raise HoldpaceError(
+        "a trace must be JSON in the Trace Event format: a list, or an object with traceEvents"
+    )
