@@ -1,29 +1,84 @@
 """Saying where a run belongs before it is uploaded."""
 
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
 from holdpace.errors import HoldpaceError
+from holdpace.git import ancestors, find_revision, tags_at
 from holdpace.limits import Limits, check_run_limits
 from holdpace.schema import Run, UploadedRun, same_commit
 from holdpace.validation import validate
 
+# Enough for the service to find a measured ancestor of a commit that it has never seen.
+_ANCESTORS_SENT = 50
+_TAGS_SENT = 100
+
+
+@dataclass(frozen=True)
+class Position:
+    """Where a run belongs. `merge` is the test merge that was measured in place of `commit`."""
+
+    commit: str
+    branch: str
+    pull_request: int | None = None
+    base: str | None = None
+    merge: str | None = None
+    tag: str | None = None
+
+    def fields(self, folder: Path) -> dict[str, Any]:
+        """As a run says it, with what the repository in `folder` knows of these commits."""
+        revision = find_revision(folder, self.commit)
+        tags = [] if self.pull_request else [*filter(None, [self.tag]), *tags_at(folder, self.commit)]
+        return {
+            "commit": self.commit,
+            "branch": self.branch,
+            "pull_request": self.pull_request,
+            "parents": revision.parents if revision else [],
+            "committed_at": revision.committed_at if revision else None,
+            "ancestors": ancestors(folder, self.commit, _ANCESTORS_SENT),
+            "base_commit": self.base,
+            "base_ancestors": ancestors(folder, self.base, _ANCESTORS_SENT) if self.base else [],
+            "tags": list(dict.fromkeys(tags))[:_TAGS_SENT],
+        }
+
+    def run_id(self, name: str) -> str:
+        """The id keeps the test merge: in `environment` it would keep runs from being combined."""
+        return f"{name}-merge-{self.merge}" if self.merge else name
+
+
+class Placer:
+    """Puts the given fields in place of a run's own. A field that is None changes nothing."""
+
+    def __init__(self, **fields: object) -> None:
+        given = {name: value for name, value in fields.items() if value is not None}
+        check_run_limits(given, Limits.load())
+        checked = validate(Run, given | {"results": []})
+        self._given = {name: getattr(checked, name) for name in given}
+
+    def __call__(self, run: Run) -> Run:
+        commit, base, stale = self._given.get("commit"), self._given.get("base_commit"), dict[str, Any]()
+        if run.commit and commit and not same_commit(run.commit, commit):
+            # These described the other commit.
+            stale = {"parents": [], "ancestors": [], "tags": [], "committed_at": None}
+            if not run.paired:
+                stale |= {"base_commit": None, "base_ancestors": []}
+        if run.base_commit and base and not run.base_commit.startswith(base):
+            stale["base_ancestors"] = []
+        return run.model_copy(update=stale | self._given)
+
 
 def place(run: Run, **fields: object) -> Run:
-    """The run with the given fields in place of its own. A field that is None changes nothing."""
-    given = {name: value for name, value in fields.items() if value is not None}
-    check_run_limits(given, Limits.load())
-    placed = validate(Run, dict(run) | given)
-    if run.commit and placed.commit and not same_commit(run.commit, placed.commit):
-        # These described the other commit.
-        placed.parents, placed.ancestors, placed.committed_at = [], [], None
-        if "base_commit" not in given and not run.paired:
-            placed.base_commit, placed.base_ancestors = None, []
-    if run.base_commit and placed.base_commit and not run.base_commit.startswith(placed.base_commit):
-        placed.base_ancestors = []
-    return placed
+    return Placer(**fields)(run)
+
+
+def content_id(run: Run) -> str:
+    """For a run without an id, so that uploading it twice stores it once."""
+    return run.digest().hex()[:24]
 
 
 def for_upload(run: Run) -> UploadedRun:
-    """A run without an id is named by its content, so that uploading it twice stores it once."""
     if lacking := [name for name in ("commit", "branch", "testbed") if getattr(run, name) is None]:
         flags = " and ".join(f"--{name}" for name in lacking)
         raise HoldpaceError(f"the service needs the run's {' and '.join(lacking)}: give {flags}")
-    return validate(UploadedRun, dict(run) | {"id": run.id or run.digest().hex()[:24]})
+    return validate(UploadedRun, vars(run) | {"id": run.id or content_id(run)})

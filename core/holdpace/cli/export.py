@@ -1,5 +1,30 @@
 """`holdpace export`."""
 
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
 app = typer.Typer()
+
+
+class ExportFormat(StrEnum):
+    jsonl = "jsonl"
+    csv = "csv"
+
+
+@app.command()
+def export(
+    output: Annotated[Path | None, typer.Option(help="Write to this file, whole or not at all.")] = None,
+    form: Annotated[
+        ExportFormat | None, typer.Option("--format", help="Default: jsonl, or csv for a file named so.")
+    ] = None,
+) -> None:
+    """Write the project as JSON Lines, which `holdpace upload` imports back whole, or as CSV."""
+    from holdpace.client import Client
+    from holdpace.transfer.saving import save
+
+    named_csv = output and output.suffix.lower() == ".csv"
+    form = form or (ExportFormat.csv if named_csv else ExportFormat.jsonl)
+    save(Client.from_environment().download("export", format=form.value), output)

@@ -16,3 +16,10 @@ ReportFormat = Annotated[Format, typer.Option("--format", help="How to show the 
 AnswerFormat = Annotated[PlainFormat, typer.Option("--format", help="How to show the answer.")]
 Rule = Annotated[RuleName, typer.Option(help="threshold judges by a fixed 3%, whatever is known of noise.")]
 Unfold = Annotated[bool, typer.Option("--all", help="In the terminal, fold no rows.")]
+Wait = Annotated[
+    bool, typer.Option("--wait", help="Wait for the service's verdict, show it, and exit with it.")
+]
+WaitTimeout = Annotated[
+    float, typer.Option(min=0, metavar="SECONDS", help="How long --wait waits for other shards and the base.")
+]
+WAIT_SECONDS = 600

@@ -1,52 +1,79 @@
 """`holdpace upload`."""
 
+import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from holdpace.cli import options
+from holdpace.cli import importing, options
+from holdpace.cli.output import Format
 
 app = typer.Typer()
 
 
 @app.command()
 def upload(
-    files: Annotated[list[Path], typer.Argument(help="Run files; - reads standard input.")],
+    files: Annotated[
+        list[Path], typer.Argument(help="Results in any known format, or an export; - reads standard input.")
+    ],
+    source_format: importing.From = None,
+    name: importing.Name = None,
+    better: importing.Better = None,
     run_id: options.RunId = None,
     commit: options.Commit = None,
     branch: options.Branch = None,
     testbed: options.Testbed = None,
     pull_request: options.PullRequest = None,
     base_commit: options.BaseCommit = None,
+    wait: options.Wait = False,
+    wait_timeout: options.WaitTimeout = options.WAIT_SECONDS,
+    form: options.ReportFormat = Format.terminal,
 ) -> None:
-    """Send run files to the service.
+    """Send files of results to the service.
 
-    Needs HOLDPACE_URL, HOLDPACE_TOKEN and HOLDPACE_PROJECT. An option replaces what a file says.
+    Needs HOLDPACE_URL, HOLDPACE_TOKEN and HOLDPACE_PROJECT. An option replaces what a file says. In a CI job,
+    what both leave open is taken from the job.
     """
+    from holdpace.ci import detect_build
+    from holdpace.ci.files import JobFiles
+    from holdpace.ci.verdict import Question, summarise_so_far, wait_for_verdict
     from holdpace.client import Client
     from holdpace.errors import HoldpaceError
     from holdpace.files import naming
     from holdpace.importers import read_runs
-    from holdpace.placing import for_upload, place
+    from holdpace.placing import Placer
+    from holdpace.transfer.exports import is_export
+    from holdpace.transfer.uploading import Uploader, without_collecting
 
-    client = Client.from_environment()
-    fields = {
-        "id": run_id,
-        "commit": commit,
-        "branch": branch,
-        "testbed": testbed,
-        "pull_request": pull_request,
-        "base_commit": base_commit,
-    }
+    client, build = Client.from_environment(), detect_build(Path.cwd())
+    job = JobFiles(build, Path.cwd(), commit) if build else None
+    where = {"commit": commit, "branch": branch, "pull_request": pull_request, "base_commit": base_commit}
+    flags = Placer(id=run_id, testbed=testbed, **where)
+    uploader = Uploader(client, flags, job, partial(print, file=sys.stderr if wait else sys.stdout))
+    if any(map(is_export, files)):
+        if len(files) > 1 or wait or run_id or any(where.values()):
+            raise HoldpaceError("an export goes in as it is: give it alone, and without options")
+        uploader.send_export(files[0])
+        return
+
     # Every file is read before any is sent, so that a bad one leaves nothing half uploaded.
     runs = []
-    for file in files:
-        found = read_runs(file)
-        with naming(file):
-            runs += [(file, for_upload(place(run, **fields))) for run in found]
+    with without_collecting():
+        for file in files:
+            found = read_runs(file, format=source_format, name=name, better=better)
+            with naming(file):
+                runs += uploader.place(found)
     if run_id and len(runs) > 1:
         raise HoldpaceError(f"--id names one run, but the files hold {len(runs)}")
-    for file, run in runs:
-        with naming(file):
-            print(f"{'stored' if client.upload(run) else 'already stored'}: {run.id}")
+    question = Question.about(runs)
+    if wait and question is None:
+        raise HoldpaceError("--wait needs runs of one commit, and these are of several")
+    uploader.send(runs)
+    if question and job and not base_commit and job.position and job.position.merge:
+        question = Question.about(runs, of_test_merge=job.position.commit == question.head)
+    if question and wait:
+        raise typer.Exit(wait_for_verdict(client, question, wait_timeout, form))
+    if question:
+        summarise_so_far(client, question)

@@ -54,11 +54,13 @@ def ab(
     Both are checked out and built apart from your working tree. To compare two environments, give one
     revision twice. With HOLDPACE_URL set, the pairs are also uploaded.
     """
+    from holdpace.ci.summary import add_to_summary
     from holdpace.git import require_revision
     from holdpace.placing import place
+    from holdpace.reports.markdown import render_markdown
     from holdpace_runners.commands.choosing import choose_device, choose_setting
     from holdpace_runners.commands.progress import pair_with_progress, say, stopping_cleanly
-    from holdpace_runners.commands.recording import Recorder
+    from holdpace_runners.commands.recording import Recorder, pairs_in_ci
     from holdpace_runners.paired.experiment import Effort, Experiment, cases_of_both
     from holdpace_runners.paired.sides import Workspace
     from holdpace_runners.suite.cases import select
@@ -71,6 +73,7 @@ def ab(
         base = workspace.side(revisions[0], settings[0], suite_of=revisions[1])
         chosen = select(cases_of_both(base, head), only or [])
         experiment = Experiment(base, head, chosen, workspace.device, Effort(max_pairs, budget, rule.value))
+        experiment.run = pairs_in_ci(experiment.run, workspace.tree)
         experiment.run = place(experiment.run, testbed=testbed, branch=branch, pull_request=pull_request)
         recorder = Recorder(experiment.run, output)
         try:
@@ -80,6 +83,7 @@ def ab(
     if output:
         recorder.save(experiment.run)
     comparison = experiment.comparison()
+    add_to_summary(render_markdown(comparison))
     show(comparison, form, unfold)
     recorder.upload(experiment.run)
     raise typer.Exit(EXIT_STATUS[comparison.verdict])

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from holdpace.cli import options
+from holdpace.cli.output import EXIT_STATUS, Format
 from holdpace_runners.commands.options import DeviceName, Only, Samples, Seed, SuiteFile
 
 app = typer.Typer()
@@ -26,24 +27,35 @@ def run(
     testbed: options.Testbed = None,
     pull_request: options.PullRequest = None,
     base_commit: options.BaseCommit = None,
+    wait: options.Wait = False,
+    wait_timeout: options.WaitTimeout = options.WAIT_SECONDS,
+    form: options.ReportFormat = Format.terminal,
 ) -> None:
     """Measure a suite and record the run.
 
     Without --output the run goes to standard output, or, if that is a terminal, to a file in your data
     folder. With HOLDPACE_URL set it is also uploaded, and the cases that the service suspects are measured
-    again. A case that fails is a result, not an error.
+    again. A case that fails is a result, not an error. In a CI job, the commit, the pull request and the
+    base are taken from the job.
     """
-    from holdpace.cli.output import EXIT_STATUS
+    from holdpace.ci.verdict import Question, summarise_so_far, wait_for_verdict
+    from holdpace.errors import HoldpaceError
     from holdpace.git import find_revision
     from holdpace.placing import place
     from holdpace_runners.commands.choosing import choose_cases, choose_device
-    from holdpace_runners.commands.looking import run_of_working_tree, take_looks
+    from holdpace_runners.commands.looking import position_of_working_tree, take_looks
     from holdpace_runners.commands.progress import stopping_cleanly
+    from holdpace_runners.commands.recording import Recorder
+    from holdpace_runners.runs import new_run
 
     info = choose_device(device)
     loaded, cases = choose_cases(suite, info, only, samples, seed)
+    started = new_run(loaded, info, None)
+    position = position_of_working_tree(loaded.root, base_commit, named_commit=commit is not None)
+    if position:
+        started = place(started, id=position.run_id(str(started.id)), **position.fields(loaded.root))
     started = place(
-        run_of_working_tree(loaded, info, base_commit, named_commit=commit is not None),
+        started,
         id=run_id,
         commit=commit,
         branch=branch,
@@ -52,6 +64,14 @@ def run(
         # A base that git does not know here, as in a shallow clone, is taken as it is.
         base_commit=None if base_commit and find_revision(loaded.root, base_commit) else base_commit,
     )
+    recorder = Recorder(started, output)
+    if wait and recorder.client is None:
+        raise HoldpaceError("--wait needs a service: set HOLDPACE_URL, HOLDPACE_TOKEN and HOLDPACE_PROJECT")
+    question = Question.about([started], of_test_merge=bool(position and position.merge and not base_commit))
     with stopping_cleanly():
-        if not take_looks(started, loaded, cases, output, trace):
+        if not take_looks(started, loaded, cases, recorder, trace, question, wait):
             raise typer.Exit(EXIT_STATUS["incomplete"])
+    if recorder.client and question:
+        if wait:
+            raise typer.Exit(wait_for_verdict(recorder.client, question, wait_timeout, form))
+        summarise_so_far(recorder.client, question)

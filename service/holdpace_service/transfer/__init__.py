@@ -1,1 +1,1 @@
-"""Whole projects in and out."""
+"""Importing many runs at once, and exporting a project so that it imports back whole."""

@@ -1,3 +1,67 @@
-from fastapi import APIRouter
+from typing import Annotated, Literal
 
-router = APIRouter(tags=["transfer"])
+from fastapi import APIRouter, Depends, Query
+from fastapi.responses import StreamingResponse
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+
+from holdpace.text import decode
+from holdpace.transfer.records import JSON_LINES, Imported, ImportTerms
+from holdpace_service.auth.access import Readable, Uploadable
+from holdpace_service.auth.roles import Role
+from holdpace_service.auth.tokens import find_valid_token
+from holdpace_service.transfer.exporting import csv_table, json_lines
+from holdpace_service.transfer.importing import MAX_LINES, import_lines
+from holdpace_service.transfer.kinds import KINDS
+from holdpace_service.web.bodies import Body
+from holdpace_service.web.problems import problems
+from holdpace_service.web.state import Db, InputLimits
+
+router = APIRouter(tags=["import and export"])
+_TEXT = {"schema": {"type": "string"}}
+_Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+
+
+def _role(_admitted: Uploadable, bearer: _Bearer, database: Db) -> Role:
+    with database.reading() as connection:
+        token = find_valid_token(connection, bearer.credentials) if bearer else None
+    return Role(token.role) if token else Role.upload
+
+
+_ImportersRole = Annotated[Role, Depends(_role)]
+
+
+@router.get("/import")
+def get_import_terms(access: Uploadable, role: _ImportersRole, limits: InputLimits) -> ImportTerms:
+    """What a sender must know to import many lines."""
+    return ImportTerms(
+        default_branch=access.default_branch,
+        max_body_bytes=limits.max_body_bytes,
+        max_lines=MAX_LINES,
+        records=[name for name, kind in KINDS.items() if role.includes(kind.role)],
+    )
+
+
+@router.post(
+    "/import",
+    responses=problems(400, 409, 413, 415),
+    openapi_extra={"requestBody": {"content": {JSON_LINES: _TEXT}}},
+)
+def import_batch(
+    access: Uploadable, role: _ImportersRole, body: Body, limits: InputLimits, database: Db
+) -> Imported:
+    """Store runs, or the records of an export, one a line. Sending them again is safe."""
+    return Imported(stored=import_lines(database, access, role, decode(body), limits))
+
+
+@router.get(
+    "/export",
+    response_class=StreamingResponse,
+    responses={200: {"content": {JSON_LINES: _TEXT, "text/csv": _TEXT}}},
+)
+def export_project(
+    access: Readable, database: Db, form: Annotated[Literal["jsonl", "csv"], Query(alias="format")] = "jsonl"
+) -> StreamingResponse:
+    """The whole project as JSON Lines, or every sample as CSV. It holds no token and no secret."""
+    pieces, media_type = (csv_table, "text/csv") if form == "csv" else (json_lines, JSON_LINES)
+    headers = {"Content-Disposition": f'attachment; filename="{access.name}.{form}"'}
+    return StreamingResponse(pieces(database, access), media_type=media_type, headers=headers)

@@ -1,0 +1,80 @@
+name: holdpace
+description: Measure a suite or upload results, and fail the job on a performance regression.
+branding:
+  icon: activity
+  color: green
+
+inputs:
+  url:
+    description: The address of the holdpace service. Without it, nothing is uploaded.
+  token:
+    description: A token with the role upload. Without it, as in a fork's job, nothing is uploaded.
+  project:
+    description: The project's name in the service.
+  testbed:
+    description: The class of machine. Needed with files that do not name one.
+  files:
+    description: Files of results to upload, one path or pattern a line. Without them, the suite is measured.
+  arguments:
+    description: Further arguments of `holdpace run` or `holdpace upload`, one a line.
+  wait:
+    description: Whether to wait for the verdict and fail with it. Default, only for pull requests and merge queues.
+    default: auto
+  python:
+    description: The Python, 3.11 or later, whose packages the suite needs. It is left as it is.
+    default: python3
+  extras:
+    description: The extras of holdpace to install, such as `cuda` or `cuda,onnx`.
+  working-directory:
+    description: Where to run.
+    default: .
+
+runs:
+  using: composite
+  steps:
+    - name: Install holdpace
+      shell: bash
+      env:
+        PYTHON: ${{ inputs.python }}
+        EXTRAS: ${{ inputs.extras }}
+      run: |
+        home="$RUNNER_TEMP/holdpace"
+        rm -rf "$home"
+        "$PYTHON" -m venv "$home"
+        # It sees the packages of the given Python, also where that is a virtual environment itself.
+        "$PYTHON" -c 'import site; print("import site;", *(f"site.addsitedir({p!r});" for p in site.getsitepackages()))' \
+          > "$("$home/bin/python" -c 'import site; print(site.getsitepackages()[0])')/given.pth"
+        "$home/bin/python" -m pip install --quiet "$GITHUB_ACTION_PATH${EXTRAS:+[$EXTRAS]}"
+    - name: Run holdpace
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      env:
+        HOLDPACE_URL: ${{ inputs.url || env.HOLDPACE_URL }}
+        HOLDPACE_TOKEN: ${{ inputs.token || env.HOLDPACE_TOKEN }}
+        HOLDPACE_PROJECT: ${{ inputs.project || env.HOLDPACE_PROJECT }}
+        HOLDPACE_TESTBED: ${{ inputs.testbed || env.HOLDPACE_TESTBED }}
+        FILES: ${{ inputs.files }}
+        ARGUMENTS: ${{ inputs.arguments }}
+        WAIT: ${{ inputs.wait }}
+      run: |
+        command=(run)
+        [ -z "$FILES" ] || command=(upload)
+        case "$WAIT:$GITHUB_EVENT_NAME" in
+          true:* | auto:pull_request* | auto:merge_group) wait=yes ;;
+          false:* | auto:*) wait= ;;
+          *) echo "error: wait must be true, false or auto" >&2; exit 2 ;;
+        esac
+        if [ -z "$HOLDPACE_TOKEN" ] && [ -z "$FILES" ] && [ "$WAIT" != true ]; then
+          echo "::warning::holdpace has no token, so the run is neither uploaded nor judged"
+          unset HOLDPACE_URL
+          wait=
+        fi
+        [ -z "$wait" ] || command+=(--wait)
+        # One line is one argument. A file's pattern is expanded, and nothing else is.
+        IFS=$'\n'
+        set -f
+        for argument in $ARGUMENTS; do command+=("$argument"); done
+        set +f
+        [ -z "$FILES" ] || command+=(--)
+        for file in $FILES; do command+=("$file"); done
+        exec "$RUNNER_TEMP/holdpace/bin/python" -P -m holdpace "${command[@]}"

@@ -1,0 +1,28 @@
+"""The step summary of GitHub Actions and Gitea Actions."""
+
+import os
+from pathlib import Path
+
+from holdpace.ci.locating import warn
+
+# Past it, GitHub shows nothing of the step's summary.
+_MAX_BYTES = 1 << 20
+
+
+def summary_file() -> Path | None:
+    return Path(name) if (name := os.environ.get("GITHUB_STEP_SUMMARY")) else None
+
+
+def add_to_summary(markdown: str) -> None:
+    """A summary that cannot be written is no reason to fail a job."""
+    if (file := summary_file()) is None:
+        return
+    addition = f"\n{markdown}\n".encode()
+    try:
+        with file.open("ab") as opened:
+            if opened.tell() + len(addition) > _MAX_BYTES:
+                warn("the step summary is full, so the comparison is left out of it")
+            else:
+                opened.write(addition)
+    except OSError as error:
+        warn(f"the step summary cannot be written: {error}")

@@ -1,0 +1,1 @@
+"""Many runs at once, and whole projects: the lines that carry them, and sending those."""

@@ -1,0 +1,115 @@
+"""Reading an export line by line, so that its size does not matter."""
+
+import io
+import re
+import shutil
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any
+
+from holdpace.errors import HoldpaceError
+from holdpace.files import STANDARD_INPUT, naming
+from holdpace.limits import Limits
+from holdpace.parsing import json_documents
+from holdpace.text import count, one_line
+from holdpace.transfer.records import Closing, ImportTerms, Opening, parse_run_line
+from holdpace.validation import validate
+
+_START_BYTES = 200
+# With any byte-order mark, and with the zeros of UTF-16 taken out.
+_OPENING = re.compile(rb'[\x80-\xff\s]*\{\s*"record"\s*:\s*"export"')
+
+
+def is_export(path: Path) -> bool:
+    """It takes nothing out of a pipe."""
+    if path == STANDARD_INPUT and isinstance(sys.stdin.buffer, io.BufferedReader):
+        start = sys.stdin.buffer.peek(_START_BYTES)
+    elif path.is_file():
+        with naming(path), path.open("rb") as file:
+            start = file.read(_START_BYTES)
+    else:
+        return False
+    return _OPENING.match(start.replace(b"\0", b"")) is not None
+
+
+@contextmanager
+def open_export(path: Path) -> Iterator["Export"]:
+    """It is read twice, to check it and to send it, so standard input is first copied to disk."""
+    with naming(path), tempfile.TemporaryFile() if path == STANDARD_INPUT else path.open("rb") as file:
+        if path == STANDARD_INPUT:
+            shutil.copyfileobj(sys.stdin.buffer, file)
+        file.seek(0)
+        # Windows PowerShell redirects output as UTF-16.
+        encoding = "utf-16" if file.read(2) in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+        yield Export(io.TextIOWrapper(file, encoding))
+
+
+class Export:
+    def __init__(self, text: IO[str]) -> None:
+        self._text, self._limits = text, Limits.load()
+
+    def check(self, terms: ImportTerms) -> int:
+        """Refuses a file that would not go in whole. Returns the number of its runs and records."""
+        kinds, closing = Counter[str](), None
+        for index, (number, line) in enumerate(self._numbered()):
+            with naming(f"line {number}"):
+                if closing:
+                    raise HoldpaceError("follows the end of the export: upload each export by itself")
+                document = self._parse(line, terms)
+                if index == 0:
+                    _require_same_history(validate(Opening, document), terms)
+                elif document.get("record") == "end":
+                    closing = validate(Closing, document)
+                else:
+                    kinds[str(document.get("record", "run"))] += 1
+                    if "record" not in document:
+                        parse_run_line(document, self._limits)
+        if closing is None or closing.lines != kinds.total():
+            said = f"its last line counts {closing.lines:,}" if closing else "its last line is missing"
+            raise HoldpaceError(f"the export is not whole: it has {count(kinds.total(), 'line')}, and {said}")
+        if refused := sorted(kinds.keys() - {"run", *terms.records}):
+            raise HoldpaceError(
+                f"it holds records of the kind {one_line(refused[0], 60)!r}, which need a token with the "
+                "role 'admin' and a service as new as the one that wrote them"
+            )
+        return closing.lines
+
+    def lines(self) -> Iterator[bytes]:
+        """All but the first."""
+        return (line.encode() for _, line in islice(self._numbered(), 1, None))
+
+    def _numbered(self) -> Iterator[tuple[int, str]]:
+        self._text.seek(0)
+        longest, number = self._limits.max_body_bytes + 1, 0
+        try:
+            for number, line in enumerate(iter(lambda: self._text.readline(longest), ""), 1):
+                self._limits.require("max_body_bytes", len(line), f"line {number}", "bytes in a line")
+                if line.strip():
+                    yield number, line.strip()
+        except UnicodeError:
+            raise HoldpaceError(f"after line {number}: not valid Unicode text") from None
+
+    def _parse(self, line: str, terms: ImportTerms) -> dict[str, Any]:
+        if len(line.encode()) > terms.max_body_bytes:
+            raise HoldpaceError(f"is past the service's limit of {terms.max_body_bytes:,} bytes in a request")
+        try:
+            documents = [document for _, document in json_documents(line, self._limits)]
+        except HoldpaceError as error:
+            raise HoldpaceError(str(error).removeprefix("line 1").lstrip(",: ")) from None
+        if len(documents) != 1 or not isinstance(documents[0], dict):
+            raise HoldpaceError("must be one JSON object")
+        return documents[0]
+
+
+def _require_same_history(opening: Opening, terms: ImportTerms) -> None:
+    if opening.default_branch != terms.default_branch:
+        theirs, ours = one_line(opening.default_branch), one_line(terms.default_branch)
+        raise HoldpaceError(
+            f"the export's history is of the branch {theirs!r}, and this project's of {ours!r}: "
+            f"import it into a project made with --default-branch {theirs}"
+        )
