@@ -112,6 +112,5 @@ def test_the_projects_rules_follow_the_suites_in_plain_and_paired_runs(api):
     assert verdicts() == ["pass", "pass"]
     assert put_rules(api, [{"treshold": 0.3}], 422)["detail"].endswith("did you mean 'threshold'?")
     assert api.http.put(f"{api.root}/rules", json={"rules": []}, headers=api.headers).status_code == 403
-    api.get("rules", 403)
     api.headers = api.token("admin")
     assert [rule["threshold"] for rule in api.get("rules")["rules"]] == [0.3]

@@ -108,7 +108,7 @@ def read_merge_queue(context: Context, task: Task) -> None:
                 retire(connection, project, push, "it left the merge queue")
             elif not push.is_current:
                 update_push(connection, push, is_current=True)
-                measure(connection, project, push)
+                measure(connection, project, push, "unmeasured")
         for branch, group in waiting.values():
             heads = heads_of(connection, project, group.pull_request) if group.pull_request else []
             push = add_push(
@@ -123,4 +123,4 @@ def read_merge_queue(context: Context, task: Task) -> None:
                 target_branch=branch,
                 from_fork=not heads or heads[0].from_fork,
             )
-            measure(connection, project, push)
+            measure(connection, project, push, "unmeasured")

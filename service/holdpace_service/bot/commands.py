@@ -134,7 +134,7 @@ def _run(connection: Connection, project: Project, push: Push, author: str, patt
         push.approved_by, approved = author, "Approved this commit. "
         update_push(connection, push, approved_by=author)
     pattern = pattern.strip("`")
-    queued = measure(connection, project, push, again=True, only=[pattern] if pattern else [])
+    queued = measure(connection, project, push, "everywhere", only=[pattern] if pattern else [])
     return approved + (f"Queued {count(queued, 'job')}." if queued else "No testbed needs another job.")
 
 

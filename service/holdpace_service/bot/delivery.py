@@ -77,7 +77,7 @@ def send_comment(context: Context, task: Task) -> None:
             select(*pull_requests.c["comment_id", "comment_digest"]).where(this)
         ).one()
     body = "\n\n".join(filter(None, (marker(project), report, answers)))
-    if forge is None or not report or (known and sent == lookup_key(body)):
+    if forge is None or not (push.ref and report) or (known and sent == lookup_key(body)):
         return
     remember = update(pull_requests).where(this)
     _write(context, remember.values(comment_digest=None))

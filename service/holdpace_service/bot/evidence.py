@@ -46,7 +46,7 @@ def gather(connection: Connection, project: Project, push: Push, settings: Servi
 
     def of(name: str | None) -> Evidence:
         testbed = declared.get(name or "")
-        required = testbed.required if testbed else not declared or name is None
+        required = testbed.required if testbed else not declared
         job = latest.get(name)
         if job and not job.ended:
             return Evidence(name, required, "running" if job.state == "running" else "queued", job)

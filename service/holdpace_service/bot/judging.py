@@ -9,6 +9,7 @@ from holdpace.comparison import Outcome
 from holdpace.pulls import Acceptance, Flagged, Push, Standing
 from holdpace.text import count
 from holdpace_service.bot.evidence import Evidence, gather
+from holdpace_service.bot.pushes import judge_soon, measure
 from holdpace_service.bot.records import FLAGGED, find_pushes, heads_of, update_push
 from holdpace_service.bot.tables import pushes
 from holdpace_service.bot.wording import write_report
@@ -27,6 +28,8 @@ _FIRST_THAT_HOLDS: tuple[Standing, ...] = (
     "cancelled",
     "pass",
 )
+# Without a forge, no pull request is ever known to be closed.
+_JUDGED_AGAIN = 200
 _BLOCKING = ("broken", "regressed", "missing", "incomparable")
 
 
@@ -55,6 +58,15 @@ def judge_push(context: Context, task: Task) -> None:
         enqueue(connection, project, "send_check", push.head)
         if not push.in_merge_queue:
             enqueue(connection, project, "send_comment", str(push.number))
+
+
+def judge_open_pushes(context: Context, task: Task) -> None:
+    """After a change to what gates them."""
+    with context.database.writing() as connection:
+        for push in find_pushes(connection, task.project, pushes.c.is_current)[:_JUDGED_AGAIN]:
+            if push.ref:
+                measure(connection, task.project, push, "untried")
+            judge_soon(connection, task.project, push)
 
 
 def _flagged(evidence: list[Evidence]) -> list[Flagged]:

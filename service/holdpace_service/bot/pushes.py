@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from typing import Literal
 
 from sqlalchemy import Connection, insert
 
@@ -13,6 +14,8 @@ from holdpace_service.jobs.fleet import list_testbeds, testbeds_for_jobs
 from holdpace_service.jobs.queue import Priority, Watcher, add_job, cancel_watched, watched_jobs
 from holdpace_service.outbox.store import enqueue
 from holdpace_service.projects.store import Project
+
+Where = Literal["untried", "unmeasured", "everywhere"]
 
 
 def watcher_of(push: Push) -> Watcher:
@@ -51,9 +54,9 @@ def needs_approval(push: Push) -> bool:
 
 
 def measure(
-    connection: Connection, project: Project, push: Push, *, again: bool = False, only: Sequence[str] = ()
+    connection: Connection, project: Project, push: Push, where: Where, only: Sequence[str] = ()
 ) -> int:
-    """Queue a job on each testbed that has none under way, or without `again` done. Returns how many."""
+    """Queue jobs, though never a second one on a testbed where one is under way. Returns how many."""
     if needs_approval(push):
         return 0
     work = Work(
@@ -76,7 +79,8 @@ def measure(
     for testbed in testbeds:
         own = [job for job in earlier if job.testbed == testbed]
         run = next((job.run for job in reversed(own) if job.run), None)
-        if all(job.ended for job in own) and (again or run is None):
+        wanted = {"untried": not own, "unmeasured": run is None, "everywhere": True}[where]
+        if wanted and all(job.ended for job in own):
             add_job(connection, project, work, testbed, Priority.pull_request, watcher_of(push), run)
             queued += 1
     judge_soon(connection, project, push)

@@ -5,21 +5,18 @@ from datetime import UTC, datetime
 from sqlalchemy import Connection, select, update
 
 from holdpace.pulls import Push
-from holdpace.schema import same_commit
 from holdpace.text import one_line
 from holdpace_service.bot.commands import Request, new_requests, obey
 from holdpace_service.bot.connections import forge_of
 from holdpace_service.bot.delivery import marker, our_comments
-from holdpace_service.bot.pushes import add_push, judge_soon, measure, retire
+from holdpace_service.bot.pushes import add_push, measure, retire
 from holdpace_service.bot.records import heads_of, note_pull_request, the_pull_request, update_push
 from holdpace_service.bot.tables import pull_requests
+from holdpace_service.bot.uploads import follow_uploads, judge_uploaded
 from holdpace_service.forges.base import Comment, GoneError, PullRequest
 from holdpace_service.outbox.store import Task, enqueue
 from holdpace_service.outbox.worker import Context
 from holdpace_service.projects.store import Project
-from holdpace_service.runs.tables import runs
-
-_RECENT_UPLOADS = 20
 
 
 def read_pull_request(context: Context, task: Task) -> float | None:
@@ -27,7 +24,7 @@ def read_pull_request(context: Context, task: Task) -> float | None:
     forge = forge_of(database, project)
     if forge is None:
         with database.writing() as connection:
-            _follow_uploads(connection, project, number)
+            follow_uploads(connection, project, number)
         return None
     try:
         found = forge.pull_request(number)
@@ -73,12 +70,11 @@ def _follow(
         last_comment = max((comment.id for comment in comments), default=0)
         push = _make_current(connection, project, found, push, last_comment)
         note_pull_request(connection, project, number, updated_at=now)
-        measure(connection, project, push)
+        measure(connection, project, push, "unmeasured")
     for request in requests:
         obey(connection, project, number, request)
-    uploaded = _uploaded_heads(connection, project, number)
-    for each in (push, *(each for each in heads if any(same_commit(each.head, head) for head in uploaded))):
-        judge_soon(connection, project, each)
+    measure(connection, project, heads_of(connection, project, number)[0], "untried")
+    judge_uploaded(connection, project, number)
     _mend_comment(connection, project, number, comments)
 
 
@@ -122,27 +118,3 @@ def _close(
     for push in heads_of(connection, project, number):
         if push.is_current:
             retire(connection, project, push, f"the pull request was {state}")
-
-
-def _follow_uploads(connection: Connection, project: Project, number: int) -> None:
-    """Heads come in the order of their first runs, so an old one's further runs displace nothing."""
-    note_pull_request(connection, project, number, updated_at=datetime.now(UTC))
-    for head, branch in _uploaded_heads(connection, project, number).items():
-        heads = heads_of(connection, project, number)
-        if known := next((push for push in heads if same_commit(push.head, head)), None):
-            judge_soon(connection, project, known)
-            continue
-        for other in (push for push in heads if push.is_current):
-            retire(connection, project, other, "a newer push replaced it")
-        add_push(
-            connection, project, number=number, head=head, branch=branch, target_branch=project.default_branch
-        )
-
-
-def _uploaded_heads(connection: Connection, project: Project, number: int) -> dict[str, str]:
-    """With their branches, oldest first."""
-    query = select(runs.c.commit_id, runs.c.branch).where(
-        runs.c.project_id == project.id, runs.c.pull_request == number
-    )
-    recent = connection.execute(query.order_by(runs.c.id.desc()).limit(_RECENT_UPLOADS)).all()
-    return {run.commit_id: run.branch for run in reversed(recent)}

@@ -81,6 +81,8 @@ def _repeats(connection: Connection, project: Project, edit: Edit, last: Entry) 
 
 def _carry_out(connection: Connection, project: Project, entry: Entry) -> None:
     """Mutes and rules are read from the record itself."""
+    if not isinstance(entry.edit, SetTag | Untag | Exclude | Include):
+        enqueue(connection, project, "judge_open_pushes")
     match edit := entry.edit:
         case Exclude() | Include():
             changed = set_excluded(connection, project, edit.run, isinstance(edit, Exclude))

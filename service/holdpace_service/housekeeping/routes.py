@@ -79,7 +79,7 @@ def get_tags(access: Readable, database: Db) -> Tags:
 
 
 @router.get("/rules")
-def get_rules(access: Administrable, database: Db) -> Rules:
+def get_rules(access: Readable, database: Db) -> Rules:
     """The project's gating rules."""
     with database.reading() as connection:
         return Rules(rules=project_rules(connection, access))

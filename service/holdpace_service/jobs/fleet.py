@@ -7,6 +7,7 @@ from sqlalchemy import Connection, delete, insert, select, update
 from holdpace.errors import HoldpaceError
 from holdpace.jobs import Agent, Claim, Testbed
 from holdpace_service.jobs.tables import agents, jobs, testbeds
+from holdpace_service.outbox.store import enqueue
 from holdpace_service.projects.store import Project
 from holdpace_service.projects.tables import projects
 from holdpace_service.storage.columns import lookup_key
@@ -75,6 +76,7 @@ def replace_testbeds(connection: Connection, project: Project, new: list[Testbed
     connection.execute(delete(testbeds).where(testbeds.c.project_id == project.id))
     for position, testbed in enumerate(new):
         connection.execute(insert(testbeds).values(project_id=project.id, position=position, **dict(testbed)))
+    enqueue(connection, project, "judge_open_pushes")
 
 
 def testbeds_for_jobs(connection: Connection, project: Project, *, or_at_hand: bool) -> list[str | None]:

@@ -1,0 +1,69 @@
+"""Pull requests, as uploaded runs tell of them."""
+
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+from sqlalchemy import Connection, func, select
+
+from holdpace.pulls import Push
+from holdpace.schema import same_commit
+from holdpace_service.bot.pushes import add_push, judge_soon, retire
+from holdpace_service.bot.records import heads_of, note_pull_request
+from holdpace_service.projects.store import Project
+from holdpace_service.runs.tables import runs
+
+_TOGETHER = timedelta(minutes=1)
+
+
+class _Head(NamedTuple):
+    commit: str
+    branch: str
+    made_at: datetime
+    last_run_at: datetime
+
+
+def follow_uploads(connection: Connection, project: Project, number: int) -> None:
+    """Without a forge, the head is the commit that was made last, however late another one's runs come."""
+    uploaded = _uploaded_heads(connection, project, number)
+    if not uploaded:
+        return
+    note_pull_request(connection, project, number, updated_at=max(head.last_run_at for head in uploaded))
+    for head in uploaded:
+        known = heads_of(connection, project, number)
+        if _push_of(head, known):
+            continue
+        is_newest = head is uploaded[-1]
+        for other in (push for push in known if push.is_current and is_newest):
+            retire(connection, project, other, "a newer push replaced it")
+        where = {
+            "number": number,
+            "head": head.commit,
+            "branch": head.branch,
+            "target_branch": project.default_branch,
+        }
+        now = datetime.now(UTC)
+        seen_at = now if is_newest else min(head.made_at, *(push.seen_at for push in known), now) - _TOGETHER
+        add_push(connection, project, **where, is_current=is_newest, seen_at=seen_at)
+    judge_uploaded(connection, project, number)
+
+
+def judge_uploaded(connection: Connection, project: Project, number: int) -> None:
+    """Judge the newest push again, and those that the latest runs were for."""
+    uploaded, known = _uploaded_heads(connection, project, number), heads_of(connection, project, number)
+    latest = max((head.last_run_at for head in uploaded), default=datetime.now(UTC))
+    touched = (_push_of(head, known) for head in uploaded if latest - head.last_run_at < _TOGETHER)
+    for push in filter(None, (*known[:1], *touched)):
+        judge_soon(connection, project, push)
+
+
+def _push_of(head: _Head, pushes: list[Push]) -> Push | None:
+    return next((push for push in pushes if same_commit(push.head, head.commit)), None)
+
+
+def _uploaded_heads(connection: Connection, project: Project, number: int) -> list[_Head]:
+    """Oldest first."""
+    made_at = func.min(func.coalesce(runs.c.committed_at, runs.c.received_at))
+    query = select(runs.c.commit_id, func.min(runs.c.branch), made_at, func.max(runs.c.received_at))
+    query = query.where(runs.c.project_id == project.id, runs.c.pull_request == number)
+    rows = connection.execute(query.group_by(runs.c.commit_id).order_by(made_at, func.min(runs.c.id)))
+    return [_Head(*row) for row in rows]
