@@ -12,6 +12,8 @@ from holdpace.importers.tables.headings import is_unit, known_headings
 from holdpace.text import CONTROL_CHARACTER, one_line
 
 ROWS_ABOVE_HEADER = 50
+# Well above what the limits on params and metrics allow. Short rows are filled up to the headings.
+_MOST_COLUMNS = 256
 _DECIMAL_LINE = re.compile(r"decimal=(point|comma)", re.IGNORECASE)
 
 
@@ -69,10 +71,14 @@ def find_table(rows: Iterable[GridRow], unit: str = "line", *, comma_separated: 
         return None
     said = (_DECIMAL_LINE.fullmatch(row.cells[0]) for row in top[:at])
     mark = next(({"point": ".", "comma": ","}[found[1].lower()] for found in said if found), None)
-    body = list(_body(top[at], chain(top[at + 1 :], filled), unit))
     headings = top[at].cells
+    while not headings[-1]:
+        headings.pop()
+    if len(headings) > _MOST_COLUMNS:
+        raise HoldpaceError(f"{unit} {top[at].number}: more than {_MOST_COLUMNS} columns")
+    body = list(_body(headings, chain(top[at + 1 :], filled), unit))
     if body and not body[0].cells[0] and all(map(is_unit, filter(None, body[0].cells))):
-        units = (unit.strip("()[]") for unit in body.pop(0).cells)
+        units = (unit.strip("()[]-") for unit in body.pop(0).cells)
         headings = [
             f"{heading} ({unit})" if unit and not heading.endswith((")", "]")) else heading
             for heading, unit in zip(headings, units, strict=True)
@@ -83,11 +89,11 @@ def find_table(rows: Iterable[GridRow], unit: str = "line", *, comma_separated: 
     return Table(headings, body[:end], body[end:], unit, mark, comma_separated)
 
 
-def _body(header: GridRow, rows: Iterable[GridRow], unit: str) -> Iterator[GridRow]:
-    width = len(header.cells)
+def _body(headings: list[str], rows: Iterable[GridRow], unit: str) -> Iterator[GridRow]:
+    width = len(headings)
     for row in rows:
         cells = row.cells
-        if cells[0].startswith(("# ", "```")) or cells == header.cells:
+        if cells[0].startswith(("# ", "```")) or cells[:width] == headings:
             continue
         if len(cells) != width:
             if any(cells[width:]):

@@ -111,7 +111,7 @@ def known_unit(unit: str) -> str:
 
 def is_unit(cell: str) -> bool:
     """As in a row of units below the headings."""
-    return base_unit(cell)[0] in ("s", "B", "%") or bool(
+    return base_unit(cell)[0] in ("s", "B", "%", "-") or bool(
         re.fullmatch(r"[(\[].+[)\]]|(?!(?i:n/a))\w+/\w+", cell)
     )
 
