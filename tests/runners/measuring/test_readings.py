@@ -1,0 +1,104 @@
+"""The suite's `from`."""
+
+import json
+
+import pytest
+
+from holdpace import HoldpaceError, Run, compare
+from holdpace_runners.measuring.sweep import measure, result_of
+from tests.support.cases import cases_of
+from tests.support.commands import commit, holdpace
+
+COUNT = "echo >> count; n=$(wc -l < count); "
+
+
+def suite(form, keys=""):
+    return f"[[benchmark]]\nname = 'c'\ncommand = ['sh', 'work.sh']\nfrom = '{form}'\n{keys}"
+
+
+def measured(folder, form, script, keys=""):
+    (folder / "work.sh").write_text(script)
+    [case] = cases_of(folder, suite(form, keys))
+    return result_of(case, measure(case, lambda: None, None))
+
+
+def go(**times):
+    return "".join(f"echo Benchmark{name} 100 {time} ns/op\n" for name, time in times.items())
+
+
+def test_each_launch_is_a_sample_read_from_the_middle_of_a_long_output(tmp_path):
+    padding = "yes $(printf '%0999d' 0) | head -n 1200; "
+    script = f'{COUNT}{padding}echo "Rate: ${{n}}0 inferences/sec" >&2; echo Total time: 2ms; {padding}'
+    result = measured(tmp_path, "migraphx-perf", script)
+    assert [(each.name, each.gated, each.samples) for each in result.metrics] == [
+        ("rate", True, [10, 20, 30]),
+        ("total_time", False, [0.002] * 3),
+    ]
+
+
+def test_what_a_tool_repeats_within_a_launch_is_iterations(tmp_path):
+    report = {"results": [{"command": "x", "mean": 2, "times": [1, 2, 3]}]}
+    [metric] = measured(tmp_path, "hyperfine-json", f"echo '{json.dumps(report)}'").metrics
+    assert (metric.name, metric.samples, metric.iterations) == ("x: wall_time", [2] * 3, [[1, 2, 3]] * 3)
+
+
+@pytest.mark.parametrize(
+    ("head", "verdict"),
+    [
+        (go(A=10, B=20, C=5), "pass"),
+        (go(A=10, B=30), "fail"),
+        (go(A=10), "incomplete"),
+        (go(A=10) + "echo --- SKIP: BenchmarkB", "incomplete"),
+        (go(A=10) + "echo --- FAIL: BenchmarkB", "fail"),
+        (go(A=10) + COUNT + "[ $n = 2 ] || " + go(B=20), "fail"),
+    ],
+)
+def test_each_of_several_benchmarks_is_gated(tmp_path, head, verdict):
+    runs = [Run(results=[measured(tmp_path, "go-bench", script)]) for script in (go(A=10, B=20), head)]
+    assert compare(*runs).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("script", "status", "message"),
+    [
+        ("echo hello", "setup_error", "the command's output: no go-bench results found"),
+        ("echo CUDA out of memory", "out_of_memory", "CUDA out of memory"),
+        (go(A=1) + "exit 3", "crash", "exit status 3"),
+        ("echo --- SKIP: BenchmarkA", "skipped", "skipped"),
+        (go(**{f"N{n}": 1 for n in range(101)}), "setup_error", "101 benchmarks; split them"),
+    ],
+)
+def test_output_without_a_usable_result_is_a_status(tmp_path, script, status, message):
+    result = measured(tmp_path, "go-bench", script)
+    assert (result.status, message in result.message, result.metrics) == (status, True, [])
+
+
+def test_a_file_is_read_only_if_this_launch_wrote_it(tmp_path):
+    keys = "file = 'out-{size}.json'\nbetter = 'higher'\nparams = { size = 2 }"
+    script = """echo '[{"name": "score", "unit": "points", "value": 7}]' > out-2.json"""
+    [metric] = measured(tmp_path, "gab-custom-json", script, keys).metrics
+    assert (metric.better, metric.samples) == ("higher", [7, 7, 7])
+    assert "did not write this file" in measured(tmp_path, "gab-custom-json", "true", keys).message
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (suite("go-bnch"), "from: unknown format, did you mean 'go-bench'"),
+        (suite("go-bench").replace("from =", "file ="), "file goes only with from"),
+        ("[[benchmark]]\nname = 'm'\nmodel = 'gelu'\nfrom = 'go-bench'", "from goes only with command"),
+    ],
+)
+def test_a_mistake_in_the_suite_is_named(tmp_path, text, message):
+    with pytest.raises(HoldpaceError, match=message):
+        cases_of(tmp_path, text)
+
+
+def test_bisect_follows_one_benchmark_of_several_in_pairs(tmp_path):
+    commits = [
+        commit(tmp_path / "code", {"holdpace.toml": suite("go-bench"), "work.sh": go(A=a, B=b)})
+        for a, b in [(10, 20), (5, 20), (5, 40), (5, 40)]
+    ]
+    arguments = ["bisect", commits[0], commits[-1], "--device", "cpu", "--format", "json"]
+    found = json.loads(holdpace(*arguments, cwd=tmp_path / "code").stdout)
+    assert (found["culprits"], found["target"]["metric"]) == ([commits[2]], "BenchmarkB: time")
