@@ -55,10 +55,15 @@ def recognise(source: Source) -> Format:
     obstacle = None
     for form in FORMATS.values():
         try:
-            if form.recognise(source):
-                return _sole_tool(form, source) if form in tools.FORMATS else form
+            recognised = form.recognise(source)
         except HoldpaceError as error:
             obstacle = obstacle or error
+            # Damaged JSON has commas enough to pass for a table.
+            if form is own.FORMAT:
+                break
+            continue
+        if recognised:
+            return _sole_tool(form, source) if form in tools.FORMATS else form
     raise obstacle or HoldpaceError(f"not a known format; name it with --from: {', '.join(sorted(FORMATS))}")
 
 

@@ -31,8 +31,8 @@ class Source:
 
     @cached_property
     def log(self) -> str:
-        """The text without colour codes and CI timestamps, whatever the bytes are."""
-        return clean_log(self.data)
+        """The text without colour codes and CI timestamps, whatever the bytes are. A zip file has none."""
+        return "" if self.data.startswith(b"PK\x03\x04") else clean_log(self.data)
 
     @cached_property
     def lines(self) -> list[Line]:

@@ -121,6 +121,10 @@ def read(text, form=None, name="m", better=None):
     return run
 
 
+def near(number):
+    return pytest.approx(number, rel=1e-9, abs=0)
+
+
 def headlines(run):
     found = {}
     for result in run.results:
@@ -145,7 +149,7 @@ def test_every_format_has_a_fixture_and_a_line_in_the_manual():
 def test_a_file_is_recognised_and_read(file):
     assert recognise(Source(FILES[file].encode())).name == file.partition(".")[0]
     assert headlines(read(FILES[file])) == {
-        label: each if isinstance(each, str) else pytest.approx(each, rel=1e-9, abs=0)
+        label: each if isinstance(each, str) else (*each[:2], *map(near, each[2:]))
         for label, each in EXPECTED[file].items()
     }
 
@@ -219,7 +223,7 @@ def test_a_log_that_stops_early_has_a_failed_result(file, last):
 
 def test_repetitions_in_one_process_are_iterations_and_launches_are_samples():
     go = FILES["go-bench.txt"]
-    assert metrics(go)["time"].iterations == [pytest.approx([7.01e-9, 2e-9], abs=0)]
+    assert metrics(go)["time"].iterations == [[near(7.01e-9), near(2e-9)]]
     assert len(metrics(go + go)["time"].samples) == 2
     assert [len(each) for each in metrics(FILES["google-benchmark-json.json"])["real_time"].iterations] == [3]
     assert metrics(FILES["llama-bench-json.json"])["rate"].iterations == [[99, 101]]

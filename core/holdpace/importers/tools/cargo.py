@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterator
 
+from holdpace.importers.directions import direction
 from holdpace.importers.logs import Line, pattern
 from holdpace.importers.source import Source
 from holdpace.importers.tools.findings import Finding, Value, tool_format
 from holdpace.importers.tools.printed import NUMBER, failure_in, file_name, number, seconds, shows
-from holdpace.units import direction_of
+from holdpace.units import base_unit
 
 _TARGET = pattern(r"^Running (?:unittests )?(\S++\.rs|\(?\S{0,300}target[/\\]\S++)")
 _COUNT = pattern(r"^running \d++ tests?$")
@@ -76,7 +77,9 @@ def _libtest(lines: list[Line], target: str | None, with_ignored: bool) -> Itera
 
 def _bench_values(bench: re.Match[str], line: Line) -> Iterator[Value]:
     unit = bench[2].lower()
-    yield Value("time", number(bench[1], line, commas_group=True), unit, direction_of(unit) or "lower")
+    yield Value(
+        "time", number(bench[1], line, commas_group=True), unit, direction("", base_unit(unit)[0]) or "lower"
+    )
     if bench[3]:
         yield Value("bandwidth", number(bench[3], line, commas_group=True), "MB/s", "higher")
 

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 from pydantic import BaseModel
 
+from holdpace.importers.directions import direction
 from holdpace.importers.source import Source
 from holdpace.importers.tools.documents import Number, Objects
 from holdpace.importers.tools.findings import Finding, Value, ask_direction, tool_format
-from holdpace.units import base_unit, direction_of
+from holdpace.units import base_unit
 
 
 class _Entry(BaseModel):
@@ -22,11 +23,13 @@ _ENTRIES = Objects(_Entry, lambda item: {"name", "unit", "value"} <= item.keys()
 def _find(source: Source) -> Iterator[Finding]:
     for entry in _ENTRIES.read(source):
         # The action has one direction for the whole file, so the user's word goes before the unit's.
-        better = source.better or direction_of(entry.unit)
+        unit = base_unit(entry.unit)[0]
+        # A size may be what is used or what is free.
+        better = source.better or (None if unit == "B" else direction("", unit))
         if better is None:
             raise ask_direction(f"{entry.name} ({entry.unit})")
         values = [Value("value", entry.value, entry.unit, better)]
-        finding = Finding(entry.name, {}, values, context={"unit": base_unit(entry.unit)[0]})
+        finding = Finding(entry.name, {}, values, context={"unit": unit})
         yield finding.ended("crash", "the value is null") if entry.value is None else finding
 
 

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterator
 
+from holdpace.importers.directions import direction
 from holdpace.importers.logs import Line, pattern
 from holdpace.importers.source import Source
 from holdpace.importers.tools.findings import Finding, Value, ask_direction, tool_format
 from holdpace.importers.tools.printed import NUMBER, failure_in, number, shows
 from holdpace.params import Params
 from holdpace.schema import Better
-from holdpace.units import direction_of
+from holdpace.units import base_unit
 
 _NAME = r"(?-i:Benchmark(?![a-z])|BENCHMARK|benchmark(?!ing\b|s\b))\S*+"
 _NAMED = pattern(rf"^({_NAME})\s*+(.*)")
@@ -29,7 +30,7 @@ _KNOWN = {
 
 
 def _find(source: Source) -> Iterator[Finding]:
-    directions: dict[str, Better] = {"B/op": "lower", "allocs/op": "lower"}
+    directions: dict[str, Better] = {}
     for unit, better in _UNIT.findall(source.log):
         directions[unit] = "higher" if better.lower() == "higher" else "lower"
     package = _Package(0, directions, source.better)
@@ -109,7 +110,9 @@ class _Package:
         values = []
         for text, written in zip(words[::2], words[1::2], strict=True):
             name, unit = _KNOWN.get(written.lower(), (written, written))
-            if better := self._directions.get(unit) or direction_of(unit.rpartition("-")[2]) or self._given:
+            # By convention a unit may start with what it measures, as in p99-ns/op.
+            by_unit = direction(name, base_unit(unit.rpartition("-")[2])[0])
+            if better := self._directions.get(unit) or by_unit or self._given:
                 values.append(Value(name, number(text, line), unit, better))
         if not values:
             raise ask_direction(words[1])

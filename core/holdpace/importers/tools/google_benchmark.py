@@ -5,12 +5,12 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+from holdpace.importers.directions import direction
 from holdpace.importers.source import Source
 from holdpace.importers.tools.documents import Number, Objects, lists
 from holdpace.importers.tools.findings import Finding, Value, tool_format
 from holdpace.importers.tools.printed import file_name
 from holdpace.schema import Better
-from holdpace.units import direction_of
 
 _AGGREGATES = ("mean", "median", "stddev", "cv", "BigO", "RMS")
 
@@ -84,8 +84,8 @@ def _values(row: _Row, better: Better | None) -> Iterator[Value]:
     yield Value("items_per_second", row.items_per_second, "items/s", "higher")
     # Counters are the only other keys that are not whole numbers or text.
     for name, count in (row.model_extra or {}).items():
-        if isinstance(count, float) and (direction := direction_of(name.replace("_", " ")) or better):
-            yield Value(name, count, "", direction)
+        if isinstance(count, float) and (way := direction(name, "") or better):
+            yield Value(name, count, "", way)
 
 
 FORMAT = tool_format("google-benchmark-json", _REPORTS.are_in, _find)
