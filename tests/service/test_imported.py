@@ -26,3 +26,29 @@ def test_coverage_stands_beside_the_benchmarks(api):
     shown = api.get("compare", base="aaaaaa", head="bbbbbb", format="markdown")
     assert "Fail: 1 regressed, 1 unchanged" in shown
     assert "-1.00 points" in shown
+
+
+def test_the_exported_csv_reads_back(api):
+    rate = {"name": "Rate", "unit": "GFLOPS", "better": "lower", "samples": [1.234, 2e-9]}
+    size = {"name": "size", "unit": "B", "better": "higher", "gated": False, "samples": [-3.0]}
+    params = {"Mode": "a b, c", "version": "1.10", "on": True, "n": 4, "none": None}
+    results = [
+        {"benchmark": "=net", "params": params, "metrics": [rate, size]},
+        {"benchmark": "total", "status": "timeout", "message": None},
+    ]
+    paired = [{"benchmark": "net", "metrics": [rate], "base": {"metrics": [rate | {"samples": [5.0, 6.0]}]}}]
+    where = {"branch": "main", "testbed": "gpu", "measured_at": "2026-01-05T10:00:00Z"}
+    runs = [
+        {"id": "1", "commit": "012345", "results": results, **where},
+        {
+            "id": "2",
+            "commit": "abcdef",
+            "base_commit": "012345",
+            "pull_request": 7,
+            "results": paired,
+            **where,
+        },
+    ]
+    for run in runs:
+        api.post(run)
+    assert read(api.get("export", format="csv")) == read("\n".join(map(json.dumps, runs)))
