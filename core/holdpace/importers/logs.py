@@ -22,6 +22,8 @@ _PREFIX = re.compile(f"^(?:{'|'.join(_PREFIXES)}){{1,3}}", re.MULTILINE)
 # GitLab splits a line that was written in parts.
 _CONTINUATION = re.compile(rf"\n{_MOMENT} [0-9a-f]{{2}}[OE]\+")
 _LINE = re.compile(r"\S[^\n]*+")
+# A web page puts these for spaces. Between digits they group them.
+_HARD_SPACE = re.compile(r"\u00a0(?:(?<!\d\u00a0)|(?!\d{3}))")
 _STRAY_BYTES = "holdpace.latin-1"
 
 
@@ -45,7 +47,7 @@ class Line(NamedTuple):
 def clean_log(data: bytes) -> str:
     """Any bytes as text without colour codes and CI timestamps."""
     text = strip_colours(decode(data, _STRAY_BYTES)).replace("\ufeff", "")
-    return _PREFIX.sub("", _CONTINUATION.sub("", text))
+    return _PREFIX.sub("", _CONTINUATION.sub("", _HARD_SPACE.sub(" ", text)))
 
 
 def log_lines(log: str) -> list[Line]:

@@ -180,6 +180,11 @@ def test_however_it_was_saved_it_reads_the_same(saved):
         assert read(SAVED[saved](text)) == read(text)
 
 
+@pytest.mark.parametrize("file", ["trtexec.txt", "onnxruntime-perf-test.txt", "llama-bench-md.md"])
+def test_a_log_copied_from_a_web_page_reads_the_same(file):
+    assert read(FILES[file].replace(" ", "\u00a0")) == read(FILES[file])
+
+
 def test_a_log_between_the_lines_of_json_is_passed_over_but_damage_is_not():
     text = FILES["google-benchmark-json.json"]
     noisy = text.replace("    {\n", "***WARNING*** CPU scaling is on [2]\n    {\n").replace("NaN", "-nan")

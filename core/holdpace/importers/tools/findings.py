@@ -1,6 +1,7 @@
 """What a tool's reader finds, and the rules that make a run of it, which are the same for every tool."""
 
 import math
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -11,7 +12,7 @@ from holdpace.errors import HoldpaceError
 from holdpace.importers.source import Format, Source
 from holdpace.params import Params, params_key
 from holdpace.schema import Better, Run, Status
-from holdpace.text import CONTROL_CHARACTER, one_line
+from holdpace.text import CONTROL_CHARACTER, one_line, strip_colours
 
 
 class Value(NamedTuple):
@@ -55,13 +56,17 @@ def tool_format(
     """A tool of `one_model` measures one thing a launch, which the user may name."""
 
     def read(source: Source) -> Iterator[Run]:
-        findings = list(find(source))
+        findings, distinct = [], set()
+        for finding in find(source):
+            finding.name = finding.name and _clean(finding.name)
+            findings.append(finding)
+            distinct.add((finding.name, *finding.params.values()))
+            source.limits.require("max_results", len(distinct), "results", "results in a run")
         if one_model:
             _apply_name(findings, source.name)
         for finding in findings:
             _require_measurement(finding, zero_is_real)
         cases = _cases(findings)
-        source.limits.require("max_results", len(cases), "results", "results in a run")
         if cases:
             yield source.run({"results": [_result(repeats) for repeats in cases]})
 
@@ -119,8 +124,11 @@ def _grouped(findings: list[Finding]) -> list[list[Finding]]:
 def _result(repeats: list[Finding]) -> dict[str, Any]:
     first = repeats[0]
     case = {
-        "benchmark": _printable(first.name),
-        "params": {_printable(key): _printable(value) for key, value in sorted(first.params.items())},
+        "benchmark": first.name,
+        "params": {
+            _clean(key): _clean(value) if isinstance(value, str) else value
+            for key, value in sorted(first.params.items())
+        },
     }
     good = [finding for finding in repeats if finding.status == "ok"]
     failure = next((finding for finding in repeats if finding.status not in ("ok", "skipped")), None)
@@ -147,8 +155,8 @@ def _metrics(repeats: list[Finding]) -> Iterator[dict[str, Any]]:
                 for launch in launches
             ]
             yield {
-                "name": _printable(value.name),
-                "unit": _printable(value.unit),
+                "name": _clean(value.name),
+                "unit": _clean(value.unit),
                 "better": value.better,
                 "gated": index == 0,
                 "samples": samples,
@@ -161,5 +169,8 @@ def _metrics(repeats: list[Finding]) -> Iterator[dict[str, Any]]:
             )
 
 
-def _printable(value: object) -> object:
-    return CONTROL_CHARACTER.sub(" ", value) if isinstance(value, str) else value
+def _clean(text: str) -> str:
+    """Names that look the same are the same."""
+    return unicodedata.normalize(
+        "NFC", CONTROL_CHARACTER.sub(" ", strip_colours(text)).replace("\u00a0", " ")
+    ).strip()

@@ -41,6 +41,7 @@ def _find(source: Source) -> Iterator[Finding]:
             package = _Package(line.number, directions, source.better)
         if not end:
             package.add(line)
+            source.limits.require("max_results", len(package.names), "results", "results in a run")
     yield from package.close(None)
 
 
@@ -49,6 +50,7 @@ class _Package:
 
     def __init__(self, launch: int, directions: dict[str, Better], given: Better | None) -> None:
         self.findings: list[Finding] = []
+        self.names: set[str] = set()
         self._launch, self._directions, self._given = launch, directions, given
         self._settings: Params = {}
         self._other_lines: list[Line] = []
@@ -97,6 +99,7 @@ class _Package:
         context = dict(self._settings)
         params = {"pkg": context.pop("pkg")} if "pkg" in context else {}
         self.findings.append(Finding(name, params, [], self._launch, context))
+        self.names.add(name)
         return self.findings[-1]
 
     def _add_outcome(self, name: str, failed: bool) -> None:

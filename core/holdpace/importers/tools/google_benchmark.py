@@ -69,7 +69,11 @@ def _by_benchmark(rows: list[_Row]) -> dict[str, dict[str | None, list[_Row]]]:
     for row in rows:
         stem, _, suffix = row.name.rpartition("_")
         has_siblings = f"{stem}_stddev" in names or f"{stem}_BigO" in names
-        if row.run_type == "aggregate" or (not row.run_type and suffix in _AGGREGATES and has_siblings):
+        if (
+            row.run_type == "aggregate"
+            or row.aggregate_name
+            or (not row.run_type and suffix in _AGGREGATES and has_siblings)
+        ):
             name, kind = row.run_name or stem, row.aggregate_name or suffix
         else:
             name, kind = row.run_name or row.name, None

@@ -15,6 +15,7 @@ from holdpace.importers.tools.printed import file_name
 _SETTINGS = ("request_rate", "burstiness", "max_concurrency", "best_of", "num_requests")
 _NO_SETTING = re.compile(
     r"date|run_number|endpoint_type|tokenizer_id|.*_ms|(?:total|spec_decode)_.*|rtfx|request_goodput:?"
+    r"|duration|elapsed_time|max_output_tokens_per_s|max_concurrent_requests"
 )
 # Metadata that differs between base and head must not split a series.
 _CONTEXT = re.compile(
@@ -83,10 +84,10 @@ def _values(report: _Report) -> list[Value]:
         Value("request_rate", report.requests_per_second, "requests/s", "higher"),
         Value("token_rate", report.total_token_throughput, "tokens/s", "higher"),
         Value("latency_mean", report.avg_latency, "s", iterations=report.latencies),
-        *(Value(f"latency_p{percent}", time, "s") for percent, time in report.percentiles.items()),
+        *(Value(f"latency_p{percent}", time, "s") for percent, time in sorted(report.percentiles.items())),
     ]
     for key, time in (report.model_extra or {}).items():
-        if isinstance(time, float) and (found := _LATENCY.fullmatch(key)):
+        if isinstance(time, int | float) and (found := _LATENCY.fullmatch(key)):
             values.append(Value(f"{found[2]}_{found[1]}", time, "ms"))
     return [value for value in values if value.number is not None]
 
