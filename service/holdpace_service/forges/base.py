@@ -16,7 +16,7 @@ CheckState = Literal["pending", "running", "success", "failure", "incomplete", "
 
 
 class ForgeError(HoldpaceError):
-    """The forge is away or refuses. A write may have succeeded all the same. A rate limit is a TryLaterError."""
+    """The forge is away or refuses; a write may have succeeded anyway. A rate limit is a TryLaterError."""
 
 
 class GoneError(ForgeError):

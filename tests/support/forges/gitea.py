@@ -2,7 +2,6 @@
 
 import atexit
 import os
-import pwd
 import secrets
 import shutil
 import signal
@@ -15,11 +14,10 @@ from pathlib import Path
 import httpx2
 
 from holdpace.forges import ForgeAccess
-from tests.support.forges.stage import WEBHOOK_SECRET, Remark, Stage, git, wait_for
+from tests.support.forges.stage import CI_CACHE, WEBHOOK_SECRET, Remark, Stage, git, wait_for
 from tests.support.needs import lacking
 from tests.support.postgres import free_port
 
-CI_CACHE = Path(pwd.getpwuid(os.getuid()).pw_dir) / ".cache/holdpace-ci"
 _PASSWORD = "password-of-the-tests"
 _SETTINGS = """
 RUN_MODE = prod

@@ -2,13 +2,15 @@
 
 import itertools
 import os
+import pwd
 import subprocess
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
+CI_CACHE = Path(pwd.getpwuid(os.getuid()).pw_dir) / ".cache/holdpace-ci"
 WEBHOOK_SECRET = "secret-of-the-webhook"
-_GIT_SETTINGS = {
+GIT_SETTINGS = {
     "PATH": os.environ["PATH"],
     "GIT_CONFIG_GLOBAL": os.devnull,
     "GIT_CONFIG_NOSYSTEM": "1",
@@ -29,7 +31,7 @@ class Remark:
 
 
 def git(folder, *arguments, check=True):
-    done = subprocess.run(["git", *arguments], cwd=folder, env=_GIT_SETTINGS, capture_output=True, text=True)
+    done = subprocess.run(["git", *arguments], cwd=folder, env=GIT_SETTINGS, capture_output=True, text=True)
     assert not (check and done.returncode), done.stderr
     return done.stdout.strip()
 
@@ -47,7 +49,7 @@ class Stage:
 
     Every stage has `access`, `fresh()`, `push`, `tip`, `tag`, `open_pull_request(branch, fork=False)`,
     `comment(number, body, by="maintainer")`, `comments(number)`, `delete_comment(number, id)`, `check(sha)`,
-    `merge(number)` and `close(number)`.
+    `merge(number)`, `close(number)`, `delete_fork()`, `kill()` and `start()`.
     """
 
     def __init__(self, folder):

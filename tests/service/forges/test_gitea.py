@@ -1,0 +1,28 @@
+from holdpace_service.forges import open_forge
+from tests.support.forges import real_gitea
+from tests.support.forges.serving import Reply, serving
+from tests.support.forges.stage import wait_for
+
+
+def test_real_webhooks_and_a_readers_push_into_the_repository():
+    sent = []
+
+    def events():
+        read = {one.headers["x-gitea-event-type"]: forge.read_webhook(one.headers, one.body) for one in sent}
+        return {name: one.pull_request or one.branch for name, one in read.items()}
+
+    with real_gitea() as stage, serving(lambda request: sent.append(request) or Reply(204)) as url:
+        forge = open_forge(stage.access)
+        open_forge(stage.access.model_copy(update={"webhook_secret": "the-one-before"})).install_webhook(url)
+        forge.install_webhook(url)
+        stage.push("fast", {"a": "1"})
+        number = stage.open_pull_request("fast")
+        stage.push("fast", {"a": "2"})
+        stage.comment(number, "Hello")
+        wait_for(lambda: len(events()) == 4, "four kinds of webhook")
+        of_the_pull = dict.fromkeys(["pull_request", "pull_request_sync", "pull_request_comment"], number)
+        assert events() == {"push": "fast", **of_the_pull}
+
+        number, commit = stage.open_agit_pull_request({"b": "1"})
+        pull = forge.pull_request(number)
+        assert (pull.head, pull.author, pull.from_fork) == (commit, "visitor", True)
