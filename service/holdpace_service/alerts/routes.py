@@ -1,3 +1,44 @@
-from fastapi import APIRouter
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Path, Query
+
+from holdpace.alerts import OPEN_STATES, AlertDetail, Alerts, AlertState, Decision
+from holdpace_service.alerts import store
+from holdpace_service.auth.access import Actor, Administrable, Readable
+from holdpace_service.notifications import routes as notifications
+from holdpace_service.web.problems import problems
+from holdpace_service.web.state import Db
 
 router = APIRouter(tags=["alerts"])
+router.include_router(notifications.router)
+Number = Annotated[int, Path(ge=1, lt=2**31)]
+
+
+@router.get("/alerts")
+def list_alerts(
+    access: Readable,
+    database: Db,
+    state: Literal["open", "all", AlertState] = "open",
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+    offset: Annotated[int, Query(ge=0, lt=2**31)] = 0,
+) -> Alerts:
+    """The last to be found first. `open` is `new` and `confirmed`."""
+    states = OPEN_STATES if state == "open" else () if state == "all" else (state,)
+    with database.reading() as connection:
+        return store.list_alerts(connection, access, states, limit, offset)
+
+
+@router.get("/alerts/{number}")
+def get_alert(access: Readable, number: Number, database: Db) -> AlertDetail:
+    """With its rows and its events."""
+    with database.reading() as connection:
+        return store.require_alert(connection, access, number)
+
+
+@router.put("/alerts/{number}/state", responses=problems(400, 413))
+def set_alert_state(
+    access: Administrable, actor: Actor, number: Number, decision: Decision, database: Db
+) -> AlertDetail:
+    """Close, confirm or reopen an alert, on the record. Sending it again is safe."""
+    with database.writing() as connection:
+        return store.set_state(connection, access, number, decision, actor)

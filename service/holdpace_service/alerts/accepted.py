@@ -1,0 +1,91 @@
+"""Regressions that somebody chose to live with."""
+
+from collections.abc import Mapping
+
+from sqlalchemy import Connection, select
+
+from holdpace.alerts import AcceptedRegression
+from holdpace.comparison.table import quoted
+from holdpace.pulls import Acceptance
+from holdpace.schema import same_commit
+from holdpace_service.alerts.places import Places
+from holdpace_service.alerts.record import AlertRecord
+from holdpace_service.alerts.store import list_alerts
+from holdpace_service.bot.records import accepted_merges
+from holdpace_service.bot.tables import pull_requests
+from holdpace_service.history.timeline import place_of
+from holdpace_service.projects.store import Project
+from holdpace_service.runs.commits import Commit
+from holdpace_service.runs.tables import runs
+
+
+def accepted_between(
+    connection: Connection, project: Project, base: Commit, head: Commit
+) -> list[AcceptedRegression]:
+    """After `base` and up to `head`, in the order of their acceptance. Both must be in the history."""
+    start, end = place_of(connection, project, base), place_of(connection, project, head)
+    if start is None or end is None:
+        return []
+    accepted = list_alerts(connection, project, ["accepted"], None).alerts
+    places = Places(connection, project, (alert.bad for alert in accepted))
+    found = [
+        AcceptedRegression(
+            commit=alert.culprits[-1] if alert.culprits else alert.bad,
+            alert=alert.number,
+            pull_request=alert.pull_request,
+            title=alert.title,
+            by=alert.decision.by or "holdpace",
+            at=alert.decision.at,
+            reason=alert.decision.reason,
+        )
+        for alert in accepted
+        if start < places.of(alert.bad, alert.bad_at) <= end
+    ]
+    told = {each.pull_request for each in found}
+    landed = _landed(connection, project, start, end)
+    for push in accepted_merges(connection, project, [commit for commit, _ in landed.values()]):
+        if push.acceptance and push.number and push.number not in told:
+            commit, title = landed[push.number]
+            why = push.acceptance.model_dump(exclude={"rows"})
+            found.append(
+                AcceptedRegression(
+                    commit=commit, alert=None, pull_request=push.number, title=quoted(title, 200), **why
+                )
+            )
+    return sorted(found, key=lambda each: each.at)
+
+
+def _landed(connection: Connection, project: Project, start: bytes, end: bytes) -> dict[int, tuple[str, str]]:
+    """The commit and title of each pull request that landed between two places."""
+    lines = select(runs.c.place, runs.c.commit_id, runs.c.parents, runs.c.ancestors).distinct()
+    lines = lines.where(runs.c.project_id == project.id, runs.c.in_history, runs.c.place <= end)
+    # A commit that nobody measured is known as an ancestor of those that were.
+    within: dict[str, set[str]] = {}
+    earlier: dict[str, set[str]] = {}
+    for place, commit, parents, ancestors in connection.execute(lines):
+        for each in (commit, *parents.split(), *ancestors.split()):
+            (within if place > start else earlier).setdefault(each[:6], set()).add(each)
+
+    def holds(commits: Mapping[str, set[str]], commit: str) -> bool:
+        return any(same_commit(commit, each) for each in commits.get(commit[:6], ()))
+
+    merged = select(*pull_requests.c["number", "merge_commit", "title"]).where(
+        pull_requests.c.project_id == project.id, pull_requests.c.merge_commit.is_not(None)
+    )
+    return {
+        number: (commit, title)
+        for number, commit, title in connection.execute(merged)
+        if holds(within, commit) and not holds(earlier, commit)
+    }
+
+
+def take_acceptance(record: AlertRecord, acceptance: Acceptance | None, renames: Mapping[str, str]) -> bool:
+    """Accept the alert as its pull request was. Not if that was for other benchmarks, or for no failure."""
+    if acceptance is None or any(event.by for event in record.events):
+        return False
+    known = {(renames.get(row.benchmark, row.benchmark), row.metric is None) for row in acceptance.rows}
+    ours = {(row.benchmark, row.metric is None) for row in record.rows}
+    if not ours & known or any(fails for _, fails in ours - known):
+        return False
+    record.note(acceptance.reason, "accepted", by=acceptance.by)
+    return True

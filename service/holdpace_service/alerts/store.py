@@ -1,0 +1,203 @@
+"""Reading and writing alerts. Benchmarks come back under today's names."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+
+from fastapi import HTTPException
+from sqlalchemy import ColumnElement, Connection, func, insert, select, update
+
+from holdpace.alerts import OPEN_STATES, Alert, AlertDetail, AlertRow, Alerts, AlertState, Decision
+from holdpace.params import Params, params_key
+from holdpace_service.alerts.record import AlertRecord, worst_first
+from holdpace_service.alerts.tables import alert_series, alerts
+from holdpace_service.alerts.wording import next_step_of, title_of
+from holdpace_service.history.names import read_renames
+from holdpace_service.jobs.queue import cancel_watched
+from holdpace_service.projects.store import Project
+from holdpace_service.storage.columns import lookup_key
+from holdpace_service.storage.database import insert_new, take_turn
+
+IS_OPEN = alerts.c.state.in_(OPEN_STATES)
+
+
+def list_alerts(
+    connection: Connection,
+    project: Project,
+    states: Sequence[AlertState] = OPEN_STATES,
+    limit: int | None = 100,
+    offset: int = 0,
+) -> Alerts:
+    """The last to be found first. No states means all."""
+    which = [alerts.c.state.in_(states)] if states else []
+    return Alerts(
+        alerts=_summaries(connection, project, which, limit, offset), total=_count(connection, project, which)
+    )
+
+
+def count_open_alerts(connection: Connection, project: Project) -> int:
+    return _count(connection, project, [IS_OPEN])
+
+
+def require_alert(connection: Connection, project: Project, number: int) -> AlertDetail:
+    record = require_record(connection, project, number)
+    rows = sorted(record.rows, key=worst_first)
+    return AlertDetail(**dict(_worded(_summary(record))), rows=rows, events=record.events)
+
+
+def alerts_of_series(
+    connection: Connection,
+    project: Project,
+    benchmark: str,
+    params: Params,
+    metric: str | None = None,
+    testbed: str | None = None,
+) -> list[Alert]:
+    """In any state, with those about the case's failures. None takes every metric, or every testbed."""
+    names = [benchmark, *(old for old, new in read_renames(connection, project).items() if new == benchmark)]
+    keys = [_case_key(project, name, params_key(params)) for name in names]
+    ids = select(alert_series.c.alert_id).where(alert_series.c.case_key.in_(keys))
+    if metric is not None:
+        ids = ids.where(alert_series.c.metric_key.in_([lookup_key(metric), lookup_key("")]))
+    if testbed is not None:
+        ids = ids.where(alert_series.c.testbed_key == lookup_key(testbed))
+    return _summaries(connection, project, [alerts.c.id.in_(ids)])
+
+
+def set_state(
+    connection: Connection, project: Project, number: int, decision: Decision, by: str
+) -> AlertDetail:
+    """A person's decision, in a writing transaction. The same one again changes nothing."""
+    lock_alerts(connection, project)
+    record = require_record(connection, project, number)
+    last = record.decision
+    if (last.state, last.by, last.reason) != (decision.state, by, decision.reason):
+        record.note(decision.reason, decision.state, by=by)
+        save_record(connection, project, record)
+    return require_alert(connection, project, number)
+
+
+def lock_alerts(connection: Connection, project: Project) -> None:
+    """Take this before reading what is to be saved."""
+    take_turn(connection, b"alrt", project.id)
+
+
+def revision_of(connection: Connection, project: Project) -> int:
+    """It grows with every write to any of the project's alerts."""
+    return connection.scalar(select(func.sum(alerts.c.revision)).where(_of(project))) or 0
+
+
+def next_number(connection: Connection, project: Project) -> int:
+    return (connection.scalar(select(func.max(alerts.c.number)).where(_of(project))) or 0) + 1
+
+
+def require_record(connection: Connection, project: Project, number: int) -> AlertRecord:
+    if found := read_records(connection, project, alerts.c.number == number):
+        return found[0]
+    raise HTTPException(404, f"there is no alert {number}")
+
+
+def records_since(connection: Connection, project: Project, since: datetime) -> list[AlertRecord]:
+    """And the open ones, however old."""
+    return read_records(connection, project, IS_OPEN | (alerts.c.bad_at >= since))
+
+
+def read_records(connection: Connection, project: Project, *which: ColumnElement[bool]) -> list[AlertRecord]:
+    query = select(alerts.c.document).where(_of(project), *which).order_by(alerts.c.number)
+    records = [AlertRecord.model_validate_json(text) for text in connection.scalars(query)]
+    _rename((row for record in records for row in record.rows), read_renames(connection, project))
+    return records
+
+
+def save_record(
+    connection: Connection, project: Project, record: AlertRecord, *, index: bool = False
+) -> None:
+    """`index` says that it has new rows. Closing an alert cancels its jobs."""
+    if not record.is_open and record.inquiry in ("pairing", "bisecting"):
+        cancel_watched(connection, project, record.watcher, f"alert {record.number} is {record.state}")
+        record.inquiry = "ended"
+    values = {
+        "state": record.state,
+        "bad_at": record.range.bad_at,
+        "summary": _summary(record).model_dump_json(),
+        "document": record.model_dump_json(),
+    }
+    change = update(alerts).where(_of(project), alerts.c.number == record.number)
+    alert_id = connection.scalar(
+        change.values(revision=alerts.c.revision + 1, **values).returning(alerts.c.id)
+    ) or connection.scalar(
+        insert(alerts)
+        .values(project_id=project.id, number=record.number, revision=1, **values)
+        .returning(alerts.c.id)
+    )
+    if index:
+        keys = [
+            {
+                "case_key": _case_key(project, benchmark, params),
+                "testbed_key": lookup_key(testbed),
+                "metric_key": lookup_key(metric),
+                "alert_id": alert_id,
+            }
+            for testbed, benchmark, params, metric in (row.key for row in record.rows)
+        ]
+        connection.execute(insert_new(connection, alert_series), keys)
+
+
+def _summary(record: AlertRecord) -> Alert:
+    """Without its wording, which is not stored."""
+    environments = dict.fromkeys(row.environment for row in record.rows if row.environment)
+    return Alert(
+        **dict(record.range),
+        number=record.number,
+        state=record.state,
+        title="",
+        next_step="",
+        decision=record.decision,
+        found_at=record.events[0].at,
+        historic=record.historic,
+        inquiry=record.inquiry,
+        culprits=record.culprits,
+        pull_request=record.pull_request,
+        environment="; ".join(list(environments)[:3]) or None,
+        testbeds=sorted({row.testbed for row in record.rows}),
+        worst=min(record.rows, key=worst_first),
+        row_count=len(record.rows),
+        recovered_count=sum(row.recovered is not None for row in record.rows),
+    )
+
+
+def _summaries(
+    connection: Connection,
+    project: Project,
+    which: Sequence[ColumnElement[bool]],
+    limit: int | None = None,
+    offset: int = 0,
+) -> list[Alert]:
+    query = select(alerts.c.summary).where(_of(project), *which).order_by(alerts.c.number.desc())
+    found = [
+        Alert.model_validate_json(text) for text in connection.scalars(query.limit(limit).offset(offset))
+    ]
+    _rename((alert.worst for alert in found), read_renames(connection, project))
+    return [_worded(alert) for alert in found]
+
+
+def _worded(alert: Alert) -> Alert:
+    alert.title, alert.next_step = title_of(alert), next_step_of(alert)
+    return alert
+
+
+def _rename(rows: Iterable[AlertRow], new_names: Mapping[str, str]) -> None:
+    for row in rows:
+        if row.benchmark in new_names:
+            row.benchmark = new_names[row.benchmark]
+
+
+def _count(connection: Connection, project: Project, which: Sequence[ColumnElement[bool]]) -> int:
+    return connection.scalar(select(func.count()).select_from(alerts).where(_of(project), *which)) or 0
+
+
+def _case_key(project: Project, benchmark: str, params: str) -> bytes:
+    return lookup_key(str(project.id), benchmark, params)
+
+
+def _of(project: Project) -> ColumnElement[bool]:
+    return alerts.c.project_id == project.id

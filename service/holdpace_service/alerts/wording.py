@@ -1,0 +1,50 @@
+"""What an alert says of itself. Users' text stands in JSON quotes."""
+
+from holdpace.alerts import Alert, AlertRow
+from holdpace.comparison.table import quoted
+from holdpace.reports.numbers import size_text
+from holdpace.text import count
+
+
+def title_of(alert: Alert) -> str:
+    row = alert.worst
+    more = f", with {count(alert.row_count - 1, 'more row')}" if alert.row_count > 1 else ""
+    size = "" if row.change is None else f"{size_text(abs(row.change))} "
+    what = {
+        "failure": f"began to fail ({row.status})",
+        "step": f"got {size}worse",
+        "drift": f"slowly got {size}worse",
+    }
+    return f"{quoted(row.label)} {what[row.kind]}{more}"
+
+
+def next_step_of(alert: Alert) -> str:
+    if alert.state not in ("new", "confirmed"):
+        return "Nothing. Reopen it if that is wrong."
+    back = f"{alert.recovered_count:,} of {count(alert.row_count, 'row')} recovered. "
+    return back * bool(alert.recovered_count) + _advice(alert)
+
+
+def _advice(alert: Alert) -> str:
+    ends = _ends(alert.worst)
+    if len(alert.culprits) == 1:
+        source = f" of pull request {alert.pull_request}" if alert.pull_request else ""
+        return f"Fix or revert commit {alert.culprits[0][:12]}{source}, or accept the alert."
+    if alert.culprits:
+        return f"One of {len(alert.culprits):,} commits did it, and they cannot be measured apart. Read them."
+    if alert.inquiry == "pairing":
+        return "Wait: an agent is to measure it in pairs."
+    if alert.inquiry == "bisecting":
+        return "Wait: an agent is to bisect it."
+    if alert.environment and alert.state == "new":
+        return "The environment changed there, so no commit is blamed. Undo that, or accept the alert."
+    if alert.worst.kind == "drift":
+        return f"No single commit stands out. Compare the ends with holdpace ab {ends}, or accept the alert."
+    if alert.state == "confirmed":
+        return f"No culprit is known. Look for it with holdpace bisect {ends}"
+    unsettled = "Pairs have not settled it. " * (alert.inquiry == "ended" and not alert.historic)
+    return f"{unsettled}Confirm it and find the commit with holdpace bisect {ends}"
+
+
+def _ends(row: AlertRow) -> str:
+    return f"{row.surely_good[:12]} {row.surely_bad[:12]}"

@@ -1,0 +1,1 @@
+"""Telling people of alerts, by webhook or e-mail."""

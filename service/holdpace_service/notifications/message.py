@@ -1,0 +1,42 @@
+"""What a notification says, whatever carries it."""
+
+from dataclasses import dataclass
+
+from holdpace.alerts import AlertDetail
+from holdpace.comparison.table import quoted
+from holdpace.reports.alerts import change_text, place_text
+from holdpace.text import count
+from holdpace_service.web.addresses import Addresses
+
+_ROWS_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Message:
+    """`headline` and `url` hold no users' text. `title` is one line, and `body` is plain text."""
+
+    headline: str
+    title: str
+    body: str
+    url: str
+    # The same for each attempt to send it.
+    identity: str
+
+
+def alert_message(alert: AlertDetail, addresses: Addresses) -> Message:
+    lines = [f"Where: {place_text(alert)}"]
+    if alert.environment:
+        lines.append(f"Environment: {alert.environment}")
+    lines += [
+        f"- {quoted(row.label)} on {quoted(row.testbed, 40)}: {change_text(row)}"
+        for row in alert.rows[:_ROWS_SHOWN]
+    ]
+    if len(alert.rows) > _ROWS_SHOWN:
+        lines.append(f"- and {count(len(alert.rows) - _ROWS_SHOWN, 'more row')}")
+    return Message(
+        f"{addresses.project}: alert {alert.number} ({alert.state})",
+        alert.title,
+        "\n".join([*lines, f"Next: {alert.next_step}"]),
+        addresses.alert(alert.number),
+        f"{addresses.project} {alert.number} {alert.found_at}",
+    )
