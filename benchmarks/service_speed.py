@@ -1,0 +1,198 @@
+"""The service's speed and size, beside a bare FastAPI endpoint and LLVM's LNT, on both databases.
+
+All runs are synthetic. Ours is the real `holdpace serve`, with a token and its background work. It needs Linux.
+"""
+
+import argparse
+import itertools
+import json
+import random
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from holdpace.params import params_key
+from holdpace_service.history.catalogue import list_series
+from holdpace_service.history.failures import failing_cases
+from holdpace_service.history.overall import overall_trend
+from holdpace_service.history.reading import read_case, recent_values
+from holdpace_service.history.window import read_window
+from service_support import runs, servers
+from service_support.filling import add_older, come_to_rest, store_all
+from service_support.runs import RESULTS, TESTBED, commit
+from service_support.servers import Server
+from side_by_side import meets, take_turns, timed
+
+NewDatabase = Callable[[], str]
+HISTORY, LARGE_SUITE, YEAR = 100, 3500, 365
+SMALL_STORE = 100_000
+LNT_UPLOADS = 12
+
+
+def uploading(server: Server, first: int, count: int, clients: int = 1) -> Callable[[], float]:
+    numbers = itertools.count(first)
+    return lambda: server.upload([runs.body(next(numbers)) for _ in range(count)], clients)
+
+
+def comparing(server: Server, head: int, rows: int) -> Callable[[], float]:
+    path = f"/compare?base={commit(head - 1)}&head={commit(head)}"
+    judged = [(row["rule"], row["evidence"]) for row in json.loads(server.get(path))["rows"]]
+    if judged != [("history", HISTORY)] * rows:
+        raise RuntimeError("the comparison does not judge every row by its history")
+    return timed(partial(server.get, path))
+
+
+def rivals(new: NewDatabase, options: argparse.Namespace) -> Iterator[bool]:
+    with ExitStack() as stack:
+        ours = stack.enter_context(servers.ours(stack.enter_context(servers.store(new()))))
+        bare = stack.enter_context(servers.bare(new()))
+        for first, clients in ((0, 1), (1000, 4)):
+            turns = {
+                "ours": uploading(ours, first, 100, clients),
+                "bare": uploading(bare, first, 100, clients),
+            }
+            times = take_turns(turns, rounds=5)
+            print(
+                f"uploads a second, {clients} at a time: ours {1 / times['ours']:.0f}, bare {1 / times['bare']:.0f}"
+            )
+            yield meets("  our share of the bare rate", times["bare"] / times["ours"], at_least=0.333)
+
+        lnt = stack.enter_context(servers.lnt(new(), options.lnt_venv))
+        bodies = [runs.lnt_body(number) for number in range(LNT_UPLOADS)]
+        print(f"uploads a second, LNT: {1 / lnt.upload(bodies, path='/api/db_default/v4/nts/runs'):.1f}")
+        page = f"/db_default/v4/nts/{LNT_UPLOADS}"
+        if runs.benchmark(0).encode() not in lnt.get(page):
+            raise RuntimeError("LNT's comparison lacks the results")
+        times = take_turns({"ours": comparing(ours, 599, RESULTS), "LNT": timed(partial(lnt.get, page))}, 30)
+        print(
+            f"a comparison of {RESULTS} rows: ours (JSON, {HISTORY} commits of history) {times['ours'] * 1e3:.1f} ms,"
+            f" LNT (its run page, {LNT_UPLOADS} runs stored) {times['LNT'] * 1e3:.1f} ms"
+        )
+        yield meets("  our share of LNT's time", times["ours"] / times["LNT"], at_most=0.333)
+
+
+def large_suite(new: NewDatabase, _options: argparse.Namespace) -> Iterator[bool]:
+    with servers.store(new()) as stored:
+        store_all(stored, (runs.run(number, LARGE_SUITE) for number in range(15)), batch=5)
+        add_older(stored, YEAR - 15)
+        come_to_rest(stored)
+        print(
+            f"{LARGE_SUITE:,} series at {YEAR} commits; the oldest {YEAR - 15} repeat the values of the others"
+        )
+        with stored.database.reading() as connection:
+            at = (connection, stored.project)
+            case = runs.benchmark(0), params_key(runs.run(0)["results"][0]["params"])
+            page = list_series(*at, offset=500, limit=100).series
+            readings: dict[str, Callable[[], object]] = {
+                f"a window of {HISTORY} commits": lambda: read_window(*at, TESTBED, HISTORY),
+                "the overall trend of those": lambda: overall_trend(read_window(*at, TESTBED, HISTORY)),
+                "a search of the series": lambda: list_series(*at, search="model-1 batch=4", limit=100),
+                "100 sparklines of 50 points": lambda: recent_values(*at, page, 50),
+                "a year of one case": lambda: read_case(*at, *case),
+                f"the failures of {HISTORY} commits": lambda: failing_cases(*at, TESTBED, HISTORY),
+            }
+            for name, seconds in take_turns(
+                {name: timed(read) for name, read in readings.items()}, 7
+            ).items():
+                yield meets(f"  ms to read {name}", seconds * 1e3, at_most=100)
+        with servers.ours(stored) as server:
+            seconds = take_turns({"": comparing(server, 14, LARGE_SUITE)}, rounds=5)[""]
+            yield meets(f"  seconds for a comparison of {LARGE_SUITE:,} rows", seconds, at_most=1)
+
+
+def growth(new: NewDatabase, options: argparse.Namespace) -> Iterator[bool]:
+    newest = SMALL_STORE // RESULTS
+    with servers.store(new()) as small, servers.store(new()) as large, ExitStack() as stack:
+        for stored in (small, large):
+            store_all(stored, map(runs.run, range(newest + 1)))
+        add_older(large, options.results // RESULTS - newest)
+        for stored in (small, large):
+            come_to_rest(stored)
+        if small.database.is_sqlite:
+            size = Path(str(small.database.url.database)).stat().st_size
+            yield meets("bytes a result, with everything", size / (newest + 1) / RESULTS, at_most=250)
+        print(
+            f"{options.results:,} results against {SMALL_STORE:,}, all in the same {RESULTS} series. The older"
+            " runs are written straight into the tables, with copies of uploaded documents and points"
+        )
+        both = [stack.enter_context(servers.ours(stored)) for stored in (small, large)]
+        history = f"/history?benchmark={runs.benchmark(RESULTS - 1)}"
+        work: list[tuple[str, Callable[[Server], Callable[[], float]], int]] = [
+            ("comparison", lambda server: comparing(server, newest, RESULTS), 30),
+            ("history, last=1000", lambda server: timed(partial(server.get, f"{history}&last=1000")), 30),
+            ("upload", lambda server: uploading(server, newest + 1, 20), 10),
+        ]
+        for name, timing, rounds in work:
+            times = take_turns({"small": timing(both[0]), "large": timing(both[1])}, rounds)
+            figures = f"{times['large'] * 1e3:.1f} ms against {times['small'] * 1e3:.1f} ms"
+            yield meets(f"  {name}, {figures}", times["large"] / times["small"], at_most=1.5)
+        for server in both:
+            started, points = time.perf_counter(), server.get(history).count(b'"value"')
+            print(
+                f"  history with no limit, which grows: {points:,} points in {time.perf_counter() - started:.2f} s"
+            )
+
+
+def imports(new: NewDatabase, _options: argparse.Namespace) -> Iterator[bool]:
+    for results, batch in ((1, 2000), (40, 100)):
+        numbers = random.Random(0).sample(range(SMALL_STORE // results), SMALL_STORE // results)
+        documents = [runs.imported(number, results) for number in numbers]
+        with servers.store(new()) as stored:
+            seconds = timed(partial(store_all, stored, documents, batch))()
+        yield meets(f"seconds to store {len(numbers):,} shuffled runs of {results}", seconds, at_most=15)
+
+
+def idle(new: NewDatabase, _options: argparse.Namespace) -> Iterator[bool]:
+    with servers.store(new()) as stored, servers.ours(stored) as server:
+        uploading(server, 0, HISTORY + 1)()
+        comparing(server, HISTORY, RESULTS)
+        time.sleep(8)  # The search for alerts starts after 5 s.
+        kib = re.findall(r"VmRSS:\s*(\d+)", Path(f"/proc/{server.pid}/status").read_text())[0]
+        yield meets("MiB of the idle service, after uploads and a comparison", int(kib) / 1024, at_most=150)
+
+
+def help_text() -> bool:
+    commands = {
+        "help": [Path(sys.executable).with_name("holdpace"), "--help"],
+        "python": [sys.executable, "-c", ""],
+    }
+    quietly = partial(subprocess.run, check=True, capture_output=True)
+    times = take_turns({name: timed(partial(quietly, each)) for name, each in commands.items()}, rounds=9)
+    return meets(
+        f"seconds for holdpace --help (Python alone: {times['python']:.2f})", times["help"], at_most=0.3
+    )
+
+
+PARTS = {"rivals": rivals, "large-suite": large_suite, "imports": imports, "idle": idle, "growth": growth}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--part", action="append", choices=[*PARTS, "help"], help="default: all")
+    parser.add_argument("--database", action="append", choices=["sqlite", "postgresql"], help="default: both")
+    parser.add_argument(
+        "--results", type=int, default=10_000_000, help="in the large database, of 2 GB by default"
+    )
+    parser.add_argument(
+        "--lnt-venv", type=Path, default=user_cache_path("holdpace") / "lnt", help="made if absent"
+    )
+    options = parser.parse_args()
+    parts = options.part or ["help", *PARTS]
+    results = [help_text()] if "help" in parts else []
+    for kind in options.database or ["sqlite", "postgresql"]:
+        if chosen := [PARTS[name] for name in parts if name in PARTS]:
+            print(f"\n{kind}")
+            with servers.empty_databases(kind) as new:
+                results += [met for part in chosen for met in part(new, options)]
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
