@@ -1,6 +1,7 @@
 """The service's speed and size, beside a bare FastAPI endpoint and LLVM's LNT, on both databases.
 
-All runs are synthetic. Ours is the real `holdpace serve`, with a token and its background work. It needs Linux.
+All runs are synthetic. Ours is the real `holdpace serve`, with a token and its background work.
+It needs Linux, PostgreSQL's programs and 5 GB of disk.
 """
 
 import argparse
@@ -33,7 +34,6 @@ from side_by_side import meets, take_turns, timed
 NewDatabase = Callable[[], str]
 HISTORY, LARGE_SUITE, YEAR = 100, 3500, 365
 SMALL_STORE = 100_000
-LNT_UPLOADS = 12
 
 
 def uploading(server: Server, first: int, count: int, clients: int = 1) -> Callable[[], float]:
@@ -49,33 +49,37 @@ def comparing(server: Server, head: int, rows: int) -> Callable[[], float]:
     return timed(partial(server.get, path))
 
 
-def rivals(new: NewDatabase, options: argparse.Namespace) -> Iterator[bool]:
-    with ExitStack() as stack:
-        ours = stack.enter_context(servers.ours(stack.enter_context(servers.store(new()))))
-        bare = stack.enter_context(servers.bare(new()))
-        for first, clients in ((0, 1), (1000, 4)):
-            turns = {
-                "ours": uploading(ours, first, 100, clients),
-                "bare": uploading(bare, first, 100, clients),
-            }
-            times = take_turns(turns, rounds=5)
-            print(
-                f"uploads a second, {clients} at a time: ours {1 / times['ours']:.0f}, bare {1 / times['bare']:.0f}"
-            )
+def uploads(new: NewDatabase, _options: argparse.Namespace) -> Iterator[bool]:
+    with servers.store(new()) as stored, servers.ours(stored) as ours, servers.bare(new()) as bare:
+        for first, clients in ((0, 1), (600, 4)):
+            sending = partial(uploading, first=first, count=50, clients=clients)
+            times = take_turns({"ours": sending(ours), "bare": sending(bare)}, rounds=11)
+            rates = f"ours {1 / times['ours']:.0f}, bare {1 / times['bare']:.0f}"
+            print(f"uploads a second, {clients} at a time: {rates}")
             yield meets("  our share of the bare rate", times["bare"] / times["ours"], at_least=0.333)
 
-        lnt = stack.enter_context(servers.lnt(new(), options.lnt_venv))
-        bodies = [runs.lnt_body(number) for number in range(LNT_UPLOADS)]
+
+def beside_lnt(new: NewDatabase, options: argparse.Namespace) -> Iterator[bool]:
+    with servers.store(new()) as stored, servers.lnt(new(), options.lnt_venv) as lnt:
+        bodies = [runs.lnt_body(number) for number in range(HISTORY + 1)]
         print(f"uploads a second, LNT: {1 / lnt.upload(bodies, path='/api/db_default/v4/nts/runs'):.1f}")
-        page = f"/db_default/v4/nts/{LNT_UPLOADS}"
+        page = f"/db_default/v4/nts/{len(bodies)}"
         if runs.benchmark(0).encode() not in lnt.get(page):
             raise RuntimeError("LNT's comparison lacks the results")
-        times = take_turns({"ours": comparing(ours, 599, RESULTS), "LNT": timed(partial(lnt.get, page))}, 30)
-        print(
-            f"a comparison of {RESULTS} rows: ours (JSON, {HISTORY} commits of history) {times['ours'] * 1e3:.1f} ms,"
-            f" LNT (its run page, {LNT_UPLOADS} runs stored) {times['LNT'] * 1e3:.1f} ms"
+        store_all(stored, map(runs.run, range(len(bodies))))
+        with servers.ours(stored) as ours:
+            turns = {"ours": comparing(ours, HISTORY, RESULTS)}
+            turns["as it opens, with the run before alone"] = timed(partial(lnt.get, page))
+            turns[f"with {HISTORY} runs before"] = timed(
+                partial(lnt.get, f"{page}?num_comparison_runs={HISTORY}")
+            )
+            times = take_turns(turns, rounds=20)
+    own = times.pop("ours")
+    print(f"a comparison of {RESULTS} rows with {HISTORY} commits of history, as JSON: {own * 1e3:.1f} ms")
+    for name, seconds in times.items():
+        yield meets(
+            f"  our share of LNT's run page {name} ({seconds * 1e3:.0f} ms)", own / seconds, at_most=0.333
         )
-        yield meets("  our share of LNT's time", times["ours"] / times["LNT"], at_most=0.333)
 
 
 def large_suite(new: NewDatabase, _options: argparse.Namespace) -> Iterator[bool]:
@@ -83,9 +87,7 @@ def large_suite(new: NewDatabase, _options: argparse.Namespace) -> Iterator[bool
         store_all(stored, (runs.run(number, LARGE_SUITE) for number in range(15)), batch=5)
         add_older(stored, YEAR - 15)
         come_to_rest(stored)
-        print(
-            f"{LARGE_SUITE:,} series at {YEAR} commits; the oldest {YEAR - 15} repeat the values of the others"
-        )
+        print(f"{LARGE_SUITE:,} series at {YEAR} commits, the last 15 repeated")
         with stored.database.reading() as connection:
             at = (connection, stored.project)
             case = runs.benchmark(0), params_key(runs.run(0)["results"][0]["params"])
@@ -119,7 +121,7 @@ def growth(new: NewDatabase, options: argparse.Namespace) -> Iterator[bool]:
             size = Path(str(small.database.url.database)).stat().st_size
             yield meets("bytes a result, with everything", size / (newest + 1) / RESULTS, at_most=250)
         print(
-            f"{options.results:,} results against {SMALL_STORE:,}, all in the same {RESULTS} series. The older"
+            f"{options.results:,} results against {SMALL_STORE:,}, in the same {RESULTS} series. The older"
             " runs are written straight into the tables, with copies of uploaded documents and points"
         )
         both = [stack.enter_context(servers.ours(stored)) for stored in (small, large)]
@@ -135,9 +137,7 @@ def growth(new: NewDatabase, options: argparse.Namespace) -> Iterator[bool]:
             yield meets(f"  {name}, {figures}", times["large"] / times["small"], at_most=1.5)
         for server in both:
             started, points = time.perf_counter(), server.get(history).count(b'"value"')
-            print(
-                f"  history with no limit, which grows: {points:,} points in {time.perf_counter() - started:.2f} s"
-            )
+            print(f"  history with no limit: {points:,} points in {time.perf_counter() - started:.2f} s")
 
 
 def imports(new: NewDatabase, _options: argparse.Namespace) -> Iterator[bool]:
@@ -170,7 +170,14 @@ def help_text() -> bool:
     )
 
 
-PARTS = {"rivals": rivals, "large-suite": large_suite, "imports": imports, "idle": idle, "growth": growth}
+PARTS = {
+    "uploads": uploads,
+    "lnt": beside_lnt,
+    "large-suite": large_suite,
+    "imports": imports,
+    "idle": idle,
+    "growth": growth,
+}
 
 
 def main() -> int:

@@ -40,7 +40,7 @@ def upgrade() -> None:
         _project_id("runs"),
         sa.Column("name", sa.Text, nullable=False),
         sa.Column("name_key", sa.LargeBinary, nullable=False),
-        sa.Column("content_digest", sa.LargeBinary, nullable=False),
+        sa.Column("content_digest", sa.LargeBinary),
         sa.Column("commit_id", COMMIT, nullable=False),
         sa.Column("parents", sa.Text, nullable=False),
         sa.Column("ancestors", sa.Text, nullable=False),

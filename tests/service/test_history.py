@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from holdpace_service.history.ancestry import oldest_first
 from holdpace_service.history.ordering import place_all_again
+from holdpace_service.history.routes import History
 from holdpace_service.history.timeline import read_timeline
 from holdpace_service.runs.commits import longest_spellings
 from tests.support.history import ask, store
@@ -30,6 +31,13 @@ def test_without_ancestry_the_time_of_the_commit_and_then_of_measuring_decides(a
     api.post(run(A, {"resnet": 1}, measured_at=on_day(9), committed_at=on_day(1)))
     api.post(run(B, {"resnet": 2}, measured_at="2026-01-05T01:00:00+02:00"))
     assert api.history() == [(A, 1), (B, 2), (C, 3)]
+
+
+def test_the_answer_is_what_the_description_says(api):
+    api.post(run(A, [result("resnet", 1.5, {"batch": 2})], measured_at=on_day(1)))
+    answer = api.get("history", benchmark="resnet")
+    assert History.model_validate(answer).model_dump(mode="json") == answer
+    assert answer["series"][0]["points"][0]["measured_at"] == on_day(1)
 
 
 def test_history_holds_only_plain_runs_of_the_default_branch(api):

@@ -86,8 +86,8 @@ def rename_benchmark(connection: Connection, project: Project, old: str, new: st
     connection.execute(insert(renames).values(project_id=project.id, old=old, new=new))
     names = {old, new, *(name for name, target in former.items() if target in (old, new))}
     related = [each for each in find_series(connection, project) if each.key.benchmark in names]
-    # A merged benchmark stays hidden only if both were.
-    hidden = moving[0].archived and all(each.archived for each in related if each.key.benchmark == new)
+    # A merge leaves its target as it was.
+    hidden = next((each for each in related if each.key.benchmark == new), moving[0]).archived
     _mark(connection, project, old, False)
     _mark(connection, project, new, hidden)
     _move_points(connection, project, related, old, new)

@@ -146,7 +146,9 @@ class _Graph:
 
     def _read_parents(self, names: Iterable[str]) -> None:
         children = {name: self.commits[name] for name in names if name not in self._parents}
-        unread = {each for child in children.values() for each in child.older if each not in self.commits}
+        spellings = {spelling for child in children.values() for spelling in child.older}
+        self._read(spellings)
+        unread = [spelling for spelling in spellings if spelling not in self.commits]
         stored = stored_commits(self._connection, self._project, unread)
         # An ambiguous ancestor leads nowhere.
         meant = {spelling: found[0] for spelling, found in stored.items() if len(found) == 1}

@@ -1,8 +1,9 @@
 from datetime import datetime
 from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, Field
+from pydantic_core import to_json
 
 from holdpace.params import Params
 from holdpace.schema import Better, Name
@@ -34,7 +35,7 @@ class History(BaseModel):
     series: list[Series]
 
 
-@router.get("/history")
+@router.get("/history", response_model=History)
 def get_history(
     access: Readable,
     database: Db,
@@ -43,24 +44,25 @@ def get_history(
     last: Annotated[
         int | None, Query(ge=1, lt=2**31, description="Only each testbed's newest commits.")
     ] = None,
-) -> History:
+) -> Response:
     """A benchmark's series on the default branch, oldest commit first."""
     with database.reading() as connection:
         found = read_series(connection, access, benchmark=benchmark, testbed=testbed, last=last)
-    return History(series=[_answer(each) for each in found])
+    return Response(to_json({"series": [_answer(each) for each in found]}), media_type="application/json")
 
 
-def _answer(stored: StoredSeries) -> Series:
+def _answer(stored: StoredSeries) -> dict[str, object]:
+    """A `Series` as plain data: a model for each point would take most of the time."""
     key = stored.key
-    return Series(
-        params=stored.params,
-        metric=key.metric,
-        unit=key.unit,
-        better=key.better,
-        gated=stored.gated,
-        testbed=str(key.testbed),
-        points=[
-            Point(commit=run.commit, value=value, run=run.name, measured_at=run.measured_at)
+    return {
+        "params": stored.params,
+        "metric": key.metric,
+        "unit": key.unit,
+        "better": key.better,
+        "gated": stored.gated,
+        "testbed": key.testbed,
+        "points": [
+            {"commit": run.commit, "value": value, "run": run.name, "measured_at": run.measured_at}
             for value, run in stored.points
         ],
-    )
+    }

@@ -23,7 +23,10 @@ from holdpace_service.storage.database import Database
 
 _ANCESTORS_INDEXED = 16
 _OURS = runs.c.project_id == bindparam("project")
-_DIGESTS = Lookup(select(runs.c.name_key, runs.c.content_digest).where(_OURS), runs.c.name_key)
+_CONTENTS = Lookup(
+    select(runs.c.name_key, runs.c.content_digest, run_documents.c.document).join(run_documents).where(_OURS),
+    runs.c.name_key,
+)
 _COUNTING = select(runs.c.id).where(_OURS, ~runs.c.excluded)
 _PARENTS = Lookup(_COUNTING.add_columns(runs.c.parents), runs.c.commit_id)
 _DOCUMENTS = Lookup(
@@ -75,6 +78,7 @@ def trim_run(connection: Connection, project: Project, name: str) -> bool:
     if run_id is None:
         return False
     run = read_document(connection, run_id)
+    connection.execute(update(runs).filter_by(id=run_id).values(content_digest=run.digest()))
     for side in (side for result in run.results for side in (result, result.base) if side):
         side.log = None
         for metric in side.metrics:
@@ -123,11 +127,12 @@ def run_named(project: Project, name: str) -> ColumnElement[bool]:
 def _store(connection: Connection, project: Project, prepared: list[_Prepared]) -> list[bool]:
     # Of simultaneous uploads one inserts. The others wait here for its commit, and then find it.
     lock_history(connection, project)
-    stored = _DIGESTS.rows(connection, {each.row["name_key"] for each in prepared}, project=project.id)
-    digests, are_new = {row[0]: row[1] for row in stored}, []
-    for run, row, _ in prepared:
-        are_new.append(row["name_key"] not in digests)
-        if digests.setdefault(row["name_key"], row["content_digest"]) != row["content_digest"]:
+    stored = _CONTENTS.rows(connection, {each.row["name_key"] for each in prepared}, project=project.id)
+    contents, are_new = {key: (digest, document) for key, digest, document in stored}, []
+    for run, row, document in prepared:
+        are_new.append(row["name_key"] not in contents)
+        digest, known = contents.setdefault(row["name_key"], (None, document))
+        if (digest or known != document) and (digest or unpack_run(known).digest()) != run.digest():
             raise IdTakenError(run.id)
     if new := list(compress(prepared, are_new)):
         _insert(connection, project, new)
@@ -162,7 +167,7 @@ def _row_of(project: Project, run: UploadedRun) -> dict[str, Any]:
         "project_id": project.id,
         "name": run.id,
         "name_key": lookup_key(run.id),
-        "content_digest": run.digest(),
+        "content_digest": None,
         "commit_id": run.commit,
         "parents": " ".join(run.parents),
         "ancestors": " ".join(ancestors[:_ANCESTORS_INDEXED]),

@@ -13,7 +13,7 @@ runs = Table(
     Column("project_id", Id, ForeignKey("projects.id"), nullable=False),
     Column("name", Text, nullable=False),  # the id that the sender chose
     Column("name_key", LargeBinary, nullable=False),
-    Column("content_digest", LargeBinary, nullable=False),
+    Column("content_digest", LargeBinary),  # of the run as uploaded, once its document is trimmed
     Column("commit_id", CommitText, nullable=False),
     Column("parents", Text, nullable=False),  # separated by spaces
     Column("ancestors", Text, nullable=False),  # a few more, to order commits across unmeasured ones

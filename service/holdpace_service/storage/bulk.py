@@ -1,6 +1,8 @@
 """Many rows in few statements."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import closing
+from functools import cache
 from typing import Any
 
 from sqlalchemy import (
@@ -17,9 +19,13 @@ from sqlalchemy import (
     select,
     text,
 )
+from sqlalchemy.exc import DBAPIError
+
+from holdpace_service.storage.columns import UtcTime
 
 # SQLite takes at most 32,766 parameters in a statement.
 _VALUES_PER_QUERY = 10_000
+_MANY_ROWS = 20
 _NEXT_IDS = text("SELECT nextval(pg_get_serial_sequence(:table, 'id')) FROM generate_series(1, :count)")
 
 
@@ -46,12 +52,47 @@ class Lookup:
 def new_ids(connection: Connection, table: Table, count: int) -> Sequence[int]:
     """Rising ids for rows that this writing transaction will insert."""
     if connection.dialect.name == "sqlite":
-        last = connection.scalar(select(func.max(table.c.id))) or 0
+        last = connection.scalar(_last_id(table)) or 0
         return range(last + 1, last + 1 + count)
     return sorted(connection.scalars(_NEXT_IDS, {"table": table.name, "count": count}))
 
 
 def insert_rows(connection: Connection, table: Table, rows: Sequence[dict[str, Any]]) -> None:
     """Each row gives every column."""
-    if rows:
-        connection.execute(insert(table), rows)
+    if len(rows) < _MANY_ROWS:
+        if rows:
+            connection.execute(_insert(table), rows)
+        return
+    # Past SQLAlchemy, which spends longer on each value than the database does.
+    dialect, quote = connection.dialect, connection.dialect.identifier_preparer.quote
+    columns = []
+    for column in table.c:
+        values = [row[column.name] for row in rows]
+        convert = isinstance(column.type, UtcTime) and column.type.dialect_impl(dialect).bind_processor(
+            dialect
+        )
+        columns.append(map(convert, values) if convert else values)
+    target = f"{quote(table.name)} ({', '.join(quote(column.name) for column in table.c)})"
+    if dialect.name == "sqlite":
+        statement = f"INSERT INTO {target} VALUES ({', '.join('?' * len(columns))})"
+        connection.exec_driver_sql(statement, list(zip(*columns, strict=True)))
+    else:
+        _copy(connection, f"COPY {target} FROM STDIN", zip(*columns, strict=True))
+
+
+_insert = cache(insert)
+
+
+@cache
+def _last_id(table: Table) -> Select[Any]:
+    return select(func.max(table.c.id))
+
+
+def _copy(connection: Connection, statement: str, rows: Iterable[Sequence[Any]]) -> None:
+    driver_error = connection.dialect.loaded_dbapi.Error
+    try:
+        with closing(connection.connection.cursor()) as cursor, cursor.copy(statement) as copy:
+            for row in rows:
+                copy.write_row(row)
+    except driver_error as error:
+        raise DBAPIError.instance(statement, None, error, driver_error) from error
