@@ -63,9 +63,9 @@ def upgrade() -> None:
         sa.Column("measured_at", sa.DateTime, nullable=False),
         sa.Column("received_at", sa.DateTime, nullable=False),
         sa.PrimaryKeyConstraint("id", name="pk_runs"),
-        sa.UniqueConstraint("project_id", "name_key", name="uq_runs_project_id_name_key"),
+        sa.UniqueConstraint("name_key", "project_id", name="uq_runs_name_key_project_id"),
     )
-    op.create_index("ix_runs_project_id_commit_id", "runs", ["project_id", "commit_id"])
+    op.create_index("ix_runs_commit_id_project_id", "runs", ["commit_id", "project_id"])
     op.create_index("ix_runs_project_id_id", "runs", ["project_id", "id"])
     op.create_index("ix_runs_testbed_key_place", "runs", ["testbed_key", "place"])
     op.create_table(

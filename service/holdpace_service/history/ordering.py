@@ -17,13 +17,13 @@ from holdpace_service.history.ancestry import oldest_first
 from holdpace_service.history.tables import awaited_commits as awaited
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.commits import stored_commits
-from holdpace_service.runs.tables import runs
+from holdpace_service.runs.tables import IN_PROJECT, runs
 from holdpace_service.storage.bulk import Lookup
 from holdpace_service.storage.database import insert_new
 
 _EARLIEST, _TICK = datetime.min.replace(tzinfo=UTC), timedelta(microseconds=1)
 _TOP = 2**32 - 1
-_IN_HISTORY = (runs.c.project_id == bindparam("project")) & runs.c.in_history
+_IN_HISTORY = IN_PROJECT & runs.c.in_history
 _OLDER = runs.c.parents + " " + runs.c.ancestors
 _RUNS = select(runs.c.id, runs.c.commit_id, runs.c.place, _OLDER).where(_IN_HISTORY)
 _RUNS_OF = Lookup(_RUNS, runs.c.commit_id)
@@ -54,8 +54,10 @@ class _Commit:
     older: dict[str, int] = field(default_factory=dict)  # ancestors as spelled, each with a run that names it
 
 
-def place_commits(connection: Connection, project: Project, commits: Collection[str]) -> None:
-    """For commits whose new runs are stored, each at its own place."""
+def place_commits(
+    connection: Connection, project: Project, commits: Collection[str], named: Collection[str]
+) -> None:
+    """For commits whose new runs are stored, each at its own place. `named` are those runs' ancestors."""
     by_start: dict[int, list[str]] = defaultdict(list)
     for commit in commits:
         by_start[_start(commit)].append(commit)
@@ -66,7 +68,9 @@ def place_commits(connection: Connection, project: Project, commits: Collection[
             found.append({"project_id": project.id, "start": start, "run_id": run_id})
     if found:
         connection.execute(_FORGET, found)
-    _Graph(connection, project).settle({*commits, *children})
+    graph = _Graph(connection, project)
+    graph.read([*commits, *children, *named])
+    graph.settle({*commits, *children})
 
 
 def place_all_again(connection: Connection, project: Project) -> None:
@@ -74,6 +78,7 @@ def place_all_again(connection: Connection, project: Project) -> None:
     connection.execute(delete(awaited).where(awaited.c.project_id == project.id))
     graph = _Graph(connection, project)
     query = _RUNS.add_columns(func.coalesce(runs.c.committed_at, runs.c.measured_at))
+    query = query.where(runs.c.project_id == project.id)
     for run_id, commit, place, older, time in connection.execute(query, {"project": project.id}).all():
         graph.add(run_id, commit, place, older, own_place(time, run_id))
     graph.settle(set(graph.commits))
@@ -85,6 +90,7 @@ class _Graph:
     def __init__(self, connection: Connection, project: Project) -> None:
         self._connection, self._project = connection, project
         self.commits: dict[str, _Commit] = {}
+        self._asked: set[str] = set()
         self._parents: dict[str, set[str]] = {}
         self._awaited: set[tuple[int, int]] = set()
 
@@ -100,7 +106,6 @@ class _Graph:
             commit.older.setdefault(spelling, run_id)
 
     def settle(self, changed: set[str]) -> None:
-        self._read(changed)
         self._read_parents(changed)
         reached: set[str] = set()
         # Earliest first, so that no commit is pulled twice.
@@ -139,20 +144,21 @@ class _Graph:
             for commit in (self.commits[parent] for parent in self._parents[child] & group):
                 commit.height = min(commit.height, self.commits[child].height - 1)
 
-    def _read(self, names: Iterable[str]) -> None:
-        unread = {name for name in names if name not in self.commits}
+    def read(self, names: Iterable[str]) -> None:
+        unread = {name for name in names if name not in self.commits and name not in self._asked}
+        self._asked |= unread
         for run_id, name, place, older in _RUNS_OF.rows(self._connection, unread, project=self._project.id):
             self.add(run_id, name, place, older, place)
 
     def _read_parents(self, names: Iterable[str]) -> None:
         children = {name: self.commits[name] for name in names if name not in self._parents}
         spellings = {spelling for child in children.values() for spelling in child.older}
-        self._read(spellings)
+        self.read(spellings)
         unread = [spelling for spelling in spellings if spelling not in self.commits]
         stored = stored_commits(self._connection, self._project, unread)
         # An ambiguous ancestor leads nowhere.
         meant = {spelling: found[0] for spelling, found in stored.items() if len(found) == 1}
-        self._read(meant.values())
+        self.read(meant.values())
         for name, child in children.items():
             self._parents[name] = set()
             for spelling, run_id in child.older.items():

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, bindparam, select
 
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.commits import Commit
-from holdpace_service.runs.tables import runs, testbed_key
+from holdpace_service.runs.tables import IN_PROJECT, runs, testbed_key
 from holdpace_service.storage.bulk import Lookup
 
 END = b"\xff"  # after every place
@@ -43,7 +43,7 @@ _ALL = select(
 _places = _NEWEST.subquery()
 _LAST = _ALL.where(runs.c.place >= select(_places).order_by(_places.c.place).limit(1).scalar_subquery())
 _PLACES = Lookup(
-    select(runs.c.place).where(runs.c.project_id == bindparam("project"), runs.c.in_history).limit(1),
+    select(runs.c.place).where(IN_PROJECT, runs.c.in_history),
     runs.c.commit_id,
 )
 

@@ -9,17 +9,17 @@ from sqlalchemy import Connection, text, update
 from holdpace.errors import HoldpaceError
 from holdpace.schema import same_commit
 from holdpace_service.projects.store import Project
-from holdpace_service.runs.tables import runs
+from holdpace_service.runs.tables import IN_PROJECT, runs
 
 # The ends of the range of ids that start with one id. If there are none, the last is the only one that
-# may be its prefix.
+# may be its prefix. For the sum, see IN_PROJECT.
 _NEIGHBOURS = {
     dialect: text(
         f"""SELECT value,
-        (SELECT commit_id FROM runs WHERE project_id = :project AND commit_id >= value
-            ORDER BY commit_id LIMIT 1),
-        (SELECT commit_id FROM runs WHERE project_id = :project AND commit_id < value || 'g'
-            ORDER BY commit_id DESC LIMIT 1)
+        (SELECT commit_id FROM runs WHERE project_id + 0 = :project AND commit_id < value || 'g'
+            AND commit_id >= value ORDER BY commit_id LIMIT 1),
+        (SELECT commit_id FROM runs WHERE project_id + 0 = :project AND commit_id < value || 'g'
+            AND commit_id >= substr(value, 1, 6) ORDER BY commit_id DESC LIMIT 1)
         FROM {elements}"""
     )
     for dialect, elements in (
@@ -86,8 +86,8 @@ def pin_commits(connection: Connection, project: Project, ids: Collection[str]) 
         for each, full in longest.items()
     }
     for short in sorted(each for each in stored if pinned[each] != each):
-        which = (runs.c.project_id == project.id) & (runs.c.commit_id == short)
-        connection.execute(update(runs).where(which).values(commit_id=pinned[short]))
+        respell = update(runs).where(IN_PROJECT, runs.c.commit_id == short).values(commit_id=pinned[short])
+        connection.execute(respell, {"project": project.id})
     return pinned
 
 

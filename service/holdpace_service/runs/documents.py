@@ -10,8 +10,10 @@ from holdpace_service.runs.tables import run_documents
 
 def pack_run(run: UploadedRun) -> bytes:
     # Filtered passes over the short repeats that noisy digits have by chance, which saves 8%.
-    packer = zlib.compressobj(strategy=zlib.Z_FILTERED)
-    return packer.compress(run.to_json().encode()) + packer.flush()
+    # For a tiny run, clearing the usual tables would take longer than the work.
+    text = run.to_json().encode()
+    packer = zlib.compressobj(strategy=zlib.Z_FILTERED, memLevel=8 if len(text) > 2000 else 3)
+    return packer.compress(text) + packer.flush()
 
 
 def unpack_run(document: bytes) -> UploadedRun:

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from itertools import compress
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, RowMapping, bindparam, select, update
+from sqlalchemy import ColumnElement, Connection, RowMapping, select, update
 
 from holdpace.comparison.environments import platform_key
 from holdpace.schema import UploadedRun
@@ -16,18 +16,19 @@ from holdpace_service.projects.store import Project
 from holdpace_service.runs.commits import Commit, pin_commits
 from holdpace_service.runs.consequences import follow_up
 from holdpace_service.runs.documents import pack_run, read_document, unpack_run
-from holdpace_service.runs.tables import run_documents, runs, testbed_key
+from holdpace_service.runs.tables import IN_PROJECT, run_documents, runs, testbed_key
 from holdpace_service.storage.bulk import Lookup, insert_rows, new_ids
 from holdpace_service.storage.columns import lookup_key
 from holdpace_service.storage.database import Database
 
 _ANCESTORS_INDEXED = 16
-_OURS = runs.c.project_id == bindparam("project")
 _CONTENTS = Lookup(
-    select(runs.c.name_key, runs.c.content_digest, run_documents.c.document).join(run_documents).where(_OURS),
+    select(runs.c.name_key, runs.c.content_digest, run_documents.c.document)
+    .join(run_documents)
+    .where(IN_PROJECT),
     runs.c.name_key,
 )
-_COUNTING = select(runs.c.id).where(_OURS, ~runs.c.excluded)
+_COUNTING = select(runs.c.id).where(IN_PROJECT, ~runs.c.excluded)
 _PARENTS = Lookup(_COUNTING.add_columns(runs.c.parents), runs.c.commit_id)
 _DOCUMENTS = Lookup(
     _COUNTING.add_columns(runs.c.testbed, run_documents.c.document).join(run_documents), runs.c.commit_id
@@ -152,7 +153,8 @@ def _insert(connection: Connection, project: Project, new: list[_Prepared]) -> N
     insert_rows(connection, runs, [each.row for each in new])
     insert_rows(connection, run_documents, documents)
     if history:
-        place_commits(connection, project, {pinned[run.commit] for run in history.values()})
+        named = {each for _, row, _ in new for each in f"{row['parents']} {row['ancestors']}".split()}
+        place_commits(connection, project, {pinned[run.commit] for run in history.values()}, named)
         index_runs(connection, project, history)
 
 

@@ -2,7 +2,19 @@
 
 from functools import lru_cache
 
-from sqlalchemy import Boolean, Column, ForeignKey, Index, Integer, LargeBinary, Table, Text, UniqueConstraint
+from sqlalchemy import (
+    Boolean,
+    Column,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    Table,
+    Text,
+    UniqueConstraint,
+    bindparam,
+    literal_column,
+)
 
 from holdpace_service.storage.columns import CommitText, Id, UtcTime, lookup_key, metadata
 
@@ -35,11 +47,14 @@ runs = Table(
     Column("committed_at", UtcTime),
     Column("measured_at", UtcTime, nullable=False),
     Column("received_at", UtcTime, nullable=False),
-    UniqueConstraint("project_id", "name_key"),
-    Index(None, "project_id", "commit_id"),
+    UniqueConstraint("name_key", "project_id"),
+    Index(None, "commit_id", "project_id"),
     Index(None, "project_id", "id"),
     Index(None, "testbed_key", "place"),
 )
+
+# Beside a name or a commit. The sum keeps a planner that takes the project for small from reading all of it.
+IN_PROJECT = runs.c.project_id + literal_column("0") == bindparam("project", type_=Id)
 
 run_documents = Table(
     "run_documents",
