@@ -42,8 +42,11 @@ runs:
         rm -rf "$home"
         "$PYTHON" -m venv "$home"
         # It sees the packages of the given Python, also where that is a virtual environment itself.
-        "$PYTHON" -c 'import site; print("import site;", *(f"site.addsitedir({p!r});" for p in site.getsitepackages()))' \
-          > "$("$home/bin/python" -c 'import site; print(site.getsitepackages()[0])')/given.pth"
+        "$PYTHON" - > "$("$home/bin/python" -c 'import site; print(site.getsitepackages()[0])')/given.pth" <<'END'
+        import site
+        for folder in [site.getusersitepackages()] * bool(site.ENABLE_USER_SITE) + site.getsitepackages():
+            print(f"import site; site.addsitedir({folder!r})")
+        END
         "$home/bin/python" -m pip install --quiet "$GITHUB_ACTION_PATH${EXTRAS:+[$EXTRAS]}"
     - name: Run holdpace
       shell: bash
@@ -60,16 +63,16 @@ runs:
         command=(run)
         [ -z "$FILES" ] || command=(upload)
         case "$WAIT:$GITHUB_EVENT_NAME" in
-          true:* | auto:pull_request* | auto:merge_group) wait=yes ;;
-          false:* | auto:*) wait= ;;
+          true:* | auto:pull_request* | auto:merge_group) waits=yes ;;
+          false:* | auto:*) waits= ;;
           *) echo "error: wait must be true, false or auto" >&2; exit 2 ;;
         esac
         if [ -z "$HOLDPACE_TOKEN" ] && [ -z "$FILES" ] && [ "$WAIT" != true ]; then
           echo "::warning::holdpace has no token, so the run is neither uploaded nor judged"
           unset HOLDPACE_URL
-          wait=
+          waits=
         fi
-        [ -z "$wait" ] || command+=(--wait)
+        [ -z "$waits" ] || command+=(--wait)
         # One line is one argument. A file's pattern is expanded, and nothing else is.
         IFS=$'\n'
         set -f

@@ -19,6 +19,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from holdpace import read_runs
+from holdpace.transfer.collecting import without_collecting
 from side_by_side import meets
 
 POINTS = 100_000
@@ -36,6 +37,7 @@ def write_history(file: Path, per_run: int) -> None:
     file.write_text("\n".join(lines))
 
 
+@without_collecting()
 def baseline(file: Path) -> float:
     started = time.perf_counter()
     with closing(sqlite3.connect(file.with_suffix(".db"))) as database, database:
@@ -69,7 +71,7 @@ def measure(folder: Path, env: dict[str, str], per_run: int) -> bool:
     least = baseline(file)
     print(f"{runs:,} runs of {per_run}: {seconds[0]:.1f} s, again {seconds[1]:.1f} s, baseline {least:.1f} s")
     meets("  seconds, which depend on the machine", seconds[0], at_most=30)
-    return meets("  times the baseline", seconds[0] / least, at_most=6)
+    return meets("  times the baseline", seconds[0] / least, at_most=4)
 
 
 def main() -> None:

@@ -77,8 +77,12 @@ def content_id(run: Run) -> str:
     return run.digest().hex()[:24]
 
 
-def for_upload(run: Run) -> UploadedRun:
+def require_placed(run: Run) -> None:
     if lacking := [name for name in ("commit", "branch", "testbed") if getattr(run, name) is None]:
         flags = " and ".join(f"--{name}" for name in lacking)
         raise HoldpaceError(f"the service needs the run's {' and '.join(lacking)}: give {flags}")
+
+
+def for_upload(run: Run) -> UploadedRun:
+    require_placed(run)
     return validate(UploadedRun, vars(run) | {"id": run.id or content_id(run)})

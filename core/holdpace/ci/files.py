@@ -38,6 +38,17 @@ class JobFiles:
             measured = build.proposal.head
         return locate(build, self._folder, measured, is_named=self._named is not None)
 
+    @property
+    def base_of_checkout(self) -> str | None:
+        """None if the files were made of another checkout than this job's."""
+        checkout = None if self._is_passed_on else find_revision(self._folder)
+        position = self.position if checkout else None
+        return (
+            position.base
+            if position and checkout and checkout.commit == (position.merge or position.commit)
+            else None
+        )
+
     def place(self, run: Run, flags: Placer) -> Run:
         if not self.trusted:
             return self._place_untrusted(run, flags)

@@ -21,6 +21,7 @@ def upload(
     source_format: importing.From = None,
     name: importing.Name = None,
     better: importing.Better = None,
+    diff: options.Diff = None,
     run_id: options.RunId = None,
     commit: options.Commit = None,
     branch: options.Branch = None,
@@ -42,11 +43,14 @@ def upload(
     from holdpace.client import Client
     from holdpace.errors import HoldpaceError
     from holdpace.files import naming
-    from holdpace.importers import read_runs
+    from holdpace.importers import format_named
     from holdpace.placing import Placer
+    from holdpace.transfer.collecting import without_collecting
     from holdpace.transfer.exports import is_export
-    from holdpace.transfer.uploading import Uploader, without_collecting
+    from holdpace.transfer.uploading import Uploader
 
+    if [*map(str, files), diff].count("-") > 1:
+        raise HoldpaceError("standard input can be read only once: give - for one file at most")
     client, build = Client.from_environment(), detect_build(Path.cwd())
     job = JobFiles(build, Path.cwd(), commit) if build else None
     where = {"commit": commit, "branch": branch, "pull_request": pull_request, "base_commit": base_commit}
@@ -59,18 +63,17 @@ def upload(
         return
 
     # Every file is read before any is sent, so that a bad one leaves nothing half uploaded.
-    runs = []
+    runs, named_format = [], format_named(source_format) if source_format else None
     with without_collecting():
         for file in files:
-            found = read_runs(file, format=source_format, name=name, better=better)
             with naming(file):
-                runs += uploader.place(found)
-    if run_id and len(runs) > 1:
-        raise HoldpaceError(f"--id names one run, but the files hold {len(runs)}")
-    question = Question.about(runs)
-    if wait and question is None:
-        raise HoldpaceError("--wait needs runs of one commit, and these are of several")
-    uploader.send(runs)
+                runs += uploader.place(uploader.read(file, named_format, name, better, diff))
+        if run_id and len(runs) > 1:
+            raise HoldpaceError(f"--id names one run, but the files hold {len(runs)}")
+        question = Question.about(runs)
+        if wait and question is None:
+            raise HoldpaceError("--wait needs runs of one commit, and these are of several")
+        uploader.send(runs)
     if question and job and not base_commit and job.position and job.position.merge:
         question = Question.about(runs, of_test_merge=job.position.commit == question.head)
     if question and wait:

@@ -1,6 +1,7 @@
 """Sending lines to the service, many in a request."""
 
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
@@ -20,7 +21,7 @@ def send_in_batches(client: Client, terms: ImportTerms, lines: Iterable[bytes], 
     columns = (BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
         bar = progress.add_task("", total=total)
-        for batch in _batches(lines, terms):
+        for batch in _made_ahead(_batches(lines, terms)):
             try:
                 stored = client.send_lines("import", b"\n".join(batch), Imported).stored
             except HoldpaceError as error:
@@ -33,6 +34,15 @@ def send_in_batches(client: Client, terms: ImportTerms, lines: Iterable[bytes], 
             if not console.is_terminal and done < total and done * 10 // total > tenths_before:
                 console.print(f"Sent {done:,} of {total:,}.")
     return new
+
+
+def _made_ahead(batches: Iterator[list[bytes]]) -> Iterator[list[bytes]]:
+    """The next batch is made while the service stores this one."""
+    with ThreadPoolExecutor(1) as maker:
+        coming = maker.submit(lambda: next(batches, []))
+        while batch := coming.result():
+            coming = maker.submit(lambda: next(batches, []))
+            yield batch
 
 
 def _batches(lines: Iterable[bytes], terms: ImportTerms) -> Iterator[list[bytes]]:

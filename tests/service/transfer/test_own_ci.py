@@ -10,6 +10,7 @@ import pytest
 import yaml
 from fastapi import Response
 
+from holdpace import coverage
 from tests.support.ci import Forge
 from tests.support.commands import REPOSITORY, write_files
 from tests.support.runs import BASE, HEAD, result, run
@@ -147,3 +148,22 @@ def test_the_action_fails_a_slower_pull_request_and_its_inputs_stay_text(api, re
     )
     assert (of_a_fork.returncode, "no token" in of_a_fork.stdout) == (0, True), of_a_fork.stderr
     assert json.loads((job / "run.json").read_text())["base_commit"] == forge.tip
+
+
+def test_a_coverage_report_tells_of_the_lines_that_the_pull_request_changed(
+    api, command, forge, tmp_path, monkeypatch
+):
+    job = forge.checkout(tmp_path / "job", forge.merge)
+    monkeypatch.chdir(job)
+    write_files(
+        job, {"a.info": "SF:kernel.c\nDA:1,1\nDA:2,0\nend_of_record\nSF:other\nDA:1,0\nend_of_record\n"}
+    )
+
+    def changed_lines(name, *options):
+        command("upload", "a.info", "--id", name, *options, env=forge.pull_request(tmp_path))
+        results = api.get(f"runs/{name}")["results"]
+        [whole] = [each for each in results if each["benchmark"] == coverage.CHANGED and not each["params"]]
+        return whole["metrics"][0]["samples"]
+
+    assert changed_lines("found") == [50]
+    assert changed_lines("named", "--diff", forge.head) == [0]
