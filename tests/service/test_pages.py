@@ -1,54 +1,187 @@
-import json
-import shutil
+"""The main paths in real Chromium, with the service under a path prefix."""
+
+import csv
+import random
+import re
+from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from tests.support.commands import holdpace
-from tests.support.needs import lacking
-from tests.support.runs import BASE, HEAD, result, run
-from tests.support.service import new_project, serving
+from holdpace_service.storage.database import Database
+from holdpace_service.storage.migrate import migrate
+from holdpace_service.web.addresses import Addresses
+from tests.service.conftest import Api
+from tests.support.browser import MARKUP, PHONE, assert_usable, chromium, listening, secret_of, watched_page
+from tests.support.runs import metric, result, run
 
-MARKUP = "<img src=x onerror=alert(1)>"
-
-
-@pytest.fixture
-def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if not program:
-        lacking("Chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
+HEAD, STEP, FAILURE, NEW_DRIVER = "beef00", 20, 8, 30
+COMMITS = [f"c0de{number:02}" for number in range(40)]
+LONG = "attention_" * 15
+expect.set_options(timeout=30_000)
 
 
-def test_from_an_upload_to_the_table_in_a_browser(browser, tmp_path):
-    database_url = f"sqlite:///{tmp_path}/pages.db"
-    base = run(BASE, {"slower": 100, "same": 100, MARKUP: 100}, testbed=MARKUP)
-    head = [result("slower", 90), result("same", 100), result(MARKUP, "wrong_output", message=MARKUP)]
-    runs = (
-        json.dumps(base) + "\n" + json.dumps(run(HEAD, head, branch=MARKUP, testbed=MARKUP, base_commit=BASE))
-    )
-    with serving(database_url) as url:
-        env = new_project(database_url, url)
-        page = browser.new_context(
-            extra_http_headers={"Authorization": f"Bearer {env['HOLDPACE_TOKEN']}"}
-        ).new_page()
-        complaints, requests = [], []
-        page.on("console", lambda message: complaints.append(message.text))
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto(f"{url}/projects/engine")
-        expect(page.locator("main")).to_contain_text("holdpace token create --project engine")
+def results(noise, slow=1.0, failed=False):
+    def rate(level, **more):
+        return metric(level * noise.gauss(1, 0.003), iterations=[[level, level * 1.01]], **more)
 
-        assert holdpace("upload", "-", env=env, stdin=runs).stdout.count("stored") == 2
+    odd = rate(100 * slow, name=MARKUP, unit=MARKUP)
+    return [
+        *(result("resnet", rate(100 * batch * slow), {"batch": batch}) for batch in (8, 64)),
+        result(LONG, rate(50)),
+        result(MARKUP, "crash" if failed else odd, {MARKUP: MARKUP}, message=MARKUP, log=f"\x1b[31m{MARKUP}"),
+    ]
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    with closing(Database(f"sqlite:///{tmp_path_factory.mktemp('pages')}/pages.db")) as database:
+        migrate(database)
+        api, noise = Api(database), random.Random(0)
+        api.token("read", "empty", public=True)
+        for at, commit in enumerate(COMMITS):
+            facts = {
+                "parents": COMMITS[:at][-1:],
+                "environment": {"driver": 1 + (at >= NEW_DRIVER), MARKUP: MARKUP},
+                "tags": {STEP - 1: ["v1"], STEP: [MARKUP]}.get(at, []),
+            }
+            measured = results(noise, 0.8 if at >= STEP else 1, at == FAILURE)
+            api.post(run(commit, measured, id=f"main/{at}", **facts))
+            if at > 35:
+                api.post(run(commit, results(noise, 0.9), testbed=MARKUP, **facts))
+        proposed = {"branch": MARKUP, "base_commit": COMMITS[-1], "environment": facts["environment"]}
+        api.post(run(HEAD, results(noise, 0.7, True), id=MARKUP, pull_request=7, **proposed))
+        api.app.root_path = "/perf"
+        with listening(api.app) as url, chromium() as browser:
+            api.app.state.settings = api.app.state.settings.model_copy(update={"public_url": url})
+            yield SimpleNamespace(
+                url=url,
+                urls=Addresses(url, "engine"),
+                token=secret_of(api.headers),
+                stranger=lambda **options: watched_page(browser, url, **options),
+                member=lambda **options: watched_page(
+                    browser, url, extra_http_headers=api.headers, **options
+                ),
+            )
+
+
+def tab_to(page, name):
+    """Reach a control as a keyboard does, and press it."""
+    for _ in range(80):
+        page.keyboard.press("Tab")
+        text, ring = page.evaluate(
+            "[document.activeElement.textContent, getComputedStyle(document.activeElement).outlineStyle]"
+        )
+        if " ".join(text.split()) == name:
+            assert ring == "solid"
+            return page.keyboard.press("Enter")
+    pytest.fail(f"the keyboard does not reach {name!r}")
+
+
+def test_from_signing_in_to_the_verdict_by_keyboard(site):
+    with site.stranger(permissions=["clipboard-read", "clipboard-write"]) as page:
+        page.goto(f"{site.url}/sign-in")
+        expect(page.get_by_label("Token")).to_be_focused()
+        page.keyboard.type(f"{site.token}\n")
+        page.wait_for_url(site.urls.page())
+        expect(page.locator("#benchmarks tbody tr").first).to_contain_text(re.compile("regressed -(19|20)"))
+        assert page.evaluate("document.cookie") == ""
+
+        tab_to(page, "Runs")
+        page.wait_for_url("**/runs")
+        tab_to(page, "with its base")
+        page.wait_for_url("**/compare?*")
+        expect(page.locator("h1")).to_have_text("Fail: 1 broken, 2 regressed, 1 unchanged")
+        assert page.locator("tbody .badge").all_inner_texts() == [
+            "crash",
+            "regressed",
+            "regressed",
+            "unchanged",
+        ]
+        assert page.locator(".interval .span").count() == page.locator("tbody .spark").count() == 3
+
+        tab_to(page, "Copy as Markdown")
+        expect(page.get_by_role("status")).to_have_text("Copied")
+        assert "Fail: 1 broken" in page.evaluate("navigator.clipboard.readText()").splitlines()[0]
+        with page.expect_download() as saved:
+            tab_to(page, "CSV")
+        assert len(list(csv.DictReader(saved.value.path().read_text().splitlines()))) == 4
+
+        page.keyboard.type("/batch=64\n")
+        page.wait_for_url("**q=batch%3D64")
+        expect(page.locator("tbody tr")).to_have_count(1)
+        tab_to(page, "Sign out")
+        page.wait_for_url(f"{site.url}/")
+        assert page.request.get(site.urls.page()).status == 401
+
+
+def test_picking_sorting_and_filtering_need_no_script(site):
+    with site.member(java_script_enabled=False) as page:
+        page.goto(site.urls.page("compare"))
+        page.locator("[name=base]").fill("v1")
+        page.locator("[name=head]").fill(MARKUP)
+        page.locator("[name=head]").press("Enter")
+        expect(page.locator("main")).to_contain_text("Release report from v1 to <img")
+        page.get_by_role("link", name="Regressed 3").press("Enter")
+        page.wait_for_url("**show=regressed")
+        page.get_by_role("link", name="Benchmark").press("Enter")
+        page.wait_for_url("**sort=name")
+        page.get_by_role("searchbox").fill("RES")
+        page.get_by_role("searchbox").press("Enter")
+        expect(page.locator("tbody th")).to_have_text(["resnet batch=8", "resnet batch=64"])
+        assert page.url.endswith("show=regressed&sort=name&q=RES")
+
+
+def test_the_chart_marks_zooms_and_leads_to_the_run(site):
+    with site.member(viewport={"width": 1280, "height": 1000}) as page:
+        page.goto(site.urls.series(MARKUP, {MARKUP: MARKUP}, MARKUP, "gpu"))
+        page.get_by_role("link", name="Overlay 1 other testbed").click()
+        legend = ["gpu", re.compile("^<img src=x.*&amp;</a>$"), "Regressed", "Environment changed", "Failed"]
+        expect(page.locator(".legendtext")).to_have_text([*legend, "Noise band"])
+        drawn = dict(page.evaluate("chart.data.map((trace) => [trace.name, trace.x])"))
+        assert [drawn[name] for name in legend[2:]] == [[STEP], [NEW_DRIVER], [FAILURE]]
+        assert_usable(page)
+
+        box = page.locator(".scatterlayer .trace").nth(4).locator(".point").bounding_box()
+        x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+        page.mouse.move(x - 150, y)
+        page.mouse.down()
+        page.mouse.move(x + 150, y, steps=3)
+        page.mouse.up()
+        page.wait_for_url(re.compile(r"#c0de1\d\.\.c0de2\d$"))
         page.reload()
-        assert page.locator("main img").count() == 0
-        page.get_by_role("link", name=f"against {BASE}").click()
-        expect(page.locator("h1")).to_contain_text("Fail: 1 broken, 1 regressed, 1 unchanged")
-        assert page.locator("h2").all_inner_texts() == ["Broken (1)", "Regressed (1)"]
-        expect(page.locator(".broken tbody tr")).to_contain_text(f"wrong_output {MARKUP}")
-        expect(page.get_by_text("same", exact=True)).to_be_hidden()
-        page.get_by_text("Unchanged (1)").click()
-        expect(page.get_by_text("same", exact=True)).to_be_visible()
-        assert page.locator("main img").count() == 0
-    assert complaints == []
-    assert all(address.startswith(url) for address in requests)
+        expect(page.locator(".xtick").first).to_contain_text("c0de1")
+        page.get_by_role("button", name="Reset zoom").click()
+        expect(page.locator(".xtick").first).to_contain_text("c0de00")
+
+        page.mouse.move(x, y)
+        expect(page.locator(".hovertext")).to_contain_text(re.compile("<img src=x.*regressed -"))
+        page.mouse.click(x, y)
+        page.get_by_role("link", name="Open the run").click()
+        expect(page.locator("h1")).to_have_text(f"Run main/{STEP}")
+
+
+@pytest.mark.parametrize("looks", [{"viewport": PHONE}, {"color_scheme": "dark"}], ids=["phone", "dark"])
+def test_every_page_is_usable_and_markup_stays_text(site, looks):
+    urls = site.urls
+    with_markup = (
+        *(urls.page(), urls.page("runs"), urls.run(MARKUP), f"{urls.run(MARKUP)}?result=3"),
+        *(
+            f"{urls.run('main/0')}?result=3",
+            urls.comparison(None, HEAD),
+            urls.page("compare", pick="environments"),
+        ),
+        urls.page("compare", base_testbed="gpu", head_testbed=MARKUP),
+        urls.series(MARKUP, {MARKUP: MARKUP}, None, None),
+    )
+    plain = (urls.page("compare"), f"{urls.page('api')}#upload_run", f"{site.url}/projects/empty")
+    with site.member(**looks) as page:
+        for address in (*with_markup, *plain, f"{site.url}/", f"{site.url}/sign-in"):
+            page.goto(address)
+            if "/series" in address:
+                page.wait_for_selector(".legendtext")
+            else:
+                assert "plotly" not in page.content()
+            assert_usable(page)
+            assert address not in with_markup or "<img src=x" in page.inner_text("main"), address

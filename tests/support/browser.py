@@ -2,8 +2,37 @@
 
 import html
 import re
+import shutil
+import socket
+import threading
+from contextlib import contextmanager
 
+import uvicorn
 from fastapi.testclient import TestClient
+from playwright.sync_api import sync_playwright
+
+from tests.support.needs import lacking
+
+MARKUP = '<img src=x onerror=alert(1)>"</script><a href="/">%{x}&amp;</a>'
+PHONE = {"width": 360, "height": 740}
+# The texts with less than WCAG's contrast of 4.5 to 1 against what lies behind them.
+_FAINT_TEXTS = """() => {
+  const channels = (colour) => colour.match(/[\\d.]+/g).map(Number);
+  const light = (colour) => channels(colour).slice(0, 3).map((c) => c / 255)
+    .map((c) => (c <= 0.04045 ? c / 12.92 : ((c + 0.055) / 1.055) ** 2.4))
+    .reduce((sum, c, at) => sum + c * [0.2126, 0.7152, 0.0722][at], 0.05);
+  const behind = (element) => {
+    const colour = getComputedStyle(element).backgroundColor;
+    return channels(colour).length === 3 ? colour : behind(element.parentElement);
+  };
+  const hasText = (each) => [...each.childNodes].some((node) => node.nodeType === 3 && node.data.trim());
+  return [...document.body.querySelectorAll("*")].filter((each) => hasText(each) && each.checkVisibility())
+    .filter((each) => {
+      const style = getComputedStyle(each);
+      const ratio = light(each instanceof SVGElement ? style.fill : style.color) / light(behind(each));
+      return Math.max(ratio, 1 / ratio) < 4.5;
+    }).map((each) => each.textContent);
+}"""
 
 
 def secret_of(headers):
@@ -27,3 +56,60 @@ class Visitor(TestClient):
 
     def sign_in(self, headers, **fields):
         return self.submit(f"{self.root}/sign-in", token=secret_of(headers), **fields)
+
+
+def text_of(answer):
+    """What a page says, on one line."""
+    assert answer.headers["Content-Type"].startswith("text/html")
+    main = re.sub("(?s)<script.*?</script>", "", answer.text.partition('<main id="main">')[2])
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", main)).split())
+
+
+@contextmanager
+def listening(app):
+    """The application on a port of this process, under its `root_path`."""
+    server = uvicorn.Server(uvicorn.Config(app, log_config=None))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        thread = threading.Thread(target=server.run, args=([listener],))
+        thread.start()
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}{app.root_path}"
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+@contextmanager
+def chromium():
+    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if not program:
+        lacking("Chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@contextmanager
+def watched_page(browser, url, **options):
+    """A page that must log no error, open no dialog, and ask for nothing that does not lie under `url`."""
+    complaints = []
+    with browser.new_context(**options) as context:
+        page = context.new_page()
+        page.on("console", lambda said: said.type in ("error", "warning") and complaints.append(said.text))
+        page.on("pageerror", complaints.append)
+        page.on("dialog", lambda dialog: (complaints.append(dialog.message), dialog.dismiss()))
+        page.on(
+            "request", lambda request: request.url.startswith(f"{url}/") or complaints.append(request.url)
+        )
+        yield page
+    assert complaints == []
+
+
+def assert_usable(page):
+    """What must hold on every page, at any width and in either colour scheme."""
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), page.url
+    assert page.evaluate(_FAINT_TEXTS) == [], page.url
+    assert page.locator("h1").count() == 1, page.url
+    assert page.locator('main img, main a[href="/"], #chart a').count() == 0, f"markup in {page.url}"
+    unnamed = """controls => controls.filter((each) => each.checkVisibility() && !(each.ariaLabel
+        || each.labels?.length || each.textContent.trim())).map((each) => each.outerHTML)"""
+    assert page.eval_on_selector_all("a, button, input, select", unnamed) == [], page.url

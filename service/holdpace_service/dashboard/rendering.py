@@ -12,13 +12,14 @@ from holdpace_service.auth.cookies import COOKIE, cookie_of, form_proof, new_coo
 from holdpace_service.auth.roles import Role
 from holdpace_service.auth.sessions import LIFETIME
 from holdpace_service.dashboard.assets import asset_address
+from holdpace_service.dashboard.drawing import spark
 from holdpace_service.dashboard.routing import addresses_of, public_url, root_of, with_query
 from holdpace_service.dashboard.wording import FILTERS
 from holdpace_service.resources import resource_folder
 
-# Whatever depends on who asks.
-PRIVATE_HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
-_HEADERS = PRIVATE_HEADERS | {
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "X-Content-Type-Options": "nosniff",
     "Content-Security-Policy": (
         "default-src 'self'; object-src 'none'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
     ),
@@ -31,8 +32,10 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
     auto_reload=False,
+    extensions=["jinja2.ext.do"],
 )
-_templates.filters.update(FILTERS)
+_templates.filters.update(FILTERS, spark=spark)
+_templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
 
 
 def render(request: Request, template: str, status: int = 200, **context: object) -> HTMLResponse:
@@ -40,6 +43,7 @@ def render(request: Request, template: str, status: int = 200, **context: object
     project, token = (getattr(request.state, name, None) for name in ("project", "token"))
     shared = {
         "root": root,
+        "public_url": public_url(request),
         "asset": partial(asset_address, root),
         "address": _address_of(request),
         "query": request.query_params,
@@ -51,6 +55,12 @@ def render(request: Request, template: str, status: int = 200, **context: object
         "csrf": form_proof(cookie) if cookie else "",
     }
     return HTMLResponse(_templates.get_template(template).render(shared | context), status, _HEADERS)
+
+
+def download(content: str | bytes, media_type: str, file_name: str | None = None) -> Response:
+    """`file_name` goes into a header, so it must hold no text of a user's."""
+    saved = {"Content-Disposition": f'attachment; filename="{file_name}"'} if file_name else {}
+    return Response(content, 200, _HEADERS | saved, media_type)
 
 
 def sign_in_page(request: Request, next_address: str, status: int = 200, problem: str = "") -> HTMLResponse:

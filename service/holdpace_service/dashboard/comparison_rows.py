@@ -1,0 +1,118 @@
+"""The rows of a comparison that one page shows."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Literal, NamedTuple
+
+import numpy as np
+from fastapi import Depends
+from sqlalchemy import Connection
+
+from holdpace.comparison import Comparison, Outcome, Row
+from holdpace.params import Params, params_key
+from holdpace.reports.layout import Line, lay_out, shared_params
+from holdpace_service.dashboard.drawing import Bar, bar, reach_of
+from holdpace_service.dashboard.paging import PageNumber, Paging
+from holdpace_service.dashboard.searching import Search, case_order, is_found
+from holdpace_service.history.catalogue import find_series
+from holdpace_service.history.timeline import END, just_after, place_of, read_timeline
+from holdpace_service.history.window import window_of
+from holdpace_service.projects.store import Project
+from holdpace_service.runs.commits import resolve_commit
+
+_COMMITS_OF_HISTORY = 40
+
+
+@dataclass(frozen=True)
+class View:
+    """Unsorted, the worst comes first."""
+
+    q: Search = None
+    show: Literal[Outcome, "muted", "ungated"] | None = None
+    sort: Literal["name", "-name", "change", "-change"] | None = None
+    page: PageNumber = 1
+
+
+Viewed = Annotated[View, Depends()]
+
+
+class ShownRow(NamedTuple):
+    line: Line
+    bar: Bar | None
+    history: list[float]
+
+
+@dataclass(frozen=True)
+class RowPage:
+    rows: list[ShownRow]
+    paging: Paging
+    groups: Counter[str]
+    """How many of the rows that the search finds each value of `show` has."""
+    shared: Params
+    reach: float
+
+
+def page_of_rows(connection: Connection, project: Project, comparison: Comparison, view: View) -> RowPage:
+    def group(row: Row) -> str:
+        if row.muted:
+            return "muted"
+        return row.outcome if row.gated or comparison.across != "commits" else "ungated"
+
+    found = [
+        row for row in comparison.rows if is_found(view.q, row.params, row.benchmark, row.metric, row.testbed)
+    ]
+    chosen = _sorted([row for row in found if view.show in (None, group(row))], view.sort or "")
+    paging = Paging(len(chosen), view.page)
+    rows = paging.of(chosen)
+    sections = lay_out(comparison.model_copy(update={"rows": rows})).sections
+    lines = {id(line.row): line for section in sections for line in section.lines}
+    reach, histories = reach_of(rows), _histories(connection, project, comparison, rows)
+    return RowPage(
+        rows=[ShownRow(lines[id(row)], bar(row, reach), histories.get(id(row), [])) for row in rows],
+        paging=paging,
+        groups=Counter(map(group, found)),
+        shared=shared_params([row.params for row in comparison.rows]),
+        reach=reach,
+    )
+
+
+def _sorted(rows: list[Row], sort: str) -> list[Row]:
+    way = -1 if sort.startswith("-") else 1
+    if sort.endswith("name"):
+        return sorted(rows, key=lambda row: case_order(row.benchmark, row.params), reverse=way < 0)
+    if sort.endswith("change"):
+        return sorted(rows, key=lambda row: (row.change is None, way * (row.change or 0)))
+    return rows
+
+
+def _histories(
+    connection: Connection, project: Project, comparison: Comparison, rows: Sequence[Row]
+) -> dict[int, list[float]]:
+    """By `id` of the row: the default branch on the way to the head, and then the head."""
+    if comparison.across != "commits":
+        return {}
+    wanted: dict[str, dict[tuple[object, ...], Row]] = defaultdict(dict)
+    for row in rows:
+        wanted[str(row.testbed)][row.benchmark, params_key(row.params), row.metric, row.unit, row.better] = (
+            row
+        )
+    found = {}
+    for testbed, own in wanted.items():
+        base = comparison.baselines.get(testbed, comparison.base_commit)
+        head_place, base_place = (
+            place_of(connection, project, resolve_commit(connection, project, commit, "commit"))
+            if commit
+            else None
+            for commit in (comparison.head_commit, base)
+        )
+        end = head_place or (just_after(base_place) if base_place else END)
+        series = [each for each in find_series(connection, project, testbed=testbed) if each.key[1:] in own]
+        window = window_of(
+            connection, series, read_timeline(connection, project, testbed, _COMMITS_OF_HISTORY, end)
+        )
+        for each, values in zip(window.series, window.values, strict=True):
+            row = own[each.key[1:]]
+            if row.head is not None:
+                found[id(row)] = [*values[~np.isnan(values)].tolist(), row.head]
+    return found

@@ -1,0 +1,13 @@
+"""Links that leave the service."""
+
+from collections.abc import Callable
+
+from sqlalchemy import Connection
+
+from holdpace_service.bot.connections import commit_url
+from holdpace_service.projects.store import Project
+
+
+def commit_links(connection: Connection, project: Project) -> Callable[[str], str | None]:
+    """A commit's page on the forge, if one is connected."""
+    return commit_url(connection, project) or (lambda commit: None)

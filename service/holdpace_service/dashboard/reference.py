@@ -1,0 +1,28 @@
+"""The API's reference, from its OpenAPI description."""
+
+from collections import defaultdict
+from typing import Any
+
+from fastapi import Request, Response
+
+from holdpace_service.auth.access import Viewable
+from holdpace_service.dashboard.rendering import render
+from holdpace_service.dashboard.routing import page_router
+
+router = page_router("")
+
+
+@router.get("/reference")
+def reference_page(request: Request) -> Response:
+    described = request.app.openapi()
+    topics: dict[str, list[dict[str, Any]]] = defaultdict(list)
+    for path, methods in described["paths"].items():
+        for method, call in methods.items():
+            topics[call.get("tags", ["service"])[0]].append(call | {"method": method.upper(), "path": path})
+    schemas = described["components"]["schemas"]
+    return render(request, "reference.html", topics=topics, schemas=schemas, info=described["info"])
+
+
+@router.get("/projects/{project}/api")
+def project_reference_page(request: Request, access: Viewable) -> Response:
+    return reference_page(request)

@@ -1,0 +1,70 @@
+"""One run, and one result within it."""
+
+from typing import Annotated, Literal
+
+from fastapi import HTTPException, Query, Request, Response
+from sqlalchemy import select
+
+from holdpace.comparison.combining import median
+from holdpace.reports.layout import shared_params
+from holdpace.text import one_line
+from holdpace_service.auth.access import Viewable
+from holdpace_service.dashboard.grid import Cell, grid_of
+from holdpace_service.dashboard.links import commit_links
+from holdpace_service.dashboard.paging import PageNumber, Paging
+from holdpace_service.dashboard.rendering import download, render
+from holdpace_service.dashboard.routing import page_router
+from holdpace_service.dashboard.searching import Search, is_found
+from holdpace_service.runs.store import find_run, run_named
+from holdpace_service.runs.tables import runs
+from holdpace_service.traces.store import has_trace, trace_of
+from holdpace_service.web.state import Db
+
+router = page_router()
+
+
+@router.get("/runs/{id:path}")
+def run_page(
+    request: Request,
+    access: Viewable,
+    id: str,
+    database: Db,
+    q: Search = None,
+    page: PageNumber = 1,
+    result: Annotated[int | None, Query(ge=0)] = None,
+    form: Annotated[Literal["json", "trace"] | None, Query(alias="format")] = None,
+) -> Response:
+    with database.reading() as connection:
+        run = find_run(connection, access, id)
+        if run is None:
+            raise HTTPException(404, f"there is no run with the id {one_line(id)!r}")
+        if form == "json":
+            return download(run.to_json(), "application/json", f"run-{run.commit[:10]}.json")
+        if form == "trace":
+            if (trace := trace_of(connection, access, id)) is None:
+                raise HTTPException(404, "this run has no trace")
+            return download(trace, "application/json", f"trace-{run.commit[:10]}.json")
+        about = {
+            "run": run,
+            "stored": connection.execute(select(runs).where(run_named(access, id))).one(),
+            "has_trace": has_trace(connection, access, id),
+            "commit_url": commit_links(connection, access),
+        }
+    if result is not None:
+        if result >= len(run.results):
+            raise HTTPException(404, "the run has no result of that number")
+        return render(request, "result.html", 200, result=run.results[result], median=median, **about)
+    cells = [Cell(*each) for each in enumerate(run.results)]
+    grid = grid_of(
+        [cell for cell in cells if is_found(q, cell.result.params, cell.result.benchmark, cell.result.status)]
+    )
+    return render(
+        request,
+        "run.html",
+        200,
+        grid=grid,
+        paging=Paging(len(grid.rows), page),
+        failures=[cell for cell in cells if cell.result.failed],
+        shared=shared_params([each.params for each in run.results]),
+        **about,
+    )

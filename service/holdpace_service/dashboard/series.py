@@ -1,0 +1,114 @@
+"""One series on the default branch."""
+
+import json
+from typing import Annotated, Literal
+
+from fastapi import HTTPException, Query, Request, Response
+from sqlalchemy import Connection
+
+from holdpace.params import Params
+from holdpace.schema import Name
+from holdpace.text import one_line
+from holdpace_service.auth.access import Viewable
+from holdpace_service.dashboard.assets import plotly_style_ids
+from holdpace_service.dashboard.chart import Mark, chart_of, marks_of
+from holdpace_service.dashboard.links import commit_links
+from holdpace_service.dashboard.paging import PageNumber, Paging
+from holdpace_service.dashboard.rendering import render
+from holdpace_service.dashboard.routing import addresses_of, page_router
+from holdpace_service.dashboard.searching import case_order
+from holdpace_service.history.catalogue import find_series
+from holdpace_service.history.names import read_renames
+from holdpace_service.history.reading import CaseHistory, StoredSeries, read_case
+from holdpace_service.projects.store import Project
+from holdpace_service.web.state import Db
+
+router = page_router()
+_MOST_OVERLAID = 6
+
+
+@router.get("/series")
+def series_page(
+    request: Request,
+    access: Viewable,
+    database: Db,
+    benchmark: Name,
+    params: Name | None = None,
+    metric: Name | None = None,
+    testbed: Name | None = None,
+    last: Annotated[int, Query(ge=1, le=2000)] = 400,
+    overlay: Literal["yes", "no"] | None = None,
+    show: Literal["marked"] | None = None,
+    page: PageNumber = 1,
+) -> Response:
+    with database.reading() as connection:
+        benchmark = read_renames(connection, access).get(benchmark, benchmark)
+        known = find_series(connection, access, benchmark)
+        cases: dict[str, Params] = {each.key.params: each.params for each in known}
+        cases = dict(sorted(cases.items(), key=lambda case: case_order("", case[1])))
+        histories = _histories(connection, access, benchmark, cases, params or next(iter(cases), "{}"), last)
+        commit_url = commit_links(connection, access)
+    if not histories:
+        raise HTTPException(
+            404,
+            f"this case of {one_line(benchmark)!r} has no run on the default branch yet",
+        )
+    key, case = next((each for each in histories if each[1].testbed == testbed), histories[0])
+    series = _series_of(case, metric) or _series_of(case, None)
+    others = {
+        other.testbed: alike
+        for _, other in histories
+        if series and other.testbed != case.testbed and (alike := _series_of(other, series.key.metric))
+        if alike.key.unit == series.key.unit
+    }
+    marks = marks_of(series, case.failures)
+    lines = {case.testbed: marks}
+    overlaid = overlay == "yes" or (overlay is None and testbed is None)
+    overlays = dict(list(others.items())[: _MOST_OVERLAID if overlaid else 0])
+    for name, other in overlays.items():
+        lines[name] = [Mark(point.run, point.value) for point in other.points]
+    listed = [mark for mark in reversed(marks) if mark.notes or not show]
+    unit = series.key.unit if series else ""
+    return render(
+        request,
+        "series.html",
+        benchmark=benchmark,
+        cases=cases,
+        key=key,
+        case=case,
+        series=series,
+        unit=unit,
+        testbeds=sorted({each.testbed for _, each in histories}),
+        others=others,
+        overlaid=overlaid,
+        overlays={name: {run.commit: value for value, run in each.points} for name, each in overlays.items()},
+        last=last,
+        marks=marks,
+        listed=listed,
+        paging=Paging(len(listed), page, 25),
+        chart=chart_of(lines, unit, addresses_of(request), commit_url),
+        commit_url=commit_url,
+        plotly_style_ids=plotly_style_ids(),
+    )
+
+
+def _histories(
+    connection: Connection, project: Project, benchmark: str, cases: dict[str, Params], asked: str, last: int
+) -> list[tuple[str, CaseHistory]]:
+    """The case that was asked for, and then the same on other devices: the runner makes `device` a param."""
+    try:
+        wanted = json.loads(asked) | {"device": None}
+    except (ValueError, TypeError, RecursionError):
+        raise HTTPException(422, "params: must be a JSON object") from None
+    alike = [key for key, params in cases.items() if params | {"device": None} == wanted]
+    return [
+        (key, case)
+        for key in sorted(alike, key=lambda key: key != asked)
+        for case in read_case(connection, project, benchmark, key, last=last)
+    ]
+
+
+def _series_of(case: CaseHistory, metric: str | None) -> StoredSeries | None:
+    """Gated first. Where a metric changed its unit or direction, the series that goes on."""
+    fitting = (each for each in case.series if metric in (None, each.key.metric))
+    return max(fitting, key=lambda each: (each.gated, each.points[-1].run.place), default=None)

@@ -1,0 +1,51 @@
+"""What is marked in a series: its steps, and the band that its noise fills."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from holdpace.schema import Better
+from holdpace.statistics import MAX_HISTORY, MIN_HISTORY, Change, find_changes
+from holdpace.statistics.exact import is_exact
+from holdpace.statistics.noise import learn_noise
+from holdpace.statistics.robust import median
+from holdpace.statistics.scale import place
+
+_BAND_DEVIATIONS = 2
+_LEVEL_REACH = 10
+_NOISE_EVERY = 25
+
+
+class Step(NamedTuple):
+    found: Change
+    outcome: Literal["regressed", "improved"]
+
+
+def steps_of(values: Sequence[float], better: Better) -> list[Step]:
+    return [
+        Step(found, "improved" if (found.after > found.before) == (better == "higher") else "regressed")
+        for found in find_changes(values)
+    ]
+
+
+def noise_band(values: Sequence[float], steps: Sequence[Step]) -> list[tuple[float, float]]:
+    """For each point, around the level of its neighbours. Empty if there is no noise, or it is unknown."""
+    series = np.array(values)
+    if len(series) < MIN_HISTORY or is_exact(series[None])[0]:
+        return []
+    positions, scale = place(series)
+    width = min(MAX_HISTORY, len(series))
+    starts = np.unique([*range(0, len(series) - width, _NOISE_EVERY), len(series) - width])
+    learned = learn_noise(positions[starts[:, None] + np.arange(width)]).deviation
+    reaches = _BAND_DEVIATIONS * np.interp(np.arange(len(series)), starts + width / 2, learned)
+    levels = [
+        median(positions[max(start, at - _LEVEL_REACH) : min(end, at + _LEVEL_REACH + 1)])
+        for start, end in pairwise([0, *(step.found.index for step in steps), len(series)])
+        for at in range(start, end)
+    ]
+    return [
+        (scale.value(level - reach), scale.value(level + reach))
+        for level, reach in zip(levels, reaches.tolist(), strict=True)
+    ]
