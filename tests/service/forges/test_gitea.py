@@ -1,4 +1,8 @@
+import pytest
+
+from holdpace.forges import ForgeAccess
 from holdpace_service.forges import open_forge
+from holdpace_service.outbox.worker import TryLaterError
 from tests.support.forges import real_gitea
 from tests.support.forges.serving import Reply, serving
 from tests.support.forges.stage import wait_for
@@ -26,3 +30,23 @@ def test_real_webhooks_and_a_readers_push_into_the_repository():
         number, commit = stage.open_agit_pull_request({"b": "1"})
         pull = forge.pull_request(number)
         assert (pull.head, pull.author, pull.from_fork) == (commit, "visitor", True)
+
+
+def test_a_ref_that_lags_behind_the_head_is_never_handed_out():
+    side = {"sha": "a" * 40, "ref": "fast", "label": "fast", "repo": {"id": 1}}
+    pull = {
+        "number": 1,
+        "title": "",
+        "user": None,
+        "html_url": "http://127.0.0.1/",
+        "state": "open",
+        "base": side,
+    }
+    refs = [{"ref": "refs/pull/1/head", "object": {"sha": "b" * 40}}]
+    with serving(lambda request: Reply(200, refs if "/git/" in request.path else pull)) as url:
+        forge = open_forge(ForgeAccess(kind="gitea", url=url, repository="maintainer/kernels", token="token"))
+        pull["head"] = side
+        assert forge.pull_request(1).ref == "refs/heads/fast"
+        pull["head"] = side | {"repo": {"id": 2}}
+        with pytest.raises(TryLaterError):
+            forge.pull_request(1)

@@ -4,7 +4,6 @@ import atexit
 import os
 import secrets
 import shutil
-import signal
 import subprocess
 import tempfile
 from contextlib import contextmanager
@@ -113,7 +112,6 @@ class GiteaServer:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                start_new_session=True,
             )
         wait_for(self._answers, "Gitea to start")
         for name in ("administrator", "maintainer", "visitor", "bot"):
@@ -122,8 +120,7 @@ class GiteaServer:
 
     def kill(self):
         if self._process:
-            if self._process.poll() is None:
-                os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.kill()
             self._process.wait()
             self._process = None
 
