@@ -1,16 +1,15 @@
 """A child process that cannot outlive its time, and whose output cannot fill the memory."""
 
-import os
 import signal
-import subprocess
 import threading
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
 from holdpace_runners.failures import CaseError, diagnose, recognise
+from holdpace_runners.measuring.children import Child, Start, WrappedChild
+from holdpace_runners.measuring.confinement import current_confinement
 
 _KEPT_AT_EACH_END = 1 << 20
 
@@ -28,36 +27,28 @@ class Process:
         timeout: float,
         *,
         variables: Mapping[str, str] | None = None,
-        pass_fds: Sequence[int] = (),
+        channel: int | None = None,
         keep_bytes: int = 0,
     ) -> None:
+        """`channel` is a socket for the child, which gets its number as a last argument."""
         self._timeout, self.timed_out, self._closed = timeout, False, False
         self._start, self._end = bytearray(), bytearray()
         self._keep_bytes, self.output = keep_bytes, bytearray()
-        self.started = time.perf_counter()
+        confinement = current_confinement()
+        variables = {**confinement.variables, **(variables or {})}
+        start = Start(command, folder, confinement.inherited, variables, channel, self._keep)
+        wrapper = [word.replace("{checkout}", str(folder)) for word in confinement.wrapper]
         try:
-            self._child = subprocess.Popen(
-                command,
-                cwd=folder,
-                env=os.environ | dict(variables or {}),
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                bufsize=0,
-                pass_fds=pass_fds,
-                start_new_session=True,
-            )
+            self._child = WrappedChild(start, wrapper) if wrapper else Child(start)
         except (OSError, ValueError) as error:
             raise CaseError("setup_error", f"cannot start {command[0]}: {error}") from error
-        self._reader = threading.Thread(target=self._read, daemon=True)
-        self._reader.start()
-        self.id, self._time_left = self._child.pid, timeout
+        self.id, self.started, self._time_left = self._child.id, self._child.started, timeout
         self._timer: threading.Timer | None = None
-        self.resume()
+        self._start_clock()
 
     @property
     def running(self) -> bool:
-        return self._child.poll() is None
+        return self._child.running
 
     def pause(self) -> None:
         """Stop the whole group, and its clock."""
@@ -69,21 +60,17 @@ class Process:
     def resume(self) -> None:
         if self._timer is None:
             self._signal(signal.SIGCONT)
-            self._resumed, self._timer = time.monotonic(), threading.Timer(self._time_left, self._time_out)
-            self._timer.daemon = True
-            self._timer.start()
+            self._start_clock()
 
     def wait(self) -> int:
-        # With a timeout of its own, Popen.wait would poll, and round a wall time up to its next look.
         return self._child.wait()
 
     def close(self) -> None:
-        self.pause()
-        self._signal(signal.SIGKILL)
-        self._child.wait()
-        self._closed = True
-        # A daemon that left the group may hold the pipe for ever.
-        self._reader.join(timeout=2)
+        if self._timer:
+            self._timer.cancel()
+        if not self._closed:
+            self._child.close()
+            self._closed = True
 
     def log(self) -> str:
         cut = b"\n[... cut ...]\n" if len(self._end) >= _KEPT_AT_EACH_END else b""
@@ -112,24 +99,26 @@ class Process:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _time_out(self) -> None:
-        self.timed_out = True
-        self._signal(signal.SIGKILL)
+    def _start_clock(self) -> None:
+        self._resumed, self._timer = time.monotonic(), threading.Timer(self._time_left, self._time_out)
+        self._timer.daemon = True
+        self._timer.start()
 
-    def _signal(self, number: int) -> None:
+    def _time_out(self) -> None:
         # Once the group is gone, its id may be given to somebody else.
         if not self._closed:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self.id, number)
+            self.timed_out = True
+            self._child.kill()
 
-    def _read(self) -> None:
-        assert self._child.stdout
-        with self._child.stdout as pipe:
-            while chunk := pipe.read(1 << 16):
-                if len(self.output) < self._keep_bytes:
-                    self.output += chunk
-                if len(self._start) < _KEPT_AT_EACH_END:
-                    self._start += chunk
-                else:
-                    self._end += chunk
-                    del self._end[:-_KEPT_AT_EACH_END]
+    def _signal(self, number: int) -> None:
+        if not self._closed:
+            self._child.signal(number)
+
+    def _keep(self, chunk: bytes) -> None:
+        if len(self.output) < self._keep_bytes:
+            self.output += chunk
+        if len(self._start) < _KEPT_AT_EACH_END:
+            self._start += chunk
+        else:
+            self._end += chunk
+            del self._end[:-_KEPT_AT_EACH_END]

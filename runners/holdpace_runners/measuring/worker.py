@@ -28,9 +28,9 @@ class Worker:
         with theirs:
             # -P: the measured repository's files must not shadow what the worker itself imports.
             python = [case.interpreter or sys.executable, "-P", "-u"]
-            command = [*python, "-m", f"{__package__}.worker_main", str(theirs.fileno())]
+            command = [*python, "-m", f"{__package__}.worker_main"]
             self._process = Process(
-                command, case.root, case.timeout, variables=case.variables, pass_fds=[theirs.fileno()]
+                command, case.root, case.timeout, variables=case.variables, channel=theirs.fileno()
             )
         self._case, self.process_id = case, self._process.id
         self._send(case.model_dump_json())

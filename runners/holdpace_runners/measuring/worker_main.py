@@ -3,10 +3,8 @@
 The calls travel on a socket of their own, so nothing that the measured code prints can disturb them.
 """
 
-import ctypes
 import faulthandler
 import json
-import signal
 import sys
 import traceback
 from contextlib import suppress
@@ -18,10 +16,9 @@ from holdpace.errors import HoldpaceError
 from holdpace.text import one_line
 from holdpace_runners.devices.base import DeviceError
 from holdpace_runners.failures import CaseError, recognise
+from holdpace_runners.measuring.family import die_with_the_parent
 from holdpace_runners.measuring.launch import Launch
 from holdpace_runners.suite.cases import SuiteCase
-
-_PR_SET_PDEATHSIG = 1
 
 
 def serve(connection: Connection) -> None:
@@ -41,12 +38,6 @@ def serve(connection: Connection) -> None:
         connection.send_bytes(to_json({"status": failure.status, "message": failure.message}))
 
 
-def _die_with_the_runner() -> None:
-    """A worker that is stopped or hangs would otherwise hold the device for ever after a `kill -9`."""
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-
-
 def _as_failure(error: Exception) -> CaseError:
     if isinstance(error, CaseError):
         return error
@@ -61,6 +52,6 @@ def _as_failure(error: Exception) -> CaseError:
 
 if __name__ == "__main__":
     faulthandler.enable()
-    _die_with_the_runner()
+    die_with_the_parent()
     with suppress(EOFError, ConnectionError):
         serve(Connection(int(sys.argv[1])))

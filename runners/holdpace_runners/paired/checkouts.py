@@ -2,9 +2,10 @@
 
 import fcntl
 import hashlib
+import os
 import shutil
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO
 
@@ -18,32 +19,44 @@ _KEPT = 16
 
 
 class Checkout:
-    """Locked while it is in use: shared for measuring, and alone for changing it."""
+    """Locked while it is in use: shared for measuring, and alone for changing it.
 
-    def __init__(self, folder: Path, lock: IO[str]) -> None:
-        self.folder, self._lock = folder, lock
+    Measured code may write all over it. So what is known of it is kept beside it, and once that code has
+    run, git never runs here again: a checkout that must be clean is made anew.
+    """
+
+    def __init__(self, folder: Path, lock: IO[str], clone: Callable[[], None]) -> None:
+        self.folder, self._lock, self._clone = folder, lock, clone
+        self._ready, self._built = folder.with_suffix(".ready"), folder.with_suffix(".built")
         self._builds: dict[str, Measurement | None] = {}
+        self._untouched = False
+        self._change_unless(lambda: self._ready.exists() and folder.exists(), self._make_anew)
 
     def build_once(self, command: str, build: Callable[[], Measurement | None]) -> Measurement | None:
         """Only a build that worked is remembered on disk: a failure may have been the machine's."""
-        marker = self.folder / ".git" / "holdpace-built"
 
         def is_built() -> bool:
-            return marker.exists() and marker.read_text() == command
+            return self._built.exists() and self._built.read_text() == command
 
         def build_afresh() -> None:
-            marker.unlink(missing_ok=True)
-            git(self.folder, "reset", "--hard")
-            git(self.folder, "clean", "-ffdx")
+            if not self._untouched:
+                self._make_anew()
+            self._untouched = False
             self._builds[command] = build()
             if self._builds[command] is None:
-                marker.write_text(command)
+                self._built.write_text(command)
 
         if command not in self._builds:
-            self.change_unless(is_built, build_afresh)
+            self._change_unless(is_built, build_afresh)
         return self._builds.get(command)
 
-    def change_unless(self, is_done: Callable[[], bool], change: Callable[[], None]) -> None:
+    def _make_anew(self) -> None:
+        _remove(self.folder)
+        self._clone()
+        self._ready.touch()
+        self._untouched = True
+
+    def _change_unless(self, is_done: Callable[[], bool], change: Callable[[], None]) -> None:
         fcntl.flock(self._lock, fcntl.LOCK_SH)
         if not is_done():
             fcntl.flock(self._lock, fcntl.LOCK_EX)
@@ -55,52 +68,75 @@ class Checkout:
 class Checkouts:
     """Clones that borrow the repository's objects. Unlike worktrees, they leave no trace in it."""
 
-    def __init__(self, repository: Path, scope: ExitStack) -> None:
-        self._repository, self._scope = repository, scope
-        self._home = (
-            platformdirs.user_cache_path("holdpace", appauthor=False) / "checkouts" / _digest(str(repository))
-        )
+    def __init__(self, repository: Path, scope: ExitStack, home: Path | None = None) -> None:
+        self.repository, self._scope = repository, scope
+        self._home = home or cache_folder() / "checkouts" / digest(str(repository))
         self._open: dict[Path, Checkout] = {}
         with naming(self._home):
             self._home.mkdir(parents=True, exist_ok=True)
 
     def get(self, commit: str, environment: str) -> Checkout:
         """A build belongs to its environment, so each environment has a checkout of its own."""
-        folder = self._home / f"{commit[:16]}-{_digest(environment)}"
+        folder = self._home / f"{commit[:16]}-{digest(environment)}"
         if folder not in self._open:
             lock = folder.with_suffix(".lock")
-            checkout = self._open[folder] = Checkout(folder, self._scope.enter_context(lock.open("a")))
+            file = self._scope.enter_context(lock.open("a"))
             lock.touch()
-            ready = folder / ".git" / "holdpace-checked-out"
-            checkout.change_unless(ready.exists, lambda: self._clone(commit, folder, ready))
-            self._prune()
+            self._open[folder] = Checkout(folder, file, lambda: self._clone(commit, folder))
+            for old in newest_first(self._home)[_KEPT:]:
+                remove_unless_in_use(old)
         return self._open[folder]
 
-    def _clone(self, commit: str, folder: Path, ready: Path) -> None:
-        shutil.rmtree(folder, ignore_errors=True)
-        git(self._home, "clone", "--shared", "--no-checkout", "--", str(self._repository), str(folder))
+    def _clone(self, commit: str, folder: Path) -> None:
+        git(self._home, "clone", "--shared", "--no-checkout", "--", str(self.repository), str(folder))
         # A shallow repository cannot lend its objects, and a clone copies only those of its branches.
         if not ask(folder, "rev-parse", "--verify", f"{commit}^{{commit}}"):
             git(folder, "fetch", "--update-shallow", "origin", commit)
         git(folder, "checkout", "--detach", commit)
         if (folder / ".gitmodules").exists():
             # Relative addresses of submodules start from the origin's.
-            if origin := ask(self._repository, "remote", "get-url", "origin"):
+            if origin := ask(self.repository, "remote", "get-url", "origin"):
                 git(folder, "remote", "set-url", "--", "origin", origin)
             git(folder, "submodule", "update", "--init", "--recursive")
-        ready.touch()
-
-    def _prune(self) -> None:
-        locks = [lock for lock in self._home.glob("*.lock") if lock.with_suffix("").exists()]
-        for lock in sorted(locks, key=lambda lock: lock.stat().st_mtime, reverse=True)[_KEPT:]:
-            with lock.open("a") as file:
-                try:
-                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                except BlockingIOError:
-                    continue
-                (lock.with_suffix("") / ".git" / "holdpace-checked-out").unlink(missing_ok=True)
-                shutil.rmtree(lock.with_suffix(""), ignore_errors=True)
 
 
-def _digest(text: str) -> str:
+def cache_folder() -> Path:
+    return platformdirs.user_cache_path("holdpace", appauthor=False)
+
+
+def newest_first(home: Path) -> list[Path]:
+    """The checkouts in a folder, by their last use."""
+    locks = [lock for lock in home.glob("*.lock") if lock.with_suffix("").exists()]
+    return [lock.with_suffix("") for lock in sorted(locks, key=lambda lock: -lock.stat().st_mtime)]
+
+
+def remove_unless_in_use(folder: Path) -> None:
+    with folder.with_suffix(".lock").open("a") as file, suppress(BlockingIOError):
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        _remove(folder)
+
+
+def remove_tree(folder: Path) -> None:
+    """Also what a build made read-only, as Go and Bazel do."""
+    shutil.rmtree(folder, ignore_errors=True)
+    if folder.is_symlink():
+        folder.unlink()
+    elif folder.exists():
+        with suppress(OSError):
+            folder.chmod(0o700)
+        for parent, names, _ in os.walk(folder):
+            for inner in (Path(parent, name) for name in names):
+                with suppress(OSError):
+                    if not inner.is_symlink():
+                        inner.chmod(0o700)
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:8]
+
+
+def _remove(folder: Path) -> None:
+    for marker in (".ready", ".built"):
+        folder.with_suffix(marker).unlink(missing_ok=True)
+    remove_tree(folder)

@@ -9,9 +9,10 @@ _NOT_THE_PRODUCT = {"third_party", "3rdparty", "thirdparty", "vendor", "external
 _PROJECT_FILES = {"pyproject.toml", "setup.py", "setup.cfg"}
 
 
-def own_packages(checkout: Path) -> dict[str, Path]:
+def own_packages(repository: Path, commit: str, checkout: Path) -> dict[str, Path]:
     """The top-level packages that the repository would install, each with the folder to import it from."""
-    files = {PurePosixPath(name) for name in git(checkout, "ls-files", "-z").split("\0") if name}
+    listed = git(repository, "ls-tree", "-r", "-z", "--name-only", commit)
+    files = {PurePosixPath(name) for name in listed.split("\0") if name}
     packages = {file.parent for file in files if file.name == "__init__.py"}
     projects = {file.parent for file in files if file.name in _PROJECT_FILES} | {PurePosixPath()}
     return {

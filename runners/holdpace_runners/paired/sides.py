@@ -16,9 +16,10 @@ from holdpace.schema import Measurement
 from holdpace_runners.devices.base import DeviceInfo
 from holdpace_runners.environment import describe_environment
 from holdpace_runners.failures import CaseError
+from holdpace_runners.measuring.confinement import current_confinement
 from holdpace_runners.measuring.process import Process
 from holdpace_runners.measuring.sweep import build
-from holdpace_runners.paired.checkouts import Checkouts
+from holdpace_runners.paired.checkouts import Checkout, Checkouts
 from holdpace_runners.paired.layout import own_packages
 from holdpace_runners.suite.cases import Origin, SuiteCase
 from holdpace_runners.suite.loading import SUITE_FILE, LoadedSuite, load_suite
@@ -56,7 +57,7 @@ class Side:
 
 
 class Workspace:
-    """The repository in the current folder, with the options that hold for all of its revisions."""
+    """A repository, with the options that hold for all of its revisions. By default, the one we are in."""
 
     def __init__(
         self,
@@ -65,26 +66,26 @@ class Workspace:
         seed: int,
         scope: ExitStack,
         say: Callable[[str], object],
+        checkouts: Checkouts | None = None,
     ) -> None:
-        top = ask(Path.cwd(), "rev-parse", "--show-toplevel")
+        top = checkouts.repository if checkouts else ask(Path.cwd(), "rev-parse", "--show-toplevel")
         if not top:
             raise HoldpaceError("this command compares commits: run it inside a git repository")
         self.tree, self.device = Path(top).resolve(), device
         self._suite_file, self._seed, self._say = suite_file, seed, say
-        self._checkouts = Checkouts(self.tree, scope)
+        self._checkouts = checkouts or Checkouts(self.tree, scope)
         start = (suite_file.absolute().parent if suite_file else Path.cwd()).resolve()
         in_tree = start.is_relative_to(self.tree) and (suite_file or SUITE_FILE.exists())
         self._folder = start.relative_to(self.tree) if in_tree else Path()
 
     def side(self, revision: Revision, setting: Setting, suite_of: Revision) -> Side:
         """A revision without a suite file borrows that of `suite_of`, or else the working tree's."""
-        environment = repr((setting.python or sys.executable, setting.variables))
-        checkout = self._checkouts.get(revision.commit, environment)
+        checkout = self.checkout(revision, setting)
         root = checkout.folder / self._folder
 
         def suite_files() -> Iterator[Path]:
             yield root / SUITE_FILE
-            yield self._checkouts.get(suite_of.commit, environment).folder / self._folder / SUITE_FILE
+            yield self.checkout(suite_of, setting).folder / self._folder / SUITE_FILE
             yield self.tree / self._folder / SUITE_FILE
 
         file = self._suite_file or next((each for each in suite_files() if each.exists()), None)
@@ -94,6 +95,18 @@ class Workspace:
             # The checkout's place in the cache would tell the reader nothing.
             cause = str(error).removeprefix(f"{checkout.folder}{os.sep}")
             raise SuiteError(f"at {revision.commit[:12]}: {cause}") from error
+        return self.side_with(revision, setting, suite)
+
+    def checkout(self, revision: Revision, setting: Setting) -> Checkout:
+        return self._checkouts.get(
+            revision.commit, repr((setting.python or sys.executable, setting.variables))
+        )
+
+    def side_with(self, revision: Revision, setting: Setting, suite: LoadedSuite) -> Side:
+        """For a suite that was loaded with its root in this revision's checkout."""
+        checkout, root = self.checkout(revision, setting), suite.root
+        packages = own_packages(self.tree, revision.commit, checkout.folder)
+        environment = self._environment(setting, checkout.folder)
 
         def build_here() -> Measurement | None:
             self._say(f"Building {revision.commit[:12]} {revision.subject}")
@@ -102,10 +115,9 @@ class Workspace:
 
         unbuilt = checkout.build_once(f"{self._folder}: {suite.build}", build_here) if suite.build else None
         root.mkdir(parents=True, exist_ok=True)
-        packages = own_packages(checkout.folder)
         for case in suite.cases:
             self._settle(case, checkout.folder, packages, setting)
-        return Side(revision, suite, self._environment(setting), unbuilt)
+        return Side(revision, suite, environment, unbuilt)
 
     def _settle(self, case: SuiteCase, checkout: Path, packages: dict[str, Path], setting: Setting) -> None:
         """Make a case use its checkout's code, and the working tree's model files that git does not hold."""
@@ -126,8 +138,8 @@ class Workspace:
             if absent and own.exists() and not ask(self.tree, "ls-files", "--", str(own)):
                 case.definition = case.definition.model_copy(update={key: str(own)})
 
-    def _environment(self, setting: Setting) -> dict[str, JsonValue]:
-        if setting == Setting():
+    def _environment(self, setting: Setting, folder: Path) -> dict[str, JsonValue]:
+        if setting == Setting() and not current_confinement().wrapper:
             return describe_environment(self.device)
         command = [
             setting.python or sys.executable,
@@ -137,7 +149,7 @@ class Workspace:
             self.device.kind,
         ]
         try:
-            with Process(command, self.tree, _PROBE_TIMEOUT, variables=setting.all_variables()) as probe:
+            with Process(command, folder, _PROBE_TIMEOUT, variables=setting.all_variables()) as probe:
                 if probe.wait():
                     raise probe.failure()
         except CaseError as error:

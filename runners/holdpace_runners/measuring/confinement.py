@@ -1,0 +1,39 @@
+"""What measured code inherits, and what it runs inside."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+
+from holdpace.settings import variable
+
+
+@dataclass(frozen=True)
+class Confinement:
+    """The wrapper itself gets `inherited`. `variables` are set inside it."""
+
+    inherited: Mapping[str, str]
+    variables: Mapping[str, str] = field(default_factory=dict)
+    wrapper: Sequence[str] = ()
+
+
+_current = ContextVar[Confinement | None]("confinement", default=None)
+
+
+@contextmanager
+def confined(confinement: Confinement) -> Iterator[None]:
+    """It holds for every `Process` that is started within, so that no caller can forget it."""
+    before = _current.set(confinement)
+    try:
+        yield
+    finally:
+        _current.reset(before)
+
+
+def current_confinement() -> Confinement:
+    return _current.get() or Confinement(without_token(os.environ))
+
+
+def without_token(variables: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in variables.items() if name.upper() != variable("token")}

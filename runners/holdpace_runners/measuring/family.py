@@ -1,0 +1,87 @@
+"""Leaving no process behind, however this one ends."""
+
+import ctypes
+import os
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+_PR_SET_PDEATHSIG = 1
+_PR_SET_CHILD_SUBREAPER = 36
+# Each line lists the groups that are alive. The input ends when the writer does, even by `kill -9`.
+_GUARD = 'while read -r line; do last=$line; done; for group in $last; do kill -s KILL -- "-$group"; done'
+
+
+def prctl(option: int, value: int) -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
+
+
+def die_with_the_parent() -> None:
+    prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def adopt_orphans() -> None:
+    """From now on a daemon that a child leaves becomes this process's child, for `end_descendants`."""
+    prctl(_PR_SET_CHILD_SUBREAPER, 1)
+
+
+def end_descendants() -> None:
+    """Generation by generation: the children of those that were ended are adopted, and come next."""
+    out_of_reach: set[int] = set()
+    while children := _children() - out_of_reach:
+        for child in children:
+            try:
+                os.kill(child, signal.SIGKILL)
+                os.waitpid(child, 0)
+            except OSError:
+                out_of_reach.add(child)
+
+
+def signal_group(group: int, number: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(group, number)
+
+
+class Guard:
+    """A small process that ends the process groups which are left when this process is gone."""
+
+    def __init__(self) -> None:
+        self._groups: set[int] = set()
+        self._shell = subprocess.Popen(
+            ["/bin/sh", "-c", _GUARD],
+            cwd="/",
+            env={},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            bufsize=0,
+            start_new_session=True,
+        )
+
+    def watch(self, group: int) -> None:
+        self._tell(self._groups | {group})
+
+    def forget(self, group: int) -> None:
+        self._tell(self._groups - {group})
+
+    def _tell(self, groups: set[int]) -> None:
+        assert self._shell.stdin
+        self._groups = groups
+        with suppress(OSError):
+            self._shell.stdin.write(f"{' '.join(map(str, groups))}\n".encode())
+
+
+the_guard = cache(Guard)
+
+
+def _children() -> set[int]:
+    found = set()
+    for folder in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError, IndexError):
+            if int((folder / "stat").read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
+                found.add(int(folder.name))
+    return found
