@@ -1,5 +1,89 @@
 """`holdpace agent`."""
 
+from typing import Annotated
+
 import typer
 
+from holdpace.cli import options
+from holdpace_runners.commands.options import Budget, DeviceName, MaxPairs
+
 app = typer.Typer()
+Repository = Annotated[
+    str | None, typer.Option(metavar="URL", help="Fetch from here, and not from the project's address.")
+]
+Wrapper = Annotated[
+    str | None,
+    typer.Option(
+        metavar="COMMAND", help="Builds and benchmarks run inside it. It may name {checkout} and {cache}."
+    ),
+]
+PassEnv = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME", help="A further variable for jobs, forks' too. May hold * and be repeated."),
+]
+
+
+@app.command()
+def agent(
+    once: Annotated[bool, typer.Option("--once", help="Take at most one job, and exit.")] = False,
+    testbed: options.Testbed = None,
+    device: DeviceName = "auto",
+    name: Annotated[
+        str | None, typer.Option(help="Its name in the service. Default: host and device.")
+    ] = None,
+    repository: Repository = None,
+    no_forks: Annotated[bool, typer.Option("--no-forks", help="Leave forks' jobs to other agents.")] = False,
+    wrapper: Wrapper = None,
+    pass_env: PassEnv = None,
+    max_pairs: MaxPairs = 12,
+    budget: Budget = 1800,
+    timeout: Annotated[float, typer.Option(min=1, metavar="SECONDS", help="A longer job fails.")] = 43_200,
+    cache_size: Annotated[
+        int, typer.Option(min=0, metavar="GIB", help="Room for checkouts and builds.")
+    ] = 50,
+) -> None:
+    """Take jobs from the service, and measure them on this machine.
+
+    It needs HOLDPACE_URL, HOLDPACE_PROJECT, and in HOLDPACE_TOKEN a token with the role runner. With --once
+    it exits with 3 if the device is unfit, or if the report has to wait on disk for the service.
+    """
+    import secrets
+    import socket
+
+    from holdpace.cli.output import EXIT_STATUS
+    from holdpace.jobs import Claim
+    from holdpace.validation import validate
+    from holdpace_runners.agent.calls import Service
+    from holdpace_runners.agent.locks import device_label
+    from holdpace_runners.agent.orders import Setup, wrapper_words
+    from holdpace_runners.agent.privacy import hide_from_children
+    from holdpace_runners.agent.pulling import Agent
+    from holdpace_runners.commands.choosing import choose_device
+    from holdpace_runners.commands.progress import say
+    from holdpace_runners.environment import default_testbed
+
+    hide_from_children()
+    service, words, info = Service(), wrapper_words(wrapper), choose_device(device)
+    claim = {
+        "agent": f"{socket.gethostname()}/{device_label(info)}" if name is None else name,
+        "testbed": default_testbed(info) if testbed is None else testbed,
+        "device": info.name,
+        "lease": secrets.token_hex(16),
+        "takes_forks": not no_forks,
+    }
+    setup = Setup(
+        device=info.kind,
+        repository=repository,
+        wrapper=words,
+        passed=pass_env or [],
+        max_pairs=max_pairs,
+        budget_seconds=budget,
+        timeout_seconds=timeout,
+        cache_bytes=cache_size << 30,
+    )
+    puller = Agent(service, validate(Claim, claim), setup, info, say, once=once)
+    say(f"Agent {claim['agent']}, testbed {claim['testbed']}")
+    if not (words or no_forks):
+        say("warning: without --wrapper or --no-forks, an approved fork's code runs with all your rights")
+    if not puller.run():
+        raise typer.Exit(EXIT_STATUS["incomplete"])

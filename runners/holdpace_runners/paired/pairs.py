@@ -1,8 +1,14 @@
 """The pairs of one case."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
 from holdpace.errors import HoldpaceError
 from holdpace.schema import Measurement, Result
 from holdpace_runners.failures import CaseError
+from holdpace_runners.measuring.confinement import current_confinement
 from holdpace_runners.measuring.own_code import FOREIGN_CODE
 from holdpace_runners.measuring.retaking import Retaker
 from holdpace_runners.measuring.samples import Sample, failed, measurement_of, take_sample
@@ -65,7 +71,8 @@ class PairedCase:
         for side in order:
             if side not in self._ended:
                 try:
-                    samples[side] = take_sample(self._cases[side], check=check)
+                    with _file_kept_inside(self._cases[side]):
+                        samples[side] = take_sample(self._cases[side], check=check)
                 except CaseError as error:
                     self._end(side, error)
         return samples
@@ -75,3 +82,20 @@ class PairedCase:
         if error.message.startswith(FOREIGN_CODE):
             raise HoldpaceError(f"{self.case.benchmark}: {error.message}")
         self._ended[side] = failed(error)
+
+
+@contextmanager
+def _file_kept_inside(case: SuiteCase) -> Iterator[None]:
+    """A command's `file` is read outside the wrapper. So it must not lead out of the checkout."""
+
+    def require_inside() -> None:
+        if case.definition.file and current_confinement().wrapper:
+            file = Path(os.path.realpath(case.root / case.filled(case.definition.file)))
+            if not file.is_relative_to(case.root.resolve()):
+                raise CaseError("setup_error", "file: with a wrapper, it must lie inside the checkout")
+
+    require_inside()
+    try:
+        yield
+    finally:
+        require_inside()

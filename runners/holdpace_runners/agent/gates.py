@@ -1,0 +1,78 @@
+"""Which suite each side of a pair gets, so that the head has no say in its own gate."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from holdpace.schema import CaseKey, Measurement, Result, Rule
+from holdpace_runners.agent.orders import HopelessError
+from holdpace_runners.suite.loading import SUITE_FILE, LoadedSuite
+
+# A commit's suite: read, or why it cannot be, or None if it has no file.
+Found = LoadedSuite | Measurement | None
+
+
+@dataclass(frozen=True)
+class Gate:
+    """`required` cases stay listed if the head drops them. `ahead` are newer than the merge base's."""
+
+    base: LoadedSuite
+    head: LoadedSuite
+    rules: list[Rule]
+    required: set[CaseKey] = field(default_factory=set)
+    ahead: set[CaseKey] = field(default_factory=set)
+
+    def settled(self, result: Result) -> Result:
+        """A required case that an old merge base cannot run must not pass as already broken."""
+        if result.key in self.ahead and result.failed and result.base and result.base.failed:
+            message = "the target branch has changed this benchmark: merge that branch, or rebase onto it"
+            return result.model_copy(update={"status": "skipped", "message": message})
+        return result
+
+
+def first_suite(*found: Found) -> LoadedSuite:
+    for each in found:
+        if isinstance(each, LoadedSuite):
+            return each
+    causes = (each.message for each in found if isinstance(each, Measurement))
+    raise HopelessError(next(causes, f"there is no {SUITE_FILE} at the top of the repository: add one"))
+
+
+def rooted(suite: LoadedSuite, root: Path) -> LoadedSuite:
+    return replace(suite, root=root, cases=[case.model_copy(update={"root": root}) for case in suite.cases])
+
+
+def trusted_gate(base: Found, head: Found, target: Found) -> Gate:
+    """Each side has its own suite, or borrows one. The rules are never the head's."""
+    return Gate(first_suite(base, head, target), first_suite(head, base, target), _rules(base, target))
+
+
+def fork_gate(base: Found, head: Found, target: Found) -> Gate:
+    """A fork also chooses its merge base, so all that counts comes from the target branch as it is now."""
+    if isinstance(target, Measurement):
+        raise HopelessError(
+            f"a fork is held to the target branch's suite, which cannot be read: {target.message}"
+        )
+    own = trusted_gate(base, head, target)
+    if target is None:
+        return replace(own, rules=[])
+    required = {case.key: case for case in target.cases}
+    before = {case.key: case for case in base.cases} if isinstance(base, LoadedSuite) else {}
+    dropped = set(before) - {case.key for case in own.head.cases}
+
+    def held(suite: LoadedSuite, lacking: set[CaseKey]) -> LoadedSuite:
+        kept = [case for case in target.cases if case.key not in lacking]
+        return replace(suite, cases=kept + [case for case in suite.cases if case.key not in required])
+
+    ahead = {
+        key
+        for key, case in required.items()
+        if key not in before
+        or (before[key].definition, before[key].python_path) != (case.definition, case.python_path)
+    }
+    return Gate(
+        held(first_suite(base, target), set()), held(own.head, dropped), target.rules, set(required), ahead
+    )
+
+
+def _rules(*found: Found) -> list[Rule]:
+    return next((each.rules for each in found if isinstance(each, LoadedSuite)), [])

@@ -1,0 +1,50 @@
+"""The process of one job. It reads its order, logs on standard error, and prints its outcome.
+
+It stops, with all that it started, when its standard input ends. So it does when the agent is killed.
+"""
+
+import os
+import signal
+import sys
+import threading
+
+from holdpace.errors import HoldpaceError
+from holdpace_runners.agent.orders import Order, Outcome, TroubleError
+from holdpace_runners.agent.privacy import hide_from_children
+from holdpace_runners.agent.working import do_job
+from holdpace_runners.measuring.children import WrapperError
+from holdpace_runners.measuring.family import adopt_orphans, end_descendants
+
+
+def _outcome_of(order: Order) -> Outcome:
+    try:
+        return do_job(order)
+    except (TroubleError, WrapperError, OSError) as error:
+        return Outcome(ending="retry", error=str(error))
+    except HoldpaceError as error:
+        return Outcome(ending="retry" if isinstance(error.__cause__, OSError) else "failed", error=str(error))
+    finally:
+        end_descendants()
+
+
+def _stop(*_: object) -> None:
+    end_descendants()
+    os._exit(1)
+
+
+def _stop_with_the_agent() -> None:
+    os.read(0, 1)
+    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+
+
+if __name__ == "__main__":
+    hide_from_children()
+    adopt_orphans()
+    for each in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(each, _stop)
+    # A library that prints must not spoil the outcome.
+    with os.fdopen(os.dup(1), "w", encoding="utf-8", errors="replace") as answer:
+        os.dup2(2, 1)
+        if line := sys.stdin.buffer.readline():
+            threading.Thread(target=_stop_with_the_agent, daemon=True).start()
+            answer.write(_outcome_of(Order.model_validate_json(line)).model_dump_json(exclude_none=True))

@@ -1,0 +1,94 @@
+"""The agent's copy of the repository, and which of its commits a job may name."""
+
+import re
+from pathlib import Path
+
+from holdpace.git import Revision, ask, require_revision
+from holdpace_runners.agent.fetching import Git, reaching
+from holdpace_runners.agent.orders import HopelessError, TroubleError
+from holdpace_runners.paired.checkouts import remove_tree
+
+_OWN_REFS = ("refs/heads", "refs/tags")
+# There is one at a time, so the refs of old jobs do not pile up.
+_JOB_REF = "refs/job/head"
+# Written before each job, so that no setting which somebody left here is obeyed.
+_CONFIG = "[core]\n\trepositoryformatversion = 0\n\tbare = true\n"
+_FETCH = ("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head")
+
+
+class Mirror:
+    def __init__(self, folder: Path, address: str, git: Git) -> None:
+        self.folder = folder
+        self.git, self.address = reaching(git, address)
+
+    def update(self) -> None:
+        """A mirror that cannot take a fetch, while the repository answers, is damaged, and is made anew."""
+        try:
+            self._fetch_branches_and_tags()
+        except TroubleError:
+            self.git(self.folder.parent, "ls-remote", "--", self.address, "HEAD")
+            remove_tree(self.folder)
+            self._fetch_branches_and_tags()
+        self.git(self.folder, "gc", "--auto", "--quiet", "--prune=now")
+
+    def move_to_copy(self, folder: Path) -> None:
+        """From here on, use a copy that borrows the mirror's objects. A fork's never enter the mirror."""
+        self.git(
+            folder.parent, "clone", "--mirror", "--shared", "--template=", "--", str(self.folder), str(folder)
+        )
+        self.folder = folder
+
+    def fetch(self, ref: str) -> None:
+        if not re.fullmatch(r"refs(/\w[\w.@+-]*)+", ref):
+            raise HopelessError(f"{ref!r} is not the name of a ref")
+        self.git(self.folder, *_FETCH, "--", self.address, f"+{ref}:{_JOB_REF}")
+
+    def find(self, name: str, *, also_fetched: bool = False) -> Revision | None:
+        """A commit id, which no branch of that name can shadow. It must be on a branch or a tag."""
+        if not re.fullmatch("[0-9a-f]{6,64}", name):
+            return None
+        refs = (*_OWN_REFS, _JOB_REF) if also_fetched else _OWN_REFS
+        held = [
+            each
+            for each in ask(self.folder, "rev-parse", f"--disambiguate={name}").split()
+            if each.startswith(name)
+            and ask(self.folder, "cat-file", "-t", each) == "commit"
+            and ask(self.folder, "for-each-ref", "--count=1", f"--contains={each}", *refs)
+        ]
+        if len(held) > 1:
+            raise HopelessError(f"more than one commit starts with {name}: give more digits")
+        return require_revision(self.folder, held[0]) if held else None
+
+    def branch(self, name: str) -> Revision | None:
+        tip = "\0" not in name and ask(self.folder, "show-ref", "--verify", "--hash", f"refs/heads/{name}")
+        return require_revision(self.folder, tip) if tip else None
+
+    def merge_base(self, one: Revision, other: Revision) -> str:
+        return ask(self.folder, "merge-base", one.commit, other.commit)
+
+    def tags(self, commit: str) -> list[str]:
+        return ask(
+            self.folder, "for-each-ref", f"--points-at={commit}", "--format=%(refname:lstrip=2)", "refs/tags"
+        ).splitlines()
+
+    def read(self, commit: str, name: str) -> bytes | None:
+        """None if there is no such file. A link is followed within the commit, and never out of it."""
+        asked = f"{commit}:{name}\n".encode()
+        answer = self.git(self.folder, "cat-file", "--batch", "--follow-symlinks", given=asked)
+        header, _, content = answer.partition(b"\n")
+        return content[:-1] if header.split()[1:2] == [b"blob"] else None
+
+    def _fetch_branches_and_tags(self) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        for name in ("config", "commondir", "objects/info/alternates"):
+            (self.folder / name).unlink(missing_ok=True)
+        (self.folder / "config").write_text(_CONFIG)
+        self.git(self.folder, "init", "--quiet", "--bare", "--template=")
+        self.git(
+            self.folder,
+            *_FETCH,
+            "--prune",
+            "--",
+            self.address,
+            *(f"+{refs}/*:{refs}/*" for refs in _OWN_REFS),
+        )

@@ -1,0 +1,115 @@
+"""Reports on disk, from before they are sent until the service has them."""
+
+import json
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from holdpace.jobs import Report
+from holdpace.settings import data_folder
+from holdpace_runners.agent.calls import AwayError, RefusedError, Service
+from holdpace_runners.paired.checkouts import digest
+
+_MOST_REFUSED = 20
+_MOST_REFUSED_BYTES = 256 << 20
+_SECONDS_TO_SEND = 120
+_UNFINISHED_AFTER_SECONDS = 3600
+
+
+def spool_folder(service: Service) -> Path:
+    return data_folder() / "spool" / digest(f"{service.url} {service.project}")
+
+
+def waiting_in(folder: Path) -> list[Path]:
+    return sorted(folder.glob("[0-9]*-*.json"))
+
+
+class Spool:
+    """Agents may share one, as sending a report twice is safe."""
+
+    def __init__(self, service: Service, say: Callable[[str], object]) -> None:
+        folder = spool_folder(service)
+        self.folder, self._refused, self._service, self._say = folder, folder / "refused", service, say
+        self._refused.mkdir(parents=True, exist_ok=True)
+        folder.chmod(0o700)
+
+    def put(self, job: int, report: Report) -> None:
+        """If the disk will not take it, the service may."""
+        content = report.model_dump_json(exclude_none=True).encode()
+        try:
+            _write_durably(self.folder / f"{job}-{report.lease}.json", content)
+        except OSError as error:
+            self._say(f"warning: cannot keep the report of job {job} in {self.folder}: {error.strerror}")
+            with suppress(AwayError, RefusedError):
+                self._service.call(f"jobs/{job}/report", content, _SECONDS_TO_SEND)
+
+    def waiting(self) -> list[Path]:
+        return waiting_in(self.folder)
+
+    def send(self) -> None:
+        """A report on which the service fails stays, and holds up nothing else."""
+        for file in self.waiting():
+            try:
+                self._send(file)
+            except FileNotFoundError:
+                continue
+            except AwayError as error:
+                if error.status != 500:
+                    raise
+
+    def _send(self, file: Path) -> None:
+        job, _, lease = file.stem.partition("-")
+        content = file.read_bytes()
+        try:
+            self._service.call(f"jobs/{job}/report", content, _SECONDS_TO_SEND)
+        except RefusedError as error:
+            if error.status == 404:
+                # It raises if it is the project that is unknown, and not just the job.
+                self._service.call("testbeds", None)
+            elif error.status not in (400, 409, 413, 422):
+                raise
+            if error.status not in (404, 409):
+                self._report_refusal(job, lease, error, content)
+            file.replace(self._refused / file.name)
+            self._say(f"Job {job}: {error}. Its report is kept in {self._refused}")
+            self._prune()
+        else:
+            file.unlink(missing_ok=True)
+            self._say(f"Job {job}: reported")
+
+    def _report_refusal(self, job: str, lease: str, error: RefusedError, content: bytes) -> None:
+        with suppress(RefusedError, ValueError):
+            report = Report(lease=lease, ending="failed", error=f"its report was refused: {error}")
+            with suppress(ValueError, AttributeError):
+                report.log = json.loads(content).get("log") if error.status != 413 else None
+            self._service.call(f"jobs/{job}/report", report.model_dump_json().encode())
+
+    def _prune(self) -> None:
+        used = 0
+        newest_first = sorted(self._refused.iterdir(), key=lambda file: -file.stat().st_mtime)
+        for place, file in enumerate(newest_first):
+            used += file.stat().st_size
+            if place >= _MOST_REFUSED or (place and used > _MOST_REFUSED_BYTES):
+                file.unlink()
+        for file in self.folder.glob("*.unfinished"):
+            if time.time() - file.stat().st_mtime > _UNFINISHED_AFTER_SECONDS:
+                file.unlink()
+
+
+def _write_durably(file: Path, content: bytes) -> None:
+    unfinished = file.with_suffix(".unfinished")
+    try:
+        with unfinished.open("wb") as out:
+            out.write(content)
+            out.flush()
+            os.fsync(out.fileno())
+        unfinished.replace(file)
+    finally:
+        unfinished.unlink(missing_ok=True)
+    folder = os.open(file.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
