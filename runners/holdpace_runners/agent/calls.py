@@ -12,6 +12,7 @@ from holdpace.text import one_line
 
 Answer = TypeVar("Answer", bound=BaseModel)
 _TRY_AGAIN = {408, 429}
+_SLOWEST_BYTES_A_SECOND = 100_000
 
 
 class AwayError(HoldpaceError):
@@ -41,8 +42,9 @@ class Service:
         self._root = f"{self.url}/api/v1/projects/{quote(self.project, safe='', errors='replace')}"
         token = (settings.token or "").strip()
         self._http = httpx2.Client(
-            headers={"Authorization": f"Bearer {token}", "Content-Type": "application/json"}, timeout=timeout
+            headers={"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
         )
+        self._timeout = timeout
 
     def ask(self, path: str, answer: type[Answer], body: BaseModel | None = None) -> Answer:
         content = self.call(path, body.model_dump_json().encode() if body else None)
@@ -53,13 +55,12 @@ class Service:
                 f"{self.url} gave an answer that this version of holdpace cannot read"
             ) from None
 
-    def call(self, path: str, body: bytes | None, timeout: float | None = None) -> bytes:
+    def call(self, path: str, body: bytes | None) -> bytes:
         """A POST, or without a body a GET."""
+        timeout = self._timeout + len(body or b"") / _SLOWEST_BYTES_A_SECOND
         method = "GET" if body is None else "POST"
         try:
-            response = self._http.request(
-                method, f"{self._root}/{path}", content=body, timeout=timeout or self._http.timeout
-            )
+            response = self._http.request(method, f"{self._root}/{path}", content=body, timeout=timeout)
         except (httpx2.InvalidURL, UnicodeError) as error:
             raise HoldpaceError(f"HOLDPACE_URL is not an address: {error}") from error
         except httpx2.HTTPError as error:

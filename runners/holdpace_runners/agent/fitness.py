@@ -20,7 +20,7 @@ from holdpace_runners.monitors.watching import POWER_LIMIT
 _LEAST_FREE_BYTES = 1 << 30
 _PROBE_TIMEOUT = 120
 _PROBE_AGAIN_AFTER = {"passed": 600, "failed": 30}
-_CPU_PATIENCE = 20
+_CPU_PATIENCE = 10
 _CPU_PATIENCE_RETURNS_AFTER = 900
 _CPU_WATCHED_SECONDS = 0.1
 

@@ -13,20 +13,38 @@ Found = LoadedSuite | Measurement | None
 
 @dataclass(frozen=True)
 class Gate:
-    """`required` cases stay listed if the head drops them. `ahead` are newer than the merge base's."""
+    """`required` cases stay listed if the head drops them."""
 
     base: LoadedSuite
     head: LoadedSuite
     rules: list[Rule]
     required: set[CaseKey] = field(default_factory=set)
-    ahead: set[CaseKey] = field(default_factory=set)
 
-    def settled(self, result: Result) -> Result:
-        """A required case that an old merge base cannot run must not pass as already broken."""
-        if result.key in self.ahead and result.failed and result.base and result.base.failed:
-            message = "the target branch has changed this benchmark: merge that branch, or rebase onto it"
-            return result.model_copy(update={"status": "skipped", "message": message})
-        return result
+    def without_base(self, results: list[Result]) -> set[CaseKey]:
+        """The required cases that the base gave nothing to compare with."""
+        return {
+            result.key
+            for result in results
+            if result.key in self.required
+            and result.base
+            and result.base.status != "ok"
+            and result.status != "skipped"
+        }
+
+
+def left_behind(result: Result) -> Result:
+    """By starting from a commit where a case fails, a fork would pass it as fixed or as already broken."""
+    message = (
+        "it works on the target branch, and not where this one starts: merge that branch, or rebase onto it"
+    )
+    base = (
+        result.base
+        if result.base and result.base.failed
+        else Measurement(status="setup_error", message=message)
+    )
+    return Result(
+        benchmark=result.benchmark, params=result.params, status="skipped", message=message, base=base
+    )
 
 
 def first_suite(*found: Found) -> LoadedSuite:
@@ -55,23 +73,15 @@ def fork_gate(base: Found, head: Found, target: Found) -> Gate:
     own = trusted_gate(base, head, target)
     if target is None:
         return replace(own, rules=[])
-    required = {case.key: case for case in target.cases}
-    before = {case.key: case for case in base.cases} if isinstance(base, LoadedSuite) else {}
-    dropped = set(before) - {case.key for case in own.head.cases}
+    required = {case.key for case in target.cases}
+    before = {case.key for case in base.cases} if isinstance(base, LoadedSuite) else set()
+    dropped = before - {case.key for case in own.head.cases}
 
     def held(suite: LoadedSuite, lacking: set[CaseKey]) -> LoadedSuite:
         kept = [case for case in target.cases if case.key not in lacking]
         return replace(suite, cases=kept + [case for case in suite.cases if case.key not in required])
 
-    ahead = {
-        key
-        for key, case in required.items()
-        if key not in before
-        or (before[key].definition, before[key].python_path) != (case.definition, case.python_path)
-    }
-    return Gate(
-        held(first_suite(base, target), set()), held(own.head, dropped), target.rules, set(required), ahead
-    )
+    return Gate(held(first_suite(base, target), set()), held(own.head, dropped), target.rules, required)
 
 
 def _rules(*found: Found) -> list[Rule]:

@@ -28,7 +28,6 @@ class Setup(BaseModel):
     passed: list[str] = []
     max_pairs: int = 12
     budget_seconds: float = 1800
-    timeout_seconds: float = 43_200
     cache_bytes: int = 50 << 30
 
 

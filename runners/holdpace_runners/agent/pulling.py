@@ -75,11 +75,11 @@ class Agent:
                 ) from error
             else:
                 started = time.monotonic()
-                if self._once and self._claim.unavailable != _DEVICE_TAKEN:
+                if self._once and not self._stopping and self._claim.unavailable != _DEVICE_TAKEN:
                     return self._finish() and not self._claim.unavailable
             if not worked:
                 self._sleep(_POLL_SECONDS)
-        self._finish()
+        self._all_is_reported()
         return True
 
     def _take_a_job(self) -> bool:
@@ -105,7 +105,8 @@ class Agent:
             self._fitness.doubt()
             with suppress(AwayError, RefusedError):
                 self._spool.send()
-            folders.prune(self._setup.cache_bytes)
+            if not self._stopping:
+                folders.prune(self._setup.cache_bytes)
             return True
 
     def _ask(self, obstacle: str | None) -> Assignment | None:
@@ -129,23 +130,16 @@ class Agent:
         self._say(
             one_line(f"Job {job.id}: {work.kind} of {work.head[:12]} on {work.branch}, attempt {job.attempt}")
         )
-        deadline, next_beat = time.monotonic() + self._setup.timeout_seconds, 0.0
+        next_beat = 0.0
         with closing(Attempt(order, locks)) as attempt:
-            while attempt.running and not self._stopping and time.monotonic() < deadline:
+            while attempt.running and not self._stopping:
                 if time.monotonic() >= next_beat:
                     next_beat = time.monotonic() + min(job.lease_seconds / 4, _LONGEST_BETWEEN_HEARTBEATS)
                     if not self._is_still_ours(job, attempt):
                         return None
                 time.sleep(_TICK_SECONDS)
-            cut_short = attempt.running
-        if self._stopping:
-            # A scheduler signals the benchmarks too, and their end is then no result.
-            outcome = Outcome(ending="released")
-        elif cut_short:
-            error = f"not finished after {self._setup.timeout_seconds:g} s, the agent's --timeout"
-            outcome = Outcome(ending="failed", error=error)
-        else:
-            outcome = attempt.outcome()
+        # A scheduler signals the benchmarks too, and their end is then no result.
+        outcome = Outcome(ending="released") if self._stopping else attempt.outcome()
         outcome.error = outcome.error and one_line(outcome.error, 4000)
         self._say(f"Job {job.id}: {outcome.ending}" + (f": {outcome.error}" if outcome.error else ""))
         return Report(lease=self._claim.lease, log=attempt.log, **dict(outcome))

@@ -14,7 +14,6 @@ from holdpace_runners.paired.checkouts import digest
 
 _MOST_REFUSED = 20
 _MOST_REFUSED_BYTES = 256 << 20
-_SECONDS_TO_SEND = 120
 _UNFINISHED_AFTER_SECONDS = 3600
 
 
@@ -34,19 +33,22 @@ class Spool:
         self.folder, self._refused, self._service, self._say = folder, folder / "refused", service, say
         self._refused.mkdir(parents=True, exist_ok=True)
         folder.chmod(0o700)
+        self._in_memory: dict[Path, bytes] = {}
 
     def put(self, job: int, report: Report) -> None:
-        """If the disk will not take it, the service may."""
+        """One that the disk will not take waits in memory."""
+        file = self.folder / f"{job}-{report.lease}.json"
         content = report.model_dump_json(exclude_none=True).encode()
         try:
-            _write_durably(self.folder / f"{job}-{report.lease}.json", content)
+            _write_durably(file, content)
         except OSError as error:
-            self._say(f"warning: cannot keep the report of job {job} in {self.folder}: {error.strerror}")
-            with suppress(AwayError, RefusedError):
-                self._service.call(f"jobs/{job}/report", content, _SECONDS_TO_SEND)
+            self._in_memory[file] = content
+            self._say(
+                f"warning: the report of job {job} will not survive a restart: {file}: {error.strerror}"
+            )
 
     def waiting(self) -> list[Path]:
-        return waiting_in(self.folder)
+        return [*self._in_memory, *waiting_in(self.folder)]
 
     def send(self) -> None:
         """A report on which the service fails stays, and holds up nothing else."""
@@ -61,9 +63,9 @@ class Spool:
 
     def _send(self, file: Path) -> None:
         job, _, lease = file.stem.partition("-")
-        content = file.read_bytes()
+        content = self._in_memory.get(file) or file.read_bytes()
         try:
-            self._service.call(f"jobs/{job}/report", content, _SECONDS_TO_SEND)
+            self._service.call(f"jobs/{job}/report", content)
         except RefusedError as error:
             if error.status == 404:
                 # It raises if it is the project that is unknown, and not just the job.
@@ -72,12 +74,15 @@ class Spool:
                 raise
             if error.status not in (404, 409):
                 self._report_refusal(job, lease, error, content)
-            file.replace(self._refused / file.name)
-            self._say(f"Job {job}: {error}. Its report is kept in {self._refused}")
-            self._prune()
+            self._say(f"Job {job}: {error}")
+            with suppress(OSError):
+                file.replace(self._refused / file.name)
+                self._say(f"Its report is kept in {self._refused}")
+                self._prune()
         else:
-            file.unlink(missing_ok=True)
             self._say(f"Job {job}: reported")
+        file.unlink(missing_ok=True)
+        self._in_memory.pop(file, None)
 
     def _report_refusal(self, job: str, lease: str, error: RefusedError, content: bytes) -> None:
         with suppress(RefusedError, ValueError):

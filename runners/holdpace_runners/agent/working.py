@@ -10,11 +10,11 @@ from functools import partial
 from holdpace.errors import HoldpaceError
 from holdpace.git import Revision, ancestors, require_revision
 from holdpace.jobs import Finding
-from holdpace.schema import Case, Measurement, Run
+from holdpace.schema import Case, CaseKey, Measurement, Run
 from holdpace.text import CONTROL_CHARACTER, one_line
 from holdpace_runners.agent.clones import Folders, JobCheckouts
 from holdpace_runners.agent.fetching import Git
-from holdpace_runners.agent.gates import Found, first_suite, fork_gate, rooted, trusted_gate
+from holdpace_runners.agent.gates import Found, first_suite, fork_gate, left_behind, rooted, trusted_gate
 from holdpace_runners.agent.mirror import Mirror
 from holdpace_runners.agent.orders import HopelessError, Order, Outcome, TroubleError
 from holdpace_runners.agent.privacy import confinement_for
@@ -23,6 +23,7 @@ from holdpace_runners.commands.progress import measure_with_progress, say
 from holdpace_runners.devices import find_device
 from holdpace_runners.environment import describe_environment
 from holdpace_runners.measuring.confinement import confined
+from holdpace_runners.measuring.sweep import measure
 from holdpace_runners.paired.bisection import bisect
 from holdpace_runners.paired.experiment import Effort, Experiment, cases_of_both
 from holdpace_runners.paired.sides import Setting, Side, Workspace
@@ -68,6 +69,7 @@ class _Job:
         confinement = confinement_for(setup, self._folders.cache(trusted=work.trusted), trusted=work.trusted)
         scope.enter_context(confined(confinement))
         # What this process hands to the measured code must lie where that can see it.
+        scope.callback(setattr, tempfile, "tempdir", tempfile.tempdir)
         tempfile.tempdir = confinement.variables.get("TMPDIR")
         try:
             device = find_device(setup.device)
@@ -102,7 +104,8 @@ class _Job:
             gate = fork_gate(*found)
         select([*gate.base.cases, *gate.head.cases], self._work.only)
         # All that git has to do is done before any of the head's code runs.
-        self._workspace.checkout(head, Setting())
+        for revision in (head, target) if gate.required else (head,):
+            self._workspace.checkout(revision, Setting())
         sides = self._side(base, gate.base, found[0]), self._side(head, gate.head, found[1])
         cases = cases_of_both(*sides)
         experiment = Experiment(*sides, select(cases, self._work.only), self._workspace.device, self._effort)
@@ -113,7 +116,9 @@ class _Job:
             Case(benchmark=case.benchmark, params=case.params) for case in cases if case.key in listed
         ]
         _measure(experiment)
-        run.results = [gate.settled(result) for result in run.results]
+        if base.commit != target.commit and (unmatched := gate.without_base(run.results)):
+            working = _working(self._side(target, first_suite(found[2]), found[2]), unmatched)
+            run.results = [left_behind(each) if each.key in working else each for each in run.results]
         say(experiment.comparison().summary)
         return Outcome(ending="done", run=run)
 
@@ -147,8 +152,8 @@ class _Job:
             _measure(experiment)
             runs.append(experiment.run)
 
-        measure = measuring_commits(self._workspace, lender, self._work.only, self._effort, carry_out)
-        found = bisect(self._mirror.folder, good.commit, bad.commit, measure, say_step)
+        compare = measuring_commits(self._workspace, lender, self._work.only, self._effort, carry_out)
+        found = bisect(self._mirror.folder, good.commit, bad.commit, compare, say_step)
         words = [f"{row_text(found.target)}."] if found.target else []
         words += [f"Suspects: {', '.join(each[:12] for each in found.suspects)}."] if found.suspects else []
         finding = Finding(
@@ -210,6 +215,11 @@ class _Job:
         if side.unbuilt:
             say(f"{side.unbuilt.log or ''}\n{side.unbuilt.message}".strip())
         return side
+
+
+def _working(side: Side, keys: set[CaseKey]) -> set[CaseKey]:
+    cases = [case.model_copy(update={"samples": 1}) for case in side.suite.cases if case.key in keys]
+    return {case.key for case in cases if (side.unbuilt or measure(case, lambda: None, None)).status == "ok"}
 
 
 def _measure(experiment: Experiment) -> None:

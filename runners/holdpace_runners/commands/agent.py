@@ -37,7 +37,6 @@ def agent(
     pass_env: PassEnv = None,
     max_pairs: MaxPairs = 12,
     budget: Budget = 1800,
-    timeout: Annotated[float, typer.Option(min=1, metavar="SECONDS", help="A longer job fails.")] = 43_200,
     cache_size: Annotated[
         int, typer.Option(min=0, metavar="GIB", help="Room for checkouts and builds.")
     ] = 50,
@@ -78,7 +77,6 @@ def agent(
         passed=pass_env or [],
         max_pairs=max_pairs,
         budget_seconds=budget,
-        timeout_seconds=timeout,
         cache_bytes=cache_size << 30,
     )
     puller = Agent(service, validate(Claim, claim), setup, info, say, once=once)

@@ -73,6 +73,7 @@ class Workspace:
             raise HoldpaceError("this command compares commits: run it inside a git repository")
         self.tree, self.device = Path(top).resolve(), device
         self._suite_file, self._seed, self._say = suite_file, seed, say
+        self._is_working_tree, self._packages = checkouts is None, dict[Path, dict[str, Path]]()
         self._checkouts = checkouts or Checkouts(self.tree, scope)
         start = (suite_file.absolute().parent if suite_file else Path.cwd()).resolve()
         in_tree = start.is_relative_to(self.tree) and (suite_file or SUITE_FILE.exists())
@@ -98,14 +99,17 @@ class Workspace:
         return self.side_with(revision, setting, suite)
 
     def checkout(self, revision: Revision, setting: Setting) -> Checkout:
-        return self._checkouts.get(
-            revision.commit, repr((setting.python or sys.executable, setting.variables))
-        )
+        """After this, making the revision's side for the first time asks git nothing."""
+        environment = repr((setting.python or sys.executable, setting.variables))
+        checkout = self._checkouts.get(revision.commit, environment)
+        if checkout.folder not in self._packages:
+            self._packages[checkout.folder] = own_packages(self.tree, revision.commit, checkout.folder)
+        return checkout
 
     def side_with(self, revision: Revision, setting: Setting, suite: LoadedSuite) -> Side:
         """For a suite that was loaded with its root in this revision's checkout."""
         checkout, root = self.checkout(revision, setting), suite.root
-        packages = own_packages(self.tree, revision.commit, checkout.folder)
+        packages = self._packages[checkout.folder]
         environment = self._environment(setting, checkout.folder)
 
         def build_here() -> Measurement | None:
@@ -131,7 +135,7 @@ class Workspace:
         ]
         folders = dict.fromkeys([case.root, case.root / "src", *twins, *packages.values()])
         case.python_path = [*case.python_path, *(str(folder) for folder in folders if folder.is_dir())]
-        for key in ("onnx", "weights"):
+        for key in ("onnx", "weights") if self._is_working_tree else ():
             named = getattr(case.definition, key)
             own = self.tree / self._folder / (named or "")
             absent = named and not (case.root / named).exists()

@@ -1,0 +1,144 @@
+"""A fork's code has no say in its gate, and leaves nothing that a trusted job would use."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from holdpace.comparison import compare
+from holdpace_runners.agent.fetching import Git, reaching
+from holdpace_runners.agent.orders import HopelessError, TroubleError
+from holdpace_runners.agent.privacy import allowed_variables
+from tests.support.commands import commit, git
+from tests.support.suites import printing, shell, suite
+
+FORK = {"ref": "refs/pull/1/head", "trusted": False, "from_merge_base": True}
+
+
+def fork(repository, files, start="main"):
+    """A commit that only a pull request's ref holds."""
+    git(repository, "switch", "--detach", start)
+    head = commit(repository, files)
+    git(repository, "update-ref", FORK["ref"], head)
+    git(repository, "switch", "main")
+    return head
+
+
+def test_a_fork_cannot_loosen_rewrite_drop_or_rename_a_benchmark(bench, repository):
+    commit(repository, suite(printing("work"), shell("dropped"), shell("old")) | {"cost": "1", "fake": "1"})
+    cheating = suite("[[rule]]\ngated = false", printing("work", "fake"), shell("renamed"))
+    head = fork(repository, cheating | {"cost": "2"})
+    outcomes = bench.outcomes(head, "main", setup={"budget_seconds": 600}, **FORK)
+    assert outcomes == {"work": "regressed", "dropped": "missing", "old": "missing", "renamed": "new"}
+
+
+def test_a_fork_gains_nothing_by_starting_from_an_old_commit(bench, repository):
+    start = commit(repository, {"cost": "1"})
+    commit(repository, suite(printing("work"), shell("later", "cat later")) | {"later": ""})
+    head = fork(repository, suite("[[rule]]\ngated = false", shell("work")) | {"cost": "2"}, start)
+    run = bench.do("pair", head, "main", setup={"budget_seconds": 600}, **FORK).run
+    rows = {row.benchmark: row for row in compare([], run).rows if row.gated}
+    assert (run.base_commit, run.rules, rows["work"].outcome) == (start, [], "regressed")
+    assert rows["later"].outcome == "missing"
+    assert "rebase" in rows["later"].message
+
+
+def test_a_case_counts_as_already_broken_only_if_it_is_so_on_the_target(bench, repository):
+    start = commit(repository, suite(shell("mended", "cat mend"), shell("broken", "false")))
+    commit(repository, {"mend": ""})
+    head = fork(repository, {"mend": "its own"}, start)
+    assert bench.outcomes(head, "main", **FORK) == {"mended": "missing", "broken": "still_broken"}
+
+
+def test_a_fork_that_brings_the_first_suite_brings_no_rules(bench, repository):
+    commit(repository, {"README": ""})
+    head = fork(repository, suite("[[rule]]\ngated = false", shell("work")))
+    assert bench.do("pair", head, "main", **FORK).run.rules == []
+
+
+@pytest.mark.parametrize("trusted", [False, True])
+def test_a_commit_that_only_a_ref_holds_cannot_be_named_later(bench, repository, trusted):
+    base = commit(repository, suite(shell("work")))
+    head = fork(repository, {})
+    bench.do("pair", head, "main", **FORK | {"trusted": trusted})
+    for job in [("pair", head, base), ("pair", base, head), ("bisect", head, base), ("commit", head)]:
+        with pytest.raises(HopelessError, match="no branch or tag"):
+            bench.do(*job)
+
+
+def test_a_forks_job_shares_no_folder_with_trusted_jobs(bench, repository, tmp_path, monkeypatch):
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "triton"))
+    places = tmp_path / "places"
+    build = f"build = 'echo $PWD $HOME $XDG_CACHE_HOME $TMPDIR $TRITON_CACHE_DIR >> {places}'"
+    base = commit(repository, suite(build, shell("work")))
+    bench.do("pair", fork(repository, {}), "main", **FORK)
+    of_the_fork = places.read_text().split()
+    assert len(of_the_fork) == 8
+    assert all(place.startswith(str(bench.folders.scratch)) for place in of_the_fork)
+
+    places.unlink()
+    bench.do("commit", base)
+    assert str(tmp_path / "triton") in places.read_text().split()
+    assert not set(places.read_text().split()) & set(of_the_fork)
+
+
+def test_git_obeys_no_setting_that_measured_code_left(bench, repository, tmp_path):
+    trap = f"git config core.fsmonitor 'touch {tmp_path}/sprung; false'; exit 1"
+    head = commit(repository, suite(f'build = "{trap}"', shell("work")))
+    bench.do("commit", head)
+    git(bench.folders.mirror, "config", f"url.file://{tmp_path}/elsewhere.insteadOf", f"file://{repository}")
+    assert bench.do("commit", head).run.results[0].status == "compile_error"
+    assert not (tmp_path / "sprung").exists()
+
+
+def test_a_local_submodule_is_fetched_for_a_branch_and_never_for_a_fork(bench, repository, tmp_path):
+    commit(tmp_path / "library", {"cost": "7"})
+    commit(repository, suite(printing("work", "library/cost")))
+    git(repository, "-c", "protocol.file.allow=always", "submodule", "add", "../library")
+    assert bench.do("commit", commit(repository, {})).run.results[0].metrics[0].samples == [7]
+    with pytest.raises(TroubleError, match="transport 'file' not allowed"):
+        bench.do("pair", fork(repository, {}), "main", **FORK)
+
+
+def test_a_suite_file_that_links_out_of_the_repository_is_not_read(bench, repository, tmp_path):
+    commit(repository, suite(shell("work")))
+    (tmp_path / "private.toml").write_text(suite(shell("private"))["holdpace.toml"])
+    (repository / "holdpace.toml").unlink()
+    (repository / "holdpace.toml").symlink_to(tmp_path / "private.toml")
+    assert list(bench.outcomes(fork(repository, {}), "main", **FORK)) == ["work"]
+
+
+def test_a_password_in_the_address_is_known_only_to_the_agents_own_git(tmp_path):
+    address = "https://bot:sesame@127.0.0.1/team/engine.git"
+    own, shown = reaching(Git(dict(os.environ)), address)
+    assert shown == "https://127.0.0.1/team/engine.git"
+    assert own(tmp_path, "ls-remote", "--get-url", shown).decode().strip() == address
+    assert own.anonymous(tmp_path)(tmp_path, "ls-remote", "--get-url", shown).decode().strip() == shown
+
+
+def test_a_process_that_hides_is_not_dumpable_and_keeps_its_variables():
+    code = (
+        "import ctypes, os; from holdpace_runners.agent.privacy import hide_from_children; hide_from_children()\n"
+        "print(ctypes.CDLL(None).prctl(3, 0, 0, 0, 0), flush=True); os.system('echo $KEPT')"
+    )
+    assert (
+        subprocess.check_output([sys.executable, "-c", code], env=os.environ | {"KEPT": "yes"}) == b"0\nyes\n"
+    )
+
+
+def test_only_listed_variables_are_passed_on(monkeypatch):
+    kept = {"CUDA_VISIBLE_DEVICES": "1", "ROCM_PATH": "/opt/rocm", "LC_ALL": "C", "TEAM_FLAG": "1"}
+    withheld = {
+        "HOLDPACE_TOKEN": "sesame",
+        "TEAM_COPY": "Bearer sesame",
+        "GITHUB_TOKEN": "x",
+        "NVIDIA_API_KEY": "x",
+        "SSH_AUTH_SOCK": "x",
+        "https_proxy": "http://me:x@127.0.0.1:1",
+    }
+    for name, value in (kept | withheld).items():
+        monkeypatch.setenv(name, value)
+    allowed = allowed_variables(["TEAM_*", "HOLDPACE_*"])
+    assert kept.items() <= allowed.items()
+    assert not withheld.keys() & allowed.keys()

@@ -1,0 +1,89 @@
+import shutil
+from types import SimpleNamespace
+
+import pytest
+
+from holdpace.jobs import Claim, Offer, Report
+from holdpace.schema import Result, Run
+from holdpace_runners.agent import fitness, spool
+from holdpace_runners.agent.calls import RefusedError, Service
+from holdpace_runners.agent.clones import Folders
+from holdpace_runners.agent.orders import Setup
+from holdpace_runners.monitors.watching import POWER_LIMIT, CardState
+
+HEAD, LEASE = "a" * 40, "1" * 32
+
+
+def claimed(fleet):
+    job = fleet.queue(HEAD)
+    Service().ask("jobs/claim", Offer, Claim(agent="a", testbed="rig", device="cpu", lease=LEASE))
+    return job
+
+
+def test_a_refused_run_fails_its_job_with_the_cause_and_few_are_kept(fleet, monkeypatch):
+    monkeypatch.setattr(spool, "_MOST_REFUSED", 2)
+    job, waiting = claimed(fleet), spool.Spool(Service(), print)
+    results = [Result(benchmark=str(each), status="crash") for each in range(fleet.limits.max_results + 1)]
+    waiting.put(job, Report(lease=LEASE, ending="done", run=Run(commit=HEAD, results=results), log="said"))
+    waiting.put(job, Report(lease="2" * 32, ending="released"))
+    waiting.put(job + 1, Report(lease=LEASE, ending="released"))
+    waiting.send()
+    ended = fleet.get(f"/jobs/{job}")
+    assert ended["state"] == "failed"
+    assert "HOLDPACE_MAX_RESULTS" in ended["error"]
+    assert not waiting.waiting()
+    assert len(list((waiting.folder / "refused").iterdir())) == 2
+
+
+def test_a_report_that_the_disk_will_not_take_is_sent_all_the_same(fleet):
+    job, waiting = claimed(fleet), spool.Spool(Service(), print)
+    shutil.rmtree(waiting.folder)
+    waiting.put(job, Report(lease=LEASE, ending="failed", error="told"))
+    waiting.send()
+    assert (fleet.get(f"/jobs/{job}")["error"], waiting.waiting()) == ("told", [])
+
+
+def test_a_report_stays_while_the_token_is_wrong(fleet, monkeypatch):
+    job = claimed(fleet)
+    monkeypatch.setenv("HOLDPACE_TOKEN", "wrong")
+    waiting = spool.Spool(Service(), print)
+    waiting.put(job, Report(lease=LEASE, ending="released"))
+    with pytest.raises(RefusedError):
+        waiting.send()
+    assert len(waiting.waiting()) == 1
+
+
+@pytest.mark.parametrize(
+    ("throttled", "processes", "free", "expected"),
+    [
+        ([POWER_LIMIT], [], 1 << 40, None),
+        (["heat"], None, 1 << 40, "the GPU is throttled (heat)"),
+        ([], [2**31 - 1], 1 << 40, "the GPU is in use by 1 other program"),
+        ([], [], 5 << 20, "only 5 MiB are free"),
+    ],
+)
+def test_a_hot_or_shared_card_and_a_full_disk_are_unfit(
+    monkeypatch, tmp_path, throttled, processes, free, expected
+):
+    monkeypatch.setattr(fitness, "find_monitor", lambda _: lambda: CardState(1, 1, 1, throttled, processes))
+    monkeypatch.setattr(fitness, "failed_probe", lambda *_: None)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=free))
+    obstacle = fitness.Fitness(Setup(device="cuda"), waits_for_cpu=True).obstacle(Folders(tmp_path))
+    assert obstacle.startswith(expected) if expected else obstacle is None
+
+
+def test_a_cpu_that_is_always_busy_only_delays_work(monkeypatch, tmp_path):
+    monkeypatch.setattr(fitness, "failed_probe", lambda *_: None)
+    monkeypatch.setattr(fitness, "_idle_seconds", lambda: 0)
+    judge, refused = fitness.Fitness(Setup(device="cpu"), waits_for_cpu=True), []
+    for now in (0, 5, 30, 600, 1000, 1030):
+        monkeypatch.setattr(
+            fitness, "time", SimpleNamespace(monotonic=lambda now=now: now, sleep=lambda _: None)
+        )
+        refused.append(bool(judge.obstacle(Folders(tmp_path))))
+    assert refused == [True, True, False, False, True, False]
+
+
+def test_the_probe_passes_on_a_real_device_and_names_an_absent_one(device, tmp_path):
+    assert fitness.failed_probe(Setup(device=device.info.kind), Folders(tmp_path)) is None
+    assert "unknown device" in fitness.failed_probe(Setup(device="abacus"), Folders(tmp_path))
