@@ -26,18 +26,20 @@ from holdpace_runners.paired.checkouts import cache_folder
 from holdpace_runners.suite.loading import SUITE_FILE, load_suite
 
 _NEW_TOKEN = "make one on the service's machine: holdpace token create --project NAME --role runner"
+_AGENT_ROLES = ("runner", "admin")
 _GIT_TIMEOUT = 30
 
 
 class _Identity(BaseModel):
-    role: str
+    role: str | None
     repository: str | None
     version: str
 
 
 def diagnose(setup: Setup) -> Iterator[Diagnosis]:
     identity = yield from _service()
-    if identity or setup.repository:
+    # Only the roles that can run an agent are told the address.
+    if setup.repository or (identity and identity.role in _AGENT_ROLES):
         yield _repository(setup.repository or (identity.repository if identity else None))
     kind = yield from _device(setup)
     yield _disk()
@@ -71,8 +73,11 @@ def _service() -> Generator[Diagnosis, None, _Identity | None]:
         yield _warning("service", found, "install the same version on both")
     if waiting := waiting_in(spool_folder(service)):
         yield _warning("spool", f"{count(len(waiting), 'report')} not yet sent", "start holdpace agent")
-    if identity.role not in ("runner", "admin"):
-        found = f"role {identity.role}, which can neither run an agent nor check the forge"
+    if identity.role is None:
+        yield _problem("token", f"it is not one of the project {service.project}", _NEW_TOKEN)
+        return None
+    if identity.role not in _AGENT_ROLES:
+        found = f"role {identity.role}, which cannot run an agent, or check the forge and the repository"
         yield _warning("token", found, f"for those, {_NEW_TOKEN}")
         return identity
     yield _ok("token", f"role {identity.role}")
