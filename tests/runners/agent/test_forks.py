@@ -120,7 +120,7 @@ def test_a_password_in_the_address_is_known_only_to_the_agents_own_git(tmp_path)
 def test_a_process_that_hides_is_not_dumpable_and_keeps_its_variables():
     code = (
         "from holdpace_runners.agent.privacy import hide_from_children as hide; hide()\n"
-        "import ctypes, os; print(ctypes.CDLL(None).prctl(3, 0, 0, 0, 0), flush=True); os.system('echo $KEPT')"
+        "import ctypes, os; print(ctypes.CDLL(None).prctl(3), flush=True); os.system('echo $KEPT')"
     )
     assert (
         subprocess.check_output([sys.executable, "-c", code], env=os.environ | {"KEPT": "yes"}) == b"0\nyes\n"
