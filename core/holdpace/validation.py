@@ -10,6 +10,8 @@ from holdpace.text import one_line
 
 Model = TypeVar("Model", bound=BaseModel)
 _PROBLEMS_SHOWN = 5
+# A bad value of these is not repeated: it may be nearly right.
+_SECRETS = frozenset({"token", "private_key", "webhook_secret"})
 _PLAIN_WORDS = {
     "missing": "is required",
     "model_type": "must be an object with named fields",
@@ -41,7 +43,11 @@ def _sentence(problem: Mapping[str, Any], model: type[BaseModel] | None) -> str:
     if kind == "extra_forbidden":
         known = _fields_at(model, path[:-1])
         cause = f"unknown key, {suggest(str(path[-1]), known)}" if known else "unknown key"
-    elif kind != "missing" and isinstance(value := problem.get("input"), str | int | float):
+    elif (
+        kind != "missing"
+        and _SECRETS.isdisjoint(path)
+        and isinstance(value := problem.get("input"), str | int | float)
+    ):
         cause += f" (got {one_line(repr(value), 60)})"
     where = "".join(f"[{part}]" if isinstance(part, int) else f".{one_line(part, 60)}" for part in path)
     return f"{where.removeprefix('.')}: {cause}" if where else cause

@@ -13,7 +13,7 @@ from holdpace.text import count
 MAX_BYTES = 60_000
 _NOTES_SHOWN = 5
 _ROOM_FOR_LAST_LINES = 1000
-_LONGEST_LINK = 1000
+LONGEST_LINK = 1000
 Link = Callable[[Row], str]
 
 
@@ -77,7 +77,7 @@ def _rows_that_fit(section: Section, room: int, history: Link | None) -> list[st
     rows = []
     for line in section.lines:
         link = history(line.row) if history and not section.folded else ""
-        row = _row(line, f" [history]({link})" if 0 < len(link) <= _LONGEST_LINK else "")
+        row = _row(line, f" [history]({link})" if 0 < len(link) <= LONGEST_LINK else "")
         room -= _size(row)
         if room < 0:
             break

@@ -7,7 +7,14 @@ from holdpace.comparison import Comparison, Row
 from holdpace.patterns import pattern_of
 from holdpace.pulls import Command, Push, Standing
 from holdpace.reports.layout import VERDICT_SYMBOLS
-from holdpace.reports.markdown import MAX_BYTES, code_block, code_span, render_markdown, table_row
+from holdpace.reports.markdown import (
+    LONGEST_LINK,
+    MAX_BYTES,
+    code_block,
+    code_span,
+    render_markdown,
+    table_row,
+)
 from holdpace.text import count, one_line
 from holdpace_service.bot.evidence import Evidence
 from holdpace_service.web.addresses import Addresses
@@ -35,8 +42,11 @@ def write_report(push: Push, evidence: Sequence[Evidence], addresses: Addresses)
     shown = measured[: max(1, room // _LEAST_ROOM_FOR_A_TABLE)]
     tables = []
     for index, each in enumerate(shown):
-        tables.append(_table(each, addresses, room // (len(shown) - index), stands_alone))
-        room -= len(tables[-1].encode()) + 2
+        table = _table(each, addresses, room // (len(shown) - index), stands_alone)
+        # Very long names can overrun a share. The opening still gives every testbed's verdict.
+        if (size := len(table.encode()) + 2) <= room:
+            tables.append(table)
+            room -= size
     return "\n\n".join([*opening, *tables, *closing])
 
 
@@ -103,7 +113,8 @@ def _table(evidence: Evidence, addresses: Addresses, room: int, stands_alone: bo
         "testbed": selection.testbed,
         "head_run": selection.head_run,
     }
-    after.append(f"[Full report]({addresses.page('compare', **which)})")
+    if len(link := addresses.page("compare", **which)) <= LONGEST_LINK:
+        after.append(f"[Full report]({link})")
     ending = "\n\n".join(after)
     title = (
         ""
