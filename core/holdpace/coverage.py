@@ -9,3 +9,7 @@ FILE = "file"
 NOT_RUN = "not_run"
 LINES = "line_coverage"
 BRANCHES = "branch_coverage"
+
+
+def is_coverage(benchmark: str, metric: str | None) -> bool:
+    return metric in (LINES, BRANCHES) and benchmark in (WHOLE, CHANGED)

@@ -7,6 +7,7 @@ from typing import get_args
 
 from holdpace.comparison.rows import Draft
 from holdpace.comparison.table import Outcome, Row, Verdict, name_benchmarks
+from holdpace.coverage import is_coverage
 from holdpace.text import count
 
 _OUTCOME_ORDER: tuple[Outcome, ...] = get_args(Outcome)
@@ -50,5 +51,6 @@ def _gap(drafts: Sequence[Draft], gated: list[Row], has_base: bool) -> str | Non
 
 
 def geometric_mean(rows: Sequence[Row]) -> float | None:
-    gains = [gain for row in rows if row.gated and (gain := row.gain) is not None]
+    speeds = (row for row in rows if not is_coverage(row.benchmark, row.metric))
+    gains = [gain for row in speeds if row.gated and (gain := row.gain) is not None]
     return math.expm1(min(math.fsum(gains) / len(gains), _LARGEST_LOGARITHM)) if gains else None

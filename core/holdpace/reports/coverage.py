@@ -7,13 +7,6 @@ from holdpace.params import params_text
 _FILES_UNFOLDED = 10
 
 
-def is_coverage(row: Row) -> bool:
-    return row.metric in (coverage.LINES, coverage.BRANCHES) and row.benchmark in (
-        coverage.WHOLE,
-        coverage.CHANGED,
-    )
-
-
 def arrange(rows: list[Row]) -> tuple[list[Row], list[Row]]:
     """The totals with the files whose changed lines ran least, and the other files that have news."""
     # The base's changed lines were those of another change.

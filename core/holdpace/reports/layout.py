@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from holdpace.comparison import Comparison, Outcome, Row, Verdict
 from holdpace.comparison.table import quoted
-from holdpace.comparison.verdict import geometric_mean
+from holdpace.coverage import is_coverage
 from holdpace.params import Params, params_text, value_text
 from holdpace.reports import coverage
 from holdpace.reports.numbers import (
@@ -34,6 +34,7 @@ _SECTIONS: dict[Outcome, tuple[str, str]] = {
     "unchanged": ("Unchanged", "✅"),
 }
 _UNGATED_FLAGS: dict[Outcome, str] = {"regressed": "worse", "improved": "better"}
+_FAILING = ("broken", "regressed", "missing", "incomparable")
 _TESTBEDS_SHOWN = 8
 
 
@@ -78,23 +79,29 @@ class Report:
 
 
 def lay_out(comparison: Comparison) -> Report:
-    measured = [row for row in comparison.rows if not coverage.is_coverage(row)]
-    covered = [row for row in comparison.rows if coverage.is_coverage(row)]
+    measured = [row for row in comparison.rows if not is_coverage(row.benchmark, row.metric)]
+    covered = [row for row in comparison.rows if is_coverage(row.benchmark, row.metric)]
     shared = shared_params([row.params for row in measured])
     groups: dict[Outcome | None, list[Row]] = {kind: [] for kind in (*_SECTIONS, None)}
+    judges_code = comparison.across == "commits"
+    hidden = [row for row in measured if row.muted and row.outcome in _FAILING]
     for row in measured:
-        groups[row.outcome if row.gated else None].append(row)
+        if not (row.muted and row.outcome in _FAILING):
+            groups[row.outcome if row.gated else None].append(row)
+    ungated = "Other metrics, not gated" if judges_code else "Side by side"
+    parts = [(kind, _SECTIONS[kind][0] if kind else ungated, rows) for kind, rows in groups.items()]
+    parts.insert(list(groups).index("improved"), (None, "Muted", hidden))
     knows_noise = any(row.rule not in (None, "threshold") for row in measured)
     name_testbed = len({row.testbed for row in measured}) > 1
     sections = [
         Section(
             kind=kind,
-            title=f"{_SECTIONS[kind][0] if kind else 'Other metrics, not gated'} ({len(rows):,})",
-            folded=kind in ("unchanged", None),
+            title=f"{title} ({len(rows):,})",
+            folded=kind in ("unchanged", None) and rows is not hidden and judges_code,
             columns=_columns(rows, knows_noise),
             lines=[_line(row, shared, name_testbed, knows_noise) for row in rows],
         )
-        for kind, rows in groups.items()
+        for kind, title, rows in parts
         if rows
     ]
     # Where a comment runs out of room it loses its last sections, so what decides the verdict comes early.
@@ -106,12 +113,19 @@ def lay_out(comparison: Comparison) -> Report:
     sections = [section for section in (*sections[:at], short, *sections[at:], rest) if section.lines]
     return Report(
         verdict=comparison.verdict,
-        headline=f"{comparison.verdict.capitalize()}: {comparison.summary}",
+        headline=_headline(comparison),
         facts=_facts(comparison, measured, shared),
         notes=comparison.notes,
         sections=sections,
         rule=comparison.rule,
     )
+
+
+def _headline(comparison: Comparison) -> str:
+    summary = comparison.summary
+    if comparison.across != "commits":
+        return summary[:1].upper() + summary[1:]
+    return f"{comparison.verdict.capitalize()}: {summary}"
 
 
 def shared_params(cases: Sequence[Params]) -> Params:
@@ -138,7 +152,7 @@ def _facts(comparison: Comparison, measured: list[Row], shared: Params) -> list[
         if len(testbeds) > _TESTBEDS_SHOWN:
             where += f" and {len(testbeds) - _TESTBEDS_SHOWN:,} more"
     facts = [f"Head {head} against base {base}{where}."]
-    if (mean := geometric_mean(measured)) is not None:
+    if (mean := comparison.geometric_mean) is not None:
         rows = count(sum(row.gated and row.gain is not None for row in measured), "row")
         facts.append(f"Geometric mean {percent_text(mean)} over {rows} (plus is better).")
     if shared:
