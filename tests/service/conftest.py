@@ -1,11 +1,15 @@
 import itertools
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import psycopg
 import pytest
 from fastapi.testclient import TestClient
+from typer.testing import CliRunner
 
+import holdpace.client
+from holdpace.cli.main import build_app
 from holdpace.limits import Limits
 from holdpace_service.app import create_app
 from holdpace_service.auth.roles import Role
@@ -90,3 +94,24 @@ class Api:
 @pytest.fixture
 def api(database):
     return Api(database)
+
+
+@pytest.fixture
+def command(api, monkeypatch):
+    """Runs `holdpace ...` in this process, against `api` as an admin. Gives what it printed."""
+    in_process = {"Client": lambda headers, **_: TestClient(api.app, headers=headers)}
+    monkeypatch.setattr(
+        holdpace.client, "httpx2", SimpleNamespace(**vars(holdpace.client.httpx2) | in_process)
+    )
+    token = api.token("admin")["Authorization"].split()[1]
+    settings = {"HOLDPACE_URL": "http://127.0.0.1", "HOLDPACE_TOKEN": token, "HOLDPACE_PROJECT": "engine"}
+
+    def invoke(*arguments, **env):
+        app = build_app(arguments[0])
+        return (
+            CliRunner()
+            .invoke(app, list(map(str, arguments)), env=settings | env, catch_exceptions=False)
+            .stdout
+        )
+
+    return invoke

@@ -1,12 +1,9 @@
 import json
 from datetime import UTC, datetime, timedelta
 
-import httpx2
 import pytest
-from typer.testing import CliRunner
 
 from holdpace import HoldpaceError
-from holdpace.cli.main import build_app
 from holdpace.housekeeping import Entry
 from holdpace_service.housekeeping.edits import exclude_run, replay
 from holdpace_service.housekeeping.muting import muted
@@ -170,15 +167,11 @@ def test_a_replay_gives_the_same_state_and_a_second_adds_nothing(api):
 
 
 @pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
-def test_the_command(api, monkeypatch):
+def test_the_command(api, command):
     api.post(run(BASE, {"resnet": 100}, id="one"))
-    monkeypatch.setattr(httpx2, "request", lambda *given, timeout, **more: api.http.request(*given, **more))
-    token = api.token("admin")["Authorization"].split()[1]
-    env = {"HOLDPACE_URL": "http://testserver", "HOLDPACE_TOKEN": token, "HOLDPACE_PROJECT": "engine"}
 
     def tidy(line):
-        arguments = ["tidy", *line.split()]
-        return CliRunner().invoke(build_app("tidy"), arguments, env=env, catch_exceptions=False).stdout
+        return command("tidy", *line.split())
 
     said = {
         "mute res* --testbed gpu --until 2999-01-01 --reason flaky": (
