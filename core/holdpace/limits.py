@@ -18,6 +18,10 @@ class Limits(Settings):
     max_params: PositiveInt = 32
     max_nesting: PositiveInt = 32
     max_message_bytes: PositiveInt = 64 << 10
+    # Each in a minute.
+    max_requests: PositiveInt = 6_000
+    max_failed_tokens: PositiveInt = 200
+    max_failed_sign_ins: PositiveInt = 20
 
     def require(self, setting: str, count: int, where: str, what: str) -> None:
         limit = getattr(self, setting)
@@ -59,6 +63,7 @@ def _check_case(case: dict[str, Any], where: str, limits: Limits) -> None:
 
 
 def _check_metrics(result: dict[str, Any], where: str, limits: Limits) -> None:
+    limits.require("max_values", len(_list(result.get("conditions"))), f"{where}conditions", "samples")
     metrics = _list(result.get("metrics"))
     limits.require("max_metrics", len(metrics), f"{where}metrics", "metrics in a result")
     for index, metric in enumerate(metrics):

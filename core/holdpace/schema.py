@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -84,6 +84,9 @@ def _storable(environment: dict[str, JsonValue]) -> dict[str, JsonValue]:
     return environment
 
 
+_Item = TypeVar("_Item")
+# Only the first bad item is named: an error for each of millions would take gigabytes.
+_Many = Annotated[list[_Item], Field(fail_fast=True)]
 Name = Annotated[str, AfterValidator(_name)]
 # For a name that no check of `limits` sees.
 BoundedName = Annotated[str, Field(min_length=1, max_length=1000), AfterValidator(_name)]
@@ -109,8 +112,8 @@ class Metric(Strict):
     unit: Annotated[str, AfterValidator(_printable)]
     better: Better
     gated: bool = True
-    samples: list[float] = Field(min_length=1)
-    iterations: list[list[float]] | None = None
+    samples: _Many[float] = Field(min_length=1)
+    iterations: _Many[_Many[float]] | None = None
 
     @model_validator(mode="after")
     def _in_base_units(self) -> Self:
@@ -159,8 +162,8 @@ class Measurement(Strict):
     status: Status = "ok"
     message: str | None = None
     log: str | None = None
-    metrics: list[Metric] = []
-    conditions: list[Conditions] | None = None
+    metrics: _Many[Metric] = []
+    conditions: _Many[Conditions] | None = None
 
     @property
     def failed(self) -> bool:
@@ -225,9 +228,9 @@ class Run(Strict):
     max_pairs: int | None = Field(
         None, ge=1, le=1000, description="The most pairs that a row could have got."
     )
-    rules: list[Rule] = Field([], max_length=100)
-    cases: list[Case] | None = None
-    results: list[Result]
+    rules: _Many[Rule] = Field([], max_length=100)
+    cases: _Many[Case] | None = None
+    results: _Many[Result]
 
     @property
     def paired(self) -> bool:

@@ -21,6 +21,7 @@ from holdpace_service.storage.database import Database
 from holdpace_service.traces import routes as traces
 from holdpace_service.transfer import routes as transfer
 from holdpace_service.trends import routes as trends
+from holdpace_service.web.guards import guard
 from holdpace_service.web.problems import answer_errors, problems
 from holdpace_service.web.state import Db
 
@@ -38,6 +39,7 @@ def create_app(database: Database, limits: Limits, settings: ServiceSettings | N
     app.state.database, app.state.limits = database, limits
     app.state.settings = settings or ServiceSettings.load()
     answer_errors(app, error_page)
+    guard(app)
     for feature in (
         transfer,
         traces,

@@ -10,6 +10,7 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from sqlalchemy import ColumnElement, Select, bindparam, literal_column, select
 
 from holdpace_service.auth.cookies import cookie_of, require_own_form
+from holdpace_service.auth.rate_limits import count_failed_token, count_use
 from holdpace_service.auth.roles import Role
 from holdpace_service.auth.tables import sessions, tokens
 from holdpace_service.auth.tokens import Token, digest_of
@@ -55,7 +56,10 @@ def _admit(
     width = len(projects.c)
     project = None if row[0] is None else Project(*row[:width])
     token = None if row[width] is None else Token(*row[width:])
-    if bearer and token is None:
+    if token:
+        count_use(request, token)
+    elif bearer:
+        count_failed_token(request)
         raise HTTPException(401, "the token is unknown or revoked", _CHALLENGE)
     if project and token and token.project_id == project.id:
         request.state.token, request.state.actor = token, token.label or f"token {token.id}"
@@ -89,11 +93,15 @@ def _page_access(needed: Role) -> Callable[..., Project]:
 
 
 def _form_access(needed: Role) -> Callable[..., Project]:
-    def admit(project: str, database: Db, bearer: _Bearer, form: Fields, request: Request) -> Project:
-        admitted = _admit(request, database, project, needed, bearer, cookie_of(request))
+    def named(admitted: Annotated[Project, Depends(_page_access(needed))], request: Request) -> Project:
         # Anybody may read a public project, and nobody acts without a name.
         if not hasattr(request.state, "actor"):
             raise HTTPException(401, "this needs a token of the project", _CHALLENGE)
+        return admitted
+
+    def admit(
+        admitted: Annotated[Project, Depends(named)], bearer: _Bearer, form: Fields, request: Request
+    ) -> Project:
         if not bearer:
             require_own_form(request, form.get("csrf", ""))
         return admitted

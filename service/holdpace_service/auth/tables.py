@@ -24,3 +24,13 @@ sessions = Table(
     Column("expires_at", UtcTime, nullable=False),
     Index(None, "expires_at"),
 )
+
+# What each service process has counted in the last minute. Losing it does no harm.
+request_counts = Table(
+    "request_counts",
+    metadata,
+    Column("subject", Text, primary_key=True),
+    Column("process", String(16), primary_key=True),
+    Column("counts", Text, nullable=False),  # JSON: pairs of a second since 1970 and a count
+    Column("shared_at", UtcTime, nullable=False),
+)

@@ -1,6 +1,6 @@
 from typing import Annotated
 
-from fastapi import APIRouter, HTTPException, Path, Query, Request
+from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request
 from pydantic import BaseModel
 
 from holdpace.forges import Diagnoses, ForgeAccess, ForgeConnection
@@ -9,8 +9,7 @@ from holdpace_service.auth.access import Administrable, Readable, Runnable
 from holdpace_service.bot import connections, records
 from holdpace_service.bot.doctor import diagnose
 from holdpace_service.bot.webhooks import receive
-from holdpace_service.web.bodies import Body
-from holdpace_service.web.problems import problems
+from holdpace_service.web.bodies import JsonBody, RawBody
 from holdpace_service.web.state import Configured, Db
 
 router = APIRouter(tags=["pull requests"])
@@ -44,9 +43,12 @@ def get_forge(access: Administrable, database: Db, settings: Configured) -> Forg
     return found
 
 
-@router.put("/forge", responses=problems(400, 413))
+@router.put("/forge")
 def connect_forge(
-    access: Administrable, new: ForgeAccess, database: Db, settings: Configured
+    access: Administrable,
+    new: Annotated[ForgeAccess, Depends(JsonBody(ForgeAccess))],
+    database: Db,
+    settings: Configured,
 ) -> ForgeConnection:
     """Connect a repository. With a webhook secret, also add the webhook if the credentials allow it."""
     connections.connect(database, access, new, settings.public_url)
@@ -62,8 +64,8 @@ def disconnect_forge(access: Administrable, database: Db, settings: Configured) 
     return found
 
 
-@router.post("/forge/webhook", responses=problems(400, 413, 415))
-def receive_webhook(project: str, request: Request, body: Body, database: Db) -> WebhookReceipt:
+@router.post("/forge/webhook")
+def receive_webhook(project: str, request: Request, body: RawBody, database: Db) -> WebhookReceipt:
     """For the forge. It takes no token: the webhook's signature admits it."""
     return WebhookReceipt(is_new=receive(database, project, dict(request.headers), body))
 

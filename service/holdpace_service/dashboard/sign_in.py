@@ -9,6 +9,7 @@ from fastapi.responses import RedirectResponse
 from holdpace_service.auth import sessions
 from holdpace_service.auth.access import ReadForm
 from holdpace_service.auth.cookies import cookie_of, require_own_form
+from holdpace_service.auth.rate_limits import count_failed_sign_in, count_use
 from holdpace_service.auth.tokens import find_valid_token
 from holdpace_service.dashboard.rendering import set_cookie, sign_in_page
 from holdpace_service.dashboard.routing import page_router, root_of
@@ -32,7 +33,9 @@ def sign_in(request: Request, form: Fields, database: Db) -> Response:
     with database.reading() as connection:
         token = find_valid_token(connection, form.get("token", "").strip())
         if token is None:
+            count_failed_sign_in(request)
             return sign_in_page(request, wanted, 401, "This token is unknown or revoked.")
+        count_use(request, token)
         name = next(each.name for each in list_projects(connection) if each.id == token.project_id)
     with database.writing() as connection:
         cookie = sessions.sign_in(connection, cookie_of(request), token)

@@ -1,21 +1,17 @@
 from datetime import UTC, datetime
-from itertools import islice
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query
 from pydantic import BaseModel
 
-from holdpace.errors import HoldpaceError
 from holdpace.housekeeping import EDITS, Entry, Record, SetRules, Tags, parse_edit
-from holdpace.parsing import json_documents
 from holdpace.schema import Rule
-from holdpace.text import decode
 from holdpace.validation import validate
 from holdpace_service.auth.access import Actor, Administrable, Readable
 from holdpace_service.housekeeping.edits import apply_edit, in_force
 from holdpace_service.housekeeping.record import list_entries, project_rules
 from holdpace_service.housekeeping.tags import list_tags
-from holdpace_service.web.bodies import Body
+from holdpace_service.web.bodies import Body, one_document
 from holdpace_service.web.problems import problems
 from holdpace_service.web.state import Db, InputLimits
 
@@ -27,10 +23,7 @@ class Rules(BaseModel):
 
 
 def _document(body: Body, limits: InputLimits) -> Any:
-    documents = list(islice(json_documents(decode(body), limits), 2))
-    if len(documents) != 1:
-        raise HoldpaceError("the body must be exactly one JSON object")
-    return documents[0][1]
+    return one_document(body, limits)
 
 
 def _takes(schema: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 from typing import Annotated
 
-from fastapi import APIRouter, Path, Query
+from fastapi import APIRouter, Depends, Path, Query
 from fastapi.responses import PlainTextResponse
 
 from holdpace.errors import HoldpaceError
@@ -10,6 +10,7 @@ from holdpace.schema import Run
 from holdpace_service.auth.access import Actor, Administrable, Readable, Runnable, Uploadable
 from holdpace_service.jobs import fleet, leases, queue
 from holdpace_service.jobs.reports import record_report
+from holdpace_service.web.bodies import JsonBody
 from holdpace_service.web.problems import problems
 from holdpace_service.web.state import Configured, Db, InputLimits
 
@@ -18,8 +19,8 @@ Number = Annotated[int, Path(ge=1, lt=2**53)]
 _CONFLICT = {409: problems(409)[409] | {"description": "The job has ended, or another agent holds it."}}
 
 
-@router.post("/jobs", status_code=201, responses=problems(400, 413))
-def create_jobs(access: Uploadable, new: NewJob, database: Db) -> Jobs:
+@router.post("/jobs", status_code=201)
+def create_jobs(access: Uploadable, new: Annotated[NewJob, Depends(JsonBody(NewJob))], database: Db) -> Jobs:
     """Have agents measure a pair of commits, or one commit of the default branch for its history.
 
     Without `testbed`: on each of the project's testbeds, or by any agent if it has none.
@@ -77,16 +78,23 @@ def retry_job(access: Administrable, number: Number, database: Db) -> Job:
         return queue.retry_job(connection, access, number)
 
 
-@router.post("/jobs/claim", responses=problems(400, 413))
-def claim_job(access: Runnable, claim: Claim, database: Db, settings: Configured) -> Offer:
+@router.post("/jobs/claim")
+def claim_job(
+    access: Runnable, claim: Annotated[Claim, Depends(JsonBody(Claim))], database: Db, settings: Configured
+) -> Offer:
     """For agents: take the next job, if there is one."""
     with database.writing() as connection:
         return Offer(job=leases.claim_job(connection, access, claim, settings))
 
 
-@router.post("/jobs/{number}/heartbeat", responses=problems(400, 413) | _CONFLICT)
+@router.post("/jobs/{number}/heartbeat", responses=_CONFLICT)
 def renew_lease(
-    access: Runnable, number: Number, beat: Heartbeat, database: Db, settings: Configured, limits: InputLimits
+    access: Runnable,
+    number: Number,
+    beat: Annotated[Heartbeat, Depends(JsonBody(Heartbeat))],
+    database: Db,
+    settings: Configured,
+    limits: InputLimits,
 ) -> Job:
     """For agents: keep a job, and say how far it is."""
     with database.writing() as connection:
@@ -94,9 +102,14 @@ def renew_lease(
         return queue.require_job(connection, access, number)
 
 
-@router.post("/jobs/{number}/report", responses=problems(400, 413) | _CONFLICT)
+@router.post("/jobs/{number}/report", responses=_CONFLICT)
 def report_job(
-    access: Runnable, number: Number, report: Report, database: Db, settings: Configured, limits: InputLimits
+    access: Runnable,
+    number: Number,
+    report: Annotated[Report, Depends(JsonBody(Report, run_field="run"))],
+    database: Db,
+    settings: Configured,
+    limits: InputLimits,
 ) -> Job:
     """For agents: end an attempt. Sending it again is safe."""
     if report.run:
@@ -120,8 +133,10 @@ def list_testbeds(access: Readable, database: Db) -> Testbeds:
         return Testbeds(testbeds=fleet.list_testbeds(connection, access))
 
 
-@router.put("/testbeds", responses=problems(400, 413))
-def replace_testbeds(access: Administrable, new: Testbeds, database: Db) -> Testbeds:
+@router.put("/testbeds")
+def replace_testbeds(
+    access: Administrable, new: Annotated[Testbeds, Depends(JsonBody(Testbeds))], database: Db
+) -> Testbeds:
     with database.writing() as connection:
         fleet.replace_testbeds(connection, access, new.testbeds)
     return new

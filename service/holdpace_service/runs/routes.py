@@ -1,15 +1,12 @@
-from itertools import islice
-
 from fastapi import APIRouter, HTTPException, Response
 from pydantic import BaseModel
 
-from holdpace.errors import HoldpaceError
-from holdpace.parsing import json_documents, parse_run
+from holdpace.parsing import parse_run
 from holdpace.schema import UploadedRun
-from holdpace.text import decode, one_line
+from holdpace.text import one_line
 from holdpace_service.auth.access import Readable, Uploadable
 from holdpace_service.runs.store import IdTakenError, find_run, store_run
-from holdpace_service.web.bodies import Body
+from holdpace_service.web.bodies import Body, one_document
 from holdpace_service.web.problems import problems
 from holdpace_service.web.state import Db, InputLimits
 
@@ -36,10 +33,7 @@ def upload_run(
     access: Uploadable, body: Body, limits: InputLimits, database: Db, response: Response
 ) -> Receipt:
     """Store a run, whole or not at all. Sending it again is safe."""
-    documents = list(islice(json_documents(decode(body), limits), 2))
-    if len(documents) != 1:
-        raise HoldpaceError("the body must be exactly one run, as JSON")
-    run = parse_run(documents[0][1], UploadedRun, limits)
+    run = parse_run(one_document(body, limits, "one run, as JSON"), UploadedRun, limits)
     try:
         if not store_run(database, access, run):
             response.status_code = 200

@@ -14,6 +14,7 @@ from holdpace.errors import HoldpaceError
 from holdpace.housekeeping import Entry
 from holdpace.limits import Limits
 from holdpace.schema import Name, Strict
+from holdpace.text import decode
 from holdpace.transfer.records import Closing
 from holdpace_service.auth.roles import Role
 from holdpace_service.housekeeping.edits import replay
@@ -22,6 +23,7 @@ from holdpace_service.projects.store import Project
 from holdpace_service.storage.database import Database
 from holdpace_service.traces.store import compressed_trace, store_trace, traced_runs
 from holdpace_service.transfer.arrivals import reorder_history
+from holdpace_service.web.json_size import check_json_size
 
 Record = TypeVar("Record", bound=Strict)
 
@@ -63,6 +65,7 @@ def _store_trace(database: Database, project: Project, record: TraceRecord, limi
     except (ValueError, OSError, EOFError, zlib.error):
         raise HoldpaceError("gzip: must be a gzip stream in base64") from None
     limits.require("max_body_bytes", len(trace), "too large", "bytes in a trace")
+    check_json_size(decode(trace), limits)
     return store_trace(database, project, record.run, trace, limits)
 
 

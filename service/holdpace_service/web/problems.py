@@ -25,6 +25,7 @@ _MEANINGS = {
     413: "The body is past the limit.",
     415: "The body is compressed with something other than gzip.",
     422: "Bad input. `detail` names the field and the cause.",
+    429: "Too many requests with this token, or too many wrong tokens from this address.",
     503: "The database cannot be reached. Try again.",
 }
 

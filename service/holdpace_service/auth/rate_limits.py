@@ -1,0 +1,43 @@
+"""How often a token may be used, and how often an address may show a wrong one.
+
+A token is looked up before an address's failures are, so a stranger's failures never bar a good token.
+"""
+
+from ipaddress import IPv6Address, ip_address, ip_network
+
+from fastapi import HTTPException, Request
+
+from holdpace.settings import variable
+from holdpace_service.auth.tokens import Token
+
+
+def count_use(request: Request, token: Token) -> None:
+    _count(request, "max_requests", f"token {token.id}", "requests a minute with one token")
+
+
+def count_failed_token(request: Request) -> None:
+    what = "unknown or revoked tokens a minute from one address"
+    _count(request, "max_failed_tokens", f"tokens from {_address(request)}", what)
+
+
+def count_failed_sign_in(request: Request) -> None:
+    what = "failed sign-ins a minute from one address"
+    _count(request, "max_failed_sign_ins", f"sign-ins from {_address(request)}", what)
+
+
+def _count(request: Request, setting: str, subject: str, what: str) -> None:
+    limit = getattr(request.app.state.limits, setting)
+    if seconds := request.app.state.counts.take(subject, limit):
+        detail = f"more than the limit of {limit:,} {what} ({variable(setting)}): try again in {seconds} s"
+        raise HTTPException(429, detail, {"Retry-After": str(seconds)})
+
+
+def _address(request: Request) -> str:
+    try:
+        address = ip_address(request.client.host if request.client else "")
+    except ValueError:
+        return "elsewhere"
+    if isinstance(address, IPv6Address):
+        # One machine commonly has a whole /64.
+        return str(address.ipv4_mapped or ip_network((int(address), 64), strict=False))
+    return str(address)

@@ -1,0 +1,59 @@
+"""JSON that would take far more memory than its text, refused from its punctuation before it is parsed."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from holdpace.errors import TooLargeError
+from holdpace.limits import Limits
+from holdpace.settings import variable
+
+_NOT_PUNCTUATION = bytes(set(range(256)) - set(b'"[]{},:'))
+# Bytes of the limit on a body for each of these. A full body of the shortest metrics or numbers still passes.
+_VALUE_BYTES, _TEXT_BYTES, _CONTAINER_BYTES = 4, 7, 20
+# A paired run's iterations lie 8 levels deep, and an agent's report wraps a run in one more.
+_RUN_LEVELS, _WRAPPING_LEVELS = 8, 1
+
+
+def check_json_size(text: str, limits: Limits) -> None:
+    """Text that is not JSON may pass: the parser stops at its first fault, and up to there this is exact."""
+    punctuation, texts = _outside_texts(text)
+    brackets = punctuation.translate(None, b",")
+    containers = brackets.count(b"[") + brackets.count(b"{")
+    most = limits.max_body_bytes
+    # Whatever is longer has too many containers or keys, or is not JSON.
+    marks = np.frombuffer(brackets, np.uint8)[: 2 * most // _CONTAINER_BYTES + most // _TEXT_BYTES]
+    opens, closes = (marks == ord("[")) | (marks == ord("{")), (marks == ord("]")) | (marks == ord("}"))
+    levels = np.cumsum(opens.view(np.int8) - closes.view(np.int8), dtype=np.int32)
+    deepest = int(levels.max(initial=0))
+    if deepest > _RUN_LEVELS + _WRAPPING_LEVELS:
+        limits.require("max_nesting", deepest - _WRAPPING_LEVELS, "the body", "levels of nesting")
+    for count, size, what in (
+        (len(punctuation) - len(brackets), _VALUE_BYTES, "values"),
+        (texts, _TEXT_BYTES, "keys and texts"),
+        (containers, _CONTAINER_BYTES, "lists and objects"),
+    ):
+        if count > most // size:
+            raise TooLargeError(
+                f"too large: more than the limit of {most // size:,} {what} in a request body, "
+                f"one for every {size} bytes of {variable('max_body_bytes')}"
+            )
+    if texts > limits.max_values:
+        widest = max((_most_keys(marks[levels == level]) for level in range(1, deepest + 1)), default=0)
+        # An object of the run's own has up to some dozen keys, however low the setting.
+        if widest > limits.max_params:
+            limits.require("max_values", widest, "the body", "values in one object")
+
+
+def _outside_texts(text: str) -> tuple[bytes, int]:
+    """The brackets, commas and colons outside quotes, and the number of quoted texts."""
+    plain = text.encode().replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_PUNCTUATION)
+    marks = np.frombuffer(plain, np.uint8)
+    quotes = marks == ord('"')
+    quotes |= np.logical_xor.accumulate(quotes)
+    return marks[~quotes].tobytes(), plain.count(b'"') // 2
+
+
+def _most_keys(marks_of_one_level: NDArray[np.uint8]) -> int:
+    marks = marks_of_one_level[(marks_of_one_level == ord("{")) | (marks_of_one_level == ord(":"))]
+    starts = np.flatnonzero(marks == ord("{"))
+    return int(np.diff(starts, append=len(marks)).max(initial=1)) - 1
