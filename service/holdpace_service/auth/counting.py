@@ -93,7 +93,7 @@ class MinuteCounts:
 
     def _next_batch(self) -> dict[str, str]:
         with self._lock:
-            batch = {}
+            batch: dict[str, str] = {}
             while self._due and len(batch) < _MOST_SUBJECTS_AT_ONCE:
                 tally = self._tallies[subject := self._due.pop()]
                 batch[subject], tally.unshared = json.dumps(list(tally.own.items())), 0
