@@ -53,6 +53,8 @@ def busy_cpu() -> str | None:
 
 def failed_probe(setup: Setup, folders: Folders) -> str | None:
     """It goes the way of a job's code, so it also finds a broken wrapper or a lacking variable."""
+    # An agent that was killed may have left a fork's files there.
+    folders.empty_scratch()
     folder = folders.checkouts(trusted=False) / "probe"
     folder.mkdir(parents=True, exist_ok=True)
     command = [sys.executable, "-P", "-m", f"{__package__}.probe", setup.device]

@@ -12,6 +12,7 @@ from holdpace.errors import HoldpaceError
 from holdpace_runners.agent.orders import Order, Outcome, TroubleError
 from holdpace_runners.agent.privacy import hide_from_children
 from holdpace_runners.agent.working import do_job
+from holdpace_runners.failures import CaseError
 from holdpace_runners.measuring.children import WrapperError
 from holdpace_runners.measuring.family import adopt_orphans, end_descendants
 
@@ -22,7 +23,8 @@ def _outcome_of(order: Order) -> Outcome:
     except (TroubleError, WrapperError, OSError) as error:
         return Outcome(ending="retry", error=str(error))
     except HoldpaceError as error:
-        return Outcome(ending="retry" if isinstance(error.__cause__, OSError) else "failed", error=str(error))
+        is_the_machines = isinstance(error.__cause__, OSError | CaseError)
+        return Outcome(ending="retry" if is_the_machines else "failed", error=str(error))
     finally:
         end_descendants()
 

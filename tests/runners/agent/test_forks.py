@@ -3,6 +3,8 @@
 import os
 import subprocess
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
@@ -99,6 +101,49 @@ def test_a_local_submodule_is_fetched_for_a_branch_and_never_for_a_fork(bench, r
     assert bench.do("commit", commit(repository, {})).run.results[0].metrics[0].samples == [7]
     with pytest.raises(TroubleError, match="transport 'file' not allowed"):
         bench.do("pair", fork(repository, {}), "main", **FORK)
+
+
+@pytest.fixture
+def private_server():
+    """It asks for a password, takes none, and notes who offered one."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            server.offered.append("Authorization" in self.headers)
+            self.send_response(401)
+            self.send_header("WWW-Authenticate", 'Basic realm="git"')
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.offered = []
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield server
+        server.shutdown()
+
+
+def test_a_forks_submodule_gets_no_credentials_and_no_prompt(
+    bench, repository, tmp_path, monkeypatch, private_server
+):
+    site = f"http://127.0.0.1:{private_server.server_port}"
+    settings = f"""
+        [url "file://{repository}"]
+        insteadOf = {site}/engine
+        [credential]
+        helper = "!echo username=bot; echo password=sesame; true"
+    """
+    (tmp_path / "gitconfig").write_text(settings)
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "gitconfig"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    base = commit(repository, suite(shell("work")))
+    (repository / "library").mkdir()
+    git(repository, "update-index", "--add", "--cacheinfo", f"160000,{base},library")
+    head = fork(repository, {".gitmodules": f'[submodule "library"]\npath = library\nurl = {site}/library\n'})
+    for trusted, words in [(False, "prompts disabled"), (True, "Authentication failed")]:
+        with pytest.raises(TroubleError, match=words):
+            bench.do(
+                "pair", head, "main", setup={"repository": f"{site}/engine"}, **FORK | {"trusted": trusted}
+            )
+        assert any(private_server.offered) is trusted
 
 
 def test_a_suite_file_that_links_out_of_the_repository_is_not_read(bench, repository, tmp_path):
