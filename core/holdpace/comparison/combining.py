@@ -12,7 +12,7 @@ class Value:
     """One metric of one side: a median for each look, and the blocks of each launch."""
 
     looks: list[float]
-    launches: list[list[float]]
+    metrics: list[Metric]
     unit: str
     better: Better
     gated: bool
@@ -23,6 +23,14 @@ class Value:
     @property
     def value(self) -> float:
         return settled_value(self.looks[: self.max_looks])
+
+    @property
+    def launches(self) -> list[list[float]]:
+        return [
+            (metric.iterations[index] if metric.iterations else None) or [sample]
+            for metric in self.metrics
+            for index, sample in enumerate(metric.samples)
+        ]
 
 
 @dataclass
@@ -35,7 +43,10 @@ class Looks:
     @property
     def deciding(self) -> Result:
         """A case that failed in any look has failed."""
-        return next((result for result in self.results if result.failed), self.results[0])
+        for result in self.results:
+            if result.failed:
+                return result
+        return self.results[0]
 
     def values(self) -> dict[str, Value]:
         """By metric. A case that is not ok has none."""
@@ -49,15 +60,10 @@ class Looks:
 
     def _value_of(self, metrics: list[Metric]) -> Value:
         first = metrics[0]
-        launches = [
-            (metric.iterations[index] if metric.iterations else None) or [sample]
-            for metric in metrics
-            for index, sample in enumerate(metric.samples)
-        ]
         conditions = (each for result in self.results for each in result.conditions or ())
         return Value(
             looks=[median(metric.samples) for metric in metrics],
-            launches=launches,
+            metrics=metrics,
             # Looks that disagree on it equal no other side's, which makes the row incomparable.
             unit=" then ".join(
                 unit for unit, _ in dict.fromkeys((each.unit, each.better) for each in metrics)
@@ -66,7 +72,7 @@ class Looks:
             gated=first.gated,
             max_looks=self.first_run.max_looks,
             # A sender that does not say is taken to have fixed the number of pairs beforehand.
-            max_pairs=self.first_run.max_pairs or len(launches),
+            max_pairs=self.first_run.max_pairs or sum(len(metric.samples) for metric in metrics),
             disturbed=next((each.disturbed for each in conditions if each.disturbed), None),
         )
 
@@ -146,6 +152,8 @@ def _is_whole_pair(result: Result) -> bool:
 
 def settled_value(looks: Sequence[float]) -> float:
     """A commit's value: the median of its looks. Of two, the later, which cleared the first one's spike."""
+    if len(looks) == 1:
+        return looks[0]
     order = sorted(range(len(looks)), key=looks.__getitem__)
     return looks[max(order[(len(looks) - 1) // 2], order[len(looks) // 2])]
 

@@ -1,5 +1,6 @@
 """A series' past, as it bears on a head that runs on one platform."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,21 +11,25 @@ _POINTS_IN_A_LEVEL = 10
 _FEWEST_POINTS_OF_ANOTHER_PLATFORM = 3
 
 
-class PastPoint(NamedTuple):
-    value: float
-    platform: str
+class Past(NamedTuple):
+    """Oldest first: each value, and the platform on which it was measured."""
+
+    values: Sequence[float] = ()
+    platforms: Sequence[str] = ()
 
 
-def past_on(platform: str, points: Sequence[PastPoint]) -> list[float]:
+def past_on(platform: str, past: Past) -> Sequence[float]:
     """Points from under another driver show the series' noise, and not its level.
 
     So they are scaled to this platform's level. With no point on this platform, nothing is known.
     """
+    if past.platforms.count(platform) == len(past.values):
+        return past.values
     groups: dict[str, list[float]] = defaultdict(list)
-    for point in points:
-        groups[point.platform].append(point.value)
-    if platform not in groups or len(groups) == 1:
-        return groups[platform]
+    for value, name in zip(*past, strict=True):
+        groups[name].append(value)
+    if platform not in groups:
+        return []
     levels = {
         name: level
         for name, values in groups.items()
@@ -35,7 +40,7 @@ def past_on(platform: str, points: Sequence[PastPoint]) -> list[float]:
         return groups[platform]
     scaled = (
         value if name == platform else value / levels[name] * levels[platform]
-        for value, name in points
+        for value, name in zip(*past, strict=True)
         if name in levels
     )
-    return [value for value in scaled if abs(value) < float("inf")]
+    return [value for value in scaled if math.isfinite(value)]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from holdpace.comparison.combining import Looks, Side, Value
-from holdpace.comparison.past import PastPoint, past_on
+from holdpace.comparison.past import Past, past_on
 from holdpace.comparison.rules import rule_for
 from holdpace.comparison.table import Outcome, Row
 from holdpace.schema import Better, Case, CaseKey, Rule
@@ -21,7 +21,7 @@ class SeriesKey(NamedTuple):
 
 
 # Each series' values before the base, oldest first.
-History = Mapping[SeriesKey, Sequence[PastPoint]]
+History = Mapping[SeriesKey, Past]
 
 
 @dataclass(frozen=True)
@@ -52,9 +52,10 @@ class Sides:
     platform: str
 
     def evidence(self, key: CaseKey, metric: str, base: Value | None, head: Value) -> Evidence:
-        points = [*self.history.get(SeriesKey(self.testbed, *key, metric, head.unit, head.better), ())]
-        points += [PastPoint(base.value, self.platform)] if base else []
-        return Evidence(past_on(self.platform, points), base, head)
+        past = self.history.get(SeriesKey(self.testbed, *key, metric, head.unit, head.better)) or Past()
+        if base:
+            past = Past([*past.values, base.value], [*past.platforms, self.platform])
+        return Evidence(past_on(self.platform, past), base, head)
 
 
 def draft_rows(sides: Sides) -> Iterator[Draft]:
@@ -74,7 +75,8 @@ def draft_rows(sides: Sides) -> Iterator[Draft]:
         for fields in _case_rows(sides, key, old, new):
             evidence = fields.pop("evidence", None)
             row = Row(**identity, **fields)
-            row.gated &= rule.gated is not False
+            if rule.gated is False:
+                row.gated = False
             yield Draft(row, rule, evidence)
 
 

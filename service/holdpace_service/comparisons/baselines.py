@@ -2,11 +2,12 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import compress, islice
 
+import numpy as np
 from sqlalchemy import Connection
 
-from holdpace.comparison.past import PastPoint
+from holdpace.comparison.past import Past
 from holdpace.comparison.rows import History
 from holdpace.errors import HoldpaceError
 from holdpace.schema import UploadedRun
@@ -48,12 +49,13 @@ class Baselines:
             return {}
         window = read_window(self._connection, self._project, testbed, MAX_HISTORY, before=end)
         platforms = [column.platform for column in window.columns]
-        return {
-            each.key: [
-                PastPoint(*point) for point in zip(row, platforms, strict=True) if point[0] == point[0]
-            ]
-            for each, row in zip(window.series, window.values.tolist(), strict=True)
-        }
+        history, present = {}, ~np.isnan(window.values)
+        for each, row, has, whole in zip(
+            window.series, window.values, present, present.all(axis=1), strict=True
+        ):
+            own = platforms if whole else list(compress(platforms, has.tolist()))
+            history[each.key] = Past((row if whole else row[has]).tolist(), own)
+        return history
 
     def _place(self, commit: Commit) -> bytes | None:
         return place_of(self._connection, self._project, commit)

@@ -17,7 +17,7 @@ from holdpace_service.runs.commits import Commit, pin_commits
 from holdpace_service.runs.consequences import follow_up
 from holdpace_service.runs.documents import pack_run, read_document, unpack_run
 from holdpace_service.runs.tables import IN_PROJECT, run_documents, runs, testbed_key
-from holdpace_service.storage.bulk import Lookup, insert_rows, new_ids
+from holdpace_service.storage.bulk import Lookup, expect_rows, insert_rows, new_ids
 from holdpace_service.storage.columns import lookup_key
 from holdpace_service.storage.database import Database
 
@@ -128,6 +128,7 @@ def run_named(project: Project, name: str) -> ColumnElement[bool]:
 def _store(connection: Connection, project: Project, prepared: list[_Prepared]) -> list[bool]:
     # Of simultaneous uploads one inserts. The others wait here for its commit, and then find it.
     lock_history(connection, project)
+    expect_rows(connection, len(prepared))
     stored = _CONTENTS.rows(connection, {each.row["name_key"] for each in prepared}, project=project.id)
     contents, are_new = {key: (digest, document) for key, digest, document in stored}, []
     for run, row, document in prepared:

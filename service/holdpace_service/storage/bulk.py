@@ -49,6 +49,12 @@ class Lookup:
         return found
 
 
+def expect_rows(connection: Connection, count: int) -> None:
+    """Before a large write: a plan that PostgreSQL kept from when a table was small would be slow now."""
+    if count >= _MANY_ROWS and connection.dialect.name != "sqlite":
+        connection.execute(text("SET LOCAL plan_cache_mode = force_custom_plan"))
+
+
 def new_ids(connection: Connection, table: Table, count: int) -> Sequence[int]:
     """Rising ids for rows that this writing transaction will insert."""
     if connection.dialect.name == "sqlite":

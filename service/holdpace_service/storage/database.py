@@ -40,16 +40,20 @@ class Database:
             # SQLite's own wait polls, and can starve a writer. This process's writers queue instead.
             self._writer = threading.Lock()
         else:
-            # No prepared statements: one planned while a table was small stays slow while an import fills it.
-            options = {"connect_timeout": 10, "prepare_threshold": None, **self.url.query}
+            options = {"connect_timeout": 10, **self.url.query}
             with needs_extra("postgres"):
                 self.engine = create_engine(self.url, pool_pre_ping=True, connect_args=options)
 
     def __str__(self) -> str:
         return self.url.set(query={}).render_as_string(hide_password=True)
 
-    def reading(self) -> Connection:
-        return self.engine.connect()
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        with self.engine.connect() as connection:
+            yield connection
+            # A rollback would make psycopg forget its prepared statements.
+            if not connection.invalidated:
+                connection.commit()
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
