@@ -95,9 +95,7 @@ def measure(database: Database) -> bool:
                 times[name].append(seconds(partial(http.get, address(day))))
         # The first round only warms up.
         baseline = median(times["baseline"][1:])
-        print(
-            f"baseline: {baseline * 1000:.1f} ms; targets: {_MOST_SECONDS * 1000:.0f} ms, {_MOST_BYTES:,} bytes"
-        )
+        print(f"baseline: {baseline * 1000:.1f} ms; targets: {_MOST_SECONDS} s, {_MOST_BYTES:,} bytes")
         for name, address in pages.items():
             taken, size = median(times[name][1:]), len(http.get(address(days[-1])).raise_for_status().content)
             all_met &= (met := taken <= _MOST_SECONDS and size <= _MOST_BYTES)

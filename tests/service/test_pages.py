@@ -151,9 +151,9 @@ def test_the_chart_marks_zooms_and_leads_to_the_run(site):
         page.mouse.up()
         page.wait_for_url(re.compile(r"#c0de1\d\.\.c0de2\d$"))
         page.reload()
-        expect(page.locator(".xtick").first).to_contain_text("c0de1")
+        expect(page.locator(".xtick text").first).to_contain_text("c0de1")
         page.get_by_role("button", name="Reset zoom").click()
-        expect(page.locator(".xtick").first).to_contain_text("c0de00")
+        expect(page.locator(".xtick text").first).to_contain_text("c0de00")
 
         page.mouse.move(x, y)
         expect(page.locator(".hovertext")).to_contain_text(re.compile("<img src=x.*regressed -"))

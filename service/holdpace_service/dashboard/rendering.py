@@ -97,6 +97,6 @@ def error_page(request: Request, status: int, detail: str) -> HTMLResponse:
 
 def _address_of(request: Request) -> str:
     """With the prefix, whether or not a proxy took it off."""
-    root, path = root_of(request), request.scope["path"]
-    query = request.scope["query_string"].decode("latin-1")
+    root, path = root_of(request), str(request.scope["path"])
+    query: str = request.scope["query_string"].decode("latin-1")
     return quote(path if path.startswith(f"{root}/") else root + path) + "?" * bool(query) + query

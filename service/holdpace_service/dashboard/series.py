@@ -7,6 +7,7 @@ from fastapi import HTTPException, Query, Request, Response
 from sqlalchemy import Connection
 
 from holdpace.params import Params
+from holdpace.reports.layout import shared_params
 from holdpace.schema import Name
 from holdpace.text import one_line
 from holdpace_service.auth.access import Viewable
@@ -74,6 +75,7 @@ def series_page(
         "series.html",
         benchmark=benchmark,
         cases=cases,
+        shared=shared_params(list(cases.values())),
         key=key,
         case=case,
         series=series,

@@ -1,10 +1,10 @@
 """Values as the pages word them. Templates have these as filters."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from datetime import UTC, datetime
 
 from holdpace.comparison.table import split_quoted
-from holdpace.params import params_text, value_text
+from holdpace.params import Params, params_text, value_text
 from holdpace.reports.numbers import in_one_unit, number_text, percent_text, size_text
 from holdpace.text import count, one_line, strip_colours
 
@@ -34,6 +34,10 @@ def quantity(value: float | None, unit: str) -> tuple[str, str]:
     return number, one_line(shown, 40)
 
 
+def without(params: Params, names: Container[str]) -> Params:
+    return {name: value for name, value in params.items() if name not in names}
+
+
 def sentence(message: str) -> str:
     return message[:1].upper() + message[1:] + "." * (not message.endswith((".", "?")))
 
@@ -53,4 +57,5 @@ FILTERS: dict[str, Callable[..., object]] = {
     "strip_colours": strip_colours,
     "utc": utc,
     "value_text": value_text,
+    "without": without,
 }

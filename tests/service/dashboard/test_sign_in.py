@@ -1,3 +1,4 @@
+import re
 from datetime import UTC, datetime
 
 import pytest
@@ -6,7 +7,9 @@ from sqlalchemy import event
 from holdpace_service.auth.access import Actor, AdminForm, ReadForm
 from holdpace_service.auth.cookies import COOKIE
 from holdpace_service.auth.tables import sessions, tokens
+from holdpace_service.dashboard.routes import router
 from tests.support.browser import Visitor, secret_of
+from tests.support.runs import BASE, run
 
 HOME = "/projects/engine"
 
@@ -118,3 +121,17 @@ def test_under_a_prefix_and_over_plain_http(api):
     assert answer.headers["Location"] == f"/perf{HOME}"
     assert {"Path=/perf", "Secure"} & set(answer.headers["Set-Cookie"].split("; ")) == {"Path=/perf"}
     assert visitor.get(f"/perf{HOME}").status_code == 200
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_no_page_or_form_of_a_private_project_is_left_open(api, visitor):
+    api.post(run(BASE, {"resnet": 1}, id="1"))
+    visitor.sign_in(api.token("admin", "other"))
+    guarded = [route for route in router.routes if "{project}" in route.path]
+    assert len(guarded) >= 7
+    for route in guarded:
+        [method] = route.methods
+        for project in ("engine", "absent"):
+            address = re.sub("{.*?}", "1", route.path_format.replace("{project}", project))
+            answer = visitor.submit(address) if method == "POST" else visitor.get(address)
+            assert (answer.status_code, "Overview" in answer.text) == (401, False), address
