@@ -3,7 +3,6 @@
 from importlib.metadata import version
 
 from fastapi import FastAPI
-from sqlalchemy import select
 
 from holdpace.limits import Limits
 from holdpace_service.alerts import routes as alerts
@@ -15,6 +14,10 @@ from holdpace_service.dashboard.rendering import error_page
 from holdpace_service.history import routes as history
 from holdpace_service.housekeeping import routes as housekeeping
 from holdpace_service.jobs import routes as jobs
+from holdpace_service.operating import routes as operating
+from holdpace_service.operating.metrics import Metrics
+from holdpace_service.operating.observing import Observed
+from holdpace_service.operating.prefix import UnderPrefix
 from holdpace_service.runs import routes as runs
 from holdpace_service.settings import ServiceSettings
 from holdpace_service.storage.database import Database
@@ -23,7 +26,8 @@ from holdpace_service.transfer import routes as transfer
 from holdpace_service.trends import routes as trends
 from holdpace_service.web.guards import guard
 from holdpace_service.web.problems import answer_errors, problems
-from holdpace_service.web.state import Db
+
+_API_ROOT = "/api/v1/projects/{project}"
 
 
 def create_app(database: Database, limits: Limits, settings: ServiceSettings | None = None) -> FastAPI:
@@ -38,6 +42,7 @@ def create_app(database: Database, limits: Limits, settings: ServiceSettings | N
     )
     app.state.database, app.state.limits = database, limits
     app.state.settings = settings or ServiceSettings.load()
+    app.state.metrics = Metrics(database)
     answer_errors(app, error_page)
     guard(app)
     for feature in (
@@ -53,16 +58,10 @@ def create_app(database: Database, limits: Limits, settings: ServiceSettings | N
         alerts,
         auth,
     ):
-        app.include_router(
-            feature.router, prefix="/api/v1/projects/{project}", responses=problems(401, 403, 404, 422, 503)
-        )
+        app.include_router(feature.router, prefix=_API_ROOT, responses=problems(401, 403, 404, 422, 503, 507))
     app.include_router(dashboard.router)
-    app.get("/healthz", responses=problems(503))(health)
+    app.include_router(operating.router)
+    # The last one added is the first to see a request.
+    app.add_middleware(Observed, app.state.metrics, _API_ROOT)
+    app.add_middleware(UnderPrefix, app.state.settings.prefix)
     return app
-
-
-def health(database: Db) -> dict[str, str]:
-    """Whether the service and its database answer."""
-    with database.reading() as connection:
-        connection.execute(select(1))
-    return {"status": "ok"}

@@ -1,8 +1,7 @@
 """`holdpace serve`."""
 
-import logging
+import signal
 import socket
-import sys
 from typing import Annotated
 
 import typer
@@ -10,6 +9,7 @@ import typer
 from holdpace.errors import HoldpaceError, needs_extra
 
 app = typer.Typer()
+_SECONDS_FOR_REQUESTS_IN_FLIGHT = 20
 
 
 @app.command()
@@ -28,26 +28,35 @@ def serve(
         from holdpace.limits import Limits
         from holdpace_service.app import create_app
         from holdpace_service.background import create_worker
+        from holdpace_service.operating.logs import start_logging
         from holdpace_service.outbox.worker import Context
         from holdpace_service.settings import ServiceSettings
         from holdpace_service.storage.migrate import open_database
 
+    settings, limits = ServiceSettings.load(), Limits.load()
+    start_logging()
     with open_database() as database, _listen(host, port) as listener:
-        # Standard output holds only the address, so that whoever reads it need not go on reading.
-        logging.basicConfig(
-            level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", stream=sys.stderr
-        )
-        structlog.configure(logger_factory=structlog.PrintLoggerFactory(sys.stderr))
         address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
-        settings = ServiceSettings.load()
         settings = settings.model_copy(update={"public_url": settings.public_url or address})
-        server = uvicorn.Server(
-            uvicorn.Config(create_app(database, Limits.load(), settings), log_config=None)
+        config = uvicorn.Config(
+            create_app(database, limits, settings),
+            log_config=None,
+            access_log=False,
+            proxy_headers=bool(settings.trusted_proxies),
+            forwarded_allow_ips=settings.trusted_proxies,
+            timeout_graceful_shutdown=_SECONDS_FOR_REQUESTS_IN_FLIGHT,
         )
-        print(f"database: {database}", file=sys.stderr)
+        server = uvicorn.Server(config)
+        # uvicorn raises the signal again when it is done, which would end the process before the worker.
+        for each in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(each, lambda *_: setattr(server, "should_exit", True))
+        log = structlog.get_logger()
+        log.info("listening", address=address, prefix=settings.prefix, database=str(database))
+        # Standard output holds only the address, so that whoever reads it need not go on reading.
         print(address, flush=True)
         with create_worker(Context(database, settings)).running():
             server.run([listener])
+    log.info("stopped")
 
 
 def _listen(host: str, port: int) -> socket.socket:

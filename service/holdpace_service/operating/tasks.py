@@ -1,5 +1,23 @@
 """What this feature does in the background."""
 
-from holdpace_service.outbox.worker import Kind
+import time
 
-KINDS: dict[str, Kind] = {}
+from holdpace_service.operating.retention import prune
+from holdpace_service.outbox.store import Task
+from holdpace_service.outbox.worker import Context, Kind
+
+_EVERY_SECONDS = 3600
+# A backlog of years is worked off in turns, with pauses of this length between them.
+_TURN_SECONDS = 5
+
+
+def _prune(context: Context, task: Task) -> float:
+    if days := context.settings.retention_days:
+        deadline = time.monotonic() + _TURN_SECONDS
+        for _ in prune(context.database, task.project, days):
+            if time.monotonic() > deadline:
+                return _TURN_SECONDS
+    return _EVERY_SECONDS
+
+
+KINDS = {"prune": Kind(_prune, recurring=True)}

@@ -1,5 +1,6 @@
 """Errors as answers: `{"detail": "..."}` from the API, a page anywhere else."""
 
+import sqlite3
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -8,7 +9,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from starlette.exceptions import HTTPException
 
@@ -27,7 +28,10 @@ _MEANINGS = {
     422: "Bad input. `detail` names the field and the cause.",
     429: "Too many requests with this token, or too many wrong tokens from this address.",
     503: "The database cannot be reached. Try again.",
+    507: "The database's disk is full. Nothing was stored.",
 }
+# PostgreSQL's SQLSTATE codes.
+_DISK_FULL, _READ_ONLY = "53100", "25006"
 
 
 class Problem(BaseModel):
@@ -43,14 +47,14 @@ def answer_errors(app: FastAPI, error_page: ErrorPage) -> None:
     def answer(request: Request, error: Exception) -> Response:
         status, detail, headers = _explain(error)
         path = request.url.path.removeprefix(request.scope.get("root_path", ""))
-        if path.startswith(("/api/", "/healthz")):
+        if path.startswith(("/api/", "/healthz", "/readyz", "/metrics")):
             response: Response = JSONResponse({"detail": detail}, status)
         else:
             response = error_page(request, status, detail)
         response.headers.update(headers)
         return response
 
-    for kind in (HTTPException, RequestValidationError, HoldpaceError, OperationalError, PoolTimeoutError):
+    for kind in (HTTPException, RequestValidationError, HoldpaceError, DBAPIError, PoolTimeoutError):
         app.add_exception_handler(kind, answer)
 
 
@@ -61,5 +65,18 @@ def _explain(error: Exception) -> tuple[int, str, Mapping[str, str]]:
         return 422, describe([problem | {"loc": problem["loc"][1:]} for problem in error.errors()]), {}
     if isinstance(error, HoldpaceError):
         return 413 if isinstance(error, TooLargeError) else 422, str(error), {}
-    structlog.get_logger().error("database unavailable", cause=str(getattr(error, "orig", error)))
+    return _explain_database(error)
+
+
+def _explain_database(error: Exception) -> tuple[int, str, Mapping[str, str]]:
+    cause = getattr(error, "orig", error)
+    state, code = getattr(cause, "sqlstate", None), getattr(cause, "sqlite_errorcode", 0) & 0xFF
+    is_outage = isinstance(error, OperationalError | InterfaceError | PoolTimeoutError)
+    if not (is_outage or state == _READ_ONLY or getattr(error, "connection_invalidated", False)):
+        raise error
+    structlog.get_logger().error("database unavailable", cause=str(cause).partition("\n")[0])
+    if state == _DISK_FULL or code == sqlite3.SQLITE_FULL:
+        return 507, "the database's disk is full; try again once there is room", {"Retry-After": "60"}
+    if code == sqlite3.SQLITE_IOERR:
+        return 503, "the database's disk is full, over a quota or failing; try again", {"Retry-After": "5"}
     return 503, "the database is unavailable; try again", {"Retry-After": "5"}

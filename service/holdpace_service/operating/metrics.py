@@ -1,0 +1,82 @@
+"""Prometheus metrics. No label comes from a user, so none names a project and their number is bounded."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+from sqlalchemy import Connection, func, select
+from sqlalchemy.exc import SQLAlchemyError
+
+from holdpace_service.jobs.tables import jobs
+from holdpace_service.outbox.tables import outbox
+from holdpace_service.storage.database import Database
+
+_SECONDS = (0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 60)
+
+
+class Metrics:
+    def __init__(self, database: Database) -> None:
+        self._registry = registry = CollectorRegistry()
+        self._requests = Counter(
+            "holdpace_requests", "Requests answered.", ["method", "route", "status"], registry=registry
+        )
+        self._durations = Histogram(
+            "holdpace_request_duration_seconds",
+            "Time to the last byte of the answer.",
+            ["method", "route"],
+            registry=registry,
+            buckets=_SECONDS,
+        )
+        ProcessCollector(registry=registry)
+        registry.register(_Backlog(database))
+
+    def count(self, method: str, route: str, status: int, seconds: float) -> None:
+        self._requests.labels(method, route, status).inc()
+        self._durations.labels(method, route).observe(seconds)
+
+    def as_text(self) -> bytes:
+        return generate_latest(self._registry)
+
+
+class _Backlog(Collector):
+    """Read from the database at each scrape, so every process reports the same."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def collect(self) -> Iterator[Metric]:
+        try:
+            with self._database.reading() as connection:
+                gauges = [*_queue(connection), *_outbox(connection)]
+        except SQLAlchemyError:
+            gauges = []
+        yield _gauge("database_up", "Whether the database answered.", bool(gauges))
+        yield from gauges
+
+
+def _queue(connection: Connection) -> Iterator[Metric]:
+    tally = select(func.count(), func.min(jobs.c.created_at))
+    queued, oldest = connection.execute(tally.where(jobs.c.state == "queued")).one()
+    running, _ = connection.execute(tally.where(jobs.c.state == "running")).one()
+    yield _gauge("jobs_queued", "Jobs that wait for an agent.", queued)
+    yield _gauge("jobs_running", "Jobs that an agent has.", running)
+    yield _gauge("jobs_oldest_queued_seconds", "Age of the oldest job that waits.", _age(oldest))
+
+
+def _outbox(connection: Connection) -> Iterator[Metric]:
+    tally = select(func.count(), func.min(outbox.c.due_at))
+    due, oldest = connection.execute(tally.where(outbox.c.due_at <= datetime.now(UTC))).one()
+    failing, _ = connection.execute(tally.where(outbox.c.failures > 0)).one()
+    yield _gauge("outbox_due", "Background tasks that are due and not done.", due)
+    yield _gauge("outbox_failing", "Background tasks whose last try failed.", failing)
+    yield _gauge("outbox_oldest_due_seconds", "How long the oldest of them has been due.", _age(oldest))
+
+
+def _gauge(name: str, meaning: str, value: float) -> Metric:
+    return GaugeMetricFamily(f"holdpace_{name}", meaning, float(value))
+
+
+def _age(moment: datetime | None) -> float:
+    return max(0, (datetime.now(UTC) - moment).total_seconds()) if moment else 0
