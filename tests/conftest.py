@@ -3,6 +3,8 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.ci import leave_ci
+
 settings.register_profile(
     "steady", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
@@ -13,6 +15,7 @@ settings.load_profile("steady")
 def _no_settings_of_the_user(monkeypatch, tmp_path):
     for name in [name for name in os.environ if name.startswith("HOLDPACE_")]:
         monkeypatch.delenv(name)
+    leave_ci(monkeypatch)
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
 

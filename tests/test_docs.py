@@ -30,7 +30,11 @@ def blocks(language):
 
 def test_every_word_that_a_user_can_write_or_meet_is_documented():
     words = [
-        *(name for model in (Suite, Benchmark, SuiteRule, UploadedRun) for name in model.model_fields),
+        *(
+            field.alias or name
+            for model in (Suite, Benchmark, SuiteRule, UploadedRun)
+            for name, field in model.model_fields.items()
+        ),
         *(f"HOLDPACE_{name.upper()}" for name in Limits.model_fields),
         *(*MODELS, *ENGINES, *METRICS, *get_args(Status), *get_args(Outcome)),
     ]

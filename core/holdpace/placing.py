@@ -38,13 +38,10 @@ class Position:
             "committed_at": revision.committed_at if revision else None,
             "ancestors": ancestors(folder, self.commit, _ANCESTORS_SENT),
             "base_commit": self.base,
+            "merge_commit": self.merge,
             "base_ancestors": ancestors(folder, self.base, _ANCESTORS_SENT) if self.base else [],
             "tags": list(dict.fromkeys(tags))[:_TAGS_SENT],
         }
-
-    def run_id(self, name: str) -> str:
-        """The id keeps the test merge: in `environment` it would keep runs from being combined."""
-        return f"{name}-merge-{self.merge}" if self.merge else name
 
 
 class Placer:
@@ -60,7 +57,7 @@ class Placer:
         commit, base, stale = self._given.get("commit"), self._given.get("base_commit"), dict[str, Any]()
         if run.commit and commit and not same_commit(run.commit, commit):
             # These described the other commit.
-            stale = {"parents": [], "ancestors": [], "tags": [], "committed_at": None}
+            stale = {"parents": [], "ancestors": [], "tags": [], "committed_at": None, "merge_commit": None}
             if not run.paired:
                 stale |= {"base_commit": None, "base_ancestors": []}
         if run.base_commit and base and not run.base_commit.startswith(base):

@@ -214,6 +214,9 @@ class Run(Strict):
     testbed: Name | None = None
     pull_request: int | None = Field(None, ge=1, lt=2**31)
     base_commit: CommitId | None = None
+    merge_commit: CommitId | None = Field(
+        None, description="The test merge with base_commit that was measured in place of commit."
+    )
     base_ancestors: list[CommitId] = Field([], max_length=1000, description="Of base_commit, nearest first.")
     parents: list[CommitId] = []
     ancestors: list[CommitId] = Field([], max_length=1000, description="Of commit, nearest first.")

@@ -83,3 +83,21 @@ def test_a_bad_request_names_its_field(api):
     assert api.get("compare", 422, base="main", head=HEAD)["detail"].startswith("base: must be a commit id")
     assert api.get("compare", 422, base=BASE, head=HEAD, format="pdf")["detail"].startswith("format: must be")
     assert api.get("compare", 404, base=BASE, head_run="absent")["detail"].startswith("head_run:")
+
+
+def test_a_test_merge_is_held_against_its_own_base_alone(api):
+    for base, head in [("aaaaaa", 100), ("cccccc", 50)]:
+        api.post(run(base, {"resnet": head}))
+        api.post(
+            run(HEAD, {"resnet": head}, pull_request=1, base_commit=base, merge_commit=base[0] + "0" * 6)
+        )
+    for asked, base in [({}, "cccccc"), ({"base": "aaaaaa"}, "aaaaaa")]:
+        found = api.get("compare", head=HEAD, **asked)
+        assert (found["base_commit"], found["verdict"], found["rows"][0]["change"]) == (base, "pass", 0)
+
+
+def test_a_pull_requests_run_does_not_speak_for_a_commit_that_has_its_own(api):
+    api.post(run(BASE, {"resnet": 1}, branch="visitor:main", pull_request=9))
+    api.post(run(BASE, {"resnet": 100}))
+    api.post(run(HEAD, {"resnet": 50}, pull_request=1))
+    assert api.get("compare", base=BASE, head=HEAD)["verdict"] == "fail"

@@ -65,7 +65,7 @@ class JobFiles:
         if run.base_commit:
             lacking.pop("base_ancestors", None)
         placed = flags(place(run, **lacking))
-        return place(placed, id=placed.id or position.run_id(content_id(placed)))
+        return place(placed, id=placed.id or content_id(placed))
 
     @cached_property
     def _fields(self) -> dict[str, Any]:
@@ -94,7 +94,7 @@ class JobFiles:
         placed = flags(place(bare, **position.fields(self._folder) | {"tags": None}))
         if self._is_passed_on and placed.pull_request is None and placed.branch and ":" not in placed.branch:
             placed.branch = fork_branch(None, placed.branch)
-        return place(placed, id=placed.id or position.run_id(content_id(placed)))
+        return place(placed, id=placed.id or content_id(placed))
 
     def _refuse_a_commit_of_the_project(self, position: Position) -> None:
         """A fork can point its branch at one, and its numbers would become that commit's."""

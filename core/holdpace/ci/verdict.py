@@ -25,16 +25,14 @@ class Question:
     testbed: str | None
 
     @classmethod
-    def about(cls, runs: Sequence[Run], *, of_test_merge: bool = False) -> "Question | None":
+    def about(cls, runs: Sequence[Run]) -> "Question | None":
         """None unless the runs are of one commit, or of one commit and its base."""
         bases = {run.base_commit for run in runs}
         heads = [run for run in runs if run.commit not in bases] or list(runs)
         commits, testbeds = {run.commit for run in heads}, {run.testbed for run in heads}
         if len(commits) != 1 or heads[0].commit is None:
             return None
-        # The head's first looks decide. If they are of an earlier test merge, only its base fits them.
-        base = None if of_test_merge and not heads[0].paired else heads[0].base_commit
-        return cls(base, heads[0].commit, heads[0].testbed if len(testbeds) == 1 else None)
+        return cls(heads[0].base_commit, heads[0].commit, heads[0].testbed if len(testbeds) == 1 else None)
 
     def ask(self, client: Client) -> Comparison:
         return client.get("compare", Comparison, **asdict(self))

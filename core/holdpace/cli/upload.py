@@ -74,8 +74,6 @@ def upload(
         if wait and question is None:
             raise HoldpaceError("--wait needs runs of one commit, and these are of several")
         uploader.send(runs)
-    if question and job and not base_commit and job.position and job.position.merge:
-        question = Question.about(runs, of_test_merge=job.position.commit == question.head)
     if question and wait:
         raise typer.Exit(wait_for_verdict(client, question, wait_timeout, form))
     if question:

@@ -53,7 +53,7 @@ def run(
     started = new_run(loaded, info, None)
     position = position_of_working_tree(loaded.root, base_commit, named_commit=commit is not None)
     if position:
-        started = place(started, id=position.run_id(str(started.id)), **position.fields(loaded.root))
+        started = place(started, **position.fields(loaded.root))
     started = place(
         started,
         id=run_id,
@@ -67,7 +67,7 @@ def run(
     recorder = Recorder(started, output)
     if wait and recorder.client is None:
         raise HoldpaceError("--wait needs a service: set HOLDPACE_URL, HOLDPACE_TOKEN and HOLDPACE_PROJECT")
-    question = Question.about([started], of_test_merge=bool(position and position.merge and not base_commit))
+    question = Question.about([started])
     with stopping_cleanly():
         if not take_looks(started, loaded, cases, recorder, trace, question, wait):
             raise typer.Exit(EXIT_STATUS["incomplete"])

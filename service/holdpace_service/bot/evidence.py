@@ -10,7 +10,7 @@ from holdpace.jobs import Job
 from holdpace.pulls import Push, Standing
 from holdpace.schema import UploadedRun
 from holdpace_service.bot.pushes import latest_by_testbed, needs_approval, watcher_of
-from holdpace_service.comparisons.selection import Selection, compare_stored
+from holdpace_service.comparisons.selection import Selection, base_of, compare_stored
 from holdpace_service.jobs.fleet import list_testbeds
 from holdpace_service.jobs.queue import watched_jobs
 from holdpace_service.projects.store import Project
@@ -56,7 +56,7 @@ def gather(connection: Connection, project: Project, push: Push, settings: Servi
         ):
             selection = Selection(head_run=run)
         elif name in uploads and not job:
-            selection = Selection(base=uploads[name].base_commit, head=push.head, testbed=name)
+            selection = Selection(base=base_of(uploads[name]), head=push.head, testbed=name)
         if selection:
             comparison = compare_stored(connection, project, selection)
             return Evidence(name, required, comparison.verdict, job, comparison, selection)
@@ -78,11 +78,11 @@ def _without_results(push: Push, job: Job | None, is_uploaded: bool, settings: S
     return "unapproved" if needs_approval(push) else "incomplete"
 
 
-def _uploads(push: Push, of_head: list[UploadedRun]) -> dict[str | None, UploadedRun]:
-    """By testbed, the first run of the head that belongs to this push."""
-    first: dict[str | None, UploadedRun] = {}
+def _uploads(push: Push, of_head: list[UploadedRun]) -> dict[str | None, list[UploadedRun]]:
+    """By testbed, the runs of the head that belong to this push."""
+    found: dict[str | None, list[UploadedRun]] = {}
     for run in of_head:
         of_its_branch = run.pull_request is None and run.branch == push.branch and not push.from_fork
         if push.in_merge_queue or run.pull_request == push.number or of_its_branch:
-            first.setdefault(run.testbed, run)
-    return first
+            found.setdefault(run.testbed, []).append(run)
+    return found

@@ -22,6 +22,12 @@ from holdpace_service.runs.store import parents_of, runs_of_commit
 _FURTHEST_ANCESTOR = 200
 
 
+def speaking_for_commit(runs: Sequence[UploadedRun]) -> list[UploadedRun]:
+    """Those of a commit's runs on one testbed that may be a baseline. A pull request's only fill a gap."""
+    own = [run for run in runs if not (run.paired or run.merge_commit)]
+    return [run for run in own if run.pull_request is None] or own
+
+
 class Baselines:
     def __init__(self, connection: Connection, project: Project) -> None:
         self._connection, self._project = connection, project
@@ -36,8 +42,8 @@ class Baselines:
         """`hints` are ancestors that a sender named: the service knows only measured commits' parents."""
         for ancestor in self._ancestors(base, hints):
             found = runs_of_commit(self._connection, self._project, ancestor, testbed)
-            if unpaired := [run for run in found if not run.paired]:
-                return ancestor, unpaired
+            if own := speaking_for_commit(found):
+                return ancestor, own
         return None
 
     def history_before(self, base: Commit, testbed: str) -> History:

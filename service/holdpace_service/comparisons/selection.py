@@ -15,7 +15,7 @@ from holdpace.comparison.testbeds import Testbed
 from holdpace.errors import HoldpaceError
 from holdpace.schema import BoundedName, Name, UploadedRun, same_commit
 from holdpace.text import one_line
-from holdpace_service.comparisons.baselines import Baselines
+from holdpace_service.comparisons.baselines import Baselines, speaking_for_commit
 from holdpace_service.comparisons.exclusions import notes_on_commit, notes_on_run
 from holdpace_service.comparisons.places import load_place, locate, newest_commits
 from holdpace_service.comparisons.references import resolve_reference
@@ -107,8 +107,7 @@ def _compare_commits(connection: Connection, project: Project, selection: Select
         raise HoldpaceError("head: is required, or head_run")
     base_id = selection.base
     if base_id is None and selection.base_run is None:
-        # The first that was named: measuring against another base must not replace the verdict.
-        base_id = next((run.base_commit for run in head.runs if run.base_commit), None)
+        base_id = base_of(head.runs)
         hints = next((run.ancestors for run in head.runs if run.ancestors), [])
         if base_id is None and (merge_base := baselines.merge_base(head.commit, hints)):
             base_id = merge_base.id
@@ -135,6 +134,12 @@ def _compare_commits(connection: Connection, project: Project, selection: Select
     return comparison
 
 
+def base_of(heads: list[UploadedRun]) -> str | None:
+    """The first that was named, so that trying another base replaces no verdict. A new test merge does."""
+    merges = (run for run in reversed(heads) if run.merge_commit)
+    return next((run.base_commit for run in (*merges, *heads) if run.base_commit), None)
+
+
 def _testbed(
     baselines: Baselines, name: str, base: _Side | None, head: _Side
 ) -> tuple[Testbed, Commit | None]:
@@ -145,13 +150,12 @@ def _testbed(
         for run in all_heads
         if base and not base.is_one_run and run.base_commit and same_commit(base.commit.id, run.base_commit)
     ]
-    # Paired samples mean something only beside their own base.
-    heads = [run for run in all_heads if not run.paired or any(run is other for other in of_this_base)]
-    notes = ["Left out paired runs that were measured against another base."] * (len(heads) < len(all_heads))
+    heads, notes = _comparable_heads(all_heads, of_this_base, head.is_one_run)
     if base is None or (heads and all(run.paired for run in heads)):
         return Testbed([], heads, {}, notes), None
 
     bases, stand_in = [run for run in base.runs if run.testbed == name and not run.paired], None
+    bases = bases if base.is_one_run else speaking_for_commit(bases)
     hints = next((run.base_ancestors for run in of_this_base if run.base_ancestors), [])
     hints = hints or next((_beyond(base.commit, run.ancestors) for run in heads if run.ancestors), [])
     if not bases and not base.is_one_run and (found := baselines.nearest_measured(base.commit, hints, name)):
@@ -163,6 +167,24 @@ def _testbed(
     # Two single runs are compared with each other, and with nothing else.
     history = baselines.history_before(stand_in or base.commit, name) if bases and not base.is_one_run else {}
     return Testbed(bases, heads, history, notes), stand_in
+
+
+def _comparable_heads(
+    runs: list[UploadedRun], of_this_base: list[UploadedRun], is_chosen: bool
+) -> tuple[list[UploadedRun], list[str]]:
+    """Pairs and test merges mean something only beside their own base. With notes on the others."""
+    is_merged = any(run.merge_commit for run in of_this_base)
+    kept, notes = [], {}
+    for run in runs:
+        if any(run is other for other in of_this_base):
+            kept.append(run)
+        elif run.paired:
+            notes["Left out paired runs that were measured against another base."] = True
+        elif (run.merge_commit or is_merged) and not is_chosen:
+            notes["Left out runs that did not measure the head merged with this base."] = True
+        else:
+            kept.append(run)
+    return kept, list(notes)
 
 
 def _beyond(commit: Commit, ancestors: list[str]) -> list[str]:

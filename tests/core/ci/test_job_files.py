@@ -30,7 +30,7 @@ def test_a_file_is_filled_in_and_flags_and_its_own_commit_win(forge, placed, tmp
     job = forge.checkout(tmp_path / "job", forge.merge), forge.pull_request(tmp_path)
     run = placed(*job, environment={"driver": "1"})
     assert where(run) == (forge.head, "visitor:main", 7, forge.tip)
-    assert (run.id.endswith(f"-merge-{forge.merge}"), run.environment) == (True, {"driver": "1"})
+    assert (run.merge_commit, run.environment) == (forge.merge, {"driver": "1"})
     assert placed(*job, **run.model_dump()) == run
 
     assert where(placed(*job, commit="abcdef")) == ("abcdef", None, None, None)
