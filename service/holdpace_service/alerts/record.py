@@ -12,7 +12,7 @@ from holdpace_service.jobs.queue import Watcher
 
 class AlertRecord(Strict):
     record: Literal["alert"] = "alert"
-    number: int = Field(ge=1, lt=2**31)
+    number: int = Field(ge=1, lt=2**30)
     range: Range
     historic: bool
     inquiry: Inquiry = "waiting"

@@ -1,5 +1,15 @@
 """What this feature does in the background."""
 
+from holdpace_service.alerts.blaming import blame
+from holdpace_service.alerts.following import follow_alert
+from holdpace_service.alerts.searching import find_alerts, read_probe
+from holdpace_service.notifications.sending import notify
 from holdpace_service.outbox.worker import Kind
 
-KINDS: dict[str, Kind] = {}
+KINDS = {
+    "find_alerts": Kind(find_alerts),
+    "read_probe": Kind(read_probe),
+    "follow_alert": Kind(follow_alert),
+    "blame": Kind(blame),
+    "notify": Kind(notify),
+}

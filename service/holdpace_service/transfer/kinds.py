@@ -16,6 +16,8 @@ from holdpace.limits import Limits
 from holdpace.schema import Name, Strict
 from holdpace.text import decode
 from holdpace.transfer.records import Closing
+from holdpace_service.alerts.record import AlertRecord
+from holdpace_service.alerts.transfer import export_alerts, import_alert
 from holdpace_service.auth.roles import Role
 from holdpace_service.housekeeping.edits import replay
 from holdpace_service.housekeeping.record import list_entries
@@ -92,6 +94,7 @@ def _close(database: Database, project: Project, _record: Closing, _: Limits) ->
 _KINDS: tuple[Kind[Any], ...] = (
     Kind(TraceRecord, Role.upload, _read_traces, _store_trace),
     Kind(HousekeepingRecord, Role.admin, _read_housekeeping, _store_housekeeping),
+    Kind(AlertRecord, Role.admin, export_alerts, import_alert),
     # The export writes this one itself.
     Kind(Closing, Role.upload, lambda database, project: (), _close),
 )

@@ -1,0 +1,87 @@
+"""The search for alerts in a wide project, beside reading its window, and what it costs uploads."""
+
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from itertools import count
+
+import numpy as np
+
+from holdpace.schema import UploadedRun
+from holdpace_service.alerts.survey import COMMITS
+from holdpace_service.alerts.tasks import KINDS
+from holdpace_service.history.window import read_window
+from holdpace_service.outbox.worker import Context, Worker
+from holdpace_service.projects.store import NewProject, create_project
+from holdpace_service.runs.consequences import search_history
+from holdpace_service.runs.store import store_runs
+from holdpace_service.settings import ServiceSettings
+from holdpace_service.storage.database import Database
+from holdpace_service.storage.migrate import migrate
+
+SERIES = 3500
+_random, _commits = np.random.default_rng(0), count(0x100000)
+
+
+def _run(series: int, level: float, testbed: str = "gpu") -> UploadedRun:
+    commit = f"{next(_commits):x}"
+    results = [
+        {
+            "benchmark": f"b{n}",
+            "metrics": [{"name": "time", "unit": "s", "better": "lower", "samples": [value]}],
+        }
+        for n, value in enumerate(_random.normal(level, 0.01, series).tolist())
+    ]
+    return UploadedRun.model_validate(
+        {"id": commit, "commit": commit, "branch": "main", "testbed": testbed, "results": results}
+    )
+
+
+def _cpu_seconds(work: Callable[[], object]) -> float:
+    start = time.process_time()
+    work()
+    return time.process_time() - start
+
+
+def main(folder: str) -> None:
+    database = Database(f"sqlite:///{folder}/holdpace.db")
+    migrate(database)
+    with database.writing() as connection:
+        project = create_project(connection, NewProject(name="wide"))
+    worker = Worker(Context(database, ServiceSettings()), KINDS)
+
+    def search() -> None:
+        with database.writing() as connection:
+            search_history(connection, project, "gpu")
+        worker.do_next(datetime.now(UTC) + timedelta(minutes=1))
+
+    def read() -> None:
+        with database.reading() as connection:
+            read_window(connection, project, "gpu", COMMITS)
+
+    def upload_seconds(go_on: Callable[[int], bool]) -> float:
+        start, done = time.perf_counter(), 0
+        while go_on(done):
+            store_runs(database, project, [_run(10, 1, "small")])
+            done += 1
+        return (time.perf_counter() - start) / done
+
+    for name, commits, level in (("quiet", COMMITS, 1.0), ("every series stepped", 4, 1.2)):
+        for _ in range(commits):
+            store_runs(database, project, [_run(SERIES, level)])
+        reading, searching = _cpu_seconds(read), _cpu_seconds(search)
+        print(f"{name}: {searching:.2f} s of CPU, {searching / reading:.0f} times the reading", flush=True)
+    while worker.do_next(datetime.now(UTC) + timedelta(minutes=1)):
+        pass
+    thread = threading.Thread(target=search)
+    thread.start()
+    beside = upload_seconds(lambda done: thread.is_alive() or not done)
+    alone = upload_seconds(lambda done: done < 200)
+    print(f"a small upload beside that search: {beside * 1000:.1f} ms, {beside / alone:.1f} times as long")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(scratch)

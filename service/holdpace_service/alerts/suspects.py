@@ -1,0 +1,92 @@
+"""A newest point that stands out is no alert. But an agent can settle it at once."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+from sqlalchemy import Connection
+
+from holdpace.alerts import AlertRow
+from holdpace.comparison import Row
+from holdpace.jobs import Job
+from holdpace.statistics.robust import median
+from holdpace_service.alerts.pairing import answers_of, work_for
+from holdpace_service.alerts.store import lock_alerts
+from holdpace_service.alerts.survey import Survey
+from holdpace_service.history.timeline import just_after, place_of
+from holdpace_service.history.window import read_window
+from holdpace_service.jobs.fleet import testbeds_at_hand
+from holdpace_service.jobs.queue import Priority, Watcher, add_job, watched_jobs
+from holdpace_service.projects.store import Project
+from holdpace_service.runs.commits import resolve_commit
+from holdpace_service.storage.columns import lookup_key
+from holdpace_service.storage.database import Database
+
+_FRESH_FOR = timedelta(days=14)
+
+
+def probe_suspects(
+    database: Database, project: Project, survey: Survey, suspects: Sequence[AlertRow]
+) -> None:
+    """One job for a commit on a testbed, whatever comes of it."""
+    recent = {run.commit for run in survey.window.columns[-2:] if run.time > datetime.now(UTC) - _FRESH_FOR}
+    for bad in sorted(recent):
+        rows = [row for row in suspects if row.bad == bad != row.good and not row.environment]
+        if not rows:
+            continue
+        # Only the first digits, because a commit's id may be lengthened later.
+        watcher = Watcher("read_probe", lookup_key(survey.testbed, bad[:6]).hex())
+        with database.writing() as connection:
+            lock_alerts(connection, project)
+            if survey.testbed in testbeds_at_hand(connection, project) and not watched_jobs(
+                connection, project, watcher
+            ):
+                work = work_for(connection, project, "pair", rows)
+                add_job(connection, project, work, survey.testbed, Priority.alert, watcher)
+
+
+def borne_out(connection: Connection, project: Project, subject: str) -> list[AlertRow]:
+    jobs = [job for job in watched_jobs(connection, project, Watcher("read_probe", subject)) if job.run]
+    answers = answers_of(connection, project, jobs[-1]) if jobs else {}
+    worse = [row for row in answers.values() if row.gated and row.outcome in ("regressed", "broken")]
+    return _as_rows(connection, project, jobs[-1], worse) if worse else []
+
+
+def _as_rows(connection: Connection, project: Project, job: Job, answers: list[Row]) -> list[AlertRow]:
+    """At the history's own level, by which a recovery will be known. Pairs may sit at another."""
+    testbed, ends = job.testbed or "", []
+    for commit in (job.work.head, job.work.base or ""):
+        place = place_of(connection, project, resolve_commit(connection, project, commit, "commit"))
+        window = place and read_window(connection, project, testbed, 10, before=just_after(place))
+        if not window or not window.columns:
+            return []
+        ends.append(window)
+    (bad, good), past = (each.columns[-1] for each in ends), ends[1]
+    levels = {
+        each.key[1:4]: median(own[~np.isnan(own)]) for each, own in zip(past.series, past.values, strict=True)
+    }
+    rows = []
+    for answer in answers:
+        row = AlertRow(
+            **answer.model_dump(
+                include={"benchmark", "params", "metric", "unit", "better", "change", "low", "high"}
+            ),
+            kind="step" if answer.metric else "failure",
+            testbed=testbed,
+            status=None if answer.metric else answer.head_status,
+            good=good.commit,
+            good_at=good.time,
+            bad=bad.commit,
+            bad_at=bad.time,
+            surely_good=good.commit,
+            surely_bad=bad.commit,
+            points=1,
+            paired=answer.outcome,
+            paired_change=answer.change,
+        )
+        if answer.metric:
+            row.before, row.after = answer.base, answer.head
+            if answer.change is not None and (level := levels.get(row.key[1:])):
+                row.before, row.after = level, level * (1 + answer.change)
+        rows.append(row)
+    return rows

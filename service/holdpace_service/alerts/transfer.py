@@ -1,0 +1,55 @@
+"""Alerts in an export, so that decisions move with their project. Channels and jobs do not."""
+
+from sqlalchemy import select
+
+from holdpace.limits import Limits
+from holdpace.schema import same_commit
+from holdpace_service.alerts import store
+from holdpace_service.alerts.record import AlertRecord
+from holdpace_service.alerts.tables import alerts
+from holdpace_service.jobs.queue import cancel_watched
+from holdpace_service.projects.store import Project
+from holdpace_service.storage.database import Database
+
+
+def export_alerts(database: Database, project: Project) -> list[AlertRecord]:
+    with database.reading() as connection:
+        records = store.read_records(connection, project)
+    return [_without_jobs(record) for record in records]
+
+
+def import_alert(database: Database, project: Project, record: AlertRecord, _: Limits) -> bool:
+    """It takes the place of an alert that a search made of the imported runs, unless that was decided."""
+    with database.writing() as connection:
+        store.lock_alerts(connection, project)
+        first, last = min(row.good_at for row in record.rows), max(row.bad_at for row in record.rows)
+        near = store.read_records(
+            connection, project, alerts.c.bad_at.between(min(first, last), max(first, last))
+        )
+        twin = next((each for each in near if _same_event(each, record)), None)
+        if twin and (twin.events[0] == record.events[0] or any(event.by for event in twin.events)):
+            return False
+        taken = select(alerts.c.id).where(alerts.c.project_id == project.id, alerts.c.number == record.number)
+        if twin:
+            record.number = twin.number
+            cancel_watched(connection, project, twin.watcher, "an import replaced its alert")
+        elif connection.scalar(taken):
+            record.number = store.next_number(connection, project)
+        store.save_record(connection, project, _without_jobs(record), index=True)
+    return True
+
+
+def _same_event(one: AlertRecord, other: AlertRecord) -> bool:
+    commits = {row.key: row.bad for row in one.rows}
+    return one.events[0] == other.events[0] or any(
+        row.key in commits and same_commit(commits[row.key], row.bad) for row in other.rows
+    )
+
+
+def _without_jobs(record: AlertRecord) -> AlertRecord:
+    """On another service their numbers would be other jobs'."""
+    for event in record.events:
+        event.job = None
+    if record.inquiry in ("pairing", "bisecting"):
+        record.inquiry = "waiting"
+    return record

@@ -1,0 +1,186 @@
+from datetime import timedelta
+
+import pytest
+
+from holdpace.schema import Rule
+from holdpace_service.alerts import searching
+from holdpace_service.alerts.accepted import accepted_between
+from holdpace_service.alerts.store import alerts_of_series, count_open_alerts
+from holdpace_service.runs.commits import resolve_commit
+from tests.support.agents import ScriptedAgent
+from tests.support.alerts import Branch
+from tests.support.history import ask, sha, store
+from tests.support.housekeeping import edit, put_rules
+
+GOOD = {"resnet": 1000, "bert": 500, "llama": 50}
+SLOW = GOOD | {"resnet": 900}
+both_databases = pytest.mark.parametrize("database_url", ["sqlite", "postgresql"], indirect=True)
+
+
+def states(branch):
+    return [(alert["bad"], alert["state"]) for alert in branch.alerts()]
+
+
+@both_databases
+def test_one_commit_makes_one_alert_across_series_failures_and_testbeds(api, branch, told):
+    bad = {"resnet": 900, "bert": 400, "llama": "crash"}
+    branch.grow(20, GOOD)
+    branch.grow(3, bad)
+    # A second testbed reports later, and only every third commit.
+    branch.measure(range(-29, 20, 3), GOOD, testbed="nightly")
+    branch.measure([22, 25, 28], SLOW, testbed="nightly")
+    branch.grow(8, bad)
+
+    alert = branch.only_alert()
+    assert (alert["good"], alert["bad"], alert["testbeds"]) == (sha(19), sha(20), ["gpu", "nightly"])
+    assert alert["title"] == '"llama" began to fail (crash), with 3 more rows'
+    assert f"holdpace bisect {sha(19)} {sha(20)}" in alert["next_step"]
+    bert = alert["rows"][1]
+    assert (bert["before"], bert["after"]) == pytest.approx((500, 400), rel=0.01)
+    assert -0.22 < bert["low"] < -0.2 < bert["high"] < -0.18
+    assert len(told) == ask(api, count_open_alerts) == 1
+    assert [len(ask(api, alerts_of_series, "bert", {}, "rate", each)) for each in ("gpu", "nightly")] == [
+        1,
+        0,
+    ]
+
+
+def test_spikes_improvements_and_one_failure_are_no_alerts(branch):
+    branch.grow(20, GOOD)
+    branch.grow(1, {"resnet": 500, "bert": "crash", "llama": 50})
+    branch.grow(8, GOOD | {"llama": 70})
+    assert branch.alerts() == []
+
+
+def test_two_culprits_in_a_row_and_a_further_step_each_get_an_alert(branch):
+    branch.grow(20, GOOD)
+    branch.grow(1, SLOW)
+    branch.grow(8, SLOW | {"bert": 400})
+    branch.grow(4, {"resnet": 800, "bert": 400, "llama": 50})
+    assert states(branch) == [(sha(20), "new"), (sha(21), "new"), (sha(29), "new")]
+
+
+def test_edits_of_the_history_neither_double_nor_reopen_a_closed_alert(api, branch, told):
+    branch.grow(15, GOOD, every=4)
+    branch.grow(5, SLOW, every=4)
+    assert (branch.only_alert()["good"], branch.only_alert()["bad"]) == (sha(59), sha(63))
+    branch.decide("noise")
+    branch.measure([60], GOOD)
+    branch.measure([61, 62], SLOW)
+    assert (branch.only_alert()["good"], branch.only_alert()["bad"]) == (sha(60), sha(61))
+    for number in (60, 61, 62):
+        edit(api, "exclude", run=f"gpu-{number}", reason="a bad machine")
+    edit(api, "rename", benchmark="resnet", to="resnet50", reason="clearer")
+    branch.grow(5, {"resnet50": 900, "bert": 500})
+    branch.measure(range(40, 61), GOOD, testbed="late")
+    branch.measure(range(61, 66), SLOW, testbed="late")
+
+    alert = branch.only_alert()
+    assert (alert["state"], len(told)) == ("noise", 1)
+    assert [row["benchmark"] for row in alert["rows"]] == ["resnet50"] * 2
+    assert len(ask(api, alerts_of_series, "resnet50", {}, "rate", "gpu")) == 1
+
+
+def test_recovery_fixes_an_alert_only_when_it_is_whole_and_a_relapse_is_new(branch):
+    branch.grow(20, GOOD)
+    branch.grow(8, {"resnet": 900, "bert": "timeout", "llama": 50})
+    branch.grow(8, GOOD | {"resnet": 950})
+    alert = branch.only_alert()
+    assert (alert["state"], alert["worst"]["now"]) == ("new", pytest.approx(950, rel=0.01))
+    assert alert["next_step"].startswith("1 of 2 rows recovered.")
+    branch.grow(8, GOOD)
+    assert (branch.only_alert()["state"], branch.only_alert()["decision"]["by"]) == ("fixed", None)
+    branch.decide("new", "look again")
+    branch.grow(1, GOOD)
+    assert branch.only_alert()["state"] == "new"
+    branch.grow(4, SLOW)
+    assert states(branch) == [(sha(20), "new"), (sha(45), "new")]
+
+
+def test_a_flaky_case_must_fail_for_longer(branch):
+    for _ in range(3):
+        branch.grow(3, GOOD)
+        branch.grow(1, GOOD | {"bert": "crash"})
+    branch.grow(1, GOOD | {"bert": "crash"})
+    assert branch.alerts() == []
+    branch.grow(2, GOOD | {"bert": "crash"})
+    assert states(branch) == [(sha(11), "new")]
+
+
+def test_mutes_archives_and_rules_hold_alerts_back(api, branch):
+    levels = dict.fromkeys(["muted", "archived", "ungated", "small", "plain"], 1000)
+    branch.grow(20, levels, rules=[Rule(match="ungated", gated=False).model_dump()])
+    edit(api, "mute", match="muted", reason="flaky", until=str(branch._start + timedelta(days=5)))
+    edit(api, "archive", benchmark="archived", reason="gone")
+    put_rules(api, [{"match": "small", "min_effect": 0.2}])
+    branch.grow(4, dict.fromkeys(levels, 900), rules=[{"match": "plain", "gated": False}])
+    assert [row["benchmark"] for row in branch.only_alert()["rows"]] == ["plain"]
+
+
+def test_old_history_notifies_nobody_and_queues_no_job(api, told):
+    ScriptedAgent(api).claim()
+    branch = Branch(api, age=timedelta(days=400))
+    branch.grow(20, GOOD)
+    branch.grow(4, SLOW)
+    branch.grow(1, SLOW | {"bert": 300})
+    assert (branch.only_alert()["historic"], told, api.get("jobs")["jobs"]) == (True, [], [])
+
+
+@pytest.mark.parametrize(("commits", "slide"), [(100, 0.001), (600, 0.0001)])
+def test_a_slow_slide_makes_one_alert(api, branch, commits, slide):
+    for part in (range(commits), range(commits, commits + 10)):
+        store(api, *(branch.run(n, {"resnet": 1000 * (1 - slide * n)}, noise=0.003) for n in part))
+        api.work()
+    assert branch.only_alert()["worst"]["kind"] == "drift"
+
+
+def test_a_decision_made_during_a_search_is_kept(api, branch, monkeypatch):
+    branch.grow(20, GOOD)
+    branch.grow(4, SLOW)
+    file = searching.Filing.file
+    monkeypatch.setattr(searching.Filing, "file", lambda *given: (branch.decide("accepted"), file(*given)))
+    branch.grow(1, SLOW)
+    assert (branch.only_alert()["state"], branch.only_alert()["worst"]["points"]) == ("accepted", 5)
+
+
+@both_databases
+def test_decisions_need_an_admin_and_a_reason_and_reach_the_release_report(api, branch):
+    branch.grow(20, GOOD)
+    branch.grow(4, SLOW)
+    body = {"state": "accepted", "reason": "more exact"}
+    assert (
+        api.http.put(f"{api.root}/alerts/1/state", json=body, headers=api.token("runner")).status_code == 403
+    )
+    for reason in ("", " ", "a\0b", "x" * 1001):
+        branch.decide("accepted", reason, status=422)
+    branch.decide("accepted", number=2, status=404)
+    for _ in range(2):
+        assert [event["state"] for event in branch.decide(**body)["events"]] == ["new", "accepted"]
+    assert api.get("alerts") == {"alerts": [], "total": 0}
+
+    def between(*ends):
+        commits = (ask(api, resolve_commit, sha(end), "commit") for end in ends)
+        return [(each.commit, each.reason) for each in ask(api, accepted_between, *commits)]
+
+    assert (between(5, 20), between(20, 23), between(5, 19)) == ([(sha(20), "more exact")], [], [])
+
+
+def test_the_commands_fit_80_columns_and_decisions_survive_an_export(api, branch, command, reach, tmp_path):
+    name = "a long name " * 9 + "."
+    branch.grow(20, {name: 1000})
+    branch.grow(4, {name: 900})
+    assert "bisect" in command("alerts", "show", 1).stdout
+    assert "admin" in command("alerts", "set", 1, "noise", "--reason", "fans", status=2)
+    command("alerts", "set", 1, "noise", "--reason", "the fans were off", env=reach(role="admin"))
+    shown = command("alerts", "show", 1).stdout + command("alerts", "list", "--state", "all").stdout
+    assert "the fans were off" in shown
+    assert max(map(len, shown.splitlines())) <= 80
+
+    before, lines = branch.only_alert(), branch.export().splitlines()[1:]
+    api.root, api.headers = "/api/v1/projects/copy", api.token("admin", "copy")
+    # A search runs between the runs and the alerts, as it may in a long import.
+    for part in (lines[:24], lines, lines):
+        assert api.http.post(f"{api.root}/import", content="\n".join(part), headers=api.headers).is_success
+        api.work()
+    after = branch.only_alert()
+    assert (after["state"], after["events"]) == ("noise", before["events"])

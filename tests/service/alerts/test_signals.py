@@ -1,0 +1,45 @@
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from holdpace_service.alerts.signals import Table
+
+
+def noise(series, commits=120, size=0.01):
+    return 100 * np.exp(size * np.random.default_rng(3).standard_normal((series, commits)))
+
+
+def test_a_wide_table_of_noise_gives_only_the_planted_step():
+    values = noise(3500)
+    values[7, 100:] *= 1.05
+    values[8, 100:] *= 0.9
+    values[7, ::5] = np.nan
+    table = Table(values, [False] * 3500)
+    assert [(each.row, each.good, each.bad) for each in table.steps()] == [(7, 99, 101)]
+    assert [*table.drifts(), *table.suspects()] == []
+
+
+def test_a_series_that_flips_between_two_levels_must_stay_to_count():
+    def steps(commits):
+        levels = np.array(([1] * 12 + [1.2] * 8) * 4 + [1.2] * 20)[:commits]
+        return [each.bad for each in Table(noise(1, commits) * levels, [False]).steps()]
+
+    assert (steps(80), steps(100)) == ([12, 32, 52], [12, 32, 52, 72])
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(
+    st.lists(
+        st.tuples(st.sampled_from([np.nan, 0, -1, 1, 2, 1e-300, 1e300]), st.integers(1, 15)),
+        min_size=1,
+        max_size=8,
+    ),
+    st.booleans(),
+)
+def test_any_series_gives_signals_that_are_in_order_and_for_the_worse(spells, higher_is_better):
+    values = np.array([[1.0, *(value for value, length in spells for _ in range(length))]])
+    table = Table(values, [higher_is_better])
+    for each in (*table.steps(), *table.suspects(), *table.drifts()):
+        assert each.surely_good <= each.good < each.bad <= each.surely_bad
+        assert not np.isnan(values[0, [each.good, each.bad]]).any()
+        assert (each.after < each.before) == higher_is_better
