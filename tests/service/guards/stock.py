@@ -1,0 +1,54 @@
+"""A project with one of everything, so that every route has something to answer with."""
+
+from types import SimpleNamespace
+
+from tests.support.forges.serving import Reply
+from tests.support.history import sha
+from tests.support.runs import BASE, HEAD, run
+
+LEASE = "0" * 32
+FORGE_TOKEN, WEBHOOK_SECRET, CHANNEL_SECRET, PASSWORD = SECRETS = [
+    f"planted{what}4417" for what in ("Token", "Signing", "Channel", "Password")
+]
+# Nothing fetches it: only an agent would.
+REPOSITORY = f"https://builder:{PASSWORD}@git.invalid/team/engine.git"
+MARK = "only-in-this-project"
+
+
+def answer_as_a_forge(request):
+    """Gitea with an empty repository, and a channel that takes anything."""
+    if request.path.endswith("/pulls") or CHANNEL_SECRET in request.path:
+        return Reply(200, [])
+    return Reply(404, {"message": "not found"})
+
+
+def forge_access(url):
+    secrets = {"token": FORGE_TOKEN, "webhook_secret": WEBHOOK_SECRET}
+    return {"kind": "gitea", "url": url, "repository": "team/engine", **secrets}
+
+
+def stock(api, mock_url, name="stocked", public=False):
+    roles = ("read", "upload", "runner", "admin")
+    tokens = {role: api.token(role, name, public=public, repository=REPOSITORY) for role in roles}
+
+    def call(method, path, body=None, **query):
+        url = f"/api/v1/projects/{name}/{path}"
+        answer = api.http.request(method, url, json=body, params=query, headers=tokens["admin"])
+        assert answer.is_success, answer.text
+        return answer.json()
+
+    for number in range(20):
+        rate = (1000 if number < 14 else 700) + number % 3
+        call("POST", "runs", run(sha(number), {"resnet": rate}, environment={"driver": MARK}))
+    call("POST", "runs", run(BASE, {"resnet": 700}, id="one", environment={"driver": MARK}))
+    call("POST", "runs", run(HEAD, {"resnet": 600}, branch=MARK, pull_request=7, base_commit=BASE))
+    call("PUT", "trace", [{"name": MARK}], run="one")
+    call("POST", "housekeeping", {"action": "tag", "name": MARK, "commit": BASE})
+    call("POST", "jobs", {"base": BASE, "head": HEAD, "only": [MARK]})
+    claim = {"agent": MARK, "testbed": "gpu", "device": "a card", "lease": LEASE}
+    job = call("POST", "jobs/claim", claim)["job"]["id"]
+    call("POST", f"jobs/{job}/heartbeat", {"lease": LEASE, "log": MARK})
+    api.work()
+    call("PUT", "forge", forge_access(mock_url))
+    numbers = {"jobs": job, "pulls": 7}
+    return SimpleNamespace(api=api, name=name, tokens=tokens, call=call, numbers=numbers, mock_url=mock_url)
