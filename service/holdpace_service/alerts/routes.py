@@ -1,12 +1,12 @@
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Path, Query
+from fastapi import APIRouter, Depends, Path, Query
 
 from holdpace.alerts import OPEN_STATES, AlertDetail, Alerts, AlertState, Decision
 from holdpace_service.alerts import store
 from holdpace_service.auth.access import Actor, Administrable, Readable
 from holdpace_service.notifications import routes as notifications
-from holdpace_service.web.problems import problems
+from holdpace_service.web.bodies import JsonBody
 from holdpace_service.web.state import Db
 
 router = APIRouter(tags=["alerts"])
@@ -35,9 +35,13 @@ def get_alert(access: Readable, number: Number, database: Db) -> AlertDetail:
         return store.require_alert(connection, access, number)
 
 
-@router.put("/alerts/{number}/state", responses=problems(400, 413))
+@router.put("/alerts/{number}/state")
 def set_alert_state(
-    access: Administrable, actor: Actor, number: Number, decision: Decision, database: Db
+    access: Administrable,
+    actor: Actor,
+    number: Number,
+    decision: Annotated[Decision, Depends(JsonBody(Decision))],
+    database: Db,
 ) -> AlertDetail:
     """Close, confirm or reopen an alert, on the record. Sending it again is safe."""
     with database.writing() as connection:

@@ -1,13 +1,14 @@
 from typing import Annotated
 
-from fastapi import APIRouter, HTTPException, Path
+from fastapi import APIRouter, Depends, HTTPException, Path
 
 from holdpace.alerts import Channels, NewChannel
 from holdpace.errors import HoldpaceError
 from holdpace_service.auth.access import Administrable
 from holdpace_service.notifications import channels
 from holdpace_service.notifications.sending import send_test
-from holdpace_service.web.problems import Problem, problems
+from holdpace_service.web.bodies import JsonBody
+from holdpace_service.web.problems import Problem
 from holdpace_service.web.state import Configured, Db
 
 router = APIRouter()
@@ -21,8 +22,13 @@ def list_channels(access: Administrable, database: Db) -> Channels:
         return Channels(channels=channels.list_channels(connection, access))
 
 
-@router.put("/channels/{name}", responses=problems(400, 413))
-def set_channel(access: Administrable, name: _Name, new: NewChannel, database: Db) -> Channels:
+@router.put("/channels/{name}")
+def set_channel(
+    access: Administrable,
+    name: _Name,
+    new: Annotated[NewChannel, Depends(JsonBody(NewChannel))],
+    database: Db,
+) -> Channels:
     """Add a channel, or give it another address. It hears of the alerts that are found from now on."""
     with database.writing() as connection:
         channels.set_channel(connection, access, name, new)

@@ -4,6 +4,7 @@ A route names one of these after its access, so that no stranger's body is read.
 would have FastAPI read any amount, from anybody.
 """
 
+import re
 import zlib
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
@@ -87,6 +88,12 @@ def one_document(body: bytes, limits: Limits, what: str = "one JSON object") -> 
     return documents[0][1]
 
 
+def _without_credentials(body: bytes, repository: str | None) -> bytes:
+    """An agent's logs and errors may quote the repository's URL, and every reader sees them."""
+    found = re.match(r"https?:(//[^/]+@)", repository or "", re.IGNORECASE)
+    return body.replace(found[1].encode(), b"//") if found else body
+
+
 @dataclass(frozen=True)
 class JsonBody:
     """`Annotated[Model, Depends(JsonBody(Model))]`. It also puts the model into the OpenAPI description."""
@@ -94,8 +101,8 @@ class JsonBody:
     model: type[BaseModel]
     run_field: str | None = None
 
-    def __call__(self, body: Body, limits: InputLimits) -> BaseModel:
-        document = one_document(body, limits)
+    def __call__(self, body: Body, limits: InputLimits, request: Request) -> BaseModel:
+        document = one_document(_without_credentials(body, request.state.project.repository), limits)
         if self.run_field and isinstance(document, dict):
             check_run_limits(document.get(self.run_field), limits)
         return validate(self.model, document)

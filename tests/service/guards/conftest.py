@@ -26,7 +26,9 @@ def own_ports(monkeypatch):
         return refusing
 
     for name in ("connect", "connect_ex"):
-        monkeypatch.setattr(socket.socket, name, checked(getattr(socket.socket, name), lambda given: given[1]))
+        monkeypatch.setattr(
+            socket.socket, name, checked(getattr(socket.socket, name), lambda given: given[1])
+        )
     monkeypatch.setattr(socket, "getaddrinfo", checked(socket.getaddrinfo, lambda given: given[:2]))
     monkeypatch.setenv("no_proxy", "*")
     yield ports

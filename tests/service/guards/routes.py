@@ -14,6 +14,7 @@ ROLES = ["read", "upload", "runner", "admin"]
 # `read` is also anybody on a public project. `member` is `read` with a token of the project.
 _OF_THE_API = {
     "read": """
+        GET /alerts, GET /alerts/{number},
         GET /agents, GET /backtest, GET /changes, GET /compare, GET /environments, GET /export,
         GET /history, GET /housekeeping, GET /housekeeping/record, GET /jobs, GET /jobs/{number},
         GET /jobs/{number}/log, GET /pulls, GET /pulls/{number}, GET /rules, GET /runs/{id}, GET /tags,
@@ -22,15 +23,18 @@ _OF_THE_API = {
     "runner": "GET /doctor, POST /jobs/claim, POST /jobs/{number}/heartbeat, POST /jobs/{number}/report",
     "admin": """
         GET /forge, PUT /forge, DELETE /forge, POST /housekeeping, POST /jobs/{number}/cancel,
-        POST /jobs/{number}/retry, PUT /rules, PUT /testbeds""",
+        POST /jobs/{number}/retry, PUT /rules, PUT /testbeds, PUT /alerts/{number}/state,
+        GET /channels, PUT /channels/{name}, DELETE /channels/{name}, POST /channels/{name}/test""",
     "signature": "POST /forge/webhook",
 }
 _OF_THE_PAGES = {
-    "read": "GET , GET /compare",
+    "read": "GET , GET /api, GET /compare, GET /runs, GET /runs/{id}, GET /series",
     "member": "POST /sign-out",
 }
 _ELSEWHERE = {
-    "nothing": "GET /, GET /healthz, GET /openapi.json, HEAD /openapi.json, GET /sign-in, GET /static/{name}",
+    "nothing": """
+        GET /, GET /healthz, GET /openapi.json, HEAD /openapi.json, GET /reference, GET /sign-in,
+        GET /static/{name}""",
     "form": "POST /sign-in",
 }
 NEEDS = {

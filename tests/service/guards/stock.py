@@ -50,5 +50,7 @@ def stock(api, mock_url, name="stocked", public=False):
     call("POST", f"jobs/{job}/heartbeat", {"lease": LEASE, "log": MARK})
     api.work()
     call("PUT", "forge", forge_access(mock_url))
-    numbers = {"jobs": job, "pulls": 7}
+    call("PUT", "channels/chat", {"webhook": f"{mock_url}/{CHANNEL_SECRET}"})
+    [alert] = call("GET", "alerts", state="all")["alerts"]
+    numbers = {"jobs": job, "pulls": 7, "alerts": alert["number"]}
     return SimpleNamespace(api=api, name=name, tokens=tokens, call=call, numbers=numbers, mock_url=mock_url)

@@ -40,7 +40,7 @@ def test_who_gets_in(sqlite_api, mock, public):
     reads = []
 
     async def watched(scope, receive, send):
-        await api.app(scope, lambda: reads.append(scope["path"]) or receive(), send)
+        await api.app(scope, lambda: reads.append(scope["type"]) or receive(), send)
 
     browsers = {who: Visitor(watched) for who in tokens}
     for who, browser in browsers.items():
@@ -104,6 +104,8 @@ def test_nothing_of_another_project_is_reached_by_its_id(stocked):
         if route.path.count("{") > 1 or route.path.endswith("/trace"):
             assert answer.status_code in ((404,) if route.method == "GET" else (404, 422)), route
     for path in ("/api/v1/projects/other/compare", "/projects/other/compare"):
-        answer = api.http.get(path, params={"base_run": QUERY["run"], "head_run": QUERY["run"]}, headers=other)
+        answer = api.http.get(
+            path, params={"base_run": QUERY["run"], "head_run": QUERY["run"]}, headers=other
+        )
         assert answer.status_code in (404, 422)
     assert everything() == before

@@ -12,7 +12,9 @@ def test_every_answer_has_the_security_headers(stocked):
     app.get("/fault")(lambda: 1 / 0)
     with TestClient(app, raise_server_exceptions=False, follow_redirects=False) as http:
         answers = [
-            route.call(http, stocked, headers=who) for route in routes for who in ({}, stocked.tokens["admin"])
+            route.call(http, stocked, headers=who)
+            for route in routes
+            for who in ({}, stocked.tokens["admin"])
         ]
         answers += [http.get("/fault"), http.get("/absent"), http.get("/healthz/"), http.patch("/healthz")]
     assert {answer.status_code for answer in answers} >= {200, 401, 404, 405, 422, 500}

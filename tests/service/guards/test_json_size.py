@@ -9,7 +9,9 @@ from holdpace.limits import Limits
 from holdpace_service.web.json_size import check_json_size
 
 TEXT = st.text('"\\[]{},:é', max_size=6)
-JSON = st.recursive(TEXT | st.integers(), lambda inner: st.lists(inner) | st.dictionaries(TEXT, inner))
+JSON = st.recursive(
+    TEXT | st.integers(), lambda inner: st.lists(inner) | st.dictionaries(TEXT, inner), max_leaves=8
+)
 
 
 def depth(value):

@@ -64,7 +64,7 @@ def past_the_limits():
         "MAX_NESTING": of(environment=nested),
         "finite": of(result("a", float("nan"))),
         "finite number": of(result("a", 1, {"batch": float("-inf")})),
-        "finite numbers": of(environment={"clock": float("inf")}),
+        "environment": of(environment={"clock": float("inf")}),
         "control character": of(result("a\x1b", 1)),
         "the same case": of(result("a", 1, {"batch": 64}), result("a", 2, {"batch": "64"})),
     }
@@ -77,7 +77,10 @@ def test_each_limit_is_refused_on_every_route_in_little_memory(stocked, own_port
 
         def refused(route, cause, content, **headers):
             answer = route.call(client, stocked, content=content, headers=headers)
-            assert (answer.status_code in (413, 422), cause in answer.text) == (True, True), (route, answer.text)
+            assert (answer.status_code in (413, 422), cause in answer.text) == (True, True), (
+                route,
+                answer.text,
+            )
 
         for route in routes:
             endless = (b" " * MIB for _ in range(34))
@@ -99,7 +102,9 @@ def test_each_limit_is_refused_on_every_route_in_little_memory(stocked, own_port
 
         keys = b"{" + b",".join(b'"%d":0' % number for number in range(500_000)) + b"}"
         wrong = b'{"name":"a","unit":"s","better":"lower","samples":%b}' % listed(b"null", 400_000)
-        faults = b'{"results":%b}' % listed(b'{"benchmark":"a","metrics":%b}' % listed(wrong, 4 * MIB), 12 * MIB)
+        faults = b'{"results":%b}' % listed(
+            b'{"benchmark":"a","metrics":%b}' % listed(wrong, 4 * MIB), 12 * MIB
+        )
         for cause, body in (
             ("MAX_NESTING", b"[" * 32 * MIB),
             ("lists and objects", listed(b"[  ]")),
