@@ -11,7 +11,7 @@ from holdpace.text import one_line
 Model = TypeVar("Model", bound=BaseModel)
 _PROBLEMS_SHOWN = 5
 # A bad value of these is not repeated: it may be nearly right.
-_SECRETS = frozenset({"token", "private_key", "webhook_secret"})
+_SECRETS = frozenset({"token", "private_key", "webhook_secret", "webhook"})
 _PLAIN_WORDS = {
     "missing": "is required",
     "model_type": "must be an object with named fields",

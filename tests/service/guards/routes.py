@@ -33,7 +33,8 @@ _OF_THE_PAGES = {
 }
 _ELSEWHERE = {
     "nothing": """
-        GET /, GET /healthz, GET /openapi.json, HEAD /openapi.json, GET /reference, GET /sign-in,
+        GET /, GET /healthz, GET /metrics, GET /readyz,
+        GET /openapi.json, HEAD /openapi.json, GET /reference, GET /sign-in,
         GET /static/{name}""",
     "form": "POST /sign-in",
 }

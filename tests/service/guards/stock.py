@@ -1,5 +1,6 @@
 """A project with one of everything, so that every route has something to answer with."""
 
+import json
 from types import SimpleNamespace
 
 from tests.support.forges.serving import Reply
@@ -31,15 +32,19 @@ def stock(api, mock_url, name="stocked", public=False):
     roles = ("read", "upload", "runner", "admin")
     tokens = {role: api.token(role, name, public=public, repository=REPOSITORY) for role in roles}
 
-    def call(method, path, body=None, **query):
+    def call(method, path, body=None, content=None, **query):
         url = f"/api/v1/projects/{name}/{path}"
-        answer = api.http.request(method, url, json=body, params=query, headers=tokens["admin"])
+        answer = api.http.request(
+            method, url, json=body, content=content, params=query, headers=tokens["admin"]
+        )
         assert answer.is_success, answer.text
         return answer.json()
 
-    for number in range(20):
-        rate = (1000 if number < 14 else 700) + number % 3
-        call("POST", "runs", run(sha(number), {"resnet": rate}, environment={"driver": MARK}))
+    rates = [(1000 if number < 14 else 700) + number % 3 for number in range(20)]
+    history = [
+        run(sha(number), {"resnet": rate}, environment={"driver": MARK}) for number, rate in enumerate(rates)
+    ]
+    call("POST", "import", content="\n".join(map(json.dumps, history)))
     call("POST", "runs", run(BASE, {"resnet": 700}, id="one", environment={"driver": MARK}))
     call("POST", "runs", run(HEAD, {"resnet": 600}, branch=MARK, pull_request=7, base_commit=BASE))
     call("PUT", "trace", [{"name": MARK}], run="one")

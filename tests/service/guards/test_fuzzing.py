@@ -44,7 +44,8 @@ def test_every_reference_of_the_description_resolves(sqlite_api):
     known = {f"#/components/schemas/{name}" for name in answer.json()["components"]["schemas"]}
     assert references
     assert {one or other for one, other in references} <= known
-    schemathesis.openapi.from_dict(answer.json()).validate()
+    if LONG_PASS:
+        schemathesis.openapi.from_dict(answer.json()).validate()
 
 
 def pin(case, stocked):

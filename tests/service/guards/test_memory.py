@@ -15,22 +15,21 @@ import pytest
 from holdpace_service.web.bodies import read_body
 from tests.service.guards.routes import QUERY, routes_of
 from tests.service.guards.stock import LEASE
-from tests.support.commands import HOLDPACE
 from tests.support.runs import BASE, metric, result, run
-from tests.support.service import serving
+from tests.support.service import Service
 
 MIB = 1 << 20
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 
 @contextmanager
-def capped(stocked, own_ports, folder):
+def capped(stocked, own_ports):
     """Gives a client, and a function that says by how many MiB the service's peak has grown."""
-    command = ["sh", "-c", 'echo $$ > pid; exec "$@"', "sh", *HOLDPACE]
     # The background work would call the mocks from a process whose connections are not checked.
     stocked.call("DELETE", "forge")
-    with serving(str(stocked.api.database.url), command, folder) as url:
-        pid = int((folder / "pid").read_text())
+    stocked.call("DELETE", "channels/chat")
+    with Service(str(stocked.api.database.url)) as service:
+        url, pid = service.url, service.process.pid
         own_ports.add(int(url.rpartition(":")[2]))
 
         def mib(name):
@@ -70,10 +69,10 @@ def past_the_limits():
     }
 
 
-def test_each_limit_is_refused_on_every_route_in_little_memory(stocked, own_ports, tmp_path):
+def test_each_limit_is_refused_on_every_route_in_little_memory(stocked, own_ports):
     bomb, tiny = gzip.compress(b" " * 64 * MIB, 1), listed(b"0")
     routes = [route for route in routes_of(stocked.api.app) if route.method not in ("GET", "HEAD")]
-    with capped(stocked, own_ports, tmp_path) as (client, growth):
+    with capped(stocked, own_ports) as (client, growth):
 
         def refused(route, cause, content, **headers):
             answer = route.call(client, stocked, content=content, headers=headers)
