@@ -58,7 +58,7 @@ _BODIES = {
 class Route:
     method: str
     path: str
-    context: object = field(repr=False)
+    context: object = field(repr=False, compare=False)
 
     @property
     def need(self):

@@ -1,8 +1,12 @@
 """A project with one of everything, so that every route has something to answer with."""
 
 import json
+from datetime import UTC, datetime
 from types import SimpleNamespace
 
+from holdpace_service.alerts.record import AlertRecord
+from holdpace_service.alerts.store import save_record
+from holdpace_service.projects.store import require_project
 from tests.support.forges.serving import Reply
 from tests.support.history import sha
 from tests.support.runs import BASE, HEAD, run
@@ -18,7 +22,7 @@ MARK = "only-in-this-project"
 
 def answer_as_a_forge(request):
     """Gitea with an empty repository, and a channel that takes anything."""
-    if request.path.endswith("/pulls") or CHANNEL_SECRET in request.path:
+    if request.path.endswith(("/pulls", "/hooks")) or CHANNEL_SECRET in request.path:
         return Reply(200, [])
     return Reply(404, {"message": "not found"})
 
@@ -26,6 +30,15 @@ def answer_as_a_forge(request):
 def forge_access(url):
     secrets = {"token": FORGE_TOKEN, "webhook_secret": WEBHOOK_SECRET}
     return {"kind": "gitea", "url": url, "repository": "team/engine", **secrets}
+
+
+def an_alert():
+    now = datetime.now(UTC)
+    span = {"good": sha(3), "bad": sha(4), "good_at": now, "bad_at": now}
+    case = {"testbed": "gpu", "benchmark": "resnet", "params": {}, "kind": "failure", "status": "crash"}
+    row = span | case | {"points": 4, "surely_good": sha(3), "surely_bad": sha(4)}
+    found = {"at": now, "by": None, "state": "new", "reason": MARK}
+    return AlertRecord(number=1, range=span, historic=False, rows=[row], events=[found])
 
 
 def stock(api, mock_url, name="stocked", public=False):
@@ -40,7 +53,7 @@ def stock(api, mock_url, name="stocked", public=False):
         assert answer.is_success, answer.text
         return answer.json()
 
-    rates = [(1000 if number < 14 else 700) + number % 3 for number in range(20)]
+    rates = [700 + number % 3 for number in range(8)]
     history = [
         run(sha(number), {"resnet": rate}, environment={"driver": MARK}) for number, rate in enumerate(rates)
     ]
@@ -56,6 +69,7 @@ def stock(api, mock_url, name="stocked", public=False):
     api.work()
     call("PUT", "forge", forge_access(mock_url))
     call("PUT", "channels/chat", {"webhook": f"{mock_url}/{CHANNEL_SECRET}"})
-    [alert] = call("GET", "alerts", state="all")["alerts"]
-    numbers = {"jobs": job, "pulls": 7, "alerts": alert["number"]}
+    with api.database.writing() as connection:
+        save_record(connection, require_project(connection, name), an_alert(), index=True)
+    numbers = {"jobs": job, "pulls": 7, "alerts": 1}
     return SimpleNamespace(api=api, name=name, tokens=tokens, call=call, numbers=numbers, mock_url=mock_url)
