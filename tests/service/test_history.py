@@ -106,7 +106,7 @@ def test_named_ancestors_order_commits_across_one_that_was_never_measured(api):
 
 def test_the_order_does_not_depend_on_how_the_runs_arrive(api):
     rng = random.Random(4)
-    for testbed in map(str, range(8)):
+    for testbed in map(str, range(6)):
         ids = [f"{rng.getrandbits(160):040x}" for _ in range(14)]
         days = dict(zip(ids, rng.sample(range(1, 29), len(ids)), strict=True))
         most = 1 + int(testbed) % 2

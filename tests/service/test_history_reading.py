@@ -107,8 +107,8 @@ def test_a_case_has_its_failures_and_its_changes_of_environment(api):
     store(
         api,
         run(sha(0), {"resnet": 1, "gone": 5, "flaky": 1}),
-        run(sha(1), {"resnet": "crash", "gone": 6, "flaky": "timeout"}),
-        run(sha(1), {"flaky": 1}),
+        run(sha(1), {"resnet": "crash", "gone": 6, "flaky": "timeout"}, max_looks=3),
+        run(sha(1), {"resnet": "timeout", "flaky": 1}),
         run(sha(2), {"resnet": 2, "never": "compile_error"}, **new),
         run(sha(3), {"resnet": "skipped"}, **new),
         run(sha(4), {"resnet": "out_of_memory"}, **new),

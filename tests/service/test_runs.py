@@ -8,6 +8,7 @@ from sqlalchemy import func, select
 
 from holdpace.errors import HoldpaceError
 from holdpace.limits import Limits
+from holdpace_service.history.reading import read_series
 from holdpace_service.runs import store
 from holdpace_service.storage.columns import metadata
 from tests.support import history
@@ -155,3 +156,23 @@ def test_trimming_drops_only_iterations_and_logs(api):
     ]
     assert api.get("runs/old") == api.get("runs/lean") | {"id": "old"}
     api.post(sent, status=200)
+    api.post(sent | {"branch": "other"}, status=409)
+
+
+def test_a_large_batch_is_stored_as_single_uploads_are(api):
+    def sent(number, testbed):
+        at = f"2026-01-01T00:{number:02}:00.5+13:00"
+        results = {f"tab\\t {number}": number, "shared": "crash" if number % 7 else 1e-300}
+        return run(
+            history.sha(number), results, id=f"{testbed} \\N {number}", testbed=testbed, measured_at=at
+        )
+
+    history.store(api, *(sent(number, "batch") for number in reversed(range(25))))
+    for number in range(25):
+        history.store(api, sent(number, "alone"))
+    found = {"batch": [], "alone": []}
+    for series in history.ask(api, read_series):
+        points = [(value, each.commit, each.name[5:], each.measured_at) for value, each in series.points]
+        found[series.key.testbed].append((series.key[1:], series.gated, points))
+    assert found["batch"] == found["alone"]
+    assert len(found["batch"]) == 26

@@ -6,12 +6,9 @@ import random
 import pytest
 
 from tests.support.commands import commit, git, holdpace
+from tests.support.history import sha
 from tests.support.runs import HEAD, metric, result, run
 from tests.support.service import serving
-
-
-def sha(number):
-    return f"{0xC00000 + number:x}"
 
 
 def post_history(api, levels, **noise):
@@ -182,3 +179,13 @@ def test_where_the_base_gave_no_number_the_commits_before_it_do(api, status, hea
     last = post_history(api, [100] * 20, resnet=0.002, bert=0)
     api.post(run("eeeeee", {"resnet": status, "bert": 100}, parents=[last]))
     assert look(api, {"resnet": head, "bert": 100}, "eeeeee")[1]["resnet"]["outcome"] == outcome
+
+
+def test_a_gap_in_a_series_leaves_each_point_with_its_own_driver(api):
+    for number in range(24):
+        level, driver = (100, "1") if number < 12 else (200, "2")
+        values = {"whole": level, "gaps": None if number < 6 else level + number % 3}
+        api.post(run(sha(number), values, environment={"driver": driver}))
+    comparison, rows = look(api, {"whole": 200, "gaps": 201}, sha(23), environment={"driver": "2"})
+    assert (comparison["verdict"], rows["gaps"]["evidence"], rows["whole"]["evidence"]) == ("pass", 18, 24)
+    assert rows["gaps"]["detectable"] < 0.1

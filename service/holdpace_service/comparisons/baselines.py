@@ -55,12 +55,11 @@ class Baselines:
             return {}
         window = read_window(self._connection, self._project, testbed, MAX_HISTORY, before=end)
         platforms = [column.platform for column in window.columns]
-        history, present = {}, ~np.isnan(window.values)
-        for each, row, has, whole in zip(
-            window.series, window.values, present, present.all(axis=1), strict=True
-        ):
-            own = platforms if whole else list(compress(platforms, has.tolist()))
-            history[each.key] = Past((row if whole else row[has]).tolist(), own)
+        history = {}
+        for each, row, present in zip(window.series, window.values, ~np.isnan(window.values), strict=True):
+            values = row[present].tolist()
+            own = platforms if len(values) == len(platforms) else list(compress(platforms, present.tolist()))
+            history[each.key] = Past(values, own)
         return history
 
     def _place(self, commit: Commit) -> bytes | None:

@@ -53,7 +53,9 @@ def failures_of(
     connection: Connection, series: Sequence[SeriesInfo], runs: list[HistoryRun]
 ) -> list[FailingCase]:
     """`series` has all series of the cases in question."""
-    failed = window_of(connection, [each for each in series if each.holds_failures], runs)
+    # The first failure gives the status.
+    first_looks = [run._replace(max_looks=1) for run in runs]
+    failed = window_of(connection, [each for each in series if each.holds_failures], first_looks)
     cases = {each.key[1:3] for each in failed.series}
     good = window_of(
         connection, [each for each in series if not each.holds_failures and each.key[1:3] in cases], runs
