@@ -11,9 +11,10 @@ from holdpace.reports.markdown import render_markdown
 from holdpace.reports.spreadsheet import comparison_csv
 from holdpace_service.auth.access import Viewable
 from holdpace_service.comparisons.environments import comparable_testbeds, list_environments
-from holdpace_service.comparisons.selection import Selected, Selection, compare_stored
+from holdpace_service.comparisons.selection import Selected, Selection
 from holdpace_service.dashboard.comparison_rows import Viewed, page_of_rows
 from holdpace_service.dashboard.links import commit_links
+from holdpace_service.dashboard.remembering import recall_comparison
 from holdpace_service.dashboard.rendering import download, render
 from holdpace_service.dashboard.routing import page_router
 from holdpace_service.housekeeping.tags import COMMIT_ID, TAG_PREFIX, list_tags
@@ -41,7 +42,7 @@ def comparison_page(
         if pick or selection == Selection():
             return _picker(request, connection, access, pick or "commits")
         try:
-            comparison = compare_stored(connection, access, selection)
+            comparison = recall_comparison(connection, access, selection)
         except HoldpaceError as error:
             return _picker(request, connection, access, _kind_of(selection), str(error))
         if form:

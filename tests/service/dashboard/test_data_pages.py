@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+from holdpace_service.dashboard import links
 from holdpace_service.projects.store import find_project
 from holdpace_service.traces.store import store_trace
 from holdpace_service.web.addresses import Addresses
@@ -147,3 +148,13 @@ def test_the_reference_has_every_call_and_files_are_kept_until_they_change(api):
         assert gzip.decompress(b"".join(answer.iter_raw())) == plain.content
     assert plain.headers["Cache-Control"] == "no-cache"
     assert api.http.get("/static/absent.js").status_code == 404
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_commits_link_to_the_forge(api, visitor, monkeypatch):
+    monkeypatch.setattr(links, "commit_url", lambda *_: "https://forge.example/commit/{}".format)
+    api.post(run(HEAD, {"resnet": 1}, id="one"))
+    series, link = URLS.page("series", benchmark="resnet"), f"https://forge.example/commit/{HEAD}"
+    for address in (URLS.run("one"), URLS.comparison(BASE, HEAD), series):
+        assert f'href="{link}"' in visitor.get(address).text
+    assert chart_in(visitor.get(series))["commits"][0]["url"] == link
