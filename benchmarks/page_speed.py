@@ -18,6 +18,7 @@ from functools import partial
 from statistics import median
 
 import numpy as np
+import structlog
 from fastapi.testclient import TestClient
 
 from holdpace.limits import Limits
@@ -105,6 +106,7 @@ def measure(database: Database) -> bool:
 
 
 def main() -> int:
+    structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
     with tempfile.TemporaryDirectory() as folder:
         url = sys.argv[1] if len(sys.argv) > 1 else f"sqlite:///{folder}/speed.db"
         with closing(Database(url)) as database:

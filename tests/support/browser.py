@@ -7,6 +7,7 @@ import socket
 import threading
 from contextlib import contextmanager
 
+import pytest
 import uvicorn
 from fastapi.testclient import TestClient
 from playwright.sync_api import sync_playwright
@@ -14,6 +15,8 @@ from playwright.sync_api import sync_playwright
 from tests.support.needs import lacking
 
 MARKUP = '<img src=x onerror=alert(1)>"</script><a href="/">%{x}&amp;</a>'
+# For a test in which the database plays no part of its own.
+on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 PHONE = {"width": 360, "height": 740}
 # The texts with less than WCAG's contrast of 4.5 to 1 against what lies behind them.
 _FAINT_TEXTS = """() => {

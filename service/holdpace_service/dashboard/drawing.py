@@ -1,6 +1,6 @@
 """The geometry of sparklines and interval bars. The templates draw them as SVG."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from holdpace.comparison import Row
@@ -37,9 +37,10 @@ def spark(values: Sequence[float]) -> Spark:
     return Spark(f"M{' '.join(points)}", f"M{points[-1]}h0")
 
 
-def reach_of(rows: Iterable[Row]) -> float:
-    """The change at either end of the bars of these rows."""
-    widest = max((abs(end) for row in rows for end in (row.change, row.low, row.high) if end), default=0)
+def reach_of(rows: Sequence[Row]) -> float:
+    """The change at either end of the bars. A noisy row that did not move must not shrink the others."""
+    moved = [row for row in rows if row.outcome != "unchanged"] or rows
+    widest = max((abs(end) for row in moved for end in (row.change, row.low, row.high) if end), default=0)
     return next((reach for reach in _REACHES if widest <= reach), _REACHES[-1])
 
 

@@ -53,7 +53,8 @@ def recall_comparison(connection: Connection, project: Project, selection: Selec
 
 def _still_holds(connection: Connection, known: _Remembered) -> bool:
     return datetime.now(UTC) < known.until and all(
-        _ask(connection, answer.statement, answer.parameters).digest == answer.digest for answer in known.answers
+        _ask(connection, answer.statement, answer.parameters).digest == answer.digest
+        for answer in known.answers
     )
 
 
@@ -61,7 +62,9 @@ def _compare(connection: Connection, project: Project, selection: Selection) -> 
     answers = []
 
     # Before the query itself: a write that slips in between then spoils the answer, and is not hidden by it.
-    def note(_connection: Any, _cursor: Any, statement: str, parameters: Any, context: Any, _many: bool) -> None:
+    def note(
+        _connection: Any, _cursor: Any, statement: str, parameters: Any, context: Any, _many: bool
+    ) -> None:
         if _CHECKING not in context.execution_options:
             answers.append(_ask(connection, statement, parameters))
 

@@ -10,7 +10,7 @@ from holdpace_service.dashboard import links
 from holdpace_service.projects.store import find_project
 from holdpace_service.traces.store import store_trace
 from holdpace_service.web.addresses import Addresses
-from tests.support.browser import Visitor, text_of
+from tests.support.browser import Visitor, on_sqlite, text_of
 from tests.support.runs import BASE, HEAD, metric, result, run
 
 URLS = Addresses("", "engine")
@@ -33,6 +33,7 @@ def chart_in(answer):
     return json.loads(re.search('type="application/json">(.*)</script>', answer.text)[1])
 
 
+@on_sqlite
 def test_a_long_comparison_is_paged_worst_first_and_downloads_whole(api, visitor):
     names = [f"case{number:02}" for number in range(59)] + ["=1+1"]
     api.post(run(BASE, dict.fromkeys(names, 100)))
@@ -110,7 +111,7 @@ def test_the_overview_and_the_series_agree_on_what_got_slower(api, visitor):
     assert "no history on amd" in text_of(visitor.get(URLS.series("faster", {}, None, "amd")))
 
 
-@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+@on_sqlite
 def test_extreme_values_and_bad_addresses_break_no_page(api, visitor):
     for at in range(12):
         values = {
@@ -133,7 +134,7 @@ def test_extreme_values_and_bad_addresses_break_no_page(api, visitor):
         assert visitor.get(URLS.page("series", benchmark="zero", params=params)).status_code == status
 
 
-@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+@on_sqlite
 def test_the_reference_has_every_call_and_files_are_kept_until_they_change(api):
     page, described = api.http.get("/reference"), api.app.openapi()
     ids = set(re.findall(' id="([^"]*)"', page.text))
@@ -150,7 +151,7 @@ def test_the_reference_has_every_call_and_files_are_kept_until_they_change(api):
     assert api.http.get("/static/absent.js").status_code == 404
 
 
-@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+@on_sqlite
 def test_commits_link_to_the_forge(api, visitor, monkeypatch):
     monkeypatch.setattr(links, "commit_url", lambda *_: "https://forge.example/commit/{}".format)
     api.post(run(HEAD, {"resnet": 1}, id="one"))

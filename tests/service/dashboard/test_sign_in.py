@@ -8,7 +8,7 @@ from holdpace_service.auth.access import Actor, AdminForm, ReadForm
 from holdpace_service.auth.cookies import COOKIE
 from holdpace_service.auth.tables import sessions, tokens
 from holdpace_service.dashboard.routes import router
-from tests.support.browser import Visitor, secret_of
+from tests.support.browser import Visitor, on_sqlite, secret_of
 from tests.support.runs import BASE, run
 
 HOME = "/projects/engine"
@@ -65,6 +65,7 @@ def test_a_session_ends_with_its_token_or_its_time(api, visitor, table, column):
     assert (public.status_code, "Sign out" in public.text) == (200, False)
 
 
+@on_sqlite
 def test_next_leads_only_to_the_tokens_project(api, visitor):
     for wanted in (
         *("https://elsewhere.invalid", "//elsewhere.invalid", "/\\elsewhere.invalid", "/projects/engine2"),
@@ -73,6 +74,7 @@ def test_next_leads_only_to_the_tokens_project(api, visitor):
         assert visitor.sign_in(api.headers, next=wanted).headers["Location"] == HOME
 
 
+@on_sqlite
 def test_forms_need_the_role_and_the_proof(api, visitor):
     @api.app.post("/projects/{project}/change")
     def change(access: AdminForm, actor: Actor):
@@ -99,6 +101,7 @@ def test_forms_need_the_role_and_the_proof(api, visitor):
     assert api.http.post(action, headers=admin).status_code == 200
 
 
+@on_sqlite
 def test_admitting_takes_one_query(api, visitor):
     @api.app.post("/projects/{project}/note")
     def note(access: ReadForm):
@@ -112,6 +115,7 @@ def test_admitting_takes_one_query(api, visitor):
     assert len(queries) == 2
 
 
+@on_sqlite
 def test_under_a_prefix_and_over_plain_http(api):
     api.app.state.settings = api.app.state.settings.model_copy(update={"public_url": ""})
     visitor = Visitor(api.app, "/perf", "http://perf.example")
@@ -123,7 +127,7 @@ def test_under_a_prefix_and_over_plain_http(api):
     assert visitor.get(f"/perf{HOME}").status_code == 200
 
 
-@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+@on_sqlite
 def test_no_page_or_form_of_a_private_project_is_left_open(api, visitor):
     api.post(run(BASE, {"resnet": 1}, id="1"))
     visitor.sign_in(api.token("admin", "other"))
