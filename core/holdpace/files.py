@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
@@ -39,16 +39,22 @@ def read_text(path: Path, limits: Limits) -> str:
 
 
 def write_text(path: Path, text: str) -> None:
+    write_pieces(path, [text.encode()])
+
+
+def write_pieces(path: Path, pieces: Iterable[bytes]) -> None:
     """Replace a file whole or not at all. A device or a pipe is simply written to."""
     with naming(path):
         if path.exists() and not path.is_file():
-            path.write_text(text, encoding="utf-8")
+            with path.open("wb") as file:
+                file.writelines(pieces)
             return
         target = path.resolve()
         target.parent.mkdir(parents=True, exist_ok=True)
         partial = target.with_name(f".{target.name}.{os.getpid()}")
         try:
-            partial.write_text(text, encoding="utf-8")
+            with partial.open("wb") as file:
+                file.writelines(pieces)
             partial.replace(target)
         finally:
             partial.unlink(missing_ok=True)

@@ -39,6 +39,9 @@ def json_documents(text: str, limits: Limits) -> Iterator[tuple[int, Any]]:
 def _without_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     fields = dict(pairs)
     if len(fields) < len(pairs):
+        if "real_time" in fields and "cpu_time" in fields:
+            # Google Benchmark writes a counter called `threads` or `iterations` after its own.
+            return dict(reversed(pairs))
         [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
         raise HoldpaceError(f"the key {one_line(key, 60)!r} appears twice in one object")
     return fields

@@ -1,5 +1,6 @@
 """`holdpace compare`."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,14 +14,6 @@ if TYPE_CHECKING:
     from holdpace.schema import Run
 
 app = typer.Typer()
-
-Diff = Annotated[
-    str | None,
-    typer.Option(
-        metavar="FILE|REVISION",
-        help="Also give the coverage of changed lines: those of a unified diff, or those since a revision.",
-    ),
-]
 
 
 @app.command("compare")
@@ -36,33 +29,19 @@ def compare_files(
     file_format: importing.From = None,
     name: importing.Name = None,
     better: importing.Better = None,
-    diff: Diff = None,
+    diff: importing.Diff = None,
 ) -> None:
     """Compare two files of results, in any known format, and exit with the verdict."""
     from holdpace import coverage
     from holdpace.comparison import compare
-    from holdpace.files import naming, read_bytes
-    from holdpace.importers import format_named, read_source
-    from holdpace.importers.coverage import FORMATS as COVERAGE_FORMATS
-    from holdpace.importers.coverage import with_changed_lines
-    from holdpace.importers.source import Source
-    from holdpace.limits import Limits
+    from holdpace.importers import read_runs
 
-    if [str(base_file), str(head_file), diff].count("-") > 1:
-        raise HoldpaceError("standard input can be read only once: give - for one file at most")
-    limits, named = Limits.load(), format_named(file_format) if file_format else None
-
-    def read(path: Path, diff: str | None) -> list["Run"]:
-        with naming(path):
-            source = Source(read_bytes(path, limits), name, better, limits)
-            if diff is not None and not any(each.recognise(source) for each in COVERAGE_FORMATS):
-                raise HoldpaceError("--diff needs the head to be an LCOV or Cobertura report")
-            return read_source(source if diff is None else with_changed_lines(source, diff), named)
-
+    importing.require_one_pipe(base_file, head_file, diff)
+    read = partial(read_runs, format=file_format, name=name, better=better)
     if head_file:
-        base, head = read(base_file, None), read(head_file, diff)
+        base, head = read(base_file), read(head_file, diff=diff)
     else:
-        base, head = _both_sides(base_file, read(base_file, diff))
+        base, head = _both_sides(base_file, read(base_file, diff=diff))
     if testbeds := {run.testbed for run in base + head if run.testbed}:
         # Benchmarks that name no testbed belong to the other benchmarks' one, and never to coverage's.
         others = testbeds - {coverage.TESTBED} or {"default"}

@@ -16,9 +16,11 @@ def convert(
     form: importing.From = None,
     name: importing.Name = None,
     better: importing.Better = None,
+    diff: importing.Diff = None,
 ) -> None:
     """Turn a file of results into runs: JSON, one run a line."""
     from holdpace.importers import read_runs
 
-    for run in read_runs(file, format=form, name=name, better=better):
+    importing.require_one_pipe(file, diff)
+    for run in read_runs(file, format=form, name=name, better=better, diff=diff):
         print(run.to_json())

@@ -1,5 +1,6 @@
 """`holdpace export`."""
 
+import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -23,8 +24,13 @@ def export(
 ) -> None:
     """Write the project as JSON Lines, which `holdpace upload` imports back whole, or as CSV."""
     from holdpace.client import Client
-    from holdpace.transfer.saving import save
+    from holdpace.files import STANDARD_INPUT, write_pieces
 
     named_csv = output and output.suffix.lower() == ".csv"
     form = form or (ExportFormat.csv if named_csv else ExportFormat.jsonl)
-    save(Client.from_environment().download("export", format=form.value), output)
+    pieces = Client.from_environment().download("export", format=form.value)
+    if output and output != STANDARD_INPUT:
+        write_pieces(output, pieces)
+    else:
+        sys.stdout.buffer.writelines(pieces)
+        sys.stdout.buffer.flush()

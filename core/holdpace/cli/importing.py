@@ -4,6 +4,8 @@ from typing import Annotated, Literal
 
 import typer
 
+from holdpace.errors import HoldpaceError
+
 From = Annotated[
     str | None,
     typer.Option("--from", metavar="FORMAT", help="The file's format, if its content does not show it."),
@@ -13,3 +15,15 @@ Better = Annotated[
     Literal["higher", "lower"] | None,
     typer.Option("--better", case_sensitive=False, help="Which way is better, where the file does not say."),
 ]
+Diff = Annotated[
+    str | None,
+    typer.Option(
+        metavar="FILE|REVISION",
+        help="Add the coverage of changed lines: those of a unified diff, or those since a revision.",
+    ),
+]
+
+
+def require_one_pipe(*files: object) -> None:
+    if [*map(str, files)].count("-") > 1:
+        raise HoldpaceError("standard input can be read only once: give - for one file at most")

@@ -23,10 +23,3 @@ WaitTimeout = Annotated[
     float, typer.Option(min=0, metavar="SECONDS", help="How long --wait waits for other shards and the base.")
 ]
 WAIT_SECONDS = 600
-Diff = Annotated[
-    str | None,
-    typer.Option(
-        metavar="FILE|REVISION",
-        help="The change whose lines a coverage report is to tell of. Default: the CI job's.",
-    ),
-]

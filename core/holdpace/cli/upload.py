@@ -21,7 +21,7 @@ def upload(
     source_format: importing.From = None,
     name: importing.Name = None,
     better: importing.Better = None,
-    diff: options.Diff = None,
+    diff: importing.Diff = None,
     run_id: options.RunId = None,
     commit: options.Commit = None,
     branch: options.Branch = None,
@@ -43,18 +43,16 @@ def upload(
     from holdpace.client import Client
     from holdpace.errors import HoldpaceError
     from holdpace.files import naming
-    from holdpace.importers import format_named
-    from holdpace.placing import Placer
+    from holdpace.importers import read_runs
     from holdpace.transfer.collecting import without_collecting
     from holdpace.transfer.exports import is_export
     from holdpace.transfer.uploading import Uploader
 
-    if [*map(str, files), diff].count("-") > 1:
-        raise HoldpaceError("standard input can be read only once: give - for one file at most")
+    importing.require_one_pipe(*files, diff)
     client, build = Client.from_environment(), detect_build(Path.cwd())
     job = JobFiles(build, Path.cwd(), commit) if build else None
     where = {"commit": commit, "branch": branch, "pull_request": pull_request, "base_commit": base_commit}
-    flags = Placer(id=run_id, testbed=testbed, **where)
+    flags = {"id": run_id, "testbed": testbed, **where}
     uploader = Uploader(client, flags, job, partial(print, file=sys.stderr if wait else sys.stdout))
     if any(map(is_export, files)):
         if len(files) > 1 or wait or run_id or any(where.values()):
@@ -63,11 +61,14 @@ def upload(
         return
 
     # Every file is read before any is sent, so that a bad one leaves nothing half uploaded.
-    runs, named_format = [], format_named(source_format) if source_format else None
+    runs = []
     with without_collecting():
         for file in files:
+            found = read_runs(
+                file, format=source_format, name=name, better=better, diff=lambda: diff or uploader.job_base()
+            )
             with naming(file):
-                runs += uploader.place(uploader.read(file, named_format, name, better, diff))
+                runs += uploader.place(found)
         if run_id and len(runs) > 1:
             raise HoldpaceError(f"--id names one run, but the files hold {len(runs)}")
         question = Question.about(runs)

@@ -1,16 +1,20 @@
 """Runs from files of any known format, which is recognised by content."""
 
 import os
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from holdpace.errors import HoldpaceError, suggest
 from holdpace.files import naming, read_bytes
 from holdpace.importers import coverage, histories, own, tables, tools
+from holdpace.importers.coverage.diffs import changed_lines
 from holdpace.importers.source import Format, Source
 from holdpace.limits import Limits
 from holdpace.schema import Better, Run
 from holdpace.text import one_line
 
+Diff = str | Callable[[], str | None] | None
 # The first to recognise a file reads it, so the particular come before the general.
 FORMATS = {
     form.name: form
@@ -24,21 +28,29 @@ def read_runs(
     format: str | None = None,
     name: str | None = None,
     better: Better | None = None,
+    diff: Diff = None,
 ) -> list[Run]:
     """The runs in a file or a pipe. `-` is standard input.
 
-    `name` names the benchmark, and `better` says which way is better, where the file does not.
+    `name` names the benchmark, and `better` says which way is better, where the file does not. With `diff`,
+    a unified diff's file or a revision, a coverage report also tells of the changed lines. A function that
+    gives one is called only for a coverage report.
     """
     limits = Limits.load()
     form = format_named(format) if format else None
     with naming(path):
-        return read_source(Source(read_bytes(Path(path), limits), name, better, limits), form)
+        return read_source(Source(read_bytes(Path(path), limits), name, better, limits), form, diff)
 
 
-def read_source(source: Source, form: Format | None = None) -> list[Run]:
+def read_source(source: Source, form: Format | None = None, diff: Diff = None) -> list[Run]:
     if not source.data.strip(b" \t\r\n\0\xef\xbb\xbf\xfe\xff"):
         raise HoldpaceError("the file is empty")
     form = form or recognise(source)
+    if form not in coverage.FORMATS:
+        if isinstance(diff, str):
+            raise HoldpaceError("--diff needs an LCOV or Cobertura report")
+    elif change := diff() if callable(diff) else diff:
+        source = replace(source, changed=changed_lines(change, source.limits))
     runs = list(form.read(source))
     if not runs:
         raise HoldpaceError(f"no {form.name} results found")

@@ -49,7 +49,8 @@ def direction(name: str, unit: str) -> Better | None:
     """`unit` is a base unit."""
     top, _, bottom = unit.partition("/")
     words = set(re.findall("[a-z]+", f"{name} {unit}".lower()))
-    of_unit = direction_of(unit)
+    # Letter case counts here: MS/s is megasamples, and H/s is hashes.
+    of_unit = "higher" if bottom == "s" != top else direction_of(unit)
     if of_unit == "lower" or (top in ("B", "allocs") and bottom != "s" and not words & (HIGHER | _SPARE)):
         return "lower"
     if words & (_MISHAPS | _SPARE):

@@ -4,22 +4,32 @@ from collections.abc import Iterator
 from contextlib import nullcontext
 from difflib import get_close_matches
 
+from holdpace.errors import HoldpaceError
 from holdpace.files import naming
 from holdpace.importers.source import Format, Source
+from holdpace.letter_case import in_usual_case
 from holdpace.schema import Run
 
 
 def _read(source: Source) -> Iterator[Run]:
     for line, document in source.documents:
         with naming(f"line {line}") if len(source.documents) > 1 else nullcontext():
-            yield source.run(document)
+            try:
+                run = source.run(document)
+            except HoldpaceError:
+                # Only now, as it takes longer than validation.
+                run = source.run(in_usual_case(document, Run))
+            yield run
 
 
 def _recognise(source: Source) -> bool:
     """One key that is nearly right is enough, so that a mistake is reported as that."""
     return any(
         isinstance(document, dict)
-        and (document.keys() & Run.model_fields.keys() or get_close_matches("results", list(document)[:20]))
+        and (
+            {key.lower() for key in document} & Run.model_fields.keys()
+            or get_close_matches("results", list(document)[:20])
+        )
         for _, document in source.documents
     )
 

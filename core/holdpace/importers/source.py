@@ -23,6 +23,8 @@ class Source:
     name: str | None = None
     better: Better | None = None
     limits: Limits = field(default_factory=Limits.load)
+    # For a coverage report: the lines that a change added or rewrote, by file.
+    changed: dict[str, set[int]] | None = None
 
     @cached_property
     def text(self) -> str:

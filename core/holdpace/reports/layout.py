@@ -64,6 +64,17 @@ class Section:
     folded: bool
     columns: tuple[str, ...]
     lines: list[Line]
+    # False for rows that tell a reader of a report nothing, such as a file whose coverage is as it was.
+    is_news: bool = True
+
+    @property
+    def has_batch(self) -> bool:
+        return "Batch" in self.columns
+
+    @property
+    def numeric(self) -> tuple[int, ...]:
+        """The indexes of the columns that hold numbers."""
+        return tuple(at for at, column in enumerate(self.columns[1:-1], 1) if column != "Unit")
 
 
 @dataclass(frozen=True)
@@ -74,8 +85,13 @@ class Report:
     headline: str
     facts: list[str]
     notes: list[str]
+    # Each row of the comparison is in one of them.
     sections: list[Section]
     rule: str
+
+    @property
+    def news(self) -> list[Section]:
+        return [section for section in self.sections if section.is_news]
 
 
 def lay_out(comparison: Comparison) -> Report:
@@ -105,12 +121,12 @@ def lay_out(comparison: Comparison) -> Report:
         if rows
     ]
     # Where a comment runs out of room it loses its last sections, so what decides the verdict comes early.
-    short, rest = _coverage_sections(covered)
+    short, *rest = _coverage_sections(covered)
     is_bad = any(row.gated and row.outcome in ("regressed", "missing") for row in covered)
     at = sum(
         section.kind in ("broken", "regressed") if is_bad else not section.folded for section in sections
     )
-    sections = [section for section in (*sections[:at], short, *sections[at:], rest) if section.lines]
+    sections = [section for section in (*sections[:at], short, *sections[at:], *rest) if section.lines]
     return Report(
         verdict=comparison.verdict,
         headline=_headline(comparison),
@@ -193,10 +209,12 @@ def _line(row: Row, shared: Params, name_testbed: bool, knows_noise: bool) -> Li
     )
 
 
-def _coverage_sections(rows: list[Row]) -> tuple[Section, Section]:
-    columns = "File", "Batch", "New", "Old", "Unit", "Difference", "Flag"
+def _coverage_sections(rows: list[Row]) -> tuple[Section, Section, Section]:
+    columns = "File", "New", "Old", "Unit", "Difference", "Flag"
     name_testbed = len({row.testbed for row in rows}) > 1
     short, rest = ([_coverage_line(row, name_testbed) for row in part] for part in coverage.arrange(rows))
+    shown = {id(line.row) for line in (*short, *rest)}
+    others = [_coverage_line(row, name_testbed) for row in rows if id(row) not in shown]
     return (
         Section(kind=None, title="Coverage", folded=False, columns=columns, lines=short),
         Section(
@@ -206,6 +224,7 @@ def _coverage_sections(rows: list[Row]) -> tuple[Section, Section]:
             columns=columns,
             lines=rest,
         ),
+        Section(kind=None, title="Other coverage", folded=True, columns=columns, lines=others, is_news=False),
     )
 
 

@@ -33,7 +33,7 @@ def render_markdown(
 
     room = max_bytes - _ROOM_FOR_LAST_LINES - sum(map(_size, blocks))
     left_out = 0
-    for section in report.sections:
+    for section in report.news:
         # Once a row is left out, so is every milder one.
         rows = [] if left_out else _rows_that_fit(section, room - _size(_table(section, [])), history)
         left_out += len(section.lines) - len(rows)
@@ -77,7 +77,7 @@ def _rows_that_fit(section: Section, room: int, history: Link | None) -> list[st
     rows = []
     for line in section.lines:
         link = history(line.row) if history and not section.folded else ""
-        row = _row(line, f" [history]({link})" if 0 < len(link) <= LONGEST_LINK else "")
+        row = _row(section, line, f" [history]({link})" if 0 < len(link) <= LONGEST_LINK else "")
         room -= _size(row)
         if room < 0:
             break
@@ -85,10 +85,11 @@ def _rows_that_fit(section: Section, room: int, history: Link | None) -> list[st
     return rows
 
 
-def _row(line: Line, link: str) -> str:
+def _row(section: Section, line: Line, link: str) -> str:
+    batch = line.batch if re.fullmatch(f"[0-9]{{1,6}}|{ABSENT}", line.batch) else code_span(line.batch)
     cells = (
         f"{code_span(line.test)} {code_span(line.details)}".rstrip() + link,
-        line.batch if re.fullmatch(f"[0-9]{{1,6}}|{ABSENT}", line.batch) else code_span(line.batch),
+        *[batch] * section.has_batch,
         line.new,
         line.old,
         code_span(line.unit),
@@ -105,7 +106,9 @@ def table_row(cells: Iterable[str]) -> str:
 
 
 def _table(section: Section, rows: list[str]) -> str:
-    alignment = "|:--|--:|--:|--:|:--|" + "--:|" * (len(section.columns) - 6) + ":--|"
+    alignment = "|" + "".join(
+        "--:|" if at in section.numeric else ":--|" for at in range(len(section.columns))
+    )
     table = "\n".join([f"| {' | '.join(section.columns)} |", alignment, *rows])
     if section.folded:
         return f"<details><summary>{section.title}</summary>\n\n{table}\n\n</details>"

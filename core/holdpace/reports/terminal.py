@@ -65,7 +65,7 @@ def print_comparison(comparison: Comparison, console: Console, *, unfold: bool =
     console.print(prose(report.headline), style=_VERDICT_STYLES[report.verdict])
     for note in report.facts + report.notes:
         console.print(prose(note))
-    for section in report.sections:
+    for section in report.news:
         console.print()
         if section.folded and not unfold and len(section.lines) > _TOO_FEW_TO_FOLD:
             console.print(f"{section.title}: folded; --all shows them", style="dim")
@@ -76,11 +76,11 @@ def print_comparison(comparison: Comparison, console: Console, *, unfold: bool =
 
 def _print_section(section: Section, console: Console) -> None:
     style = _OUTCOME_STYLES.get(section.kind, "")
-    table = plain_table(*section.columns, numeric=(1, 2, 3, *range(5, len(section.columns) - 1)))
+    table = plain_table(*section.columns, numeric=section.numeric)
     for line in section.lines:
         test = Text.assemble(line.test, (f" {line.details}".rstrip(), "dim"))
         flag = Text.assemble((line.flag, _style(line)), f": {line.message}" if line.message else "")
-        values = line.batch, line.new, line.old, line.unit
+        values = *[line.batch] * section.has_batch, line.new, line.old, line.unit
         table.add_row(test, *values, Text(line.difference, _style(line)), *line.certainty, flag)
     console.print(section.title, style=f"bold {style}")
     if console.measure(table, options=console.options.update_width(_UNBOUNDED)).maximum <= console.width:
@@ -95,8 +95,12 @@ def _style(line: Line) -> str:
 
 def _print_narrow(section: Section, console: Console) -> None:
     """The main columns, with the rest of each row on a line below it."""
-    heading = [*section.columns[:4], section.columns[5]]
-    rows = [[line.test, line.batch, line.new, line.old, line.difference] for line in section.lines]
+    unit = section.columns.index("Unit")
+    heading = [*section.columns[:unit], section.columns[unit + 1]]
+    rows = [
+        [line.test, *[line.batch] * section.has_batch, line.new, line.old, line.difference]
+        for line in section.lines
+    ]
     widths = [max(map(cell_len, column)) for column in zip(heading, *rows, strict=True)]
 
     def aligned(cells: list[str]) -> str:
@@ -107,7 +111,7 @@ def _print_narrow(section: Section, console: Console) -> None:
     console.print(aligned(heading) + section.columns[-1], style="bold", soft_wrap=True)
     for line, cells in zip(section.lines, rows, strict=True):
         console.print(Text.assemble(aligned(cells), (line.flag, _style(line))), soft_wrap=True)
-        named = zip(section.columns[6:-1], line.certainty, strict=True)
+        named = zip(section.columns[unit + 2 : -1], line.certainty, strict=True)
         certainty = [f"{name.lower()} {cell}" for name, cell in named if cell != ABSENT]
         if rest := "; ".join(filter(None, [line.details, line.unit, *certainty, line.message])):
             console.print(f"  {rest}", style="dim", soft_wrap=True)

@@ -3,17 +3,17 @@
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
+from holdpace import coverage
 from holdpace.ci.files import JobFiles
 from holdpace.ci.locating import warn
 from holdpace.client import Client
 from holdpace.errors import HoldpaceError
-from holdpace.files import naming, read_bytes
-from holdpace.importers import coverage, read_source, recognise
-from holdpace.importers.source import Format, Source
-from holdpace.limits import Limits
+from holdpace.files import naming
+from holdpace.importers.coverage.diffs import fork_point
 from holdpace.placing import Placer, for_upload, require_placed
-from holdpace.schema import Better, Run
+from holdpace.schema import Run
 from holdpace.text import count, one_line
 from holdpace.transfer.batches import send_in_batches
 from holdpace.transfer.exports import open_export
@@ -26,29 +26,28 @@ class Uploader:
     """`job` is the CI job, if this is one. `report` is told what was stored."""
 
     def __init__(
-        self, client: Client, flags: Placer, job: JobFiles | None, report: Callable[[str], None]
+        self, client: Client, flags: dict[str, Any], job: JobFiles | None, report: Callable[[str], None]
     ) -> None:
-        self._client, self._flags, self._job, self._report = client, flags, job, report
+        self._client, self._job, self._report = client, job, report
+        self._flags = Placer(**flags)
+        # On the benchmarks' testbed, coverage would lose its rule, or displace their environment.
+        self._flags_of_coverage = Placer(**flags | {"testbed": None})
+
+    def _flags_for(self, run: Run) -> Placer:
+        return self._flags_of_coverage if run.testbed == coverage.TESTBED else self._flags
 
     @cached_property
     def _terms(self) -> ImportTerms:
         return self._client.get("import", ImportTerms)
 
-    def read(
-        self, file: Path, form: Format | None, name: str | None, better: Better | None, diff: str | None
-    ) -> list[Run]:
-        """A coverage report also tells of the lines that `diff`, or else the CI job's change, touched."""
-        limits = Limits.load()
-        source = Source(read_bytes(file, limits), name, better, limits)
-        form = form or (recognise(source) if source.data.strip() else None)
-        if form in coverage.FORMATS and diff:
-            source = coverage.with_changed_lines(source, diff)
-        elif form in coverage.FORMATS and self._job and (base := self._job.base_of_checkout):
-            try:
-                source = coverage.with_changed_lines(source, base)
-            except HoldpaceError as error:
-                warn(f"no coverage of the changed lines: {error}")
-        return read_source(source, form)
+    def job_base(self) -> str | None:
+        """Where the CI job's change starts, for the coverage of its lines."""
+        base = self._job.base_of_checkout if self._job else None
+        try:
+            return base and fork_point(base)
+        except HoldpaceError as error:
+            warn(f"no coverage of the changed lines: {one_line(base or '')}: {error}")
+            return None
 
     def place(self, runs: Sequence[Run]) -> list[Run]:
         """The runs of one file. A history is about other commits than the CI job that imports it."""
@@ -57,9 +56,9 @@ class Uploader:
         if self._job and not self._job.trusted and is_history:
             raise HoldpaceError("it holds a history, which an untrusted job may not bring")
         if self._job and not is_history:
-            placed = [self._job.place(run, self._flags) for run in runs]
+            placed = [self._job.place(run, self._flags_for(run)) for run in runs]
         else:
-            placed = [self._flags(run) for run in runs]
+            placed = [self._flags_for(run)(run) for run in runs]
         for run in placed if is_history else ():
             run.branch = run.branch or self._terms.default_branch
         for run in placed:

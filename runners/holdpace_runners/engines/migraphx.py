@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from holdpace.errors import HoldpaceError
+from holdpace.failures import recognise
 from holdpace_runners.devices.base import Device, Stream, View
 from holdpace_runners.engines.onnx_model import OnnxModel, open_model
-from holdpace_runners.failures import CaseError, recognise
+from holdpace_runners.failures import CaseError
 from holdpace_runners.suite.cases import SuiteCase
 from holdpace_runners.workload import Arrays, EngineTraits, Workload, float_type
 

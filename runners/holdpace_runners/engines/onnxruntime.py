@@ -14,6 +14,7 @@ import numpy as np
 import onnxruntime
 
 from holdpace.errors import HoldpaceError
+from holdpace.failures import recognise
 from holdpace_runners.devices.base import Device, Stream, View
 from holdpace_runners.engines.onnx_file import OnnxFile, Port
 from holdpace_runners.engines.onnx_model import OnnxModel, open_model
@@ -24,7 +25,7 @@ from holdpace_runners.engines.onnx_providers import (
     require_ran,
     require_started,
 )
-from holdpace_runners.failures import CaseError, recognise
+from holdpace_runners.failures import CaseError
 from holdpace_runners.suite.cases import SuiteCase
 from holdpace_runners.workload import Arrays, EngineTraits, Workload
 

@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
-from holdpace_runners.failures import CaseError, diagnose, recognise
+from holdpace.failures import recognise
+from holdpace_runners.failures import CaseError, diagnose
 from holdpace_runners.measuring.children import Child, Start, WrappedChild
 from holdpace_runners.measuring.confinement import current_confinement
 

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from statistics import median
 
 from holdpace.errors import HoldpaceError
+from holdpace.failures import recognise
 from holdpace.files import naming, read_bytes
 from holdpace.importers import FORMATS, read_source
 from holdpace.importers.source import Source
 from holdpace.limits import Limits
 from holdpace.schema import Better, Metric, Result
 from holdpace.text import count, one_line
-from holdpace_runners.failures import CaseError, recognise
+from holdpace_runners.failures import CaseError
 from holdpace_runners.measuring.process import Process
 from holdpace_runners.suite.cases import SuiteCase
 

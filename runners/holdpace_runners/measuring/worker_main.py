@@ -13,9 +13,10 @@ from multiprocessing.connection import Connection
 from pydantic_core import to_json
 
 from holdpace.errors import HoldpaceError
+from holdpace.failures import recognise
 from holdpace.text import one_line
 from holdpace_runners.devices.base import DeviceError
-from holdpace_runners.failures import CaseError, recognise
+from holdpace_runners.failures import CaseError
 from holdpace_runners.measuring.family import die_with_the_parent
 from holdpace_runners.measuring.launch import Launch
 from holdpace_runners.suite.cases import SuiteCase

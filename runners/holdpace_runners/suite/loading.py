@@ -6,6 +6,7 @@ from pathlib import Path
 
 from holdpace.errors import HoldpaceError
 from holdpace.files import naming, read_text
+from holdpace.letter_case import in_usual_case
 from holdpace.limits import Limits
 from holdpace.schema import Rule
 from holdpace.validation import validate
@@ -35,7 +36,7 @@ def load_suite(file: Path | None, device: str, root: Path | None = None) -> Load
     limits = Limits.load()
     with naming(file or built_in):
         try:
-            suite = validate(Suite, tomllib.loads(read_text(file or built_in, limits)))
+            suite = validate(Suite, in_usual_case(tomllib.loads(read_text(file or built_in, limits)), Suite))
         except RecursionError:
             raise HoldpaceError("not valid TOML: it is nested too deeply") from None
         except ValueError as error:

@@ -27,9 +27,9 @@ METRICS = ("rate", "latency_p50", "latency_p90", "latency_p99", "first_iteration
 
 def _one_of(what: str, choices: Collection[str]) -> AfterValidator:
     def known(word: str) -> str:
-        if word not in choices:
+        if word.lower() not in choices:
             raise ValueError(f"unknown {what}, {suggest(word, choices)}")
-        return word
+        return word.lower()
 
     return AfterValidator(known)
 

@@ -5,11 +5,16 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from typer.testing import CliRunner
 
+from holdpace import compare as compare_runs
+from holdpace import read_runs
+from holdpace.cli import convert
 from holdpace.errors import HoldpaceError
-from holdpace.importers.coverage import with_changed_lines
-from holdpace.importers.source import Source
-from tests.support.commands import commit, git
+from holdpace.importers.coverage.diffs import changed_lines
+from holdpace.limits import Limits
+from holdpace.reports.layout import lay_out
+from tests.support.commands import commit, git, write_files
 from tests.support.tables import compare, read, values
 
 COBERTURA = """<?xml version="1.0" encoding="UTF-8"?>
@@ -27,6 +32,8 @@ DA:1,2,checksum
 DA:2,0
 BRDA:1,0,0,2
 BRDA:1,0,1,-
+BRDA:undefined,0,0,1
+BRDA:undefined,0,1,0
 LF:99
 end_of_record
 SF:./src/a.c
@@ -105,7 +112,7 @@ def test_changed_lines_come_from_git_or_from_a_file(tmp_path):
     git(tmp_path, "diff", "main", "--output=change.diff")
     base, head = lcov(a="0"), lcov("/ci/", **{"a": "00-01-0", "é b": "01"})
     _, shown = report(base, head, "--diff", "main")
-    assert "| `changed lines` | \u2013 | 40.00 |" in shown
+    assert "| `changed lines` | 40.00 |" in shown
     assert "changed lines not run `2-4, 7` |" in shown
     assert shown.count("not run `") == 1
     assert report(base, head, "--diff", "change.diff")[1] == shown
@@ -149,4 +156,18 @@ def test_no_damage_ends_in_a_traceback(text, data, noise):
     damaged = text[:at] + noise + text[at + data.draw(st.integers(0, 20)) :]
     Path("diff").write_text(damaged)
     with suppress(HoldpaceError):
-        with_changed_lines(Source(b""), "diff") if text == DIFF else read(damaged)
+        changed_lines("diff", Limits.load()) if text == DIFF else read(damaged)
+
+
+def test_the_layout_has_a_line_for_every_row_though_a_report_shows_few():
+    comparison = compare_runs(read(lcov(a="10", b="1")), read(lcov(a="11", b="1")))
+    report = lay_out(comparison)
+    assert sum(len(section.lines) for section in report.sections) == len(comparison.rows) == 3
+    assert [line.test for section in report.news for line in section.lines] == ["all lines", "src/a.c"]
+
+
+def test_convert_takes_a_diff_for_coverage_alone():
+    write_files(Path(), {"head": lcov(a="1101"), "diff": DIFF, "table": "benchmark,time (s)\na,1"})
+    assert "changed lines" in CliRunner().invoke(convert.app, ["head", "--diff", "diff"]).stdout
+    with pytest.raises(HoldpaceError, match="--diff needs an LCOV"):
+        read_runs("table", diff="diff")

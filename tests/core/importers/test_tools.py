@@ -139,10 +139,13 @@ def metrics(text, **hints):
     return {metric.name: metric for metric in read(text, **hints).results[0].metrics}
 
 
-def test_every_format_has_a_fixture_and_a_line_in_the_manual():
-    names = {form.name for form in tools.FORMATS}
-    assert {file.partition(".")[0] for file in FILES} == names
-    assert [name for name in names if f"`{name}`" not in (REPOSITORY / "docs/formats.md").read_text()] == []
+def test_every_tool_has_a_fixture():
+    assert {file.partition(".")[0] for file in FILES} == {form.name for form in tools.FORMATS}
+
+
+def test_one_page_lists_every_format_with_its_command():
+    rows = re.findall(r"(?m)^\| `(\w[\w-]*)`[ *]*\| *[^ |]", (REPOSITORY / "docs/formats.md").read_text())
+    assert sorted(rows) == sorted(FORMATS)
 
 
 @pytest.mark.parametrize("file", FILES)
@@ -212,7 +215,7 @@ def test_a_file_cut_within_a_line_gives_no_other_number(file):
 @pytest.mark.parametrize(
     ("file", "last"),
     [
-        ("go-bench.txt", "0 allocs/op\n"),
+        ("go-bench.txt", "BenchmarkChatty-2"),
         ("cargo-bench.txt", "ignored\n"),
         ("trtexec.txt", "1900.5 qps\n"),
         ("mivisionx-anntest.txt", "iterations)\n"),

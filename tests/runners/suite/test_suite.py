@@ -32,6 +32,12 @@ def test_the_built_in_suite_has_the_three_families(tmp_path, monkeypatch, device
     assert all(family in names for family in ("resnet50", "bert", "llama", "launch-cost"))
 
 
+def test_letter_case_counts_only_in_users_own_names(tmp_path):
+    text = '[[Benchmark]]\nName = "B"\nCommand = ["Go"]\nFrom = "CSV"\nBetter = "Higher"\n'
+    [case] = cases_of(tmp_path, text + 'params = { N = "X" }')
+    assert (case.definition.format, case.definition.better, case.params["N"]) == ("csv", "higher", "X")
+
+
 def test_a_suite_saved_on_windows_reads_the_same(tmp_path):
     clean = cases_of(tmp_path, SWEEP)
     (tmp_path / "holdpace.toml").write_bytes(SWEEP.replace("\n", "\r\n").encode("utf-16"))

@@ -165,5 +165,6 @@ def test_a_coverage_report_tells_of_the_lines_that_the_pull_request_changed(
         [whole] = [each for each in results if each["benchmark"] == coverage.CHANGED and not each["params"]]
         return whole["metrics"][0]["samples"]
 
-    assert changed_lines("found") == [50]
+    assert changed_lines("found", "--testbed", "gpu") == [50]
+    assert api.get("runs/found")["testbed"] == coverage.TESTBED
     assert changed_lines("named", "--diff", forge.head) == [0]

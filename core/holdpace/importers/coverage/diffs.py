@@ -3,14 +3,12 @@
 import codecs
 import io
 import re
-from dataclasses import dataclass, field, fields
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from holdpace.errors import HoldpaceError
 from holdpace.files import STANDARD_INPUT, naming, read_bytes
 from holdpace.git import ask, find_revision, git
-from holdpace.importers.source import Source
 from holdpace.limits import Limits
 from holdpace.text import decode, one_line, strip_colours
 
@@ -18,21 +16,20 @@ from holdpace.text import decode, one_line, strip_colours
 _PLAIN_DIFF = "--no-color --no-ext-diff --no-textconv --no-relative --src-prefix=a/ --dst-prefix=b/ -M -U0"
 
 
-@dataclass(frozen=True)
-class SourceWithChange(Source):
-    changed: dict[str, set[int]] = field(default_factory=dict)
-
-
-def with_changed_lines(source: Source, diff: str) -> Source:
-    """A source whose coverage report also tells of the changed lines. Other formats read it as before.
-
-    `diff` is a file with a unified diff, or a revision: then git says what changed since the merge base.
-    """
+def changed_lines(diff: str, limits: Limits) -> dict[str, set[int]]:
+    """`diff` is a file with a unified diff, or a revision: git then says what changed since their fork."""
     with naming(f"--diff {one_line(diff)}"):
-        changed = _changed_lines(_diff_text(diff, source.limits))
-    return SourceWithChange(
-        **{each.name: getattr(source, each.name) for each in fields(Source)}, changed=changed
-    )
+        return _added_lines(_diff_text(diff, limits))
+
+
+def fork_point(name: str) -> str:
+    """The merge base of the checkout and a revision."""
+    revision = find_revision(Path.cwd(), name)
+    if revision is None:
+        raise HoldpaceError("is neither a file nor a revision that git knows here")
+    if not (fork := ask(Path.cwd(), "merge-base", "HEAD", revision.commit)):
+        raise HoldpaceError("git finds no merge base; in a shallow clone, run git fetch --unshallow")
+    return fork
 
 
 def _diff_text(file_or_revision: str, limits: Limits) -> str:
@@ -40,12 +37,7 @@ def _diff_text(file_or_revision: str, limits: Limits) -> str:
     if path == STANDARD_INPUT or (path.exists() and not path.is_dir()):
         # A lone carriage return within a line of code ends no line of the diff.
         return decode(re.sub(rb"\r(?![\n\0])", b" ", read_bytes(path, limits)), errors="replace")
-    revision = find_revision(here, file_or_revision)
-    if revision is None:
-        raise HoldpaceError("is neither a file nor a revision that git knows here")
-    fork = ask(here, "merge-base", "HEAD", revision.commit)
-    if not fork:
-        raise HoldpaceError("git finds no merge base; in a shallow clone, run git fetch --unshallow")
+    fork = fork_point(file_or_revision)
     with TemporaryDirectory() as folder:
         # Through a file, as the white space at the ends of a diff's lines is content.
         written = Path(folder, "diff")
@@ -53,7 +45,7 @@ def _diff_text(file_or_revision: str, limits: Limits) -> str:
         return _diff_text(str(written), limits)
 
 
-def _changed_lines(diff: str) -> dict[str, set[int]]:
+def _added_lines(diff: str) -> dict[str, set[int]]:
     """By the file's new path."""
     from unidiff import PatchSet, UnidiffParseError
 

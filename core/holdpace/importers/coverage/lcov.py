@@ -11,7 +11,8 @@ from holdpace.schema import Run
 
 _COUNT = r"-?[0-9.]{1,30}(?:[eE]\+?[0-9]{1,2})?"
 _LINE = re.compile(rf"([0-9]{{1,9}}),({_COUNT})(?:,.*)?")
-_BRANCH = re.compile(rf"([0-9]{{1,9}}),(.*),(-|{_COUNT})")
+# JavaScript's tools write what they do not know into branches.
+_BRANCH = re.compile(rf"([0-9]{{1,9}}|undefined|null),(.*),(-|undefined|NaN|{_COUNT})")
 
 
 def _recognise(source: Source) -> bool:

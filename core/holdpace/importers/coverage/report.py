@@ -8,7 +8,6 @@ from typing import Any
 
 from holdpace import coverage
 from holdpace.errors import HoldpaceError
-from holdpace.importers.coverage.diffs import SourceWithChange
 from holdpace.importers.coverage.paths import repository_paths
 from holdpace.importers.notices import warn
 from holdpace.importers.source import Source
@@ -50,7 +49,7 @@ def coverage_run(source: Source, found: Mapping[str, FileCoverage], folders: Seq
         raise HoldpaceError("the report has no line that could run")
     results = [_result(coverage.WHOLE, {}, files.values(), gated=True)]
     results += [_result(coverage.WHOLE, {coverage.FILE: path}, [file]) for path, file in files.items()]
-    if isinstance(source, SourceWithChange):
+    if source.changed is not None:
         results += _changed_results(files, source.changed)
     for result in results if source.name else ():
         result["params"]["report"] = source.name

@@ -4,6 +4,7 @@ An entry becomes a run whose content depends on no other entry. It is therefore 
 has grown, or has dropped its oldest entries.
 """
 
+import math
 import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -127,7 +128,7 @@ def _measurement(
 ) -> dict[str, Any]:
     metrics: list[dict[str, Any]] = []
     for unit, stored in units.items():
-        values = sorted(value for value in stored if value is not None)
+        values = sorted(value for value in stored if value is not None and math.isfinite(value))
         # JSON has null for NaN, and Google Benchmark a time of 0 for an error.
         if len(values) < len(stored) or (tool == "googlecpp" and not values[0]):
             return {"status": "crash", "message": "the history holds no measurement"}

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 
 from holdpace.errors import HoldpaceError
 from holdpace.importers.source import Format, Source
-from holdpace.params import Params, params_key
+from holdpace.params import Params, canonical, params_key
 from holdpace.schema import Better, Run, Status
 from holdpace.text import CONTROL_CHARACTER, one_line, strip_colours
 
@@ -37,6 +37,8 @@ class Finding:
     launch: Hashable = None
     # Facts that vary from file to file, such as a build. They become params only to tell two findings apart.
     context: Params = field(default_factory=dict)
+    # Where the model lay. It tells `a/model.onnx` from `b/model.onnx`, if nothing else does.
+    path: str | None = None
     status: Status = "ok"
     message: str | None = None
 
@@ -59,6 +61,7 @@ def tool_format(
         findings, distinct = [], set()
         for finding in find(source):
             finding.name = finding.name and _clean(finding.name)
+            finding.params = _in_one_spelling(finding.params)
             findings.append(finding)
             distinct.add((finding.name, *finding.params.values()))
             source.limits.require("max_results", len(distinct), "results", "results in a run")
@@ -104,14 +107,28 @@ def _require_measurement(finding: Finding, zero_is_real: bool) -> None:
 def _cases(findings: list[Finding]) -> list[list[Finding]]:
     """The findings of each case, once those that only look alike have been told apart."""
     for alike in _grouped(findings):
-        for key in {key for finding in alike for key in finding.context}:
-            if len({finding.context.get(key) for finding in alike}) > 1:
-                for finding in alike:
-                    finding.params = finding.params | {key: finding.context.get(key)}
+        _tell_apart(alike, [finding.context for finding in alike])
+    for alike in _grouped(findings):
+        _tell_apart(alike, [{"path": finding.path} for finding in alike])
     for alike in _grouped(findings):
         for index, finding in enumerate([each for each in alike if each.launch is None][1:], 2):
             finding.params = finding.params | {"occurrence": index}
     return _grouped(findings)
+
+
+def _tell_apart(alike: list[Finding], facts: list[Params]) -> None:
+    for key in {key for own in facts for key in own}:
+        if len({own.get(key) for own in facts}) > 1:
+            for finding, own in zip(alike, facts, strict=True):
+                finding.params = finding.params | _in_one_spelling({key: own.get(key)})
+
+
+def _in_one_spelling(params: Params) -> Params:
+    """A command line's `"8"` is a report's `8`."""
+    return {
+        _clean(key): canonical(_clean(value)) if isinstance(value, str) else value
+        for key, value in params.items()
+    }
 
 
 def _grouped(findings: list[Finding]) -> list[list[Finding]]:
@@ -123,13 +140,7 @@ def _grouped(findings: list[Finding]) -> list[list[Finding]]:
 
 def _result(repeats: list[Finding]) -> dict[str, Any]:
     first = repeats[0]
-    case = {
-        "benchmark": first.name,
-        "params": {
-            _clean(key): _clean(value) if isinstance(value, str) else value
-            for key, value in sorted(first.params.items())
-        },
-    }
+    case = {"benchmark": first.name, "params": dict(sorted(first.params.items()))}
     good = [finding for finding in repeats if finding.status == "ok"]
     failure = next((finding for finding in repeats if finding.status not in ("ok", "skipped")), None)
     if failure or not good:

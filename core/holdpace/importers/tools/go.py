@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from holdpace.importers.directions import direction
 from holdpace.importers.logs import Line, pattern
+from holdpace.importers.notices import warn
 from holdpace.importers.source import Source
 from holdpace.importers.tools.findings import Finding, Value, ask_direction, tool_format
-from holdpace.importers.tools.printed import NUMBER, failure_in, number, shows
+from holdpace.importers.tools.printed import NUMBER, error_in, failure_in, number, shows
 from holdpace.params import Params
 from holdpace.schema import Better
 from holdpace.units import base_unit
@@ -21,6 +23,7 @@ _UNIT = pattern(r"^Unit (\S++) .{0,200}?\bbetter=(higher|lower)")
 _OUTCOME = pattern(rf"^(?:{_NAME}[ \t]++)?--- (FAIL|SKIP): ({_NAME})")
 _END = pattern(r"^(PASS$|ok(?=\s++\S++\s++[\d(])|FAIL(?=\s++\S))\s*+(\S*+)")
 _HEADER = pattern(r"^goos: \w++$")
+_MARKS = (_RESULT, _HEADER, _OUTCOME)
 _KNOWN = {
     "ns/op": ("time", "ns/op"),
     "mb/s": ("bandwidth", "MB/s"),
@@ -30,6 +33,8 @@ _KNOWN = {
 
 
 def _find(source: Source) -> Iterator[Finding]:
+    if not shows(source, *_MARKS):
+        source = _printed(source)
     directions: dict[str, Better] = {}
     for unit, better in _UNIT.findall(source.log):
         directions[unit] = "higher" if better.lower() == "higher" else "lower"
@@ -43,6 +48,15 @@ def _find(source: Source) -> Iterator[Finding]:
             package.add(line)
             source.limits.require("max_results", len(package.names), "results", "results in a run")
     yield from package.close(None)
+
+
+def _printed(source: Source) -> Source:
+    """What `go test -json` wraps in events. Those of several packages may be mixed."""
+    packages: dict[str, list[str]] = {}
+    for _, event in source.documents:
+        if isinstance(event, dict) and "Action" in event and "Output" in event:
+            packages.setdefault(str(event.get("Package")), []).append(str(event["Output"]))
+    return replace(source, data="".join(map("".join, packages.values())).encode(errors="replace"))
 
 
 class _Package:
@@ -82,6 +96,10 @@ class _Package:
         if failed and "pkg" not in self._settings and end:
             self._settings["pkg"] = end[2]
         unfinished = end is None and "goos" in self._settings
+        # Go prints a name before it measures, so a cut shows. People often leave out the last lines.
+        if unfinished and self.findings and not self._running and not error_in(self._other_lines):
+            warn("the output of go test ends without PASS, and may not be whole")
+            unfinished = False
         if (failed or unfinished) and (
             self._running or all(each.status != "crash" for each in self.findings)
         ):
@@ -122,6 +140,8 @@ class _Package:
         return sorted(values, key=lambda value: value.name != "time")
 
 
-FORMAT = tool_format(
-    "go-bench", lambda source: shows(source, _RESULT, _HEADER, _OUTCOME), _find, zero_is_real=True
-)
+def _recognise(source: Source) -> bool:
+    return shows(source, *_MARKS) or (b"Action" in source.data and shows(_printed(source), *_MARKS))
+
+
+FORMAT = tool_format("go-bench", _recognise, _find, zero_is_real=True)

@@ -9,6 +9,7 @@ from holdpace.importers.source import Source
 from holdpace.importers.tools.documents import Number, Objects, Repetitions, has_mean, scalars
 from holdpace.importers.tools.findings import Finding, Value, tool_format
 from holdpace.params import Params
+from holdpace.text import one_line
 
 
 class _Score(BaseModel):
@@ -23,6 +24,7 @@ class _Benchmark(BaseModel):
     threads: int = 1
     params: dict[str, Any] | None = None
     jdk: str | None = Field(None, alias="jdkVersion")
+    options: list[str] = Field([], alias="jvmArgs")
     primary: _Score = Field(alias="primaryMetric")
 
 
@@ -35,6 +37,7 @@ def _find(source: Source) -> Iterator[Finding]:
         params: Params = scalars(each.params)
         for key, setting in (("mode", each.mode), ("threads", each.threads)):
             params[f"jmh.{key}" if key in params else key] = setting
+        context: Params = {"jdk": each.jdk, "jvm_args": one_line(" ".join(each.options), 500)}
         score = each.primary
         is_whole = has_mean([number for fork in score.forks for number in fork], score.score)
         for fork, iterations in enumerate(filter(None, score.forks) if is_whole else [[score.score]]):
@@ -42,7 +45,7 @@ def _find(source: Source) -> Iterator[Finding]:
             value = Value("time", mean, score.unit, "lower", iterations)
             if each.mode == "thrpt":
                 value = value._replace(name="rate", better="higher")
-            yield Finding(each.benchmark, params, [value], (index, fork), {"jdk": each.jdk})
+            yield Finding(each.benchmark, params, [value], (index, fork), context)
 
 
 FORMAT = tool_format("jmh-json", _BENCHMARKS.are_in, _find)

@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Callable, Iterator
+from itertools import zip_longest
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
@@ -12,15 +13,15 @@ from holdpace.importers.source import Source
 from holdpace.importers.tools.documents import Number, Objects, Repetitions, scalars
 from holdpace.importers.tools.findings import Finding, Value, tool_format
 from holdpace.importers.tools.printed import NUMBER, failure_in, file_name, number, shows
-from holdpace.params import Params
 from holdpace.validation import validate
 
-_CONTEXT = ("build_commit", "cpu_info", "gpu_info", "model_filename", "model_size", "size", "params")
+_CONTEXT = ("build_commit", "cpu_info", "gpu_info", "model_size", "size", "params")
 _NO_SETTING = ("build_number", "test_time", "model_n_params", "stddev_ns", "stddev_ts", "samples_ns")
 # A setting that is off is left out, so that a build which adds one keeps the identity of its cases.
-_OFF = ("", "0", "0.0", "0.00", "0,00", "0x0", "false", "none", "auto")
+_OFF = ("", "0", "0.0", "0.00", "0,00", "0x0", "false")
 _CSV_HEADER = pattern(r"^(?=[^\n]{0,2000}\bmodel_type\b)[^\n:]{0,2000}?([,;\t])[ \"]{0,2}avg_ts\b")
 _MARKDOWN_HEADER = pattern(r"^\|? *+model *+\|[^\n]{0,2000}\| *+t/s *+(?:\||$)")
+_BUILD = pattern(r"^build: (\w++) \(\d++\)")
 _RULE = pattern(r"[-|: ]++$")
 _RATE = pattern(rf"({NUMBER}) *+(?:(?:±|Â±|\+/?-|\?)[^|]*+)?$")
 _FAILURE = pattern(r"^(?:\w++: )?error: failed to|\w++: failed to (?:decode|run)|.{0,200}core dumped")
@@ -41,14 +42,20 @@ _TESTS = Objects(_Test, lambda item: "avg_ts" in item or {"model_type", "n_gen"}
 
 
 def _finding(model: str, fields: dict[str, Any], values: list[Value], launch: int) -> Finding:
-    settings: Params = {
-        # CSV writes true as 1.
-        key: 1 if str(value).lower() == "true" else value
-        for key, value in scalars(fields).items()
-        if key not in (*_CONTEXT, *_NO_SETTING) and str(value).lower() not in _OFF
-    }
-    context: Params = {key: file_name(str(fields[key])) for key in _CONTEXT if key in fields}
-    return Finding(model, settings, values, launch, context)
+    finding = Finding(model, {}, values, launch, path=str(fields.get("model_filename")))
+    for key, value in scalars(fields).items():
+        text = str(value).lower()
+        if key == "model_filename":
+            finding.context[key] = file_name(str(value))
+        elif key in _CONTEXT:
+            finding.context[key] = value
+        elif text in ("none", "auto"):
+            # Either may be a default, and yet `-dev none` is not `-dev auto`.
+            finding.context[key] = text
+        elif key not in _NO_SETTING and text not in _OFF:
+            # CSV writes true as 1.
+            finding.params[key] = 1 if text == "true" else value
+    return finding
 
 
 def _from_test(test: _Test, launch: int) -> Finding:
@@ -90,16 +97,30 @@ def _csv_cells(line: Line, delimiter: str) -> list[str]:
 
 
 def _find_markdown(source: Source) -> Iterator[Finding]:
+    """A launch names its build below its table."""
     columns: list[str] = []
+    table: list[Finding] = []
     outer_bars = False
-    for line in source.lines:
+    for line, following in zip_longest(source.lines, source.lines[1:]):
         cells = [cell.strip(" \t*`") for cell in line.text.removeprefix("|").removesuffix("|").split("|")]
         if _MARKDOWN_HEADER.match(line.text):
-            columns, outer_bars = [cell.lower() for cell in cells], line.text.startswith("|")
+            yield from table
+            columns, outer_bars, table = [cell.lower() for cell in cells], line.text.startswith("|"), []
+        elif build := _BUILD.match(line.text):
+            for finding in table:
+                finding.context.setdefault("build_commit", build[1])
         elif _RULE.match(line.text):
             continue
+        elif len(cells) > 1 and following and _is_rule(following) and not _RATE.match(cells[-1]):
+            # The heading of some other table.
+            columns, outer_bars = [], False
         elif line.text.startswith("|") if outer_bars else len(cells) == len(columns):
-            yield _markdown_row(_row(columns, cells, line), line, outer_bars)
+            table.append(_markdown_row(_row(columns, cells, line), line, outer_bars))
+    yield from table
+
+
+def _is_rule(line: Line) -> bool:
+    return "|" in line.text and bool(_RULE.match(line.text))
 
 
 def _markdown_row(row: dict[str, str], line: Line, outer_bars: bool) -> Finding:

@@ -7,6 +7,7 @@ from holdpace.importers.source import Source
 from holdpace.importers.tools.findings import Finding, Value, tool_format
 from holdpace.importers.tools.printed import (
     NUMBER,
+    error_in,
     failure_in,
     file_name,
     first,
@@ -18,6 +19,9 @@ from holdpace.importers.tools.printed import (
 )
 
 _COMMAND = pattern(r"^Running \[ MIGraphX Version[^\]\n]*+\]:(.*)")
+_COMPLETE = pattern(r"^\[ MIGraphX Version[^\]\n]*+\] Complete[^:\n]*+:(.*)")
+_READING = pattern(r"^Reading: (\S.{0,1000}\.(?:onnx|pb|mxr|json|py))[ \t]*+$")
+_THROWN = pattern(r"^terminate called after throwing an instance of 'migraphx::")
 _REPORT = pattern(r"^Running performance report")
 _BATCH = pattern(r"^Batch size: *+(\d{1,9})$")
 _RATE = pattern(r"^Rate:(.*)")
@@ -30,16 +34,21 @@ _NO_SETTING = ("iterations", "onnx", "tf", "migraphx", "json", "binary", "output
 
 
 def _find(source: Source) -> Iterator[Finding]:
-    for lines in sections(source.lines, _COMMAND, _REPORT, _BATCH, _RATE):
-        finding = Finding(None)
-        if command := first(lines, _COMMAND):
+    for lines in sections(source.lines, _COMMAND, _READING, _REPORT, _BATCH, _RATE, _COMPLETE):
+        finding, rate = Finding(None), first(lines, _RATE)
+        if command := first(lines, _COMMAND) or first(lines, _COMPLETE):
             words = command[0][1].split()
-            if words[1:2] != ["perf"] and not first(lines, _RATE):
+            if "perf" not in words and not rate:
                 continue
-            finding = _from_command(words[2:], command[1])
+            finding = _from_command(words[words.index("perf") + 1 :] if "perf" in words else [], command[1])
+        elif reading := first(lines, _READING):
+            # Old versions do not log their command, which may have been another than perf.
+            if not (rate or first(lines, _REPORT) or error_in(lines)):
+                continue
+            finding = Finding(file_name(reading[0][1]), path=reading[0][1])
         if batch := first(lines, _BATCH):
             finding.params["batch"] = int(batch[0][1])
-        if rate := first(lines, _RATE):
+        if rate:
             finding.values = [_rate(rate[1]), *_times(lines)]
             yield finding
         else:
@@ -51,7 +60,7 @@ def _from_command(words: list[str], line: Line) -> Finding:
     params = options_of([word for word in words if word != model], _NO_SETTING)
     for short in ("n", "o", "d"):
         params.pop(short, None)
-    return Finding(model and file_name(model), {"batch": 1} | params, launch=line.number)
+    return Finding(model and file_name(model), {"batch": 1} | params, launch=line.number, path=model)
 
 
 def _rate(line: Line) -> Value:
@@ -72,5 +81,8 @@ def _times(lines: list[Line]) -> Iterator[Value]:
 
 
 FORMAT = tool_format(
-    "migraphx-perf", lambda source: shows(source, _WHOLE_RATE, _COMMAND, _REPORT), _find, one_model=True
+    "migraphx-perf",
+    lambda source: shows(source, _WHOLE_RATE, _COMMAND, _REPORT, _THROWN),
+    _find,
+    one_model=True,
 )

@@ -14,20 +14,28 @@ _AVERAGE = pattern(r"^Average (?:inference )?time cost(?: total)?:(.*)")
 _RATE = pattern(r"^Number of inferences per second:(.*)")
 _MEMORY = pattern(r"^Peak working set size: *+(\S++) bytes")
 _STATISTIC = pattern(r"^(Min|Max|P\d{2,3}) Latency(?::| is)(.*)")
-_FAILED = pattern(r"^Run failed:")
+_FAILED = pattern(r"^Run failed:|terminate called after throwing an instance of '(?:Ort|onnxruntime)::")
 
 
 def _find(source: Source) -> Iterator[Finding]:
-    for lines in sections(source.lines, _CREATED, _TOTAL, _AVERAGE):
+    """In the log's order, which is all that tells launches apart."""
+    since = 0
+    for index, line in enumerate(source.lines):
+        # A launch that fails prints none of the lines of a result.
+        if _FAILED.match(line.text):
+            yield from _results(source.lines[since:index])
+            yield Finding(None).ended(*failure_in(source.lines[index : index + 2], line.text))
+            since = index + 1
+    yield from _results(source.lines[since:])
+
+
+def _results(log: list[Line]) -> Iterator[Finding]:
+    for lines in sections(log, _CREATED, _TOTAL, _AVERAGE):
         if average := first(lines, _AVERAGE):
             latency = Value("latency_mean", seconds(average[0][1], average[1]), "s")
             yield Finding(None, values=[latency, *_others(lines)])
         else:
             yield Finding(None).ended(*failure_in(lines, "the output ends before its average"))
-    # A launch that fails prints none of the lines above.
-    for line in source.lines:
-        if _FAILED.match(line.text):
-            yield Finding(None).ended(*failure_in([line], line.text))
 
 
 def _others(lines: list[Line]) -> Iterator[Value]:

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import chain
 
 from holdpace.errors import HoldpaceError
+from holdpace.failures import LOOKS_LIKE_AN_ERROR, recognise
 from holdpace.importers.logs import Line, pattern
 from holdpace.importers.source import Source
 from holdpace.params import Params
@@ -17,13 +19,7 @@ _WITH_COMMAS = re.compile(r"[-+]?[1-9]\d{0,2}(?:,\d{3})++(?:\.\d++)?")
 _WITH_DOTS = re.compile(r"[-+]?[1-9]\d{0,2}(?:(?:\.\d{3})++,\d++|(?:\.\d{3}){2,}+)")
 _TIME = pattern(rf"\s*+({NUMBER})\s*+([a-z\u00b5\u03bc]++)")
 _OPTION = re.compile(r"--?([a-zA-Z][^=]*+)(?:=(.*))?")
-_ERROR = pattern(r"error\b|\[E\]|\bfailed\b|what\(\):|panicked|\bpanic:|\babort|core dumped|\bfault\b")
-# Causes stand before their effects.
-_CAUSES: tuple[tuple[Status, re.Pattern[str]], ...] = (
-    ("out_of_memory", pattern(r"out.?of.?memory|bad_alloc|malloc(?:\(\))? failed|failed to allocate")),
-    ("compile_error", pattern(r"\b(?:clang|nvcc|hipcc)[\w+.-]{0,12}: (?:fatal )?error|build failed")),
-    ("kernel_error", pattern(r"exec failed|memory access|MIOpen Error|\b(?:CUDA|HIP) (?:error|failure)")),
-)
+_SIGNAL = pattern(r"\babort|core dumped|\bfault\b|^Killed")
 
 
 def to_number(text: str, *, commas_group: bool = False) -> float:
@@ -99,10 +95,12 @@ def first(lines: Iterable[Line], wanted: re.Pattern[str]) -> tuple[re.Match[str]
     return next(((found, line) for line in lines if (found := wanted.match(line.text))), None)
 
 
+def error_in(lines: Iterable[Line]) -> tuple[Status, str] | None:
+    texts = [line.text for line in lines]
+    telling = chain(filter(LOOKS_LIKE_AN_ERROR.search, texts), filter(_SIGNAL.search, texts))
+    return recognise("\n".join(texts)) or next((("crash", text) for text in telling), None)
+
+
 def failure_in(lines: Iterable[Line], otherwise: str) -> tuple[Status, str]:
     """The status and the message of a launch that is known to have failed."""
-    texts = [line.text for line in lines]
-    for status, cause in (*_CAUSES, ("crash", _ERROR)):
-        if text := next(filter(cause.search, texts), None):
-            return status, text
-    return "crash", otherwise
+    return error_in(lines) or ("crash", otherwise)

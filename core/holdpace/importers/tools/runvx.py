@@ -7,13 +7,14 @@ from holdpace.importers.source import Source
 from holdpace.importers.tools.findings import Finding, Value, tool_format
 from holdpace.importers.tools.printed import failure_in, first, number, sections, shows
 
+_BANNER = pattern(r"^runvx(?:\.exe)? \d++\.\d++")
 _HEADER = pattern(r"^csv,HEADER *+,")
 _OVERALL = pattern(r"^csv,OVERALL *+,")
 _WHOLE = pattern(r"^csv,OVERALL *+, *+(PASS|FAIL) *+,([^(]*+)\(median ([^)]++)\)")
 
 
 def _find(source: Source) -> Iterator[Finding]:
-    for lines in sections(source.lines, _HEADER, _OVERALL):
+    for lines in sections(source.lines, _BANNER, _HEADER, _OVERALL):
         if not (overall := first(lines, _OVERALL)):
             yield Finding(None).ended(*failure_in(lines, "the output ends before its OVERALL line"))
         elif not (found := _WHOLE.match(overall[1].text)):
@@ -41,5 +42,5 @@ def _passed(cells: list[str], median: str, line: Line) -> Finding:
 
 
 FORMAT = tool_format(
-    "mivisionx-runvx", lambda source: shows(source, _HEADER, _OVERALL), _find, one_model=True
+    "mivisionx-runvx", lambda source: shows(source, _BANNER, _HEADER, _OVERALL), _find, one_model=True
 )

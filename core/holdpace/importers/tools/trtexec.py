@@ -1,4 +1,4 @@
-"""TensorRT's `trtexec`, with the summary of version 8 and later or the headed blocks before it."""
+"""TensorRT's `trtexec`, with the summary of version 8 on, the headed blocks of 7, or the averages before."""
 
 from collections.abc import Iterator
 
@@ -24,7 +24,8 @@ _RESULTS = pattern(r"^=== Performance summary|Host latency$")
 _THROUGHPUT = pattern(r"^Throughput: *+(\S*+)( qps)?")
 _STATISTIC = pattern(rf"\b(mean|median|percentile\((\d[\d.]{{0,6}})%\)) = ({NUMBER} *+\w*+)")
 _OLD_STATISTIC = pattern(r"^(mean|median):(.*)")
-_ANY_RESULT = pattern(r"\[I\] (?:Throughput: \S++ qps|GPU Compute$)|=== Performance summary ===")
+_AVERAGE = pattern(r"Average over \d++ runs is ([^(\n]{1,40}+)\([^)\n]{0,100}?percentile time")
+_ANY_RESULT = pattern(r"\[I\] (?:Throughput: \S++ qps|GPU Compute *+$)|=== Performance summary ===")
 _TIMES = {
     "latency": "latency",
     "host latency": "latency",
@@ -37,7 +38,7 @@ _TIMES = {
 _MODEL_OPTIONS = ("onnx", "loadEngine", "uff", "deploy")
 _NO_SETTING = (
     *("verbose", "save", "export", "dump", "timingcache", "tempdir", "profilingverbosity", "separateprofile"),
-    *("iterations", "duration", "warmup", "avgruns", "percentile", "device", "skipinference", "buildonly"),
+    *("iterations", "duration", "warmup", "avgruns", "percentile", "skipinference", "buildonly"),
 )
 
 
@@ -50,17 +51,25 @@ def _find(source: Source) -> Iterator[Finding]:
         if (ended and ended[0][1].upper() == "FAILED") or (started and not ended):
             errors = [line for line in lines if not line.text.startswith(("[V]", "[W]"))]
             yield finding.ended(*failure_in(errors, "the output ends without PASSED"))
-        elif values := _values(lines):
+        elif values := _values(lines) or _averages(lines):
             finding.values = values
             yield finding
         else:
-            yield finding.ended("skipped", "trtexec ran no inference") if ended else finding
+            yield finding.ended("skipped", "trtexec printed no timings") if ended else finding
 
 
 def _from_command(command: str, line: Line) -> Finding:
     params = options_of(command.split()[1:], _NO_SETTING)
     models = [file_name(str(params.pop(option))) for option in _MODEL_OPTIONS if option in params]
-    return Finding(models[0] if models else None, params, launch=line.number if models else None)
+    if not models:
+        return Finding(None, params)
+    path = next((word.rpartition("=")[2] for word in command.split() if models[0] in word), None)
+    return Finding(models[0], params, [], line.number, {"device": params.pop("device", "0")}, path)
+
+
+def _averages(lines: list[Line]) -> list[Value]:
+    times = [seconds(found[1], line) for line in lines if (found := _AVERAGE.match(line.text))]
+    return [Value("gpu_time_mean", sum(times) / len(times), "s", iterations=times)] if times else []
 
 
 def _values(lines: list[Line]) -> list[Value]:
@@ -90,5 +99,5 @@ def _values(lines: list[Line]) -> list[Value]:
 
 
 FORMAT = tool_format(
-    "trtexec", lambda source: shows(source, _RUNNING, _ENDED, _ANY_RESULT), _find, one_model=True
+    "trtexec", lambda source: shows(source, _RUNNING, _ENDED, _ANY_RESULT, _AVERAGE), _find, one_model=True
 )

@@ -69,8 +69,10 @@ def _add_settings(finding: Finding, report: _Report) -> None:
     leading = set(takewhile(lambda key: key != "duration", fields)) if "duration" in fields else set()
     for key, value in fields.items():
         is_setting = key in _SETTINGS or key in leading or isinstance(value, str)
-        if is_setting and value is not None and not _NO_SETTING.fullmatch(key):
-            holder = finding.context if _CONTEXT.search(key) else finding.params
+        # `vllm bench sweep` appends its settings, and every measure but a few counts has a fraction.
+        may_be_setting = is_setting or isinstance(value, int)
+        if may_be_setting and value is not None and not _NO_SETTING.fullmatch(key):
+            holder = finding.params if is_setting and not _CONTEXT.search(key) else finding.context
             holder[key] = "inf" if value == float("inf") else value
     if report.num_prompts is not None:
         finding.params["num_prompts"] = report.num_prompts
