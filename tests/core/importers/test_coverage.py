@@ -129,7 +129,7 @@ def test_a_diff_fits_paths_that_lack_their_first_folders():
     ("text", "message"),
     [
         (LCOV.removesuffix("end_of_record\n"), "cut short"),
-        (LCOV.replace("DA:3,0", "DA:3"), "line 11"),
+        (LCOV.replace("DA:3,0", "DA:3"), "line 13"),
         ("SF:a.c\nend_of_record", "no line"),
         (COBERTURA[:-20], "not valid XML"),
         ('<!DOCTYPE c [<!ENTITY a "b">]><coverage line-rate="1">&a;</coverage>', "entities"),
