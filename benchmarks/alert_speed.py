@@ -1,5 +1,6 @@
 """The search for alerts in a wide project, beside reading its window, and what it costs uploads."""
 
+import sys
 import tempfile
 import threading
 import time
@@ -21,7 +22,7 @@ from holdpace_service.settings import ServiceSettings
 from holdpace_service.storage.database import Database
 from holdpace_service.storage.migrate import migrate
 
-SERIES = 3500
+SERIES = int(sys.argv[1]) if len(sys.argv) > 1 else 3500
 _random, _commits = np.random.default_rng(0), count(0x100000)
 
 
@@ -62,11 +63,14 @@ def main(folder: str) -> None:
             read_window(connection, project, "gpu", COMMITS)
 
     def upload_seconds(go_on: Callable[[int], bool]) -> float:
-        start, done = time.perf_counter(), 0
-        while go_on(done):
+        """The median, at up to 100 uploads a second."""
+        times: list[float] = []
+        while go_on(len(times)):
+            start = time.perf_counter()
             store_runs(database, project, [_run(10, 1, "small")])
-            done += 1
-        return (time.perf_counter() - start) / done
+            times.append(time.perf_counter() - start)
+            time.sleep(max(0, 0.01 - times[-1]))
+        return float(np.median(times))
 
     for name, commits, level in (("quiet", COMMITS, 1.0), ("every series stepped", 4, 1.2)):
         for _ in range(commits):

@@ -143,13 +143,15 @@ class Filing:
         joined = self.joined.get(record.number, [])
         if joined and not any(record is each for each in self.created):
             testbed = self._survey.testbed
-            is_first_there = sum(row.testbed == testbed for row in record.rows) == len(joined)
-            # Only what the service closed, and on evidence that did not cover these rows.
+            # A faint row that trails in on the same testbed says no more than those before it.
+            is_news = sum(row.testbed == testbed for row in record.rows) == len(joined) or any(
+                not row.doubt for row in joined
+            )
             reopens = record.decision.by is None and (
-                record.state == "fixed" or (record.state == "noise" and is_first_there)
+                record.state == "fixed" or (record.state == "noise" and is_news)
             )
             record.note(f"{count(len(joined), 'more row')} on {quoted(testbed)}.", "new" if reopens else None)
-            if record.state == "new" and is_first_there and record.inquiry == "ended" and not record.historic:
+            if record.state == "new" and is_news and record.inquiry == "ended" and not record.historic:
                 record.inquiry = "waiting"
         if not record.is_drift and any(row.testbed == self._survey.testbed for row in record.rows):
             record.range = self._narrowest(record.rows)

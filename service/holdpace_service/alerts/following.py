@@ -1,5 +1,7 @@
 """From an alert to its culprit: pairs, then a bisection. Each job's answer is taken in once."""
 
+from collections import Counter
+
 from sqlalchemy import Connection
 
 from holdpace.alerts import AlertRow
@@ -21,6 +23,8 @@ from holdpace_service.outbox.worker import Context
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.commits import resolve_commit
 from holdpace_service.runs.store import parents_of
+
+_MOST_JOBS_ON_A_TESTBED = 3
 
 
 def follow_alert(context: Context, task: Task) -> None:
@@ -93,8 +97,15 @@ class _Inquiry:
             if not record.is_drift and not any(job.work.kind == "bisect" for job in self._jobs):
                 self._find_culprit(confirmed[0])
             return
-        tried = {job.testbed for job in self._jobs}
-        untried = [row for row in rows if row.testbed not in tried and row.surely_good != row.surely_bad]
+        asked = {(job.testbed, pattern) for job in self._jobs for pattern in job.work.only}
+        jobs = Counter(job.testbed for job in self._jobs)
+        untried = [
+            row
+            for row in rows
+            if (row.testbed, pattern_of(row.benchmark, row.params)) not in asked
+            and jobs[row.testbed] < _MOST_JOBS_ON_A_TESTBED
+            and row.surely_good != row.surely_bad
+        ]
         at_hand = testbeds_at_hand(self._connection, self._project)
         if testbed := next((row.testbed for row in untried if row.testbed in at_hand), None):
             self._ask("pair", [row for row in untried if row.testbed == testbed])
@@ -127,7 +138,7 @@ class _Inquiry:
         for row in own:
             if answer := answers.get(row.key):
                 row.paired, row.paired_change = answer.outcome, answer.change
-        asked = [row for row in own if row.paired or pattern_of(row.benchmark, row.params) in only]
+        asked = [row for row in own if row.key in answers or pattern_of(row.benchmark, row.params) in only]
         where = f"Pairs on {quoted(job.testbed)}"
         if borne := sum(map(bears_out, asked)):
             reason = f"{where} bear out {borne:,} of the {len(asked):,} rows that they measured."

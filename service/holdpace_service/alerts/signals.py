@@ -15,7 +15,7 @@ from holdpace.statistics.noise import learn_noise
 from holdpace.statistics.robust import Floats, Ints, median, quantile, running_median
 from holdpace.statistics.scale import LOGARITHMS, Scale, place
 
-# These were set by replaying real histories: see docs/alerts.md.
+# What these give on real histories is in docs/alerts.md.
 _LOOKS = 20_000
 _LEAST_STEP, _LEAST_DRIFT = 0.01, 0.03
 # A machine wanders, so more points than this on a side make a step no surer.

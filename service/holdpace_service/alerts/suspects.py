@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from holdpace.alerts import AlertRow
 from holdpace.comparison import Row
@@ -16,7 +16,8 @@ from holdpace_service.alerts.survey import Survey
 from holdpace_service.history.timeline import just_after, place_of
 from holdpace_service.history.window import read_window
 from holdpace_service.jobs.fleet import testbeds_at_hand
-from holdpace_service.jobs.queue import Priority, Watcher, add_job, watched_jobs
+from holdpace_service.jobs.queue import UNFINISHED, Priority, Watcher, add_job, watched_jobs
+from holdpace_service.jobs.tables import jobs
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.commits import resolve_commit
 from holdpace_service.storage.columns import lookup_key
@@ -38,18 +39,28 @@ def probe_suspects(
         watcher = Watcher("read_probe", lookup_key(survey.testbed, bad[:6]).hex())
         with database.writing() as connection:
             lock_alerts(connection, project)
-            if survey.testbed in testbeds_at_hand(connection, project) and not watched_jobs(
-                connection, project, watcher
-            ):
+            if _may_probe(connection, project, survey.testbed, watcher):
                 work = work_for(connection, project, "pair", rows)
                 add_job(connection, project, work, survey.testbed, Priority.alert, watcher)
 
 
+def _may_probe(connection: Connection, project: Project, testbed: str, watcher: Watcher) -> bool:
+    """One at a time: a wide table with heavy tails has a suspect at most commits."""
+    busy = (
+        select(jobs.c.id)
+        .where(UNFINISHED)
+        .filter_by(project_id=project.id, testbed=testbed, watcher_kind=watcher.kind)
+    )
+    return testbed in testbeds_at_hand(connection, project) and not (
+        connection.scalar(busy.limit(1)) or watched_jobs(connection, project, watcher)
+    )
+
+
 def borne_out(connection: Connection, project: Project, subject: str) -> list[AlertRow]:
-    jobs = [job for job in watched_jobs(connection, project, Watcher("read_probe", subject)) if job.run]
-    answers = answers_of(connection, project, jobs[-1]) if jobs else {}
+    done = [job for job in watched_jobs(connection, project, Watcher("read_probe", subject)) if job.run]
+    answers = answers_of(connection, project, done[-1]) if done else {}
     worse = [row for row in answers.values() if row.gated and row.outcome in ("regressed", "broken")]
-    return _as_rows(connection, project, jobs[-1], worse) if worse else []
+    return _as_rows(connection, project, done[-1], worse) if worse else []
 
 
 def _as_rows(connection: Connection, project: Project, job: Job, answers: list[Row]) -> list[AlertRow]:

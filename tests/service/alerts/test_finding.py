@@ -174,7 +174,8 @@ def test_the_commands_fit_80_columns_and_decisions_survive_an_export(api, branch
     command("alerts", "set", 1, "noise", "--reason", "the fans were off", env=reach(role="admin"))
     shown = command("alerts", "show", 1).stdout + command("alerts", "list", "--state", "all").stdout
     assert "the fans were off" in shown
-    assert max(map(len, shown.splitlines())) <= 80
+    # The service runs in this process, and logs to the same stream.
+    assert max(len(line) for line in shown.splitlines() if "path=/api" not in line) <= 80
 
     before, lines = branch.only_alert(), branch.export().splitlines()[1:]
     api.root, api.headers = "/api/v1/projects/copy", api.token("admin", "copy")

@@ -11,7 +11,7 @@ from holdpace_service.runs.commits import resolve_commit
 from tests.service.alerts.test_finding import GOOD, SLOW, both_databases
 from tests.support.agents import ScriptedAgent
 from tests.support.forges import STAGES
-from tests.support.history import ask, sha
+from tests.support.history import ask, sha, store
 from tests.support.runs import metric, result
 
 
@@ -203,3 +203,13 @@ def test_an_agent_that_comes_later_is_asked_and_closing_cancels_its_job(api, bra
     branch.grow(1, SLOW)
     branch.decide("accepted")
     assert [job["state"] for job in api.get("jobs")["jobs"]] == ["cancelled"]
+
+
+def test_a_plain_step_that_joins_late_is_not_lost_in_noise(api, branch, agent):
+    slow_down(branch)
+    answer(api, agent, {"resnet": 1.0})
+    late = [branch.run(n, {"shard": 100 if n < 45 else 50}) | {"id": f"shard-{n}"} for n in range(2, 57, 3)]
+    store(api, *late)
+    api.work()
+    answer(api, agent, {"shard": 0.5})
+    assert (agent.job["work"]["only"], branch.only_alert()["state"]) == (["shard"], "confirmed")

@@ -69,7 +69,8 @@ def test_no_redirect_is_followed_and_the_command_says_so(hook, command, reach):
     hook.statuses.clear()
     command("alerts", "channels", "test", "chat", env=env)
     assert [path for path, _ in hook.received] == [f"/{SECRET}"]
-    assert command("alerts", "channels", "remove", "chat", env=env).stdout == ""
+    command("alerts", "channels", "remove", "chat", env=env)
+    assert "no channel" in command("alerts", "channels", "test", "chat", env=env, status=2)
 
 
 def test_a_name_is_no_markup_in_a_webhook(branch, told):
