@@ -7,6 +7,9 @@ from pydantic import PositiveInt
 from holdpace.errors import HoldpaceError, TooLargeError
 from holdpace.settings import Settings, variable
 
+# Twelve pairs of samples.
+_CONDITIONS_A_RESULT = 24
+
 
 class Limits(Settings):
     max_body_bytes: PositiveInt = 32 << 20
@@ -49,6 +52,18 @@ def check_run_limits(run: Any, limits: Limits) -> None:
         for index, case in enumerate(cases):
             if isinstance(case, dict):
                 _check_case(case, f"{field}[{index}].", limits)
+    _check_conditions(_list(run.get("results")), limits)
+
+
+def _check_conditions(results: list[Any], limits: Limits) -> None:
+    """An empty one takes three bytes to send, and a kilobyte to hold."""
+    sides = [side for result in results if isinstance(result, dict) for side in (result, result.get("base"))]
+    count = sum(len(_list(side.get("conditions"))) for side in sides if isinstance(side, dict))
+    if count > (most := limits.max_results * _CONDITIONS_A_RESULT):
+        raise HoldpaceError(
+            f"results: more than the limit of {most:,} conditions in a run, "
+            f"{_CONDITIONS_A_RESULT} for each of {variable('max_results')}"
+        )
 
 
 def _check_case(case: dict[str, Any], where: str, limits: Limits) -> None:
@@ -63,7 +78,6 @@ def _check_case(case: dict[str, Any], where: str, limits: Limits) -> None:
 
 
 def _check_metrics(result: dict[str, Any], where: str, limits: Limits) -> None:
-    limits.require("max_values", len(_list(result.get("conditions"))), f"{where}conditions", "samples")
     metrics = _list(result.get("metrics"))
     limits.require("max_metrics", len(metrics), f"{where}metrics", "metrics in a result")
     for index, metric in enumerate(metrics):

@@ -12,6 +12,7 @@ _NOT_PUNCTUATION = bytes(set(range(256)) - set(b'"[]{},:'))
 _VALUE_BYTES, _TEXT_BYTES, _CONTAINER_BYTES = 4, 7, 20
 # A paired run's iterations lie 8 levels deep, and an agent's report wraps a run in one more.
 _RUN_LEVELS, _WRAPPING_LEVELS = 8, 1
+_SPARE_VALUES = 100_000
 
 
 def check_json_size(text: str, limits: Limits) -> None:
@@ -37,6 +38,9 @@ def check_json_size(text: str, limits: Limits) -> None:
                 f"too large: more than the limit of {most // size:,} {what} in a request body, "
                 f"one for every {size} bytes of {variable('max_body_bytes')}"
             )
+    # A list that is only a little too long is left to the run's own check, which says where it is.
+    if b"," * min(limits.max_values + _SPARE_VALUES, len(punctuation) + 1) in punctuation:
+        limits.require("max_values", len(punctuation), "the body", "values in one list")
     if texts > limits.max_values:
         widest = max((_most_keys(marks[levels == level]) for level in range(1, deepest + 1)), default=0)
         # An object of the run's own has up to some dozen keys, however low the setting.

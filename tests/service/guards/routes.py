@@ -91,6 +91,7 @@ def routes_of(app):
         for context in iter_route_contexts(app.routes)
         for method in context.methods or ["ANY"]
     ]
+    ending = ("cancel", "retry", "sign-out")
     return sorted(
-        found, key=lambda route: (route.path.endswith("sign-out"), route.method == "DELETE", route.method)
+        found, key=lambda route: (route.method == "DELETE" or route.path.endswith(ending), route.method)
     )

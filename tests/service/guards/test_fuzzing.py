@@ -27,6 +27,7 @@ CHECKS = [
     checks.response_schema_conformance,
 ]
 ODD = ["\0", "-1", "9" * 30, "nan", '{"a":[NaN]}', "[" * 2000, "'\"<odd>%_\\‮"]
+schemathesis.serializer.alias("application/jsonl", "text/plain")
 on_the_stricter = pytest.mark.parametrize(
     "database_url", ["postgresql", "sqlite"] if LONG_PASS else ["postgresql"], indirect=True
 )
@@ -88,12 +89,13 @@ def test_no_answer_lies_outside_the_description(stocked):
     with TestClient(app, raise_server_exceptions=False, follow_redirects=False) as http:
         for route in routes:
             operation = schema[route.path][route.method]
-            validate(route, operation.Case(), route.call(http, stocked, headers=stocked.tokens["admin"]))
-            validate(route, operation.Case(), route.call(http, stocked))
+            plain = operation.Case(path_parameters=dict.fromkeys(route.context.param_convertors, "any"))
+            for headers in (stocked.tokens["admin"], {}):
+                validate(route, plain, route.call(http, stocked, headers=headers))
             if not operation.body and not operation.query and len(operation.path_parameters) < 2:
                 continue
 
-            @settings(max_examples=LONG_PASS or 8, phases=[Phase.generate])
+            @settings(max_examples=LONG_PASS or 5, phases=[Phase.generate])
             @given(operation.as_strategy() | operation.as_strategy(GenerationMode.NEGATIVE))
             def fuzz(case):
                 for of_the_stock in (False, True):

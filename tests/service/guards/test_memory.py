@@ -110,8 +110,10 @@ def test_each_limit_is_refused_on_every_route_in_little_memory(stocked, own_port
             ("keys and texts", listed(b'"ab"')),
             ("MAX_VALUES", keys),
             ("must be a valid number", faults),
-            # The most that is parsed before it is refused.
             ("MAX_VALUES", b'{"results":[{"metrics":[{"samples":%b}]}]}' % listed(b"1.5")),
+            ("conditions", b'{"results":[{"conditions":%b}]}' % listed(b"{}", 2 * MIB)),
+            # About the most that is parsed before it is refused.
+            ("must be an object", listed(b'{"a":"bcdefghijklm"}')),
         ):
             refused(by_end["runs"], cause, body)
         assert growth() < 700
