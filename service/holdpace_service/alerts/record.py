@@ -16,10 +16,10 @@ class AlertRecord(Strict):
     range: Range
     historic: bool
     inquiry: Inquiry = "waiting"
-    culprits: list[CommitId] = []
+    culprits: list[CommitId] = Field(default=[], fail_fast=True)
     pull_request: int | None = Field(None, ge=1, lt=2**31)
-    rows: list[AlertRow] = Field(min_length=1)
-    events: list[AlertEvent] = Field(min_length=1)
+    rows: list[AlertRow] = Field(min_length=1, fail_fast=True)
+    events: list[AlertEvent] = Field(min_length=1, fail_fast=True)
 
     @model_validator(mode="after")
     def _has_a_state(self) -> Self:

@@ -22,6 +22,9 @@ def complete_description(description: dict[str, Any], routes: Sequence[BaseRoute
         calls = list(dependencies_of(route.dependant))
         for method in route.methods or ():
             operation = description["paths"][route.path_format][method.lower()]
+            # FastAPI gives errors the media type of the route's success.
+            for answer in (each for status, each in operation["responses"].items() if int(status) >= 400):
+                answer["content"] = _json(Problem.__name__)
             if "security" in operation:
                 _declare(operation, 429)
                 operation["responses"]["429"]["headers"] = _RETRY_AFTER
