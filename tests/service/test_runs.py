@@ -141,14 +141,15 @@ def test_many_runs_are_stored_all_or_none(api):
     assert [value for _, value in api.history()] == [0, 1, 2]
 
 
-def test_trimming_drops_only_iterations_and_logs(api):
-    def measured(**raw):
-        return {"metrics": [metric(1.5, **raw)], "message": "kept"} | ({"log": "long"} if raw else {})
+@pytest.mark.parametrize("paired", [False, True])
+def test_trimming_drops_only_logs_and_the_iterations_that_no_verdict_needs(api, paired):
+    def results(blocks, **more):
+        side = {"metrics": [metric(1.5, iterations=blocks)], "message": "kept", **more}
+        return [{"benchmark": "resnet", **side, "base": side if paired else None}]
 
-    raw = measured(iterations=[[1, 2]])
-    sent = run(HEAD, [{"benchmark": "resnet", **raw, "base": raw}], id="old", base_commit=BASE)
+    sent = run(HEAD, results([[1, 2]], log="long"), id="old", base_commit=BASE)
     api.post(sent)
-    api.post(sent | {"id": "lean", "results": [{"benchmark": "resnet", **measured(), "base": measured()}]})
+    api.post(sent | {"id": "lean", "results": results([[1, 2]] if paired else None)})
     assert [history.ask(api, store.trim_run, name) for name in ("old", "old", "absent")] == [
         True,
         False,

@@ -63,6 +63,7 @@ def test_a_database_that_cannot_be_used_is_named_without_its_password(tmp_path):
     for url, words in [
         (f"postgresql://me:s3cret@127.0.0.1:{free_port()}/x", "cannot use the database postgresql"),
         (f"sqlite:///{tmp_path}/notes.txt", "file is not a database"),
+        ("postgresql://me:a@s3cret@127.0.0.1/x", "write an @ in the password as %40"),
         ("mysql://me:s3cret@127.0.0.1/x", "must be sqlite:///PATH or postgresql://"),
     ]:
         message = holdpace("project", "list", env={"HOLDPACE_DATABASE_URL": url}, status=2).stderr

@@ -11,7 +11,7 @@ from typing import Any
 from sqlalchemy import Connection, Integer, MetaData, Row, Table, func, insert, literal, select
 
 from holdpace.errors import HoldpaceError
-from holdpace_service.operating.revisions import VERSION_TABLE, revision_of, upgrade
+from holdpace_service.storage.migrate import VERSION_TABLE, revision_of, upgrade
 
 _ROWS_AT_ONCE = 200
 _Rows = Sequence[Row[*tuple[Any, ...]]]

@@ -26,8 +26,7 @@ def prune(
     old_runs = select(runs.c.id, runs.c.name).where(
         runs.c.project_id == project.id, runs.c.received_at < before
     )
-    # A paired run's iterations are the blocks that its verdict is worked out from.
-    for rows in _batches(database, old_runs.where(~runs.c.trimmed, ~runs.c.paired), runs.c.id):
+    for rows in _batches(database, old_runs.where(~runs.c.trimmed), runs.c.id):
         with database.writing() as connection:
             trimmed = sum(trim_run(connection, project, row.name) for row in rows)
         yield "runs", trimmed

@@ -5,7 +5,7 @@ import hmac
 from fastapi import APIRouter, HTTPException, Request, Response
 from sqlalchemy import select
 
-from holdpace_service.operating.revisions import newest_revision, revision_of
+from holdpace_service.storage.migrate import newest_revision, revision_of
 from holdpace_service.web.problems import problems
 from holdpace_service.web.state import Configured, Db
 

@@ -71,8 +71,8 @@ def store_run_in(connection: Connection, project: Project, run: UploadedRun) -> 
 def trim_run(connection: Connection, project: Project, name: str) -> bool:
     """Drop a run's iterations and logs. False if that was done before, or there is no such run.
 
-    The samples stay, and so do the history and the verdicts of unpaired runs. So does the digest: the
-    original can still be sent again.
+    The history and every verdict stay: the samples are kept, and so are the iterations of a paired run,
+    which are the blocks that it is judged by. So is the digest: the original can still be sent again.
     """
     mark = update(runs).where(run_named(project, name), ~runs.c.trimmed).values(trimmed=True)
     run_id = connection.scalar(mark.returning(runs.c.id))
@@ -80,9 +80,10 @@ def trim_run(connection: Connection, project: Project, name: str) -> bool:
         return False
     run = read_document(connection, run_id)
     connection.execute(update(runs).filter_by(id=run_id).values(content_digest=run.digest()))
+    is_paired = run.paired
     for side in (side for result in run.results for side in (result, result.base) if side):
         side.log = None
-        for metric in side.metrics:
+        for metric in () if is_paired else side.metrics:
             metric.iterations = None
     connection.execute(update(run_documents).filter_by(run_id=run_id).values(document=pack_run(run)))
     return True

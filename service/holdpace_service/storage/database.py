@@ -91,6 +91,9 @@ def _parse_url(given: str) -> URL:
     except (ArgumentError, ValueError):
         raise HoldpaceError(expected) from None
     if url.get_backend_name() in ("postgres", "postgresql"):
+        # The rest of the password would be taken for the host, and shown in messages.
+        if "@" in f"{url.host}{url.database}{list(url.query)}":
+            raise HoldpaceError(f"{expected}: write an @ in the password as %40, or use PGPASSWORD")
         return url.set(drivername="postgresql+psycopg")
     only_a_path = not (url.host or url.username or url.port or url.query)
     if url.get_backend_name() == "sqlite" and only_a_path and url.database and url.database != ":memory:":

@@ -12,11 +12,10 @@ from sqlalchemy import JSON, Boolean, Float, Integer, LargeBinary, String, inser
 from holdpace.errors import HoldpaceError
 from holdpace_service.operating import copying
 from holdpace_service.operating.backups import back_up, move, restore
-from holdpace_service.operating.revisions import newest_revision, revision_of, upgrade
 from holdpace_service.projects.store import NewProject, create_project
 from holdpace_service.storage.columns import UtcTime, metadata
 from holdpace_service.storage.database import Database
-from holdpace_service.storage.migrate import migrate
+from holdpace_service.storage.migrate import migrate, newest_revision, revision_of, upgrade
 from tests.support.commands import holdpace
 from tests.support.uploads import numbered_run, whole_runs
 

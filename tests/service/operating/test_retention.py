@@ -76,6 +76,7 @@ def test_old_bulk_goes_and_the_history_and_verdicts_stay(api):
         [stored] = api.get(f"runs/{body['id']}")["results"]
         assert not {"log", "iterations"} & {*stored, *stored["metrics"][0]}
     assert has_iterations(api, "paired")
+    assert "printed" not in str(api.get("runs/paired"))
     assert api.get("runs/new") == new
     api.get("trace", 404, run="old-0")
     api.get("trace", run="new")
