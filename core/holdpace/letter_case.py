@@ -9,7 +9,8 @@ def in_usual_case(value: Any, kind: Any) -> Any:
     """`kind` is the type that `value` should have. Users' own names, such as params, stay as they are."""
     origin, arguments = get_origin(kind), get_args(kind)
     if origin is Literal:
-        return value.lower() if isinstance(value, str) and value.lower() in arguments else value
+        word = value.strip().lower() if isinstance(value, str) else value
+        return word if word in arguments else value
     if origin is list:
         return [in_usual_case(item, arguments[0]) for item in value] if isinstance(value, list) else value
     if origin is dict:

@@ -111,6 +111,26 @@ CASES = {
         "goos: linux\npkg: a\nBenchmarkA-2 \t 10 \t 5 ns/op\n",
         {"BenchmarkA-2 pkg=a": ("s/op", "lower", 5e-9)},
     ),
+    "go: packages that only their last lines name": (
+        "BenchmarkA 1 5 ns/op\nPASS\nok  a 1.0s\nBenchmarkA 1 7 ns/op\nPASS\nok  b 1.0s\n",
+        {"BenchmarkA pkg=a": ("s/op", "lower", 5e-9), "BenchmarkA pkg=b": ("s/op", "lower", 7e-9)},
+    ),
+    "llama-bench: the device fails": (
+        LLAMA.format(5) + "CUDA error: out of memory\n",
+        {"tiny test=tg8": ("tokens/s", "higher", 5), "llama-bench": "out_of_memory"},
+    ),
+    "llama-bench: saved by a spreadsheet": (
+        'Model Type;N Batch;N Prompt;N Gen;Avg Ts\n"tiny";2.048;4.096;0;5,5\n',
+        {"tiny n_batch=2048 n_gen=0 n_prompt=4096": ("tokens/s", "higher", 5.5)},
+    ),
+    "github-action-benchmark: a unit in capitals": (
+        '[{"name": "a", "unit": "NS", "value": 2}]',
+        {"a": (*TIME, 2e-9)},
+    ),
+    "jmh: its CSV is a table": (
+        "Benchmark,Mode,Samples,Score,Score Error (99.9%),Unit\na,thrpt,5,12.5,NaN,ops/s\n",
+        {"a mode=thrpt": ("ops/s", "higher", 12.5)},
+    ),
     "libtest: other units": (
         "running 2 tests\ntest up ... bench: 1911 MS/s (+/- 4)\n"
         "test mov\t... bench:\t15 cycles/iter (+/- 1)\n",
@@ -158,6 +178,11 @@ def test_go_events_read_as_what_they_wrap():
 def test_a_unit_that_settles_no_direction_is_asked_about():
     with pytest.raises(HoldpaceError, match="give --better"):
         read("test a ... bench: 5 points (+/- 1)")
+
+
+def test_google_benchmarks_csv_is_not_taken_for_a_plain_table():
+    with pytest.raises(HoldpaceError, match="--benchmark_format=json"):
+        read("name,real_time,time_unit,error_occurred\nB_stddev,0.5,us,\n")
 
 
 def test_a_key_in_two_spellings_is_refused():

@@ -25,6 +25,9 @@ class Columns:
 
 def assign_columns(table: Table) -> Columns:
     headings = {index: read_heading(text) for index, text in enumerate(table.headings)}
+    if {"real_time", "time_unit", "error_occurred"} <= {heading.name for heading in headings.values()}:
+        # As a plain table it would give standard deviations for times, and errors for params.
+        raise HoldpaceError("this is Google Benchmark's CSV; write its JSON, with --benchmark_format=json")
     # Elsewhere `side` is a param, as in BLAS.
     has_base = any(heading.role == "base_commit" for heading in headings.values())
     columns, unsettled = Columns(), []

@@ -38,7 +38,7 @@ _ROLES = {
     "committed_at": "committed_at commit_date commit_time",
     "ignored": "note notes remark remarks comment comments description url link author committer email "
     "author_email user commit_message subject diff difference change delta compare range id index rep "
-    "repetition repeat trial sample samples iteration iterations iters runs rounds",
+    "repetition repeat trial sample samples iteration iterations iters runs rounds relative score_error",
 }
 ROLE_OF = {word: role for role, words in _ROLES.items() for word in _words(words)}
 _SETTINGS = frozenset(

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import zip_longest
 
 from holdpace.importers.directions import direction
 from holdpace.importers.logs import Line, pattern
@@ -23,6 +24,7 @@ _UNIT = pattern(r"^Unit (\S++) .{0,200}?\bbetter=(higher|lower)")
 _OUTCOME = pattern(rf"^(?:{_NAME}[ \t]++)?--- (FAIL|SKIP): ({_NAME})")
 _END = pattern(r"^(PASS$|ok(?=\s++\S++\s++[\d(])|FAIL(?=\s++\S))\s*+(\S*+)")
 _HEADER = pattern(r"^goos: \w++$")
+_LOGGED = re.compile(r"\S+\.go:\d+: ")
 _MARKS = (_RESULT, _HEADER, _OUTCOME)
 _KNOWN = {
     "ns/op": ("time", "ns/op"),
@@ -39,7 +41,10 @@ def _find(source: Source) -> Iterator[Finding]:
     for unit, better in _UNIT.findall(source.log):
         directions[unit] = "higher" if better.lower() == "higher" else "lower"
     package = _Package(0, directions, source.better)
-    for line in source.lines:
+    for line, following in zip_longest(source.lines, source.lines[1:]):
+        if line.text == "PASS" and following and _END.match(following.text):
+            # That line names the package.
+            continue
         end, restarts = _END.match(line.text), _HEADER.match(line.text) and package.findings
         if end or restarts:
             yield from package.close(end)
@@ -78,7 +83,7 @@ class _Package:
             self._settings[setting[1].lower()] = setting[2]
         elif outcome := _OUTCOME.match(text):
             self._add_outcome(outcome[2], outcome[1].upper() == "FAIL")
-        elif explained and re.match(r"\S+\.go:\d+: ", text):
+        elif explained and _LOGGED.match(text):
             explained.ended(explained.status, text)
         else:
             if named := _NAMED.match(text):
@@ -93,11 +98,19 @@ class _Package:
 
     def close(self, end: re.Match[str] | None) -> list[Finding]:
         failed = end is not None and end[1].upper() == "FAIL"
-        if failed and "pkg" not in self._settings and end:
-            self._settings["pkg"] = end[2]
+        if end and "pkg" not in self._settings:
+            for finding in self.findings:
+                finding.context["pkg"] = end[2]
+            if failed:
+                self._settings["pkg"] = end[2]
         unfinished = end is None and "goos" in self._settings
         # Go prints a name before it measures, so a cut shows. People often leave out the last lines.
-        if unfinished and self.findings and not self._running and not error_in(self._other_lines):
+        if (
+            unfinished
+            and self.findings
+            and not self._running
+            and not error_in(line for line in self._other_lines if not _LOGGED.match(line.text))
+        ):
             warn("the output of go test ends without PASS, and may not be whole")
             unfinished = False
         if (failed or unfinished) and (

@@ -1,9 +1,9 @@
 """JMH's `-rf json`."""
 
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, BeforeValidator, Field
 
 from holdpace.importers.source import Source
 from holdpace.importers.tools.documents import Number, Objects, Repetitions, has_mean, scalars
@@ -20,7 +20,7 @@ class _Score(BaseModel):
 
 class _Benchmark(BaseModel):
     benchmark: str
-    mode: Literal["thrpt", "avgt", "sample", "ss"]
+    mode: Annotated[Literal["thrpt", "avgt", "sample", "ss"], BeforeValidator(lambda mode: str(mode).lower())]
     threads: int = 1
     params: dict[str, Any] | None = None
     jdk: str | None = Field(None, alias="jdkVersion")

@@ -1,6 +1,7 @@
 """llama.cpp's `llama-bench`, as JSON, JSON Lines, CSV and Markdown. Its columns change between builds."""
 
 import csv
+import re
 from collections.abc import Callable, Iterator
 from itertools import zip_longest
 from typing import Any
@@ -19,12 +20,17 @@ _CONTEXT = ("build_commit", "cpu_info", "gpu_info", "model_size", "size", "param
 _NO_SETTING = ("build_number", "test_time", "model_n_params", "stddev_ns", "stddev_ts", "samples_ns")
 # A setting that is off is left out, so that a build which adds one keeps the identity of its cases.
 _OFF = ("", "0", "0.0", "0.00", "0,00", "0x0", "false")
-_CSV_HEADER = pattern(r"^(?=[^\n]{0,2000}\bmodel_type\b)[^\n:]{0,2000}?([,;\t])[ \"]{0,2}avg_ts\b")
+_CSV_HEADER = pattern(r"^(?=[^\n]{0,2000}\bmodel[_ ]type\b)[^\n:]{0,2000}?([,;\t])[ \"]{0,2}avg[_ ]ts\b")
 _MARKDOWN_HEADER = pattern(r"^\|? *+model *+\|[^\n]{0,2000}\| *+t/s *+(?:\||$)")
 _BUILD = pattern(r"^build: (\w++) \(\d++\)")
 _RULE = pattern(r"[-|: ]++$")
 _RATE = pattern(rf"({NUMBER}) *+(?:(?:±|Â±|\+/?-|\?)[^|]*+)?$")
-_FAILURE = pattern(r"^(?:\w++: )?error: failed to|\w++: failed to (?:decode|run)|.{0,200}core dumped")
+_FAILURE = pattern(
+    r"^(?:\w++: )?error: failed to|\w++: failed to (?:decode|run)"
+    r"|.{0,200}(?:core dumped|GGML_ASSERT[(:])|(?:CUDA|ROCm) error: |Segmentation fault|terminate called"
+)
+# As a spreadsheet saves a count.
+_GROUPED = re.compile(r"[1-9]\d{0,2}(?:[., '\u00a0\u202f]\d{3})++")
 
 
 class _Test(BaseModel):
@@ -77,9 +83,12 @@ def _find_csv(source: Source) -> Iterator[Finding]:
     for line in source.lines:
         if header := _CSV_HEADER.match(line.text):
             delimiter = header[1]
-            columns = [cell.lower() for cell in _csv_cells(line, delimiter)]
+            columns = [cell.lower().replace(" ", "_") for cell in _csv_cells(line, delimiter)]
         elif columns and (line.text.startswith('"') or line.text.count(delimiter) > len(columns) / 2):
             row = _row(columns, _csv_cells(line, delimiter), line)
+            for key, cell in row.items():
+                if key.startswith("n_") and _GROUPED.fullmatch(cell):
+                    row[key] = re.sub(r"\D", "", cell)
             if any(row.values()):
                 with naming(f"line {line.number}"):
                     test = validate(_Test, row)
