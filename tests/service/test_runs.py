@@ -156,6 +156,8 @@ def test_trimming_drops_only_logs_and_the_iterations_that_no_verdict_needs(api, 
         False,
     ]
     assert api.get("runs/old") == api.get("runs/lean") | {"id": "old"}
+    api.post(api.get("runs/old"), status=200)
+    api.post(api.get("runs/old") | {"branch": "other"}, status=409)
     api.post(sent, status=200)
     api.post(sent | {"branch": "other"}, status=409)
 

@@ -63,3 +63,10 @@ def pattern(expression: str) -> re.Pattern[str]:
     if expression.startswith("^"):
         expression = rf"^[ \t]*+(?:{expression[1:]})"
     return re.compile(expression, re.IGNORECASE | re.MULTILINE)
+
+
+def occurs(mark: re.Pattern[str], log: str) -> bool:
+    """A search for a newline is many times quicker than one for `^`."""
+    if not mark.pattern.startswith("^"):
+        return bool(mark.search(log))
+    return bool(mark.match(log) or re.search(f"\n{mark.pattern[1:]}", log, mark.flags))

@@ -1,7 +1,9 @@
 """Storing runs and loading them again."""
 
+import json
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from functools import lru_cache
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -135,7 +137,8 @@ def _store(connection: Connection, project: Project, prepared: list[_Prepared]) 
     for run, row, document in prepared:
         are_new.append(row["name_key"] not in contents)
         digest, known = contents.setdefault(row["name_key"], (None, document))
-        if (digest or known != document) and (digest or unpack_run(known).digest()) != run.digest():
+        # A trimmed run comes again as it was uploaded, or from an export as it is now.
+        if known != document and run.digest() not in (digest, unpack_run(known).digest()):
             raise IdTakenError(run.id)
     if new := list(compress(prepared, are_new)):
         _insert(connection, project, new)
@@ -164,6 +167,16 @@ def _prepare(project: Project, run: UploadedRun) -> _Prepared:
     return _Prepared(run, _row_of(project, run), pack_run(run))
 
 
+@lru_cache(maxsize=4)
+def _keys_of(project_id: int, testbed: str, environments: str) -> dict[str, object]:
+    """The runs of an import mostly share these."""
+    return {
+        "testbed_key": testbed_key(project_id, testbed),
+        "environment_key": lookup_key(environments),
+        "platform_key": platform_key(json.loads(environments)[0]),
+    }
+
+
 def _row_of(project: Project, run: UploadedRun) -> dict[str, Any]:
     now = datetime.now(UTC)
     ancestors = run.ancestors or ([run.base_commit, *run.base_ancestors] if run.base_commit else [])
@@ -182,11 +195,9 @@ def _row_of(project: Project, run: UploadedRun) -> dict[str, Any]:
         "paired": run.paired,
         "excluded": False,
         "trimmed": False,
-        "testbed_key": testbed_key(project.id, run.testbed),
         "place": None,
         "in_history": run.branch == project.default_branch and run.pull_request is None and not run.paired,
-        "environment_key": lookup_key(run.environment_key),
-        "platform_key": platform_key(run.environment),
+        **_keys_of(project.id, run.testbed, run.environment_key),
         "max_looks": run.max_looks,
         "result_count": len(run.results),
         "failed_count": sum(result.failed for result in run.results),

@@ -144,7 +144,7 @@ def test_every_tool_has_a_fixture():
 
 
 def test_one_page_lists_every_format_with_its_command():
-    rows = re.findall(r"(?m)^\| `(\w[\w-]*)`[ *]*\| *[^ |]", (REPOSITORY / "docs/formats.md").read_text())
+    rows = re.findall(r"(?m)^\| `(\w[\w-]*)`[^|\n]*\| *[^ |]", (REPOSITORY / "docs/formats.md").read_text())
     assert sorted(rows) == sorted(FORMATS)
 
 

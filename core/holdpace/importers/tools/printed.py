@@ -6,7 +6,7 @@ from itertools import chain
 
 from holdpace.errors import HoldpaceError
 from holdpace.failures import LOOKS_LIKE_AN_ERROR, recognise
-from holdpace.importers.logs import Line, pattern
+from holdpace.importers.logs import Line, occurs, pattern
 from holdpace.importers.source import Source
 from holdpace.params import Params
 from holdpace.schema import Status
@@ -72,7 +72,7 @@ def options_of(words: Sequence[str], ignored: Collection[str]) -> Params:
 
 def shows(source: Source, *marks: re.Pattern[str]) -> bool:
     """JSON that quotes a tool's log, as a failed result does, is not that log."""
-    return not source.is_json and any(mark.search(source.log) for mark in marks)
+    return not source.is_json and any(occurs(mark, source.log) for mark in marks)
 
 
 def sections(lines: Iterable[Line], *marks: re.Pattern[str]) -> Iterator[list[Line]]:
