@@ -28,18 +28,29 @@ _numbers = itertools.count()
 @pytest.fixture(scope="session")
 def postgres():
     with postgres_server() as url:
+        # The tests that crash PostgreSQL have servers of their own.
+        administer(url, "ALTER SYSTEM SET fsync = off", "SELECT pg_reload_conf()", "CREATE DATABASE migrated")
+        with closing(Database(f"{url}/migrated")) as template:
+            migrate(template)
         yield url
+
+
+def administer(server, *statements):
+    with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
+        for statement in statements:
+            connection.execute(statement)
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
 def database_url(request, tmp_path):
-    """An empty database of each kind."""
+    """A database of each kind, without rows."""
     if request.param == "sqlite":
-        return f"sqlite:///{tmp_path}/holdpace.db"
+        yield f"sqlite:///{tmp_path}/holdpace.db"
+        return
     server, name = request.getfixturevalue("postgres"), f"test{next(_numbers)}"
-    with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
-        connection.execute(f"CREATE DATABASE {name}")
-    return f"{server}/{name}"
+    administer(server, f"CREATE DATABASE {name}{' TEMPLATE migrated' * ('database' in request.fixturenames)}")
+    yield f"{server}/{name}"
+    administer(server, f"DROP DATABASE {name} WITH (FORCE)")
 
 
 @pytest.fixture
