@@ -3,6 +3,7 @@ import threading
 
 import pytest
 import uvicorn
+from structlog.testing import capture_logs
 from typer.testing import CliRunner
 
 from holdpace.cli.main import build_app
@@ -14,7 +15,8 @@ from tests.support.ci import leave_ci
 def url(api):
     """The service of `api`, on loopback."""
     server = uvicorn.Server(uvicorn.Config(api.app, log_config=None, lifespan="off", ws="none"))
-    with socket.create_server(("127.0.0.1", 0)) as listening:
+    # Its log would stand in the output of a command that runs in this process.
+    with capture_logs(), socket.create_server(("127.0.0.1", 0)) as listening:
         thread = threading.Thread(target=server.run, args=([listening],))
         thread.start()
         yield f"http://127.0.0.1:{listening.getsockname()[1]}"
