@@ -1,5 +1,6 @@
 """Picking cases: a benchmark's name and `param=value` words, each of which may hold `*` and `?`."""
 
+import glob
 import shlex
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
@@ -23,6 +24,24 @@ def matches(pattern: str, benchmark: str, params: Mapping[str, Scalar]) -> bool:
         return any(fnmatchcase(text, word) for text in (settings if "=" in word else [benchmark]))
 
     return pattern == benchmark or all(map(fits, _words(pattern)))
+
+
+def after_rename(pattern: str, old: str, new: str) -> str | None:
+    """What picks under the name `new` the cases that `pattern` picked under `old`.
+
+    None if it picked none of them, or still does.
+    """
+    name = new if "=" in new else glob.escape(new)
+    if pattern == old:
+        return shlex.quote(name)
+    words = _words(pattern)
+    of_name = [word for word in words if word == old or "=" not in word]
+    fits_old, fits_new = (
+        all(word == each or fnmatchcase(each, word) for word in of_name) for each in (old, new)
+    )
+    if fits_new or not fits_old:
+        return None
+    return shlex.join([name, *(word for word in words if word not in of_name)])
 
 
 def _param_words(params: Mapping[str, Scalar]) -> list[str]:

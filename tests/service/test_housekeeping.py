@@ -97,6 +97,29 @@ def test_a_renamed_benchmark_keeps_its_history_its_base_and_its_rules(api):
     assert "'old' is now called" in edit(api, "rename", 422, benchmark="slack", to="old")["detail"]
 
 
+@pytest.mark.parametrize(
+    ("old", "match", "new"),
+    [
+        ("old", "old batch=1", "new"),
+        ("old", "batch=? ol*", "new"),
+        ("old", "batch=1", "new"),
+        ("old one", "'old one' batch=1", "n*"),
+        ("old", "o* *d batch=1", "it's [new]"),
+        ("size=2", "size=2 batch=1", "size=3"),
+    ],
+)
+def test_a_rule_follows_a_rename_and_picks_no_other_case(api, old, match, new):
+    def results(name, value):
+        cases = [(name, 1), (name, 64), ("near", 64), *([] if match == "batch=1" else [("near", 1)])]
+        return [result(each, value, params={"batch": batch}) for each, batch in cases]
+
+    api.post(run(BASE, results(old, 100), rules=[{"match": match, "threshold": 0.5}]))
+    api.post(run(HEAD, results(new, 80)))
+    edit(api, "rename", benchmark=old, to=new, merge=True)
+    loose = [row for row in compare(api)["rows"] if row["outcome"] != "regressed"]
+    assert [(row["benchmark"], row["params"]) for row in loose] == [(new, {"batch": 1})]
+
+
 def test_a_mistake_is_named_and_changes_nothing(api):
     api.post(run(BASE, [result("ResNet50", 1, {"batch": 64}), result("failing", "crash")], id="ci-8841"))
     mute = {"action": "mute", "until": LATER, "reason": "x"}

@@ -1,11 +1,12 @@
 """Renamed benchmarks. Stored runs keep their names, and get today's when they are indexed or compared."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from typing import TypeVar
 
 from sqlalchemy import Connection, bindparam, select
 
-from holdpace.schema import Case, CaseKey, UploadedRun
+from holdpace.patterns import after_rename
+from holdpace.schema import Case, CaseKey, Rule, UploadedRun
 from holdpace_service.history.tables import renames
 from holdpace_service.projects.store import Project
 
@@ -34,13 +35,20 @@ def with_new_names(run: UploadedRun, new_names: Mapping[str, str]) -> UploadedRu
         if (new_names[name], params) not in taken:
             taken.add((new_names[name], params))
             chosen[name, params] = new_names[name]
-    rules = []
-    for rule in run.rules:
-        rules.append(rule)
-        if rule.match in new_names:
-            rules.append(rule.model_copy(update={"match": new_names[rule.match]}))
+    rules = _rules_following(run.rules, {name for name, _ in chosen}, new_names)
     renamed = {"results": _renamed(run.results, chosen), "cases": run.cases and _renamed(run.cases, chosen)}
     return run.model_copy(update=renamed | {"rules": rules})
+
+
+def _rules_following(rules: Sequence[Rule], renamed: Set[str], new_names: Mapping[str, str]) -> list[Rule]:
+    """Each rule, and straight after it what it says of the benchmarks that it picked by a former name."""
+    followed = []
+    for rule in rules:
+        followed.append(rule)
+        for old in sorted(renamed | (new_names.keys() & {rule.match})):
+            if match := after_rename(rule.match, old, new_names[old]):
+                followed.append(rule.model_copy(update={"match": match}))
+    return followed
 
 
 def _renamed(cases: Sequence[AnyCase], chosen: Mapping[CaseKey, str]) -> list[AnyCase]:
