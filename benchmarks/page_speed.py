@@ -6,6 +6,7 @@ The baseline, timed in the same run, parses one run's JSON with the standard lib
 of this process, which holds the service, and SQLite too. A database that was filled before is used again.
 """
 
+import gc
 import hashlib
 import json
 import sys
@@ -74,12 +75,11 @@ def seconds(work: Callable[[], object]) -> float:
 
 
 def measure(database: Database) -> bool:
-    # Each round asks for other commits, so that only the rows that say so can gain from an earlier request.
     pages: dict[str, Callable[[int], str]] = {
         "overview": lambda day: _URLS.page(),
         "overview, searched": lambda day: _URLS.page(q="fp16", sort="name"),
         "comparison": lambda day: _URLS.comparison(None, commit_of(day)),
-        "the same, sorted": lambda day: _URLS.page("compare", head=commit_of(day), sort="name", page=2),
+        "comparison, sorted": lambda day: _URLS.page("compare", head=commit_of(day), sort="name", page=2),
         "picker": lambda day: _URLS.page("compare", pick="environments"),
         "series": lambda day: _URLS.page("series", benchmark=f"model-{day - 100}"),
         "runs": lambda day: _URLS.page("runs"),
@@ -90,6 +90,7 @@ def measure(database: Database) -> bool:
     days = range(_DAYS - _ROUNDS - 1, _DAYS)
     times: dict[str, list[float]] = {name: [] for name in ("baseline", *pages)}
     with TestClient(create_app(database, Limits())) as http:
+        gc.freeze()  # As `holdpace serve` does.
         for day in days:
             times["baseline"].append(seconds(partial(json.loads, document)))
             for name, address in pages.items():

@@ -11,6 +11,7 @@ Params = dict[str, Scalar]
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")
 _DECIMAL = re.compile(r"-?[0-9]+(\.[0-9]+)?(e[-+][0-9]+)?")
 _BOOLEANS = {"true": True, "false": False}
+_KEY_ENCODER = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False)
 
 
 def canonical(value: Scalar) -> Scalar:
@@ -34,7 +35,7 @@ def canonical(value: Scalar) -> Scalar:
 
 def params_key(params: Mapping[str, Scalar]) -> str:
     """Equal for equal params in any order. As text, because Python holds `True` and `1` equal."""
-    return json.dumps(params, sort_keys=True, separators=(",", ":"))
+    return _KEY_ENCODER.encode(params)
 
 
 def value_text(value: Scalar) -> str:

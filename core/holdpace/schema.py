@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from functools import cached_property
+from operator import attrgetter
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
@@ -237,7 +238,7 @@ class Run(Strict):
 
     @property
     def paired(self) -> bool:
-        return any(result.base is not None for result in self.results)
+        return any(map(attrgetter("base"), self.results))
 
     @property
     def environment_key(self) -> str:

@@ -1,13 +1,12 @@
 """Several runs of one commit on one testbed (shards and re-runs), as one side of a comparison."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from holdpace.schema import Better, Case, CaseKey, Metric, Result, Run
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Value:
     """One metric of one side: a median for each look, and the blocks of each launch."""
 
@@ -33,48 +32,54 @@ class Value:
         ]
 
 
-@dataclass
 class Looks:
     """The results of one case that count: the first, and as many more as that first run allowed."""
 
-    first_run: Run
-    results: list[Result] = field(default_factory=list)
+    __slots__ = ("deciding", "first_run", "results")
 
-    @property
-    def deciding(self) -> Result:
+    def __init__(self, first_run: Run, first: Result) -> None:
+        self.first_run, self.results, self.deciding = first_run, [first], first
+
+    def add(self, result: Result) -> None:
         """A case that failed in any look has failed."""
-        for result in self.results:
-            if result.failed:
-                return result
-        return self.results[0]
+        self.results.append(result)
+        if result.failed and not self.deciding.failed:
+            self.deciding = result
 
     def values(self) -> dict[str, Value]:
         """By metric. A case that is not ok has none."""
         if self.deciding.status != "ok":
             return {}
-        by_name: dict[str, list[Metric]] = defaultdict(list)
+        by_name: dict[str, list[Metric]] = {}
+        disturbed = None
         for result in self.results:
+            disturbed = disturbed or _disturbance(result)
             for metric in result.metrics:
-                by_name[metric.name].append(metric)
-        return {name: self._value_of(metrics) for name, metrics in by_name.items()}
+                by_name.setdefault(metric.name, []).append(metric)
+        return {name: self._value_of(metrics, disturbed) for name, metrics in by_name.items()}
 
-    def _value_of(self, metrics: list[Metric]) -> Value:
-        first = metrics[0]
-        conditions = (each for result in self.results for each in result.conditions or ())
-        return Value(
-            looks=[median(metric.samples) for metric in metrics],
-            metrics=metrics,
-            # Looks that disagree on it equal no other side's, which makes the row incomparable.
-            unit=" then ".join(
-                unit for unit, _ in dict.fromkeys((each.unit, each.better) for each in metrics)
-            ),
-            better=first.better,
-            gated=first.gated,
-            max_looks=self.first_run.max_looks,
-            # A sender that does not say is taken to have fixed the number of pairs beforehand.
-            max_pairs=self.first_run.max_pairs or sum(len(metric.samples) for metric in metrics),
-            disturbed=next((each.disturbed for each in conditions if each.disturbed), None),
-        )
+    def _value_of(self, metrics: list[Metric], disturbed: str | None) -> Value:
+        first, run = metrics[0], self.first_run
+        looks, samples = [], 0
+        for metric in metrics:
+            looks.append(median(metric.samples))
+            samples += len(metric.samples)
+        unit = first.unit if len(metrics) == 1 else _unit_of(metrics)
+        # A sender that does not say is taken to have fixed the number of pairs beforehand.
+        max_pairs = run.max_pairs or samples
+        return Value(looks, metrics, unit, first.better, first.gated, run.max_looks, max_pairs, disturbed)
+
+
+def _unit_of(metrics: list[Metric]) -> str:
+    """Looks that disagree on it equal no other side's, which makes the row incomparable."""
+    return " then ".join(unit for unit, _ in dict.fromkeys((each.unit, each.better) for each in metrics))
+
+
+def _disturbance(result: Result) -> str | None:
+    for each in result.conditions or ():
+        if each.disturbed:
+            return each.disturbed
+    return None
 
 
 @dataclass
@@ -101,15 +106,14 @@ def combine(runs: Sequence[Run], *, is_base: bool) -> Side:
             side.declared.update((case.key, case) for case in run.cases)
         for result in run.results:
             looks = side.looks.get(result.key)
-            standing = _standing(result, is_base)
-            best = _standing(looks.results[0], is_base) if looks else -1
-            if looks is None or standing > best:
-                side.looks[result.key] = Looks(run, [result])
-            elif standing < best:
+            lead = _standing(result, is_base) - _standing(looks.results[0], is_base) if looks else 0
+            if looks is None or lead > 0:
+                side.looks[result.key] = Looks(run, result)
+            elif lead < 0:
                 continue
             # Pairs are read in order up to their own limit, so a later upload may finish an earlier one.
             elif len(looks.results) < looks.first_run.max_looks or looks.first_run.max_pairs:
-                looks.results.append(result)
+                looks.add(result)
             else:
                 side.uncounted_results += 1
     return side
@@ -125,7 +129,7 @@ def _standing(result: Result, is_base: bool) -> int:
         return 0
     if result.failed:
         return 1 if is_base else 3
-    return 2 if any(each.disturbed for each in result.conditions or ()) else 3
+    return 2 if _disturbance(result) else 3
 
 
 def halves(runs: Sequence[Run]) -> tuple[list[Run], list[Run]]:

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from holdpace.comparison.combining import Looks, Side, Value
-from holdpace.comparison.past import Past, past_on
+from holdpace.comparison.past import NO_PAST, Past, past_on
 from holdpace.comparison.rules import rule_for
 from holdpace.comparison.table import Outcome, Row
 from holdpace.schema import Better, Case, CaseKey, Rule
+from holdpace.statistics.robust import Floats
 
 
 class SeriesKey(NamedTuple):
@@ -24,16 +25,16 @@ class SeriesKey(NamedTuple):
 History = Mapping[SeriesKey, Past]
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Evidence:
     """The numbers behind a row. `past` ends with the base's value, unless `base` is None: it has none."""
 
-    past: Sequence[float]
+    past: Floats
     base: Value | None
     head: Value
 
 
-@dataclass
+@dataclass(slots=True)
 class Draft:
     """A row with `evidence` has yet to get its outcome."""
 
@@ -52,9 +53,9 @@ class Sides:
     platform: str
 
     def evidence(self, key: CaseKey, metric: str, base: Value | None, head: Value) -> Evidence:
-        past = self.history.get(SeriesKey(self.testbed, *key, metric, head.unit, head.better)) or Past()
+        past = self.history.get(SeriesKey(self.testbed, *key, metric, head.unit, head.better), NO_PAST)
         if base:
-            past = Past([*past.values, base.value], [*past.platforms, self.platform])
+            past = past.then(base.value, self.platform)
         return Evidence(past_on(self.platform, past), base, head)
 
 
@@ -98,7 +99,7 @@ def _case_rows(
         evidence = sides.evidence(key, name, None, value)
         # Working again is no excuse for being slower than before it broke.
         against_the_past = (
-            {"metric": name, "better": value.better, "evidence": evidence} if evidence.past else {}
+            {"metric": name, "better": value.better, "evidence": evidence} if len(evidence.past) else {}
         )
         yield {"outcome": "fixed", **_headline("head", new), **against_the_past}
     elif base_failed:
@@ -126,12 +127,12 @@ def _headline(side: str, values: dict[str, Value]) -> dict[str, Any]:
 
 
 def _shared_fields(base: Value | None, head: Value | None) -> dict[str, Any]:
-    present = [side for side in (head, base) if side]
+    present = list(filter(None, (head, base)))
     return {
         "unit": present[0].unit,
         "better": present[0].better,
         # Either side gates, so that a change cannot switch off the gate that it would fail.
-        "gated": any(side.gated for side in present),
+        "gated": present[0].gated or present[-1].gated,
         "base": base.value if base else None,
         "head": head.value if head else None,
     }
@@ -150,7 +151,7 @@ def _both_measured(base: Value, evidence: Evidence) -> dict[str, Any]:
 
 def _without_base(evidence: Evidence, awaited: bool) -> dict[str, Any]:
     """A base that was only partly measured must not let a slowdown pass as a new case."""
-    if evidence.past:
+    if len(evidence.past):
         message = "not measured on the base; compared with the commits before it"
         return {"outcome": "unsure", "message": message, "evidence": evidence}
     if awaited:

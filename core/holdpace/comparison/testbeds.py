@@ -38,7 +38,10 @@ class Judged:
 
 
 def judge_testbed(name: str | None, testbed: Testbed, only_threshold: bool) -> Judged:
-    paired_runs, plain_runs = ([run for run in testbed.head if run.paired == kind] for kind in (True, False))
+    paired_runs: list[Run] = []
+    plain_runs: list[Run] = []
+    for run in testbed.head:
+        (paired_runs if run.paired else plain_runs).append(run)
     judged = []
     if plain_runs or not paired_runs:
         base, head = pick_environments(testbed.base, plain_runs)

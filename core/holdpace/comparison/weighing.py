@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import TypeVar
 
 from holdpace.comparison.rows import Draft, Evidence
@@ -18,6 +19,8 @@ from holdpace.statistics import (
 from holdpace.text import count
 
 TableRow = TypeVar("TableRow")
+_JUDGED = ("outcome", "base", "head", "change", "low", "high", "detectable", "rule", "evidence")
+_read_judged = attrgetter(*_JUDGED)
 
 
 def weigh(drafts: Sequence[Draft], *, paired: bool, only_threshold: bool) -> None:
@@ -68,10 +71,9 @@ def _fill(row: Row, judgement: Judgement) -> None:
             row.metric = None
             return
         row.message = f"the base failed ({row.base_status}); compared with the commits before it"
-    row.outcome, row.remeasure = judgement.outcome, judgement.remeasure and row.gated
-    row.base, row.head, row.change = judgement.base, judgement.head, judgement.change
-    row.low, row.high, row.detectable = judgement.low, judgement.high, judgement.detectable
-    row.rule, row.evidence = judgement.rule, judgement.evidence
+    # At once: pydantic takes as long to set ten fields as to make the whole row.
+    vars(row).update(zip(_JUDGED, _read_judged(judgement), strict=True))
+    row.remeasure = judgement.remeasure and row.gated
 
 
 def describe_rules(rows: Sequence[Row]) -> str:
@@ -81,9 +83,8 @@ def describe_rules(rows: Sequence[Row]) -> str:
     for rule, number in Counter(row.rule for row in judged).most_common():
         own = [row for row in judged if row.rule == rule]
         evidence = _span([row.evidence or 0 for row in own])
-        thresholds = _span(
-            [round(row.detectable * 100, 6) for row in own if row.detectable is not None] or [THRESHOLD * 100]
-        )
+        sizes = [row.detectable for row in own if row.detectable is not None] or [THRESHOLD]
+        thresholds = _span([round(size * 100, 6) for size in (min(sizes), max(sizes))])
         how = {
             "pairs": f"paired launches ({evidence} pairs a row)",
             "history": f"each series' own noise (learned from {evidence} earlier commits)",

@@ -38,10 +38,14 @@ class Baselines:
     """How many of the last points the level is the median of."""
 
 
+def last_points(rows: Floats, points: Ints) -> Floats:
+    """Those of each row's level, with NaN before them."""
+    return np.where(np.arange(_LEVEL_POINTS, 0, -1) <= points[:, None], rows[:, -_LEVEL_POINTS:], np.nan)
+
+
 def baselines(positions: Floats, noise: Noise) -> Baselines:
     points = _points_at_level(positions, noise)
-    recent = positions[:, -_LEVEL_POINTS:]
-    level = quantile(np.where(np.arange(_LEVEL_POINTS, 0, -1) <= points[:, None], recent, np.nan), 0.5)
+    level = quantile(last_points(positions, points), 0.5)
     last = (positions[:, -1] - level) / noise.deviation
     lately = np.where(points >= 3, np.sort(positions[:, -3:], axis=1)[:, 1] - level, 0) / noise.deviation
     unsteady = _LEVEL_ERROR * (points**-0.5 - _LEVEL_POINTS**-0.5)

@@ -24,29 +24,37 @@ def check_count(name: str, value: object) -> None:
         raise ValueError(f"{name} must be a whole number of at least 1, not {value!r}")
 
 
-def with_gaps(name: str, values: Sequence[float | None]) -> Floats:
-    """The values as an array, with NaN for each gap."""
+def _flat_array(name: str, values: Sequence[float | None] | Floats) -> Floats:
     try:
         array = np.asarray(values, dtype=float)
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{name} must be a list of numbers: {error}") from error
     if array.ndim != 1:
         raise ValueError(f"{name} must be a flat list of numbers")
+    return array
+
+
+def with_gaps(name: str, values: Sequence[float | None] | Floats) -> Floats:
+    """The values as an array, with NaN for each gap."""
+    array = _flat_array(name, values)
     if np.isinf(array).any():
         raise ValueError(f"{name} holds an infinite value")
     return array
 
 
-def without_gaps(name: str, values: Sequence[float | None]) -> Floats:
-    array = with_gaps(name, values)
-    return array[~np.isnan(array)]
+def without_gaps(name: str, values: Sequence[float | None] | Floats) -> Floats:
+    array = _flat_array(name, values)
+    if np.count_nonzero(np.isfinite(array)) == len(array):
+        return array
+    return array[~np.isnan(with_gaps(name, array))]
 
 
 def measured(name: str, values: Sequence[float]) -> list[float]:
     """Values that must all be there."""
-    numbers: list[float] = with_gaps(name, values).tolist()
+    numbers: list[float] = _flat_array(name, values).tolist()
     if not numbers:
         raise ValueError(f"{name} holds no value")
-    if any(map(math.isnan, numbers)):
-        raise ValueError(f"{name} holds a value that is not a number")
+    if not all(map(math.isfinite, numbers)):
+        what = "an infinite value" if any(map(math.isinf, numbers)) else "a value that is not a number"
+        raise ValueError(f"{name} holds {what}")
     return numbers

@@ -29,7 +29,7 @@ _BATCH = 256
 
 @dataclass(frozen=True)
 class HistoryRow:
-    past: Sequence[float | None]
+    past: Sequence[float | None] | Floats
     """Oldest first, ending at the baseline. None and NaN are gaps."""
     new: Sequence[float]
     """One value a look, in the order in which they were measured."""
@@ -112,7 +112,8 @@ def _in_every_look(
 def _middle(values: list[float], base: float) -> float:
     """The median. Of two it is the one nearer the base, as the other may be a spike."""
     ordered = sorted(values)
-    return min(ordered[(len(values) - 1) // 2], ordered[len(values) // 2], key=lambda v: abs(v - base))
+    low, high = ordered[(len(values) - 1) // 2], ordered[len(values) // 2]
+    return high if abs(high - base) < abs(low - base) else low
 
 
 def _by_noise(row: HistoryRow, past: Floats, limits: Limits, new: list[float], looks: int) -> Judgement:

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from holdpace.statistics.baseline import baselines, habitual_height
+from holdpace.statistics.baseline import baselines, habitual_height, last_points
 from holdpace.statistics.exact import is_exact
 from holdpace.statistics.noise import MAX_HISTORY, learn_noise
-from holdpace.statistics.robust import Floats, median, quantile
+from holdpace.statistics.robust import Floats, medians, quantile
 from holdpace.statistics.scale import LOGARITHMS, Scale, place
 
 # What survives three looks is a slow day of the machine, and a fourth look would share it.
@@ -78,16 +78,10 @@ def learn_limits(pasts: Sequence[Floats], looks: int, table_rows: int) -> list[L
         sides.append(map(Side._make, np.column_stack([doubt, suspect, flag]).tolist()))
     widths = np.minimum(np.outer(noise.deviation, _WIDTH), margin[:, None]).tolist()
 
-    limits: list[Limits | None] = []
-    for row, (past, exact, up, down) in enumerate(
-        zip(pasts, is_exact(values), sides[0], sides[1], strict=True)
-    ):
-        scale, base = scales[row], median(past[-found.points[row] :])
-        learned = Limits(
-            scale, base, scale.position(base), float(noise.deviation[row]), up, down, widths[row]
-        )
-        limits.append(None if exact else learned)
-    return limits
+    bases = medians(last_points(values, found.points)).tolist()
+    levels = map(Scale.position, scales, bases)
+    learned = map(Limits, scales, bases, levels, noise.deviation.tolist(), sides[0], sides[1], widths)
+    return [None if exact else each for each, exact in zip(learned, is_exact(values).tolist(), strict=True)]
 
 
 def _positions(values: Floats) -> tuple[Floats, list[Scale]]:

@@ -1,7 +1,6 @@
 """Order statistics along the last axis. NaN marks an absent value, so that ragged rows share an array."""
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
@@ -26,11 +25,26 @@ def median(values: Floats) -> float:
     return low if low == high else low / 2 + high / 2
 
 
+def medians(values: Floats) -> Floats:
+    """`median`, of each row of a matrix."""
+    ordered = np.sort(values, axis=1)
+    rows, counts = np.arange(len(ordered)), np.count_nonzero(~np.isnan(ordered), axis=1)
+    low, high = ordered[rows, (counts - 1) // 2], ordered[rows, counts // 2]
+    middles: Floats = np.where(low == high, low, low / 2 + high / 2)
+    return middles
+
+
 def running_median(values: Floats, reach: int) -> Floats:
     """Removes excursions of up to `reach` points and keeps steps sharp, even at the ends. Takes no NaN."""
     first, last = np.repeat(values[..., :1], reach, axis=-1), np.repeat(values[..., -1:], reach, axis=-1)
-    windows = sliding_window_view(np.concatenate([first, values, last], axis=-1), 2 * reach + 1, axis=-1)
-    return np.sort(windows, axis=-1)[..., reach]
+    padded = np.concatenate([first, values, last], axis=-1)
+    # All windows are bubble-sorted at once, as far as their middle: sorting each takes several times longer.
+    rest = [padded[..., start : start + values.shape[-1]] for start in range(2 * reach + 1)]
+    for _ in range(reach + 1):
+        largest = rest.pop()
+        for at, other in enumerate(rest):
+            rest[at], largest = np.minimum(other, largest), np.maximum(other, largest)
+    return largest
 
 
 def centred_ranks(values: Floats) -> Floats:

@@ -1,5 +1,6 @@
 """`holdpace serve`."""
 
+import gc
 import signal
 import socket
 from typing import Annotated
@@ -54,6 +55,8 @@ def serve(
         log.info("listening", address=address, prefix=settings.prefix, database=str(database))
         # Standard output holds only the address, so that whoever reads it need not go on reading.
         print(address, flush=True)
+        # What is loaded by now stays, and would take the collector longer to walk than a request takes.
+        gc.freeze()
         with create_worker(Context(database, settings)).running():
             server.run([listener])
     log.info("stopped")

@@ -55,11 +55,13 @@ class Baselines:
             return {}
         window = read_window(self._connection, self._project, testbed, MAX_HISTORY, before=end)
         platforms = [column.platform for column in window.columns]
-        history = {}
-        for each, row, present in zip(window.series, window.values, ~np.isnan(window.values), strict=True):
-            values = row[present].tolist()
-            own = platforms if len(values) == len(platforms) else list(compress(platforms, present.tolist()))
-            history[each.key] = Past(values, own)
+        history = {
+            each.key: Past(row, platforms) for each, row in zip(window.series, window.values, strict=True)
+        }
+        present = ~np.isnan(window.values)
+        for at in np.flatnonzero(~present.all(axis=1)).tolist():
+            own = list(compress(platforms, present[at].tolist()))
+            history[window.series[at].key] = Past(window.values[at, present[at]], own)
         return history
 
     def _place(self, commit: Commit) -> bytes | None:

@@ -8,16 +8,17 @@ from holdpace.text import count
 from holdpace_service.housekeeping.record import last_entries_on_runs
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.commits import Commit
-from holdpace_service.runs.tables import runs
+from holdpace_service.runs.tables import IN_PROJECT, runs
+from holdpace_service.storage.bulk import Lookup
+
+_EXCLUDED = Lookup(select(runs.c.name, runs.c.testbed).where(IN_PROJECT, runs.c.excluded), runs.c.commit_id)
 
 
 def notes_on_commit(
     connection: Connection, project: Project, side: str, commit: Commit, testbed: str | None
 ) -> list[str]:
-    query = select(runs.c.name).where(
-        runs.c.project_id == project.id, runs.c.commit_id.in_(sorted(commit.spellings)), runs.c.excluded
-    )
-    names = connection.scalars(query if testbed is None else query.where(runs.c.testbed == testbed)).all()
+    rows = _EXCLUDED.rows(connection, commit.spellings, project=project.id)
+    names = [name for name, own in rows if testbed in (None, own)]
     by_cause: dict[str, list[str]] = {}
     for entry in last_entries_on_runs(connection, project, names) if names else ():
         if isinstance(entry.edit, Exclude):

@@ -19,6 +19,7 @@ from holdpace_service.comparisons.baselines import Baselines, speaking_for_commi
 from holdpace_service.comparisons.exclusions import notes_on_commit, notes_on_run
 from holdpace_service.comparisons.places import load_place, locate, newest_commits
 from holdpace_service.comparisons.references import resolve_reference
+from holdpace_service.garbage import collector_paused
 from holdpace_service.housekeeping.muting import muted
 from holdpace_service.housekeeping.record import project_rules
 from holdpace_service.projects.store import Project
@@ -59,6 +60,7 @@ class _Side:
     notes: list[str]
 
 
+@collector_paused()
 def compare_stored(connection: Connection, project: Project, selection: Selection) -> Comparison:
     """A commit without runs is no error: it makes the comparison incomplete."""
     places = (

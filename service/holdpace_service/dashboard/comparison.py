@@ -11,12 +11,12 @@ from holdpace.reports.markdown import render_markdown
 from holdpace.reports.spreadsheet import comparison_csv
 from holdpace_service.auth.access import Viewable
 from holdpace_service.comparisons.environments import comparable_testbeds, list_environments
-from holdpace_service.comparisons.selection import Selected, Selection
+from holdpace_service.comparisons.selection import Selected, Selection, compare_stored
 from holdpace_service.dashboard.comparison_rows import Viewed, page_of_rows
 from holdpace_service.dashboard.links import commit_links
-from holdpace_service.dashboard.remembering import recall_comparison
 from holdpace_service.dashboard.rendering import download, render
 from holdpace_service.dashboard.routing import page_router
+from holdpace_service.garbage import collector_paused
 from holdpace_service.housekeeping.tags import COMMIT_ID, TAG_PREFIX, list_tags
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.store import recent_runs
@@ -38,11 +38,11 @@ def comparison_page(
     pick: _Kind | None = None,
     form: Annotated[_Format | None, Query(alias="format")] = None,
 ) -> Response:
-    with database.reading() as connection:
+    with collector_paused(), database.reading() as connection:
         if pick or selection == Selection():
             return _picker(request, connection, access, pick or "commits")
         try:
-            comparison = recall_comparison(connection, access, selection)
+            comparison = compare_stored(connection, access, selection)
         except HoldpaceError as error:
             return _picker(request, connection, access, _kind_of(selection), str(error))
         if form:

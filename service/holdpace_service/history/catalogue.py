@@ -15,6 +15,7 @@ from holdpace_service.storage.columns import lookup_key
 _SERIES = select(series.c.id, series.c.gated, *series.c[SeriesKey._fields]).where(
     series.c.project_id == bindparam("project")
 )
+_SERIES_OF_TESTBED = _SERIES.where(series.c.testbed == bindparam("testbed"))
 _ARCHIVED = select(archived_benchmarks.c.benchmark).where(
     archived_benchmarks.c.project_id == bindparam("project")
 )
@@ -91,11 +92,9 @@ def find_series(
     connection: Connection, project: Project, benchmark: str | None = None, testbed: str | None = None
 ) -> list[SeriesInfo]:
     """In no order, and with those that hold failures."""
-    query = _SERIES if testbed is None else _SERIES.where(series.c.testbed == testbed)
+    query = _SERIES if testbed is None else _SERIES_OF_TESTBED
     if benchmark is not None:
         query = query.where(series.c.benchmark_key == lookup_key(benchmark))
     archived = set(list_archived(connection, project))
-    return [
-        SeriesInfo(SeriesKey._make(row[2:]), row[1], row[3] in archived, row[0])
-        for row in connection.execute(query, {"project": project.id}).all()
-    ]
+    rows = connection.execute(query, {"project": project.id, "testbed": testbed}).all()
+    return [SeriesInfo(SeriesKey._make(row[2:]), row[1], row[3] in archived, row[0]) for row in rows]

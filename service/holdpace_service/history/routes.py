@@ -8,6 +8,7 @@ from pydantic_core import to_json
 from holdpace.params import Params
 from holdpace.schema import Better, Name
 from holdpace_service.auth.access import Readable
+from holdpace_service.garbage import collector_paused
 from holdpace_service.history.reading import StoredSeries, read_series
 from holdpace_service.web.state import Db
 
@@ -46,9 +47,13 @@ def get_history(
     ] = None,
 ) -> Response:
     """A benchmark's series on the default branch, oldest commit first."""
-    with database.reading() as connection:
-        found = read_series(connection, access, benchmark=benchmark, testbed=testbed, last=last)
-    return Response(to_json({"series": [_answer(each) for each in found]}), media_type="application/json")
+    with collector_paused():
+        with database.reading() as connection:
+            found = read_series(connection, access, benchmark=benchmark, testbed=testbed, last=last)
+        # One series at a time, as its points take far more memory than their text.
+        series = b",".join(to_json(_answer(each)) for each in found)
+        del found  # Before the collector would walk it.
+    return Response(b'{"series":[%b]}' % series, media_type="application/json")
 
 
 def _answer(stored: StoredSeries) -> dict[str, object]:

@@ -21,6 +21,8 @@ _POINTS_IN_BLOCKS = Lookup(
 )
 # With more, it is quicker to read whole runs.
 _MOST_BLOCKS_NAMED = 16
+# A block also holds series that nobody asked for. This bounds the memory that they take.
+_RUNS_AT_ONCE = 2000
 
 
 @dataclass(frozen=True)
@@ -81,17 +83,27 @@ def window_of(connection: Connection, series: Sequence[SeriesInfo], runs: list[H
 
 def read_entries(connection: Connection, series: Sequence[SeriesInfo], runs: Sequence[HistoryRun]) -> Entries:
     """What these runs gave these series. Both come back as indexes of the lists."""
-    index_of = {run.id: index for index, run in enumerate(runs)} if series else {}
     blocks = {block: index for index, block in enumerate({each.id // BLOCK_SIZE for each in series})}
-    if len(blocks) <= _MOST_BLOCKS_NAMED:
-        rows = _POINTS_IN_BLOCKS.rows(connection, index_of, blocks=list(blocks))
-    else:
-        rows = _POINTS.rows(connection, index_of)
     # Blocks are numbered afresh, so that a short table leads from an entry to its series.
-    found = unpack([(index_of[run], blocks[block], packed) for run, block, packed in rows if block in blocks])
     slots = [blocks[each.id // BLOCK_SIZE] * BLOCK_SIZE + each.id % BLOCK_SIZE for each in series]
     row_of = np.full(len(blocks) * BLOCK_SIZE, -1)
     row_of[slots] = np.arange(len(series))
-    found = found._replace(series=row_of[found.series])
-    wanted = found.series >= 0
-    return found if wanted.all() else Entries._make(each[wanted] for each in found)
+    parts = []
+    for start in range(0, len(runs) if series else 0, _RUNS_AT_ONCE):
+        index_of = {run.id: index for index, run in enumerate(runs[start : start + _RUNS_AT_ONCE], start)}
+        found = _read_blocks(connection, index_of, blocks)
+        found = found._replace(series=row_of[found.series])
+        wanted = found.series >= 0
+        parts.append(found if wanted.all() else Entries._make(each[wanted] for each in found))
+    if len(parts) < 2:
+        return parts[0] if parts else unpack([])
+    return Entries._make(map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _read_blocks(connection: Connection, runs: dict[int, int], blocks: dict[int, int]) -> Entries:
+    """Both lead from what is stored to the number that the entries get."""
+    if len(blocks) <= _MOST_BLOCKS_NAMED:
+        rows = _POINTS_IN_BLOCKS.rows(connection, runs, blocks=list(blocks))
+    else:
+        rows = _POINTS.rows(connection, runs)
+    return unpack([(runs[run], blocks[block], packed) for run, block, packed in rows if block in blocks])

@@ -2,9 +2,9 @@
 
 import json
 from collections.abc import Iterable
-from typing import Literal
+from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, Connection, func, select
+from sqlalchemy import ColumnElement, Connection, Select, bindparam, func, select
 
 from holdpace.housekeeping import (
     Archive,
@@ -29,6 +29,21 @@ from holdpace_service.storage.database import insert_new
 Topic = Literal["mute", "run", "name", "archive", "tag", "rules"]
 
 
+def _last_of(which: ColumnElement[bool]) -> ColumnElement[bool]:
+    newest = select(func.max(housekeeping.c.id)).where(which)
+    return housekeeping.c.id.in_(newest.group_by(*housekeeping.c["topic", "subject_key"]))
+
+
+# Built once: every comparison asks them, and building takes longer than asking.
+_ENTRIES = select(housekeeping.c.entry).order_by(housekeeping.c.id.desc())
+_OF_PROJECT = housekeeping.c.project_id == bindparam("project")
+_ON_TOPICS = _OF_PROJECT & housekeeping.c.topic.in_(bindparam("topics", expanding=True))
+_ON_SUBJECTS = _ON_TOPICS & housekeeping.c.subject_key.in_(bindparam("keys", expanding=True))
+_ALL_ON_TOPICS = _ENTRIES.where(_ON_TOPICS)
+_LAST_ON_TOPICS = _ENTRIES.where(_last_of(_ON_TOPICS))
+_LAST_ON_SUBJECTS = _ENTRIES.where(_last_of(_ON_SUBJECTS))
+
+
 def add_entry(connection: Connection, project: Project, entry: Entry) -> bool:
     """False if this very entry is on the record."""
     topic, subject_key = _subject(entry.edit)
@@ -48,28 +63,26 @@ def add_entry(connection: Connection, project: Project, entry: Entry) -> bool:
 
 def list_entries(connection: Connection, project: Project, last: int | None = None) -> list[Entry]:
     """Oldest first, which is the order to replay them in."""
-    return _read(connection, housekeeping.c.project_id == project.id, last)
+    return _read(connection, project, _ENTRIES.where(_OF_PROJECT).limit(last))
 
 
 def entries_on(connection: Connection, project: Project, *topics: Topic) -> list[Entry]:
-    return _read(connection, _on(project, *topics))
+    return _read(connection, project, _ALL_ON_TOPICS, topics=topics)
 
 
 def last_entries(connection: Connection, project: Project, *topics: Topic) -> list[Entry]:
     """The last entry on each subject."""
-    return _read(connection, _last_of(_on(project, *topics)))
+    return _read(connection, project, _LAST_ON_TOPICS, topics=topics)
 
 
 def last_entries_on_runs(connection: Connection, project: Project, names: Iterable[str]) -> list[Entry]:
-    keys = housekeeping.c.subject_key.in_([lookup_key(name) for name in names])
-    return _read(connection, _last_of(_on(project, "run") & keys))
+    return _read(connection, project, _LAST_ON_SUBJECTS, topics=["run"], keys=list(map(lookup_key, names)))
 
 
 def last_entry_about(connection: Connection, project: Project, edit: Edit) -> Entry | None:
     """The entry that `edit` would replace."""
     topic, subject_key = _subject(edit)
-    found = _read(connection, _on(project, topic) & (housekeeping.c.subject_key == subject_key), 1)
-    return next(iter(found), None)
+    return next(iter(_read(connection, project, _LAST_ON_SUBJECTS, topics=[topic], keys=[subject_key])), None)
 
 
 def project_rules(connection: Connection, project: Project) -> list[Rule]:
@@ -77,18 +90,9 @@ def project_rules(connection: Connection, project: Project) -> list[Rule]:
     return next((edit.rules for edit in edits if isinstance(edit, SetRules)), [])
 
 
-def _on(project: Project, *topics: Topic) -> ColumnElement[bool]:
-    return (housekeeping.c.project_id == project.id) & housekeeping.c.topic.in_(topics)
-
-
-def _last_of(which: ColumnElement[bool]) -> ColumnElement[bool]:
-    newest = select(func.max(housekeeping.c.id)).where(which)
-    return housekeeping.c.id.in_(newest.group_by(*housekeeping.c["topic", "subject_key"]))
-
-
-def _read(connection: Connection, which: ColumnElement[bool], last: int | None = None) -> list[Entry]:
-    query = select(housekeeping.c.entry).where(which).order_by(housekeeping.c.id.desc()).limit(last)
-    return [Entry.model_validate_json(text) for text in connection.scalars(query)][::-1]
+def _read(connection: Connection, project: Project, query: Select[Any], **given: object) -> list[Entry]:
+    rows = connection.execute(query, {"project": project.id, **given}).all()
+    return [Entry.model_validate_json(text) for (text,) in reversed(rows)]
 
 
 def _subject(edit: Edit) -> tuple[Topic, bytes]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from sqlalchemy import ColumnElement, Connection, select, update
+from sqlalchemy import Connection, bindparam, select, update
 
 from holdpace.housekeeping import Entry, SetTag, Tag
 from holdpace.schema import UploadedRun
@@ -17,6 +17,8 @@ from holdpace_service.storage.database import insert_new
 
 TAG_PREFIX = "tags/"
 COMMIT_ID = re.compile("[0-9a-fA-F]{6,64}")
+_NAMED = (tags.c.project_id == bindparam("project")) & (tags.c.name_key == bindparam("key"))
+_COMMIT = select(tags.c.commit_id).where(_NAMED)
 
 
 def index_tags(connection: Connection, project: Project, runs: Sequence[UploadedRun]) -> None:
@@ -42,13 +44,15 @@ def store_tag(
     values = {"commit_id": commit, "pinned": pinned, "set_at": at}
     identity = {"project_id": project.id, "name_key": lookup_key(name), "name": name}
     connection.execute(insert_new(connection, tags), identity | values)
-    change = update(tags).where(_named(project, name)).values(values)
-    connection.execute(change if pinned else change.where(~tags.c.pinned, tags.c.commit_id != commit))
+    change = update(tags).where(_NAMED).values(values)
+    if not pinned:
+        change = change.where(~tags.c.pinned, tags.c.commit_id != commit)
+    connection.execute(change, _naming(project, name))
 
 
 def find_tag(connection: Connection, project: Project, name: str) -> str | None:
     """Its commit."""
-    commit: str | None = connection.scalar(select(tags.c.commit_id).where(_named(project, name)))
+    commit: str | None = connection.scalar(_COMMIT, _naming(project, name))
     return commit
 
 
@@ -65,5 +69,5 @@ def reference_to(name: str) -> str:
     return TAG_PREFIX + name if COMMIT_ID.fullmatch(name) or name.startswith(TAG_PREFIX) else name
 
 
-def _named(project: Project, name: str) -> ColumnElement[bool]:
-    return (tags.c.project_id == project.id) & (tags.c.name_key == lookup_key(name))
+def _naming(project: Project, name: str) -> dict[str, object]:
+    return {"project": project.id, "key": lookup_key(name)}

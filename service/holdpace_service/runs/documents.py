@@ -1,7 +1,10 @@
 """A run as it is kept: its JSON, compressed."""
 
 import zlib
+from functools import cache
+from typing import Any
 
+from pydantic_core import SchemaValidator
 from sqlalchemy import Connection, select
 
 from holdpace.schema import UploadedRun
@@ -17,10 +20,31 @@ def pack_run(run: UploadedRun) -> bytes:
 
 
 def unpack_run(document: bytes) -> UploadedRun:
-    return UploadedRun.model_validate_json(zlib.decompress(document))
+    run: UploadedRun = _reader().validate_json(zlib.decompress(document))
+    return run
 
 
 def read_document(connection: Connection, run_id: int) -> UploadedRun:
     """By the id of its row."""
     query = select(run_documents.c.document).where(run_documents.c.run_id == run_id)
     return unpack_run(connection.execute(query).scalar_one())
+
+
+@cache
+def _reader() -> SchemaValidator:
+    """A run was checked and brought into its one spelling before it was packed. Only its types are read."""
+    return SchemaValidator(_without_checks(UploadedRun.__pydantic_core_schema__))
+
+
+def _without_checks(schema: Any) -> Any:
+    """A pydantic core schema, less the validators that are written in Python."""
+    match schema:
+        case {"type": "function-before" | "function-after", "schema": inner}:
+            return _without_checks(inner) | ({"ref": schema["ref"]} if "ref" in schema else {})
+        case {"type": "function-plain"}:
+            return {"type": "any"}
+        case dict():
+            return {name: _without_checks(part) for name, part in schema.items()}
+        case list():
+            return [_without_checks(part) for part in schema]
+    return schema

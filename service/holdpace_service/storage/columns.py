@@ -31,7 +31,8 @@ class UtcTime(TypeDecorator[datetime]):
         return value and value.astimezone(UTC).replace(tzinfo=None)
 
     def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
-        return value and value.replace(tzinfo=UTC)
+        # A third of the time of `replace`, which counts in a long history.
+        return value and datetime.combine(value, value.time(), UTC)
 
 
 def lookup_key(*names: str) -> bytes:
