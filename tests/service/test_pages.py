@@ -13,7 +13,16 @@ from holdpace_service.storage.database import Database
 from holdpace_service.storage.migrate import migrate
 from holdpace_service.web.addresses import Addresses
 from tests.service.conftest import Api
-from tests.support.browser import MARKUP, PHONE, assert_usable, chromium, listening, secret_of, watched_page
+from tests.support.browser import (
+    MARKUP,
+    PHONE,
+    assert_usable,
+    chromium,
+    listening,
+    secret_of,
+    tab_to,
+    watched_page,
+)
 from tests.support.runs import metric, result, run
 
 HEAD, STEP, FAILURE, NEW_DRIVER = "beef00", 20, 8, 30
@@ -64,19 +73,6 @@ def site(tmp_path_factory):
                     browser, url, extra_http_headers=api.headers, **options
                 ),
             )
-
-
-def tab_to(page, name):
-    """Reach a control as a keyboard does, and press it."""
-    for _ in range(80):
-        page.keyboard.press("Tab")
-        text, ring = page.evaluate(
-            "[document.activeElement.textContent, getComputedStyle(document.activeElement).outlineStyle]"
-        )
-        if " ".join(text.split()) == name:
-            assert ring == "solid"
-            return page.keyboard.press("Enter")
-    pytest.fail(f"the keyboard does not reach {name!r}")
 
 
 def test_from_signing_in_to_the_verdict_by_keyboard(site):

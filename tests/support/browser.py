@@ -116,3 +116,16 @@ def assert_usable(page):
     unnamed = """controls => controls.filter((each) => each.checkVisibility() && !(each.ariaLabel
         || each.labels?.length || each.textContent.trim())).map((each) => each.outerHTML)"""
     assert page.eval_on_selector_all("a, button, input, select", unnamed) == [], page.url
+
+
+def tab_to(page, name):
+    """Reach a control as a keyboard does, and press it."""
+    for _ in range(80):
+        page.keyboard.press("Tab")
+        text, ring = page.evaluate(
+            "[document.activeElement.textContent, getComputedStyle(document.activeElement).outlineStyle]"
+        )
+        if " ".join(text.split()) == name:
+            assert ring == "solid"
+            return page.keyboard.press("Enter")
+    pytest.fail(f"the keyboard does not reach {name!r}")

@@ -3,8 +3,8 @@
 from typing import Annotated, Literal
 
 from fastapi import Query, Request, Response
-from sqlalchemy import Connection
 
+from holdpace.alerts import AcceptedRegression
 from holdpace.comparison import Comparison
 from holdpace.errors import HoldpaceError
 from holdpace.reports.markdown import render_markdown
@@ -14,12 +14,14 @@ from holdpace_service.comparisons.environments import comparable_testbeds, list_
 from holdpace_service.comparisons.selection import Selected, Selection, compare_stored
 from holdpace_service.dashboard.comparison_rows import Viewed, page_of_rows
 from holdpace_service.dashboard.links import commit_links
+from holdpace_service.dashboard.release import accepted_in, accepted_markdown
 from holdpace_service.dashboard.rendering import download, render
 from holdpace_service.dashboard.routing import page_router
 from holdpace_service.garbage import collector_paused
 from holdpace_service.housekeeping.tags import COMMIT_ID, TAG_PREFIX, list_tags
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.store import recent_runs
+from holdpace_service.storage.database import Database
 from holdpace_service.web.state import Db
 
 router = page_router()
@@ -38,43 +40,45 @@ def comparison_page(
     pick: _Kind | None = None,
     form: Annotated[_Format | None, Query(alias="format")] = None,
 ) -> Response:
-    with collector_paused(), database.reading() as connection:
-        if pick or selection == Selection():
-            return _picker(request, connection, access, pick or "commits")
-        try:
+    if pick or selection == Selection():
+        return _picker(request, database, access, pick or "commits")
+    base_tag, head_tag = _tag(selection.base), _tag(selection.head)
+    try:
+        with collector_paused(), database.reading() as connection:
             comparison = compare_stored(connection, access, selection)
-        except HoldpaceError as error:
-            return _picker(request, connection, access, _kind_of(selection), str(error))
-        if form:
-            return _download(comparison, form)
-        base_tag, head_tag = _tag(selection.base), _tag(selection.head)
-        return render(
-            request,
-            "comparison.html",
-            comparison=comparison,
-            shown=page_of_rows(connection, access, comparison, view),
-            base_tag=base_tag,
-            head_tag=head_tag,
-            is_release=bool(base_tag and head_tag) and comparison.across == "commits",
-            commit_url=commit_links(connection, access),
-        )
+            is_release = bool(base_tag and head_tag) and comparison.across == "commits"
+            accepted = accepted_in(connection, access, comparison) if is_release else []
+            if form:
+                return _download(comparison, accepted, form)
+            shown = page_of_rows(connection, access, comparison, view)
+            commit_url = commit_links(connection, access)
+    except HoldpaceError as error:
+        return _picker(request, database, access, _kind_of(selection), str(error))
+    return render(
+        request,
+        "comparison.html",
+        comparison=comparison,
+        shown=shown,
+        base_tag=base_tag,
+        head_tag=head_tag,
+        is_release=is_release,
+        accepted=accepted,
+        commit_url=commit_url,
+    )
 
 
 def _picker(
-    request: Request, connection: Connection, project: Project, kind: _Kind, problem: str = ""
+    request: Request, database: Database, project: Project, kind: _Kind, problem: str = ""
 ) -> Response:
-    newest = {run["commit_id"]: run for run in recent_runs(connection, project, _OFFERED)}
-    return render(
-        request,
-        "picker.html",
-        422 if problem else 200,
-        kind=kind,
-        problem=problem,
-        commits=list(newest.values()),
-        tags=list_tags(connection, project, _OFFERED),
-        testbeds=comparable_testbeds(connection, project),
-        environments=list_environments(connection, project) if kind == "environments" else [],
-    )
+    with database.reading() as connection:
+        newest = {run["commit_id"]: run for run in recent_runs(connection, project, _OFFERED)}
+        offered = {
+            "commits": list(newest.values()),
+            "tags": list_tags(connection, project, _OFFERED),
+            "testbeds": comparable_testbeds(connection, project),
+            "environments": list_environments(connection, project) if kind == "environments" else [],
+        }
+    return render(request, "picker.html", 422 if problem else 200, kind=kind, problem=problem, **offered)
 
 
 def _kind_of(selection: Selection) -> _Kind:
@@ -87,12 +91,12 @@ def _tag(reference: str | None) -> str | None:
     return reference.removeprefix(TAG_PREFIX) if reference and not COMMIT_ID.fullmatch(reference) else None
 
 
-def _download(comparison: Comparison, form: _Format) -> Response:
+def _download(comparison: Comparison, accepted: list[AcceptedRegression], form: _Format) -> Response:
     name = "-".join(
         commit[:10] for commit in ("comparison", comparison.base_commit, comparison.head_commit) if commit
     )
     if form == "markdown":
-        return download(render_markdown(comparison), "text/plain")
+        return download(render_markdown(comparison) + accepted_markdown(accepted), "text/plain")
     if form == "csv":
         return download(comparison_csv(comparison), "text/csv", f"{name}.csv")
     return download(comparison.model_dump_json(), "application/json", f"{name}.json")

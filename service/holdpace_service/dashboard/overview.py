@@ -6,7 +6,9 @@ from typing import Annotated, Literal
 from fastapi import Query, Request, Response
 
 from holdpace.schema import Name
+from holdpace_service.alerts.store import list_alerts
 from holdpace_service.auth.access import Viewable
+from holdpace_service.bot.records import list_pulls
 from holdpace_service.dashboard.paging import PageNumber, Paging
 from holdpace_service.dashboard.rendering import render
 from holdpace_service.dashboard.routing import page_router
@@ -17,6 +19,7 @@ from holdpace_service.runs.store import recent_runs
 from holdpace_service.web.state import Db
 
 router = page_router()
+_NEWS = 4
 
 
 @router.get("")
@@ -35,9 +38,11 @@ def project_page(
         by_testbed = defaultdict(list)
         for each in find_series(connection, access):
             by_testbed[str(each.key.testbed)].append(each)
-        if not by_testbed:
-            return render(request, "first_run.html", runs=recent_runs(connection, access, 1))
+        alerts, pulls = list_alerts(connection, access, limit=_NEWS), list_pulls(connection, access, _NEWS)
+        runs = [] if by_testbed else recent_runs(connection, access, 1)
         testbeds = [read_standing(connection, access, *own, last) for own in sorted(by_testbed.items())]
+    if not testbeds:
+        return render(request, "first_run.html", runs=runs, pulls=pulls)
     found = [
         each
         for own in testbeds
@@ -52,6 +57,8 @@ def project_page(
     return render(
         request,
         "project.html",
+        alerts=alerts,
+        pulls=pulls,
         testbeds=testbeds,
         groups=groups,
         listed=listed,

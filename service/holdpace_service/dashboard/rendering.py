@@ -8,6 +8,7 @@ from fastapi import Request, Response
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from holdpace_service.alerts.store import count_open_alerts
 from holdpace_service.auth.cookies import COOKIE, cookie_of, form_proof, new_cookie
 from holdpace_service.auth.roles import Role
 from holdpace_service.auth.sessions import LIFETIME
@@ -15,6 +16,7 @@ from holdpace_service.dashboard.assets import asset_address
 from holdpace_service.dashboard.drawing import spark
 from holdpace_service.dashboard.routing import addresses_of, public_url, root_of, with_query
 from holdpace_service.dashboard.wording import FILTERS
+from holdpace_service.projects.store import Project
 from holdpace_service.resources import resource_folder
 
 _HEADERS = {
@@ -39,6 +41,7 @@ _templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
 
 
 def render(request: Request, template: str, status: int = 200, **context: object) -> HTMLResponse:
+    """Call it with no connection open: it takes one of its own, and two at once could drain the pool."""
     root, cookie = root_of(request), cookie_of(request)
     project, token = (getattr(request.state, name, None) for name in ("project", "token"))
     shared = {
@@ -53,6 +56,9 @@ def render(request: Request, template: str, status: int = 200, **context: object
         "token": token,
         "may": lambda role: token is not None and Role(token.role).includes(Role(role)),
         "csrf": form_proof(cookie) if cookie else "",
+        # An error may be the database's own.
+        "open_alert_count": _count_alerts(request, project) if project and template != "error.html" else 0,
+        **getattr(request.state, "refusal", {"problem": "", "sent": {}}),
     }
     return HTMLResponse(_templates.get_template(template).render(shared | context), status, _HEADERS)
 
@@ -93,6 +99,11 @@ def error_page(request: Request, status: int, detail: str) -> HTMLResponse:
     title = HTTPStatus(status).phrase
     detail = "there is nothing at this address" if detail == title else detail
     return render(request, "error.html", status, code=status, title=title.capitalize(), detail=detail)
+
+
+def _count_alerts(request: Request, project: Project) -> int:
+    with request.app.state.database.reading() as connection:
+        return count_open_alerts(connection, project)
 
 
 def _address_of(request: Request) -> str:

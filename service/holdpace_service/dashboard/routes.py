@@ -3,17 +3,26 @@
 from fastapi import APIRouter
 
 from holdpace_service.dashboard import (
+    alerts,
     assets,
     comparison,
+    fleet,
     home,
+    housekeeping,
+    job,
     overview,
+    pulls,
     reference,
     run,
     run_list,
     series,
     sign_in,
 )
+from holdpace_service.dashboard.settings import forge, notifications, rules, testbeds, tokens
 
-_PAGES = (assets, home, sign_in, overview, comparison, run_list, run, series, reference)
+_PAGES = (
+    *(assets, home, sign_in, overview, comparison, run_list, run, series, reference),
+    *(alerts, pulls, fleet, job, housekeeping, tokens, forge, testbeds, rules, notifications),
+)
 router = APIRouter(include_in_schema=False)
 router.routes += [route for page in _PAGES for route in page.router.routes]

@@ -15,6 +15,7 @@ from holdpace_service.dashboard.paging import PageNumber, Paging
 from holdpace_service.dashboard.rendering import download, render
 from holdpace_service.dashboard.routing import page_router
 from holdpace_service.dashboard.searching import Search, is_found
+from holdpace_service.housekeeping.record import last_entries_on_runs
 from holdpace_service.runs.store import find_run, run_named
 from holdpace_service.runs.tables import runs
 from holdpace_service.traces.store import has_trace, trace_of
@@ -47,6 +48,7 @@ def run_page(
         about = {
             "run": run,
             "stored": connection.execute(select(runs).where(run_named(access, id))).one(),
+            "exclusion": next(iter(last_entries_on_runs(connection, access, [id])), None),
             "has_trace": has_trace(connection, access, id),
             "commit_url": commit_links(connection, access),
         }

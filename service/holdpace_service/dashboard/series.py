@@ -1,6 +1,7 @@
 """One series on the default branch."""
 
 import json
+from datetime import UTC, datetime
 from typing import Annotated, Literal
 
 from fastapi import HTTPException, Query, Request, Response
@@ -10,6 +11,7 @@ from holdpace.params import Params
 from holdpace.reports.layout import shared_params
 from holdpace.schema import Name
 from holdpace.text import one_line
+from holdpace_service.alerts.store import alerts_of_series
 from holdpace_service.auth.access import Viewable
 from holdpace_service.dashboard.assets import plotly_style_ids
 from holdpace_service.dashboard.chart import Mark, chart_of, marks_of
@@ -21,6 +23,7 @@ from holdpace_service.dashboard.searching import case_order
 from holdpace_service.history.catalogue import find_series
 from holdpace_service.history.names import read_renames
 from holdpace_service.history.reading import CaseHistory, StoredSeries, read_case
+from holdpace_service.housekeeping.muting import muted
 from holdpace_service.projects.store import Project
 from holdpace_service.web.state import Db
 
@@ -48,14 +51,16 @@ def series_page(
         cases: dict[str, Params] = {each.key.params: each.params for each in known}
         cases = dict(sorted(cases.items(), key=lambda case: case_order("", case[1])))
         histories = _histories(connection, access, benchmark, cases, params or next(iter(cases), "{}"), last)
+        if not histories:
+            raise HTTPException(
+                404, f"this case of {one_line(benchmark)!r} has no run on the default branch yet"
+            )
+        key, case = next((each for each in histories if each[1].testbed == testbed), histories[0])
+        series = _series_of(case, metric) or _series_of(case, None)
+        shown_metric = series.key.metric if series else None
+        alerts = alerts_of_series(connection, access, benchmark, cases[key], shown_metric, case.testbed)
+        muting = muted(connection, access, datetime.now(UTC))(case.testbed, benchmark, cases[key])
         commit_url = commit_links(connection, access)
-    if not histories:
-        raise HTTPException(
-            404,
-            f"this case of {one_line(benchmark)!r} has no run on the default branch yet",
-        )
-    key, case = next((each for each in histories if each[1].testbed == testbed), histories[0])
-    series = _series_of(case, metric) or _series_of(case, None)
     others = {
         other.testbed: alike
         for _, other in histories
@@ -74,6 +79,8 @@ def series_page(
         request,
         "series.html",
         benchmark=benchmark,
+        alerts=alerts,
+        muting=muting,
         cases=cases,
         shared=shared_params(list(cases.values())),
         key=key,

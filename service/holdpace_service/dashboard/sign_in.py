@@ -1,6 +1,5 @@
 """Signing in with a token, and signing out."""
 
-import re
 from typing import Annotated
 
 from fastapi import Query, Request, Response
@@ -13,6 +12,7 @@ from holdpace_service.auth.rate_limits import count_failed_sign_in, count_use
 from holdpace_service.auth.tokens import find_valid_token
 from holdpace_service.dashboard.rendering import set_cookie, sign_in_page
 from holdpace_service.dashboard.routing import page_router, root_of
+from holdpace_service.dashboard.submitting import within
 from holdpace_service.projects.store import list_projects
 from holdpace_service.web.addresses import Addresses
 from holdpace_service.web.forms import Fields
@@ -40,7 +40,7 @@ def sign_in(request: Request, form: Fields, database: Db) -> Response:
     with database.writing() as connection:
         cookie = sessions.sign_in(connection, cookie_of(request), token)
     home = Addresses(root_of(request), name).page()
-    response = RedirectResponse(wanted if _lies_under(home, wanted) else home, 303)
+    response = RedirectResponse(within(home, wanted), 303)
     set_cookie(request, response, cookie)
     return response
 
@@ -50,9 +50,3 @@ def sign_out(request: Request, access: ReadForm, database: Db) -> Response:
     with database.writing() as connection:
         sessions.sign_out(connection, cookie_of(request), access.id)
     return RedirectResponse(f"{root_of(request)}/", 303)
-
-
-def _lies_under(home: str, address: str) -> bool:
-    """Only the pages of the token's project: no other site, and no page that would ask again."""
-    climbs = re.search(r"(?i)\\|/(\.|%2e){2}(/|$)", address.partition("?")[0])
-    return bool(re.fullmatch(f"{re.escape(home)}([/?][!-~]*)?", address)) and not climbs

@@ -1,10 +1,13 @@
 """Values as the pages word them. Templates have these as filters."""
 
+import shlex
 from collections.abc import Callable, Container
 from datetime import UTC, datetime
 
 from holdpace.comparison.table import split_quoted
+from holdpace.housekeeping import describe_edit
 from holdpace.params import Params, params_text, value_text
+from holdpace.patterns import pattern_of
 from holdpace.reports.numbers import in_one_unit, number_text, percent_text, size_text
 from holdpace.text import count, one_line, strip_colours
 
@@ -44,13 +47,17 @@ def sentence(message: str) -> str:
 
 FILTERS: dict[str, Callable[..., object]] = {
     "ago": ago,
+    "as_query": vars,
     "counted": count,
+    "described": describe_edit,
     "grouped": "{:,}".format,
     "number": number_text,
     "one_line": one_line,
     "params": params_text,
+    "pattern": pattern_of,
     "percent": percent_text,
     "quantity": quantity,
+    "shell": shlex.quote,
     "sentence": sentence,
     "size": size_text,
     "split_quoted": split_quoted,

@@ -28,7 +28,15 @@ _OF_THE_API = {
     "signature": "POST /forge/webhook",
 }
 _OF_THE_PAGES = {
-    "read": "GET , GET /api, GET /compare, GET /runs, GET /runs/{id}, GET /series",
+    "read": """
+        GET , GET /agents, GET /alerts, GET /alerts/{number}, GET /api, GET /compare, GET /fleet,
+        GET /housekeeping, GET /jobs/{number}, GET /pulls, GET /pulls/{number}, GET /runs, GET /runs/{id},
+        GET /series""",
+    "admin": """
+        POST /alerts/{number}, GET /housekeeping/edit, POST /housekeeping/edit, POST /jobs/{number}/cancel,
+        POST /jobs/{number}/retry, GET /settings, POST /settings, GET /settings/forge, POST /settings/forge,
+        GET /settings/notifications, POST /settings/notifications, GET /settings/rules, POST /settings/rules,
+        GET /settings/testbeds, POST /settings/testbeds""",
     "member": "POST /sign-out",
 }
 _ELSEWHERE = {
@@ -91,7 +99,9 @@ def routes_of(app):
         for context in iter_route_contexts(app.routes)
         for method in context.methods or ["ANY"]
     ]
-    ending = ("cancel", "retry", "sign-out")
-    return sorted(
-        found, key=lambda route: (route.method == "DELETE" or route.path.endswith(ending), route.method)
-    )
+
+    def turn(route):
+        removes = route.method == "DELETE" or route.path.endswith(("cancel", "retry"))
+        return route.path.endswith("sign-out"), removes, route.method
+
+    return sorted(found, key=turn)

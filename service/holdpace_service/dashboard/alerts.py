@@ -1,0 +1,89 @@
+"""The list of alerts, and one alert."""
+
+from typing import Literal
+
+from fastapi import Request, Response
+from sqlalchemy import func, select
+
+from holdpace.alerts import OPEN_STATES, AlertState, Decision
+from holdpace.reports.layout import shared_params
+from holdpace.validation import validate
+from holdpace_service.alerts import store
+from holdpace_service.alerts.routes import Number
+from holdpace_service.alerts.tables import alerts
+from holdpace_service.auth.access import Actor, AdminForm, Viewable
+from holdpace_service.dashboard.alert_rows import surroundings
+from holdpace_service.dashboard.links import commit_links
+from holdpace_service.dashboard.paging import PageNumber, Paging
+from holdpace_service.dashboard.rendering import render
+from holdpace_service.dashboard.routing import addresses_of, page_router
+from holdpace_service.dashboard.searching import Search, is_found
+from holdpace_service.dashboard.submitting import given, submit
+from holdpace_service.jobs.queue import Watcher, watched_jobs
+from holdpace_service.web.forms import Fields
+from holdpace_service.web.state import Db
+
+router = page_router()
+FOLLOWS_ALERT = "follow_alert"
+_CLOSED_STATES: tuple[AlertState, ...] = ("accepted", "noise", "fixed")
+
+
+@router.get("/alerts")
+def alert_list(
+    request: Request,
+    access: Viewable,
+    database: Db,
+    state: Literal["open", AlertState] | None = None,
+    page: PageNumber = 1,
+) -> Response:
+    groups = (
+        [OPEN_STATES, _CLOSED_STATES] if state is None else [OPEN_STATES if state == "open" else (state,)]
+    )
+    tally = select(alerts.c.state, func.count()).where(alerts.c.project_id == access.id)
+    with database.reading() as connection:
+        counts = dict.fromkeys((*OPEN_STATES, *_CLOSED_STATES), 0)
+        counts |= {row[0]: row[1] for row in connection.execute(tally.group_by(alerts.c.state))}
+        paging = Paging(sum(counts[each] for group in groups for each in group), page)
+        listed, offset = [], paging.start
+        for group in groups:
+            found = store.list_alerts(connection, access, group, paging.size - len(listed), offset)
+            listed += found.alerts
+            offset = max(0, offset - found.total)
+    return render(request, "alerts.html", alerts=listed, counts=counts, paging=paging)
+
+
+@router.get("/alerts/{number}")
+def alert_page(
+    request: Request, access: Viewable, number: Number, database: Db, q: Search = None, page: PageNumber = 1
+) -> Response:
+    with database.reading() as connection:
+        alert = store.require_alert(connection, access, number)
+        found = [row for row in alert.rows if is_found(q, row.params, row.benchmark, row.metric, row.testbed)]
+        paging = Paging(len(found), page, 25)
+        worst, *rows = surroundings(connection, access, [alert.worst, *paging.of(found)])
+        jobs = watched_jobs(connection, access, Watcher(FOLLOWS_ALERT, str(number)))
+        commit_url = commit_links(connection, access)
+    return render(
+        request,
+        "alert.html",
+        alert=alert,
+        worst=worst,
+        rows=rows,
+        shared=shared_params([row.params for row in alert.rows]) if alert.rows[1:] else {},
+        paging=paging,
+        jobs=jobs,
+        commit_url=commit_url,
+    )
+
+
+@router.post("/alerts/{number}")
+def decide(
+    request: Request, access: AdminForm, actor: Actor, number: Number, form: Fields, database: Db
+) -> Response:
+    def act() -> str:
+        decision = validate(Decision, given(form, "state", "reason"))
+        with database.writing() as connection:
+            store.set_state(connection, access, number, decision, actor)
+        return addresses_of(request).alert(number)
+
+    return submit(request, form, act, lambda: alert_page(request, access, number, database))

@@ -1,0 +1,43 @@
+"""One job: its log, cancelling it and trying it again."""
+
+from fastapi import Request, Response
+from fastapi.responses import RedirectResponse
+
+from holdpace_service.auth.access import Actor, AdminForm, Viewable
+from holdpace_service.dashboard.alerts import FOLLOWS_ALERT
+from holdpace_service.dashboard.links import commit_links
+from holdpace_service.dashboard.rendering import render
+from holdpace_service.dashboard.routing import addresses_of, page_router
+from holdpace_service.dashboard.submitting import within
+from holdpace_service.jobs import queue
+from holdpace_service.jobs.routes import Number
+from holdpace_service.web.forms import Fields
+from holdpace_service.web.state import Db
+
+router = page_router()
+
+
+@router.get("/jobs/{number}")
+def job_page(request: Request, access: Viewable, number: Number, database: Db) -> Response:
+    with database.reading() as connection:
+        row, log = queue.job_row(connection, access, number), queue.job_log(connection, access, number)
+        commit_url = commit_links(connection, access)
+    alert = row.watcher_subject if row.watcher_kind == FOLLOWS_ALERT else None
+    return render(request, "job.html", job=queue.job_of(row), log=log, alert=alert, commit_url=commit_url)
+
+
+@router.post("/jobs/{number}/cancel")
+def cancel(
+    request: Request, access: AdminForm, actor: Actor, number: Number, form: Fields, database: Db
+) -> Response:
+    with database.writing() as connection:
+        queue.cancel_job(connection, access, number, f"cancelled by {actor}")
+    urls = addresses_of(request)
+    return RedirectResponse(within(urls.page(), form.get("next", urls.job(number))), 303)
+
+
+@router.post("/jobs/{number}/retry")
+def retry(request: Request, access: AdminForm, number: Number, database: Db) -> Response:
+    with database.writing() as connection:
+        job = queue.retry_job(connection, access, number)
+    return RedirectResponse(addresses_of(request).job(job.id), 303)

@@ -1,0 +1,40 @@
+"""What a release report adds to a comparison."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import Connection
+
+from holdpace.alerts import AcceptedRegression
+from holdpace.comparison import Comparison
+from holdpace.reports.markdown import code_span, table_row
+from holdpace.text import one_line
+from holdpace_service.alerts.accepted import accepted_between
+from holdpace_service.projects.store import Project
+from holdpace_service.runs.commits import resolve_commit
+
+
+def accepted_in(connection: Connection, project: Project, comparison: Comparison) -> list[AcceptedRegression]:
+    if not (comparison.base_commit and comparison.head_commit):
+        return []
+    base = resolve_commit(connection, project, comparison.base_commit, "base")
+    head = resolve_commit(connection, project, comparison.head_commit, "head")
+    return accepted_between(connection, project, base, head)
+
+
+def accepted_markdown(accepted: Sequence[AcceptedRegression]) -> str:
+    """To follow the comparison's."""
+    rows = [
+        table_row(
+            code_span(one_line(text, 1000)) for text in (each.title, each.commit[:10], each.by, each.reason)
+        )
+        for each in accepted
+    ]
+    head = [
+        "",
+        "",
+        "**Accepted regressions**",
+        "",
+        "| What | Commit | Accepted by | Reason |",
+        "|:--|:--|:--|:--|",
+    ]
+    return "\n".join([*head, *rows, ""]) if rows else ""

@@ -1,0 +1,67 @@
+"""The project's gating rules."""
+
+from fastapi import Request, Response
+
+from holdpace.errors import HoldpaceError
+from holdpace.housekeeping import SetRules
+from holdpace.schema import Rule
+from holdpace.text import one_line
+from holdpace.validation import validate
+from holdpace_service.auth.access import Actor, AdminForm, AdminViewable
+from holdpace_service.dashboard.rendering import render
+from holdpace_service.dashboard.routing import addresses_of, page_router
+from holdpace_service.dashboard.submitting import given, submit
+from holdpace_service.history.indexing import lock_history
+from holdpace_service.housekeeping.edits import apply_edit
+from holdpace_service.housekeeping.record import project_rules
+from holdpace_service.web.forms import Fields
+from holdpace_service.web.state import Db
+
+router = page_router()
+
+
+@router.get("/settings/rules")
+def rules_page(request: Request, access: AdminViewable, database: Db) -> Response:
+    with database.reading() as connection:
+        rules = project_rules(connection, access)
+    return render(request, "settings/rules.html", rules=rules)
+
+
+@router.post("/settings/rules")
+def change_rules(request: Request, access: AdminForm, actor: Actor, form: Fields, database: Db) -> Response:
+    def act() -> str:
+        with database.writing() as connection:
+            lock_history(connection, access)
+            rules = project_rules(connection, access)
+            if form.get("do") == "remove":
+                # By its content, because somebody may have changed the list since the page was shown.
+                rules = [rule for rule in rules if rule.model_dump_json() != form.get("rule")]
+            else:
+                rules = [*rules, _rule_of(form)]
+            apply_edit(
+                connection, access, validate(SetRules, {"rules": rules, **given(form, "reason")}), actor
+            )
+        return addresses_of(request).page("settings", "rules")
+
+    return submit(request, form, act, lambda: rules_page(request, access, database))
+
+
+def _rule_of(form: dict[str, str]) -> Rule:
+    fields: dict[str, object] = {
+        **{name: _fraction(name, text) for name, text in given(form, "min_effect", "threshold").items()},
+        **{name: text == "yes" for name, text in given(form, "gated", "block_unsure").items()},
+    }
+    if not fields:
+        raise HoldpaceError("this rule would change nothing: give it at least one setting")
+    return validate(Rule, fields | given(form, "match"))
+
+
+def _fraction(name: str, percentage: str) -> float:
+    try:
+        if 0 <= (number := float(percentage.removesuffix("%"))) < 100:
+            return round(number / 100, 12)
+    except ValueError:
+        pass
+    raise HoldpaceError(
+        f"{name}: must be a percentage under 100, such as 2.5 (got {one_line(percentage, 60)!r})"
+    )

@@ -1,0 +1,38 @@
+"""What becomes of a form: on to a page, or back to its sender with the reason."""
+
+import re
+from collections.abc import Callable, Mapping
+
+from fastapi import Request, Response
+from fastapi.responses import RedirectResponse
+
+from holdpace.errors import HoldpaceError
+
+_NEVER_REFILLED = ("csrf", "token", "private_key", "webhook_secret", "webhook")
+
+
+def submit(
+    request: Request, form: Mapping[str, str], act: Callable[[], str | Response], page: Callable[[], Response]
+) -> Response:
+    """`act` gives the address to go on to. If it refuses, `page` is shown with `problem` and `sent`."""
+    try:
+        if any("\0" in value for value in form.values()):
+            raise HoldpaceError("a field holds a NUL character: take it out")
+        done = act()
+    except HoldpaceError as error:
+        sent = {name: value for name, value in form.items() if name not in _NEVER_REFILLED}
+        request.state.refusal = {"problem": str(error), "sent": sent}
+        again = page()
+        again.status_code = 422
+        return again
+    return RedirectResponse(done, 303) if isinstance(done, str) else done
+
+
+def given(form: Mapping[str, str], *names: str) -> dict[str, str]:
+    return {name: form[name].strip() for name in names if form.get(name, "").strip()}
+
+
+def within(home: str, address: str) -> str:
+    """The address if it is one of a project's pages, or else its `home`: never another site."""
+    climbs = re.search(r"(?i)\\|/(\.|%2e){2}(/|$)", address.partition("?")[0])
+    return address if re.fullmatch(f"{re.escape(home)}([/?][!-~]*)?", address) and not climbs else home
