@@ -17,6 +17,7 @@ from holdpace_service.dashboard.links import commit_links
 from holdpace_service.dashboard.paging import PageNumber, Paging
 from holdpace_service.dashboard.rendering import render
 from holdpace_service.dashboard.routing import page_router
+from holdpace_service.garbage import collector_paused
 from holdpace_service.web.state import Configured, Db
 
 router = page_router()
@@ -43,7 +44,7 @@ def pull_page(
     push_id: Annotated[int | None, Query(alias="push")] = None,
     testbed: Name | None = None,
 ) -> Response:
-    with database.reading() as connection:
+    with collector_paused(), database.reading() as connection:
         pull = require_pull(connection, access, number)
         latest = min(pull.pushes, key=lambda each: each.in_merge_queue)
         push = latest if push_id is None else next((each for each in pull.pushes if each.id == push_id), None)
