@@ -17,7 +17,6 @@ from contextlib import ExitStack
 from typing import Any
 
 import httpx2
-from service_support.servers import empty_databases, ours, store
 from sqlalchemy import func, select, text
 
 from holdpace.jobs import Work
@@ -28,6 +27,7 @@ from holdpace_service.jobs.tables import jobs
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.tables import runs
 from holdpace_service.storage.database import Database
+from service_support.servers import empty_databases, ours, store
 
 LEASE_SECONDS = 20
 SILENT_SHARE = 0.01
@@ -125,13 +125,13 @@ def main() -> None:
         )
         finishes = Counter(Counter(number for agent in agents for number in agent.finished).values())
         done = count_rows(database, jobs, project, jobs.c.state == "done")
-        stored = count_rows(database, runs, project)
+        kept = count_rows(database, runs, project)
         least = bare_queue(database, options.jobs)
     print(f"{options.agents} agents, {options.jobs:,} jobs: {seconds:.1f} s")
     print(f"a bare queue: {least:.1f} s, so {seconds / least:.1f} times as long")
-    print(f"done: {done:,}; runs stored: {stored:,}; jobs by times finished: {dict(finishes)}")
+    print(f"done: {done:,}; runs stored: {kept:,}; jobs by times finished: {dict(finishes)}")
     print(f"reports of stale holders, by status: {dict(stale)}")
-    sys.exit(not (done == stored == options.jobs and finishes == {1: options.jobs} and set(stale) <= {409}))
+    sys.exit(not (done == kept == options.jobs and finishes == {1: options.jobs} and set(stale) <= {409}))
 
 
 if __name__ == "__main__":

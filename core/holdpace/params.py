@@ -35,7 +35,7 @@ def canonical(value: Scalar) -> Scalar:
 
 def params_key(params: Mapping[str, Scalar]) -> str:
     """Equal for equal params in any order. As text, because Python holds `True` and `1` equal."""
-    return _KEY_ENCODER.encode(params)
+    return _KEY_ENCODER.encode(params) if params else "{}"
 
 
 def value_text(value: Scalar) -> str:

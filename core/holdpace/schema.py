@@ -134,7 +134,7 @@ class Metric(Strict):
 
 class Case(Strict):
     benchmark: Name
-    params: dict[Name, ParamValue] = {}
+    params: dict[Name, ParamValue] = Field(default_factory=dict)
 
     @cached_property
     def key(self) -> CaseKey:
@@ -151,7 +151,7 @@ class Conditions(Strict):
     clock_mhz: float | None = None
     memory_clock_mhz: float | None = None
     temperature_c: float | None = None
-    throttled: list[Name] = Field([], max_length=16)
+    throttled: list[Name] = Field(default_factory=list, max_length=16)
     other_processes: int | None = None
     disturbed: Name | None = Field(None, description="Why the sample is suspect, though it was kept.")
     retaken: int = Field(0, description="How many disturbed samples were thrown away before this one.")
@@ -163,7 +163,7 @@ class Measurement(Strict):
     status: Status = "ok"
     message: str | None = None
     log: str | None = None
-    metrics: _Many[Metric] = []
+    metrics: _Many[Metric] = Field(default_factory=list)
     conditions: _Many[Conditions] | None = None
 
     @property
@@ -218,13 +218,19 @@ class Run(Strict):
     merge_commit: CommitId | None = Field(
         None, description="The test merge with base_commit that was measured in place of commit."
     )
-    base_ancestors: list[CommitId] = Field([], max_length=1000, description="Of base_commit, nearest first.")
-    parents: list[CommitId] = []
-    ancestors: list[CommitId] = Field([], max_length=1000, description="Of commit, nearest first.")
-    tags: list[BoundedName] = Field([], max_length=100, description="The git tags of commit.")
+    base_ancestors: list[CommitId] = Field(
+        default_factory=list, max_length=1000, description="Of base_commit, nearest first."
+    )
+    parents: list[CommitId] = Field(default_factory=list)
+    ancestors: list[CommitId] = Field(
+        default_factory=list, max_length=1000, description="Of commit, nearest first."
+    )
+    tags: list[BoundedName] = Field(
+        default_factory=list, max_length=100, description="The git tags of commit."
+    )
     committed_at: Moment | None = None
     measured_at: Moment | None = None
-    environment: Environment = {}
+    environment: Environment = Field(default_factory=dict)
     base_environment: Environment | None = Field(
         None, description="In a paired run, if it is not the head's."
     )
@@ -232,7 +238,7 @@ class Run(Strict):
     max_pairs: int | None = Field(
         None, ge=1, le=1000, description="The most pairs that a row could have got."
     )
-    rules: _Many[Rule] = Field([], max_length=100)
+    rules: _Many[Rule] = Field(default_factory=list, max_length=100)
     cases: _Many[Case] | None = None
     results: _Many[Result]
 

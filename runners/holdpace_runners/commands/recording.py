@@ -66,7 +66,7 @@ def pairs_in_ci(run: Run, folder: Path) -> Run:
     if position is None:
         return run
     fields = replace(position, base=run.base_commit).fields(folder)
-    return place(run, id=position.run_id(str(run.id)), **fields)
+    return place(run, **fields)
 
 
 def require_writable(file: Path) -> None:

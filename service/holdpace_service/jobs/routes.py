@@ -1,4 +1,4 @@
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Path, Query
 from fastapi.responses import PlainTextResponse
@@ -16,7 +16,9 @@ from holdpace_service.web.state import Configured, Db, InputLimits
 
 router = APIRouter(tags=["jobs"])
 Number = Annotated[int, Path(ge=1, lt=2**53)]
-_CONFLICT = {409: problems(409)[409] | {"description": "The job has ended, or another agent holds it."}}
+_CONFLICT: dict[int | str, dict[str, Any]] = {
+    409: problems(409)[409] | {"description": "The job has ended, or another agent holds it."}
+}
 
 
 @router.post("/jobs", status_code=201)

@@ -91,7 +91,7 @@ def test_run_in_a_pull_requests_job_with_a_trace_and_a_summary(api, command, for
         forge.tip,
         7,
     )
-    assert measured["id"].endswith(forge.merge)
+    assert measured["merge_commit"] == forge.merge
     assert api.get("trace", run=measured["id"]) == json.loads((tmp_path / "t.json").read_text())
     assert "This is without the base's results" in (tmp_path / "summary.md").read_text()
     assert command("upload", saved(tmp_path, measured), env=env).stdout.startswith("already stored")
