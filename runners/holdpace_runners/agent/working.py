@@ -178,7 +178,9 @@ class _Job:
 
     def _base(self) -> Revision:
         name = self._work.base or ""
-        ways = [partial(self._mirror.find, name.lower()), partial(self._mirror.branch, name)]
+        # In a merge train, the base is the car ahead, which only the head's ref holds.
+        by_id = partial(self._mirror.find, name.lower(), also_fetched=self._work.ref is not None)
+        ways = [by_id, partial(self._mirror.branch, name)]
         for way in reversed(ways) if self._work.from_merge_base and len(name) < 40 else ways:
             if found := way():
                 return found

@@ -4,20 +4,21 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice, takewhile
 
-from sqlalchemy import select
+from sqlalchemy import Connection, select
 
 from holdpace.errors import HoldpaceError
 from holdpace.jobs import Work
 from holdpace_service.bot.connections import forge_of
-from holdpace_service.bot.pushes import add_push, measure, retire
+from holdpace_service.bot.pushes import add_push, lock_pushes, measure, retire
 from holdpace_service.bot.records import find_pushes, heads_of, update_push
 from holdpace_service.bot.tables import branch_commits, pushes
-from holdpace_service.forges.base import BranchCommit
+from holdpace_service.forges.base import BranchCommit, GoneError, MergeGroup
 from holdpace_service.housekeeping.tags import set_tag
 from holdpace_service.jobs.fleet import testbeds_for_jobs
 from holdpace_service.jobs.queue import Priority, add_job
 from holdpace_service.outbox.store import Task
 from holdpace_service.outbox.worker import Context
+from holdpace_service.projects.store import Project
 from holdpace_service.storage.database import insert_new
 
 _MOST_NEW_COMMITS = 1000
@@ -42,11 +43,14 @@ def read_default_branch(context: Context, task: Task) -> None:
             )
 
     line = first_parents(forge.commits(project.default_branch))
-    if any_known():
-        new = wanted = list(takewhile(lambda commit: not any_known(commit), islice(line, _MOST_NEW_COMMITS)))
-    else:
-        new = list(islice(line, _NOTED_AT_FIRST))
-        wanted = new[:1]
+    is_first = not any_known()
+    unknown = takewhile(lambda commit: not any_known(commit), line)
+    try:
+        new = list(islice(unknown, _NOTED_AT_FIRST if is_first else _MOST_NEW_COMMITS))
+    except GoneError as error:
+        raise HoldpaceError(
+            f"the repository shows no branch {project.default_branch!r}, the project's default: {error}"
+        ) from error
     if not new:
         return
     with database.writing() as connection:
@@ -55,7 +59,7 @@ def read_default_branch(context: Context, task: Task) -> None:
             [{"project_id": project.id, "commit_id": commit} for commit in new],
         )
         testbeds = testbeds_for_jobs(connection, project, or_at_hand=True)
-        for commit in wanted:
+        for commit in new[:1] if is_first else new:
             work = Work(kind="commit", head=commit, branch=project.default_branch)
             for testbed in testbeds:
                 add_job(
@@ -95,13 +99,10 @@ def read_merge_queue(context: Context, task: Task) -> None:
     database, project = context.database, task.project
     if (forge := forge_of(database, project)) is None:
         return
-    query = select(pushes.c.target_branch).where(pushes.c.project_id == project.id, pushes.c.is_current)
-    with database.reading() as connection:
-        branches = {project.default_branch, *connection.scalars(query.distinct())}
-    waiting = {
-        group.head: (branch, group) for branch in sorted(branches) for group in forge.merge_groups(branch)
-    }
+    groups = {group.head: group for group in forge.merge_groups()}
+    waiting = dict(groups)
     with database.writing() as connection:
+        lock_pushes(connection, project)
         relevant = pushes.c.is_current | pushes.c.head.in_(list(waiting))
         for push in find_pushes(connection, project, pushes.c.in_merge_queue, relevant):
             if waiting.pop(push.head, None) is None:
@@ -109,8 +110,7 @@ def read_merge_queue(context: Context, task: Task) -> None:
             elif not push.is_current:
                 update_push(connection, push, is_current=True)
                 measure(connection, project, push, "unmeasured")
-        for branch, group in waiting.values():
-            heads = heads_of(connection, project, group.pull_request) if group.pull_request else []
+        for group in waiting.values():
             push = add_push(
                 connection,
                 project,
@@ -120,7 +120,21 @@ def read_merge_queue(context: Context, task: Task) -> None:
                 branch=group.ref.removeprefix("refs/heads/"),
                 ref=group.ref,
                 target=group.base,
-                target_branch=branch,
-                from_fork=not heads or heads[0].from_fork,
+                target_branch=group.target_branch,
+                from_fork=_holds_a_forks_code(connection, project, group, groups),
             )
             measure(connection, project, push, "unmeasured")
+
+
+def _holds_a_forks_code(
+    connection: Connection, project: Project, group: MergeGroup, groups: dict[str, MergeGroup]
+) -> bool:
+    """A group also holds all that wait ahead of it."""
+    rest = dict(groups)
+    ahead = rest.pop(group.head, None)
+    while ahead:
+        heads = heads_of(connection, project, ahead.pull_request) if ahead.pull_request else []
+        if not heads or heads[0].from_fork:
+            return True
+        ahead = rest.pop(ahead.base, None)
+    return False

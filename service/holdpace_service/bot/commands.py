@@ -96,10 +96,12 @@ def _carry_out(connection: Connection, project: Project, heads: list[Push], requ
         raise _RefusedError("the commands are `run [pattern]`, `cancel` and `accept REASON`.")
     push = heads[0]
     word, rest = _first_word(argument)
-    if _names_the_head(word, heads):
+    word, is_early = word.strip("`"), _came_before(connection, push, request)
+    # Under the same first digits, a fork may have shown a head that the bot never saw.
+    if _names_the_head(word, heads) and (len(word) >= _FULL_ID or not (is_early and needs_approval(push))):
         argument = rest
     # Measuring code that may run anyway does no harm, whichever commit was meant.
-    elif (verb != "run" or needs_approval(push)) and _may_mean_another(connection, heads, request):
+    elif (verb != "run" or needs_approval(push)) and (is_early or _has_swapped(heads)):
         raise _RefusedError(f"it may mean an earlier commit. Name the head: `/holdpace {verb} {push.head}`.")
     return _VERBS[verb](connection, project, push, request.author, argument)
 
@@ -113,19 +115,23 @@ def _names_the_head(word: str, heads: list[Push]) -> bool:
     if not _COMMIT.fullmatch(word):
         return False
     named = {push.head for push in heads if push.head.startswith(word.lower())}
-    if named - {heads[0].head} or (not named and len(word) >= _FULL_ID):
+    may_be_text = len(word) < _FULL_ID and (word.isalpha() or word.isdigit())
+    if named - {heads[0].head} or not (named or may_be_text):
         raise _RefusedError(f"the head is `{heads[0].head}`, and that names another commit.")
     return bool(named)
 
 
-def _may_mean_another(connection: Connection, heads: list[Push], request: Request) -> bool:
-    """A fork can push between a maintainer's reading and writing, so there it must be the only head."""
-    comments_before = connection.execute(
-        select(pushes.c.comments_before).where(pushes.c.id == heads[0].id)
+def _came_before(connection: Connection, push: Push, request: Request) -> bool:
+    """Whether it was written before the bot saw this head."""
+    last: int = connection.execute(
+        select(pushes.c.comments_before).where(pushes.c.id == push.id)
     ).scalar_one()
-    return request.comment <= comments_before or (
-        needs_approval(heads[0]) and len({push.head for push in heads}) > 1
-    )
+    return request.comment <= last
+
+
+def _has_swapped(heads: list[Push]) -> bool:
+    """A fork can push between a maintainer's reading and writing, so there it must be the only head."""
+    return needs_approval(heads[0]) and len({push.head for push in heads}) > 1
 
 
 def _run(connection: Connection, project: Project, push: Push, author: str, pattern: str) -> str:
@@ -135,7 +141,12 @@ def _run(connection: Connection, project: Project, push: Push, author: str, patt
         update_push(connection, push, approved_by=author)
     pattern = pattern.strip("`")
     queued = measure(connection, project, push, "everywhere", only=[pattern] if pattern else [])
-    return approved + (f"Queued {count(queued, 'job')}." if queued else "No testbed needs another job.")
+    if not queued:
+        return f"{approved}No testbed needs another job."
+    update_push(connection, push, accepted_by=None, accepted_reason=None, accepted_at=None)
+    return f"{approved}Queued {count(queued, 'job')}." + " The acceptance is withdrawn." * bool(
+        push.acceptance
+    )
 
 
 def _cancel(connection: Connection, project: Project, push: Push, author: str, _: str) -> str:

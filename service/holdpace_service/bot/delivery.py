@@ -1,15 +1,17 @@
 """Sending the check and the comment. Each sends the latest state, so no old one can follow a newer one."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import get_args
 
-from sqlalchemy import Update, select, update
+from sqlalchemy import Connection, Update, select, update
 
 from holdpace.pulls import Push, Standing
 from holdpace_service.bot.connections import find_forge
 from holdpace_service.bot.records import commands_of, find_pushes, heads_of, report_of, the_pull_request
 from holdpace_service.bot.tables import pull_requests, pushes
-from holdpace_service.bot.wording import write_commands
+from holdpace_service.bot.wording import write_commands, write_sharing
+from holdpace_service.forges.api import RefusedError
 from holdpace_service.forges.base import Check, CheckState, Comment, Forge, GoneError
 from holdpace_service.outbox.store import Task
 from holdpace_service.outbox.worker import Context
@@ -18,6 +20,8 @@ from holdpace_service.storage.columns import lookup_key
 from holdpace_service.web.addresses import Addresses
 
 MARKER_START = "<!-- holdpace"
+# About a day of them.
+_TRIES_FOR_A_FORMER_HEAD = 300
 _STATES: dict[Standing, CheckState] = {
     "fail": "failure",
     "incomplete": "incomplete",
@@ -34,10 +38,9 @@ def send_check(context: Context, task: Task) -> None:
     project, of_commit = task.project, pushes.c.head == task.subject
     with context.database.reading() as connection:
         forge = find_forge(connection, project)
-        found = find_pushes(connection, project, of_commit, pushes.c.ref.is_not(None))
-        if forge is None or not found:
+        push = _deciding(connection, project, task.subject)
+        if forge is None or push is None:
             return
-        push = _deciding(found)
         sent = connection.scalar(select(pushes.c.sent_check).where(pushes.c.id == push.id))
         report = report_of(connection, push)
     addresses = Addresses(context.settings.public_url, project.name)
@@ -48,21 +51,35 @@ def send_check(context: Context, task: Task) -> None:
     remember = update(pushes).where(pushes.c.project_id == project.id, of_commit)
     # Forgotten first: after a failure, the forge may hold either.
     _write(context, remember.values(sent_check=None))
-    try:
+    with _while_it_matters(push, task):
         forge.set_check(push.head, check)
-    except GoneError:
-        # For a head that still matters this is a lost permission, which somebody will mend.
-        if push.is_current:
-            raise
     _write(context, remember.values(sent_check=digest))
 
 
-def _deciding(found: list[Push]) -> Push:
+@contextmanager
+def _while_it_matters(push: Push, task: Task) -> Iterator[None]:
+    """For a current head a refusal is a lost permission, which somebody will mend. Others are given up."""
+    try:
+        yield
+    except (GoneError, RefusedError) as error:
+        may_pass = isinstance(error, RefusedError) and task.failures < _TRIES_FOR_A_FORMER_HEAD
+        if push.is_current or may_pass:
+            raise
+
+
+def _deciding(connection: Connection, project: Project, head: str) -> Push | None:
     """A commit has one check. If it is the head of two pull requests, the worse one has the say."""
+    found = find_pushes(connection, project, pushes.c.head == head, pushes.c.ref.is_not(None))
     current = [push for push in found if push.is_current] or found[:1]
-    # Anybody can open one more from a fork, and that must not take a verdict away.
-    approved = [push for push in current if push.standing != "unapproved"] or current
-    return min(approved, key=lambda push: get_args(Standing).index(push.standing))
+    # Anybody can open one more from a fork. That must neither take the verdict for the default branch away,
+    # nor borrow the one for some other target.
+    judged = {push.target_branch for push in current if push.standing != "unapproved"}
+    counting = (
+        push
+        for push in current
+        if push.standing != "unapproved" or not judged & {push.target_branch, project.default_branch}
+    )
+    return min(counting, key=lambda push: get_args(Standing).index(push.standing), default=None)
 
 
 def send_comment(context: Context, task: Task) -> None:
@@ -73,19 +90,19 @@ def send_comment(context: Context, task: Task) -> None:
         push = heads_of(connection, project, number)[0]
         report = report_of(connection, push)
         answers = write_commands(commands_of(connection, project, number, push))
+        deciding = _deciding(connection, project, push.head) or push
         known, sent = connection.execute(
             select(*pull_requests.c["comment_id", "comment_digest"]).where(this)
         ).one()
-    body = "\n\n".join(filter(None, (marker(project), report, answers)))
+    differs = push.is_current and _STATES[deciding.standing] != _STATES[push.standing]
+    sharing = write_sharing(deciding, Addresses(context.settings.public_url, project.name)) if differs else ""
+    body = "\n\n".join(filter(None, (marker(project), sharing, report, answers)))
     if forge is None or not (push.ref and report) or (known and sent == lookup_key(body)):
         return
     remember = update(pull_requests).where(this)
     _write(context, remember.values(comment_digest=None))
-    try:
+    with _while_it_matters(push, task):
         known = put_comment(forge, number, body, marker(project), known)
-    except GoneError:
-        if push.is_current:
-            raise
     _write(context, remember.values(comment_id=known, comment_digest=lookup_key(body)))
 
 

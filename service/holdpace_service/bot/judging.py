@@ -1,6 +1,7 @@
 """From the testbeds' evidence to one standing, which the check and the comment then carry."""
 
 from collections import Counter
+from datetime import UTC, datetime
 from typing import get_args
 
 from sqlalchemy import Connection, func
@@ -9,13 +10,14 @@ from holdpace.comparison import Outcome
 from holdpace.pulls import Acceptance, Flagged, Push, Standing
 from holdpace.text import count
 from holdpace_service.bot.evidence import Evidence, gather
-from holdpace_service.bot.pushes import judge_soon, measure
+from holdpace_service.bot.pushes import cancel_unwanted, judge_soon, lock_pushes, measure
 from holdpace_service.bot.records import FLAGGED, find_pushes, heads_of, update_push
 from holdpace_service.bot.tables import pushes
 from holdpace_service.bot.wording import write_report
 from holdpace_service.outbox.store import Task, enqueue
 from holdpace_service.outbox.worker import Context
 from holdpace_service.projects.store import Project
+from holdpace_service.settings import ServiceSettings
 from holdpace_service.web.addresses import Addresses
 
 # Nothing is final while a required testbed is still to be heard.
@@ -31,9 +33,11 @@ _FIRST_THAT_HOLDS: tuple[Standing, ...] = (
 # Without a forge, no pull request is ever known to be closed.
 _JUDGED_AGAIN = 200
 _BLOCKING = ("broken", "regressed", "missing", "incomparable")
+# How far noise may take an accepted change in the merge queue: a factor, and then a share of the base.
+_LEEWAY_FACTOR, _LEEWAY = 1.25, 0.03
 
 
-def judge_push(context: Context, task: Task) -> None:
+def judge_push(context: Context, task: Task) -> float | None:
     project = task.project
     with context.database.reading() as connection:
         [push] = find_pushes(connection, project, pushes.c.id == int(task.subject))
@@ -42,7 +46,8 @@ def judge_push(context: Context, task: Task) -> None:
         push.flagged = _flagged(required)
         found = {each.standing for each in required}
         push.standing = next((standing for standing in _FIRST_THAT_HOLDS if standing in found), "incomplete")
-        if push.in_merge_queue and push.flagged and all(each.comparison for each in required):
+        only_rows_block = all(each.standing == "pass" or _flagged([each]) for each in required)
+        if push.in_merge_queue and push.flagged and only_rows_block:
             push.acceptance = _accepted_before(connection, project, push)
     if push.acceptance and push.standing != "pass":
         push.standing = "accepted"
@@ -56,17 +61,37 @@ def judge_push(context: Context, task: Task) -> None:
         if push.acceptance:
             update_push(connection, push, accepted_cases=func.coalesce(pushes.c.accepted_cases, flagged))
         enqueue(connection, project, "send_check", push.head)
-        if not push.in_merge_queue:
-            enqueue(connection, project, "send_comment", str(push.number))
+        sharing = find_pushes(connection, project, pushes.c.head == push.head, pushes.c.is_current)
+        for number in sorted({str(each.number) for each in (push, *sharing) if not each.in_merge_queue}):
+            enqueue(connection, project, "send_comment", number)
+    return _next_look(push, evidence, context.settings) if push.is_current else None
 
 
 def judge_open_pushes(context: Context, task: Task) -> None:
     """After a change to what gates them."""
     with context.database.writing() as connection:
-        for push in find_pushes(connection, task.project, pushes.c.is_current)[:_JUDGED_AGAIN]:
+        lock_pushes(connection, task.project)
+        for index, push in enumerate(find_pushes(connection, task.project, pushes.c.is_current)):
             if push.ref:
+                cancel_unwanted(connection, task.project, push)
                 measure(connection, task.project, push, "untried")
-            judge_soon(connection, task.project, push)
+            if push.ref or index < _JUDGED_AGAIN:
+                judge_soon(connection, task.project, push)
+
+
+def _next_look(push: Push, evidence: list[Evidence], settings: ServiceSettings) -> float | None:
+    """Nothing announces the end of a mute, a run of the base, or an upload that names no pull request."""
+    now = datetime.now(UTC)
+    is_recent = (now - push.seen_at).total_seconds() < 2 * settings.queue_timeout_seconds
+    if is_recent and any(
+        each.standing in ("queued", "incomplete") or (each.comparison and each.comparison.baselines)
+        for each in evidence
+        if not each.job
+    ):
+        return settings.poll_seconds
+    rows = (row for each in evidence if each.comparison for row in each.comparison.rows)
+    ends = [row.muted.until for row in rows if row.muted and row.muted.until]
+    return (min(ends) - now).total_seconds() if ends else None
 
 
 def _flagged(evidence: list[Evidence]) -> list[Flagged]:
@@ -78,8 +103,17 @@ def _accepted_before(connection: Connection, project: Project, push: Push) -> Ac
     """What was accepted on a pull request must not stop it again in the merge queue. Anything else does."""
     heads = heads_of(connection, project, push.number) if push.number else []
     acceptance = heads[0].acceptance if heads else None
-    known = {(row.key, row.outcome) for row in acceptance.rows} if acceptance else set()
-    return acceptance if all((row.key, row.outcome) in known for row in push.flagged) else None
+    known = {(row.key, row.outcome): row.change for row in acceptance.rows} if acceptance else {}
+
+    def is_covered(row: Flagged) -> bool:
+        if (row.key, row.outcome) not in known:
+            return False
+        accepted = known[row.key, row.outcome]
+        if accepted is None or row.change is None:
+            return accepted is row.change
+        return abs(row.change) <= abs(accepted) * _LEEWAY_FACTOR + _LEEWAY
+
+    return acceptance if all(map(is_covered, push.flagged)) else None
 
 
 def _summary(standing: Standing, required: list[Evidence]) -> str:

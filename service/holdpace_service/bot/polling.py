@@ -1,13 +1,10 @@
 """Asking the forge what has changed. It mends missed webhooks, and stands in where there are none."""
 
-from datetime import UTC, datetime, timedelta
-
 from sqlalchemy import Connection, select
 
 from holdpace_service.bot.connections import describe_connection, forge_of, note_contact
-from holdpace_service.bot.pushes import judge_soon
-from holdpace_service.bot.records import find_pushes, note_pull_request
-from holdpace_service.bot.tables import pull_requests, pushes
+from holdpace_service.bot.records import note_pull_request
+from holdpace_service.bot.tables import pull_requests
 from holdpace_service.bot.webhooks import forget_old_webhooks
 from holdpace_service.outbox.store import Task, enqueue
 from holdpace_service.outbox.worker import Context
@@ -21,27 +18,19 @@ _POLLS_PER_LOOK_AT_TAGS = 10
 def poll_forge(context: Context, task: Task) -> float:
     project, settings = task.project, context.settings
     forge = forge_of(context.database, project)
-    marks = forge.open_pull_requests() if forge else {}
+    if forge is None:
+        return settings.poll_seconds
+    marks = forge.open_pull_requests()
     with context.database.writing() as connection:
-        if connected := forge and describe_connection(connection, project, settings.public_url):
+        if connected := describe_connection(connection, project, settings.public_url):
             is_first = connected.last_poll_at is None
             note_contact(connection, project, "last_poll_at")
             _read_changed(connection, project, marks, is_first)
             enqueue(connection, project, "read_default_branch")
             enqueue(connection, project, "read_merge_queue")
-            enqueue(
-                connection,
-                project,
-                "read_tags",
-                delay=0 if is_first else _POLLS_PER_LOOK_AT_TAGS * settings.poll_seconds,
-            )
+            until_tags = 0 if is_first else _POLLS_PER_LOOK_AT_TAGS * settings.poll_seconds
+            enqueue(connection, project, "read_tags", delay=until_tags)
             forget_old_webhooks(connection, project)
-        # These may be waiting for a run of their base, or for an upload that names no pull request.
-        recent = pushes.c.seen_at > datetime.now(UTC) - timedelta(seconds=2 * settings.queue_timeout_seconds)
-        for push in find_pushes(
-            connection, project, pushes.c.is_current, recent, pushes.c.standing.in_(["queued", "incomplete"])
-        ):
-            judge_soon(connection, project, push)
     return settings.poll_seconds
 
 

@@ -10,10 +10,11 @@ from holdpace.jobs import Job, Work
 from holdpace.pulls import Push
 from holdpace_service.bot.records import find_pushes, update_push
 from holdpace_service.bot.tables import pushes
-from holdpace_service.jobs.fleet import list_testbeds, testbeds_for_jobs
-from holdpace_service.jobs.queue import Priority, Watcher, add_job, cancel_watched, watched_jobs
+from holdpace_service.jobs.fleet import gets_jobs, list_testbeds, testbeds_for_jobs
+from holdpace_service.jobs.queue import Priority, Watcher, add_job, cancel_job, cancel_watched, watched_jobs
 from holdpace_service.outbox.store import enqueue
 from holdpace_service.projects.store import Project
+from holdpace_service.storage.database import take_turn
 
 Where = Literal["untried", "unmeasured", "everywhere"]
 
@@ -24,6 +25,11 @@ def watcher_of(push: Push) -> Watcher:
 
 def judge_soon(connection: Connection, project: Project, push: Push) -> None:
     enqueue(connection, project, *watcher_of(push))
+
+
+def lock_pushes(connection: Connection, project: Project) -> None:
+    """Comes first in a transaction that gives pushes jobs or retires them, so that none gets a job twice."""
+    take_turn(connection, b"push", project.id)
 
 
 def add_push(connection: Connection, project: Project, **fields: object) -> Push:
@@ -85,6 +91,13 @@ def measure(
             queued += 1
     judge_soon(connection, project, push)
     return queued
+
+
+def cancel_unwanted(connection: Connection, project: Project, push: Push) -> None:
+    declared = list_testbeds(connection, project)
+    for job in watched_jobs(connection, project, watcher_of(push)):
+        if not job.ended and not gets_jobs(job.testbed, declared):
+            cancel_job(connection, project, job.id, "the project's testbeds changed")
 
 
 def latest_by_testbed(jobs: Sequence[Job]) -> dict[str | None, Job]:

@@ -9,11 +9,11 @@ from holdpace.text import one_line
 from holdpace_service.bot.commands import Request, new_requests, obey
 from holdpace_service.bot.connections import forge_of
 from holdpace_service.bot.delivery import marker, our_comments
-from holdpace_service.bot.pushes import add_push, measure, retire
+from holdpace_service.bot.pushes import add_push, lock_pushes, measure, retire
 from holdpace_service.bot.records import heads_of, note_pull_request, the_pull_request, update_push
 from holdpace_service.bot.tables import pull_requests
 from holdpace_service.bot.uploads import follow_uploads, judge_uploaded
-from holdpace_service.forges.base import Comment, GoneError, PullRequest
+from holdpace_service.forges.base import Comment, ForgeError, GoneError, PullRequest
 from holdpace_service.outbox.store import Task, enqueue
 from holdpace_service.outbox.worker import Context
 from holdpace_service.projects.store import Project
@@ -37,7 +37,13 @@ def read_pull_request(context: Context, task: Task) -> float | None:
             _close(connection, project, number, found.state, found.merge_commit)
         return None
     comments = forge.comments(number)
-    requests = new_requests(database, project, number, forge, comments)
+    try:
+        requests = new_requests(database, project, number, forge, comments)
+    except ForgeError:
+        # Anybody can write a command. One that cannot be checked must not keep a new head unseen.
+        with database.writing() as connection:
+            _follow(connection, project, found, comments, [])
+        raise
     # A command was meant for the head of its time, which may have moved between the two calls.
     if requests and forge.pull_request(number).head != found.head:
         return 0
@@ -53,6 +59,7 @@ def _follow(
     comments: list[Comment],
     requests: list[Request],
 ) -> None:
+    lock_pushes(connection, project)
     now, number = datetime.now(UTC), found.number
     described = {"title": one_line(found.title, 300), "author": one_line(found.author), "url": found.url}
     note_pull_request(connection, project, number, **described, state="open", read_at=now)
@@ -64,6 +71,10 @@ def _follow(
         if each.ref and (each.head, each.target_branch) == (found.head, found.target_branch)
     )
     push = next(same, None)
+    if push:
+        # A later job is held to the target branch as it is then.
+        push.target, push.ref = found.target, found.ref
+        update_push(connection, push, target=push.target, ref=push.ref)
     if push is None or not push.is_current:
         for other in (each for each in heads if each.is_current):
             retire(connection, project, other, "a newer push replaced it")
@@ -113,6 +124,7 @@ def _mend_comment(connection: Connection, project: Project, number: int, comment
 def _close(
     connection: Connection, project: Project, number: int, state: str, merge_commit: str | None
 ) -> None:
+    lock_pushes(connection, project)
     closed = {"state": state, "merge_commit": merge_commit if state == "merged" else None, "mark": None}
     connection.execute(update(pull_requests).where(the_pull_request(project, number)).values(closed))
     for push in heads_of(connection, project, number):

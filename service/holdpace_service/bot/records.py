@@ -42,7 +42,9 @@ def find_pushes(connection: Connection, project: Project, *which: ColumnElement[
 
 
 def heads_of(connection: Connection, project: Project, number: int) -> list[Push]:
-    return find_pushes(connection, project, pushes.c.number == number, ~pushes.c.in_merge_queue)
+    """The newest first. The current one is, whatever the clocks of two service processes say."""
+    heads = find_pushes(connection, project, pushes.c.number == number, ~pushes.c.in_merge_queue)
+    return sorted(heads, key=lambda push: not push.is_current)
 
 
 def report_of(connection: Connection, push: Push) -> str:

@@ -23,7 +23,7 @@ _WAITING = "⏳"
 _SYMBOLS: dict[str, str] = {"cancelled": "🚫", "unapproved": "🔒", "accepted": "☑️"} | {
     str(verdict): symbol for verdict, symbol in VERDICT_SYMBOLS.items()
 }
-_ROOM_FOR_COMMANDS = 4000
+_ROOM_FOR_COMMANDS = 4500
 _LEAST_ROOM_FOR_A_TABLE = 8000
 _TESTBEDS_LISTED = 40
 _CASES_TO_REPRODUCE = 3
@@ -58,6 +58,13 @@ def write_commands(commands: Sequence[Command]) -> str:
     return "\n".join(lines)
 
 
+def write_sharing(deciding: Push, addresses: Addresses) -> str:
+    other = "a merge queue"
+    if deciding.number and not deciding.in_merge_queue:
+        other = f"[pull request {deciding.number}]({addresses.pull_request(deciding.number)})"
+    return f"> This commit is also the head of {other}, which decides its check: **{deciding.summary}**."
+
+
 def _opening(push: Push, evidence: Sequence[Evidence], addresses: Addresses) -> list[str]:
     waiting = push.standing in ("queued", "running")
     blocks = [f"### {_symbol(push.standing)} {'Waiting for results' if waiting else push.summary}"]
@@ -76,7 +83,13 @@ def _opening(push: Push, evidence: Sequence[Evidence], addresses: Addresses) -> 
     rows = [_testbed_row(each, addresses) for each in evidence[:_TESTBEDS_LISTED]]
     if len(evidence) > _TESTBEDS_LISTED:
         rows.append(table_row([f"and {count(len(evidence) - _TESTBEDS_LISTED, 'more testbed')}", ""]))
-    return [*blocks, "\n".join([f"| Testbed | Head `{push.head[:12]}` |", "|:--|:--|", *rows])]
+    blocks.append("\n".join([f"| Testbed | Head `{push.head[:12]}` |", "|:--|:--|", *rows]))
+    if waiting and any(each.job and each.testbed is None for each in evidence):
+        blocks.append(
+            "No agent has asked for work lately. Start `holdpace agent`, or if your own CI measures, "
+            "say so with `holdpace testbed set NAME --uploaded`."
+        )
+    return blocks
 
 
 def _testbed_row(evidence: Evidence, addresses: Addresses) -> str:

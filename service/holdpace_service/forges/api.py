@@ -21,6 +21,8 @@ from holdpace_service.forges.rate_limits import RateLimit, seconds_to_wait
 Shape = TypeVar("Shape")
 _SILENCE_SECONDS = 10
 _ANSWER_SECONDS = 30
+# Or the tasks of one silent forge would take all of the outbox's threads from other projects.
+_PAUSE_AFTER_SILENCE = 30
 _MOST_BYTES = 32 << 20
 _MOST_PAGES = 100
 _MOST_LISTED_BYTES = 128 << 20
@@ -107,6 +109,8 @@ class Api:
             with _client().stream(method, address, headers=headers, json=body) as response:
                 content = _read(response, call)
         except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
+            if isinstance(error, httpx2.TimeoutException):
+                self._limit.begin(_PAUSE_AFTER_SILENCE, "did not answer in time")
             cause = _without(secrets, str(error) or type(error).__name__)
             raise ForgeError(f"no answer to {call}: {cause}") from None
         if known and response.status_code == 304:

@@ -72,6 +72,7 @@ class MergeGroup:
     base: str
     ref: str
     pull_request: int | None
+    target_branch: str
 
 
 @dataclass(frozen=True)
@@ -140,8 +141,8 @@ class Forge(ABC):
         """The commit of each tag; the newest thousand at most."""
 
     @abstractmethod
-    def merge_groups(self, branch: str) -> list[MergeGroup]:
-        """Those now waiting to land on a branch."""
+    def merge_groups(self) -> list[MergeGroup]:
+        """Those now waiting to land, on any branch."""
 
     @abstractmethod
     def comments(self, number: int) -> list[Comment]:

@@ -78,7 +78,7 @@ class Gitea(GitHubLike):
         except GoneError:
             return None
 
-    def merge_groups(self, branch: str) -> list[MergeGroup]:
+    def merge_groups(self) -> list[MergeGroup]:
         return []
 
     def install_webhook(self, url: str) -> None:

@@ -139,12 +139,12 @@ class GitHub(GitHubLike):
         merged.sort(key=lambda one: (one.merge_commit_sha != commit, one.merged_at))
         return merged[0].number if merged else None
 
-    def merge_groups(self, branch: str) -> list[MergeGroup]:
-        prefix = f"heads/{_QUEUE}{branch}/pr-"
-        name = re.compile(rf"refs/{re.escape(prefix)}([1-9][0-9]{{0,8}})-([0-9a-f]{{40}}|[0-9a-f]{{64}})")
+    def merge_groups(self) -> list[MergeGroup]:
+        prefix = f"heads/{_QUEUE}"
+        name = re.compile(rf"refs/{prefix}(.+)/pr-([1-9][0-9]{{0,8}})-([0-9a-f]{{40}}|[0-9a-f]{{64}})")
         return [
-            MergeGroup(head=found.object.sha, base=parts[2], ref=found.ref, pull_request=int(parts[1]))
-            for found in self._api.each(f"{self._repo}/git/matching-refs/{quote(prefix)}", GitRef)
+            MergeGroup(found.object.sha, parts[3], found.ref, int(parts[2]), target_branch=parts[1])
+            for found in self._api.each(f"{self._repo}/git/matching-refs/{prefix}", GitRef)
             if (parts := name.fullmatch(found.ref))
         ]
 

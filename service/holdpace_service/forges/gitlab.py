@@ -126,7 +126,7 @@ class GitLab(Forge):
         found = self._api.each(f"{self._project}/repository/tags", shapes.Tag, per_page=_PAGE)
         return {tag.name: tag.commit.id for tag in islice(found, MOST_TAGS) if tag.commit}
 
-    def merge_groups(self, branch: str) -> list[MergeGroup]:
+    def merge_groups(self) -> list[MergeGroup]:
         path = f"{self._project}/merge_trains"
         try:
             cars = list(self._api.each(path, shapes.Car, scope="active", sort="asc", per_page=_PAGE))
@@ -134,14 +134,15 @@ class GitLab(Forge):
             if isinstance(error, RefusedError) and error.status != 403:
                 raise
             return []  # This tier has no merge trains.
-        groups, ahead = [], f"refs/heads/{branch}"
+        groups, last = [], dict[str, str]()
         for car in cars:
-            if car.target_branch == branch and car.pipeline:
+            if pipeline := car.pipeline:
+                branch = car.target_branch
                 # Not the first parent: a train that rebases has several commits to a car.
-                ends = {"refs[]": [ahead, car.pipeline.sha]}
+                ends = {"refs[]": [last.get(branch, f"refs/heads/{branch}"), pipeline.sha]}
                 base = self._api.get(f"{self._project}/repository/merge_base", shapes.Commit, **ends)
-                groups.append(MergeGroup(car.pipeline.sha, base.id, car.pipeline.ref, car.merge_request.iid))
-                ahead = car.pipeline.sha
+                groups.append(MergeGroup(pipeline.sha, base.id, pipeline.ref, car.merge_request.iid, branch))
+                last[branch] = pipeline.sha
         return groups
 
     def comments(self, number: int) -> list[Comment]:

@@ -12,7 +12,7 @@ from holdpace_service.outbox.worker import TryLaterError
 _UNSTATED_SECONDS = 60.0
 _LONGEST_SECONDS = 3600.0
 _lock = threading.Lock()
-_ends: dict[bytes, float] = {}
+_ends: dict[bytes, tuple[float, str]] = {}
 
 
 class RateLimit:
@@ -24,19 +24,19 @@ class RateLimit:
 
     def check(self) -> None:
         with _lock:
-            left = _ends.get(self._key, 0) - time.monotonic()
-            if left <= 0:
+            end, cause = _ends.get(self._key, (0, ""))
+            if (left := end - time.monotonic()) <= 0:
                 _ends.pop(self._key, None)
                 return
-        raise self._error(left)
+        raise self._error(left, cause)
 
-    def begin(self, seconds: float) -> TryLaterError:
+    def begin(self, seconds: float, cause: str = "has set a rate limit") -> TryLaterError:
         with _lock:
-            _ends[self._key] = max(_ends.get(self._key, 0), time.monotonic() + seconds)
-        return self._error(seconds)
+            _ends[self._key] = max(_ends.get(self._key, (0, "")), (time.monotonic() + seconds, cause))
+        return self._error(seconds, cause)
 
-    def _error(self, seconds: float) -> TryLaterError:
-        return TryLaterError(f"the rate limit of {self._forge} lasts {math.ceil(seconds)} s more", seconds)
+    def _error(self, seconds: float, cause: str) -> TryLaterError:
+        return TryLaterError(f"{self._forge} {cause}: the next call is in {math.ceil(seconds)} s", seconds)
 
 
 def seconds_to_wait(status: int, headers: Mapping[str, str], message: str) -> float | None:

@@ -1,5 +1,6 @@
 """A project's agents and testbeds."""
 
+from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import Connection, delete, insert, select, update
@@ -77,6 +78,10 @@ def replace_testbeds(connection: Connection, project: Project, new: list[Testbed
     for position, testbed in enumerate(new):
         connection.execute(insert(testbeds).values(project_id=project.id, position=position, **dict(testbed)))
     enqueue(connection, project, "judge_open_pushes")
+
+
+def gets_jobs(name: str | None, declared: Collection[Testbed]) -> bool:
+    return not declared or any(testbed.name == name and not testbed.uploaded for testbed in declared)
 
 
 def testbeds_for_jobs(connection: Connection, project: Project, *, or_at_hand: bool) -> list[str | None]:

@@ -104,15 +104,19 @@ def retry_job(connection: Connection, project: Project, number: int) -> Job:
         raise HTTPException(
             409, f"job {number} is {old.state}: only a failed or cancelled one is tried again"
         )
-    same = [
-        jobs.c[name] == getattr(old, name) for name in ("project_id", "work", "testbed", "watcher_subject")
-    ]
-    if waiting := connection.execute(select(*ALL_BUT_THE_LOG).where(UNFINISHED, *same)).first():
-        return job_of(waiting)
     watcher = Watcher(old.watcher_kind, old.watcher_subject) if old.watcher_kind else None
-    job = add_job(
-        connection, project, job_of(old).work, old.testbed, Priority(old.priority), watcher, old.replaces
-    )
+    tried = job_of(old)
+    # A watcher waits for the testbed that took the job.
+    testbed = tried.testbed if watcher else old.testbed
+    same = [jobs.c[name] == getattr(old, name) for name in ("project_id", "work", "watcher_subject")]
+    waiting = select(*ALL_BUT_THE_LOG).where(UNFINISHED, jobs.c.testbed == testbed, *same)
+    if row := connection.execute(waiting).first():
+        return job_of(row)
+    for other in watched_jobs(connection, project, watcher) if watcher and tried.work.kind == "pair" else ():
+        is_alike = (other.testbed, other.work.kind, other.work.head) == (testbed, "pair", tried.work.head)
+        if is_alike and other.id > number and other.state not in ("failed", "cancelled"):
+            raise HTTPException(409, f"job {other.id} has taken the place of job {number}")
+    job = add_job(connection, project, tried.work, testbed, Priority(old.priority), watcher, old.replaces)
     tell_watchers(connection, project, [old])
     return job
 

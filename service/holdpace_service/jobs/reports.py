@@ -1,9 +1,11 @@
 """The end of an attempt. The job's state, its run and the outbox commit together."""
 
+import re
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from holdpace.errors import HoldpaceError
 from holdpace.jobs import Job, Report
@@ -20,6 +22,7 @@ from holdpace_service.runs.store import find_run, store_run_in
 from holdpace_service.settings import ServiceSettings
 
 _LONGEST_ERROR = 2000
+_RUN_OF_JOB = re.compile("job-([0-9]{1,15})-")
 
 
 def record_report(
@@ -51,6 +54,13 @@ def record_report(
     else:
         values |= {"state": "failed", "ended_at": now, "error": values["error"] or "its agent gave no cause"}
     change_jobs(connection, project, jobs.c.id == number, values)
+
+
+def made_by_jobs(connection: Connection, project: Project, runs: Iterable[str]) -> set[str]:
+    """Those of these ids of runs that no upload gave."""
+    numbers = [int(found[1]) for run in runs if (found := _RUN_OF_JOB.match(run))]
+    named = jobs.c.project_id == project.id, jobs.c.id.in_(numbers), jobs.c.run.is_not(None)
+    return set(connection.scalars(select(jobs.c.run).where(*named)))
 
 
 def _keep_results(

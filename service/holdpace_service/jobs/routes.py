@@ -73,7 +73,10 @@ def cancel_job(access: Administrable, actor: Actor, number: Number, database: Db
         return queue.cancel_job(connection, access, number, f"cancelled by {actor}")
 
 
-@router.post("/jobs/{number}/retry", responses={409: _CONFLICT[409] | {"description": "It has not failed."}})
+@router.post(
+    "/jobs/{number}/retry",
+    responses={409: _CONFLICT[409] | {"description": "It has not failed, or was replaced."}},
+)
 def retry_job(access: Administrable, number: Number, database: Db) -> Job:
     """Queue the work of a failed or cancelled job again, as a new job."""
     with database.writing() as connection:

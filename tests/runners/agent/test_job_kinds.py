@@ -101,3 +101,12 @@ def test_builds_are_kept_until_there_is_no_room_and_a_damaged_mirror_is_made_ane
     assert (tmp_path / "builds").read_text() == "\n\n"
     bench.folders.prune(1_500_000)
     assert [folder.name[:16] for folder in newest_first(bench.folders.checkouts(trusted=True))] == [new[:16]]
+
+
+def test_a_merge_trains_car_stands_on_one_that_no_branch_holds(bench, repository):
+    commit(repository, suite(shell("work")))
+    git(repository, "switch", "--detach")
+    ahead, car = (commit(repository, {"cost": cost}) for cost in "12")
+    git(repository, "update-ref", "refs/merge-requests/2/train", car)
+    git(repository, "switch", "main")
+    assert bench.do("pair", car, ahead, ref="refs/merge-requests/2/train").run.base_commit == ahead

@@ -54,6 +54,15 @@ class Bot:
         self.settle()
         return head
 
+    def retarget(self, branch):
+        self.stage.retarget(self.number, branch)
+        self.settle()
+
+    def declare(self, *testbeds):
+        named = [each if isinstance(each, dict) else {"name": each} for each in testbeds]
+        self.call("PUT", "testbeds", {"testbeds": named})
+        self.settle()
+
     def measure(self, changes, agent=None, **more):
         job = (agent or self.agent).measure(changes, **more)
         self.settle()
@@ -75,6 +84,8 @@ def forge_kind():
 
 
 @pytest.fixture
-def bot(api, forge_kind):
+def bot(api, forge_kind, monkeypatch):
+    # The forges' own tests hold every call against GitHub's description, which is slow.
+    monkeypatch.setattr("tests.support.forges.github.faults", lambda *_: [])
     with STAGES[forge_kind]() as stage:
         yield Bot(api, stage)

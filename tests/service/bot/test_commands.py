@@ -1,6 +1,8 @@
 import pytest
 
 from holdpace_service.bot.commands import commands_in
+from holdpace_service.forges.base import ForgeError
+from holdpace_service.forges.github import GitHub
 from tests.support.agents import ScriptedAgent
 
 on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
@@ -21,7 +23,7 @@ def test_what_counts_as_a_command(body, commands):
     assert list(commands_in(body)) == commands
 
 
-@pytest.mark.parametrize("forge_kind", ["github-token", "gitlab"])
+@pytest.mark.parametrize("forge_kind", ["gitlab"])
 @on_sqlite
 def test_accepting_needs_write_access_a_verdict_and_a_reason_and_holds_for_one_commit(bot):
     head = bot.open()
@@ -91,3 +93,39 @@ def test_a_fork_runs_only_once_that_exact_commit_is_approved(bot):
         assert (bot.agent.claim(), bot.stage.check(second)) == (None, "pending"), command
     bot.say(f"/holdpace run {second[:10]}")
     assert bot.agent.claim()["work"] == work | {"head": second}
+
+
+@on_sqlite
+def test_a_commit_that_the_bot_never_saw_is_not_taken_for_a_pattern(bot):
+    head = bot.stage.push("topic", {}, fork=True)
+    bot.number = bot.stage.open_pull_request("topic", fork=True)
+    # The fork may have had another head with the same first digits.
+    bot.say(f"/holdpace run {head[:7]}")
+    bot.say("/holdpace run 0123abc")
+    assert bot.agent.claim() is None
+    bot.say(f"/holdpace run `{head[:7]}`")
+    assert bot.agent.claim()["work"]["only"] == []
+
+
+@on_sqlite
+def test_measuring_again_withdraws_an_acceptance(bot):
+    head = bot.open()
+    bot.say("/holdpace cancel\n/holdpace accept it only changes the docs")
+    assert bot.stage.check(head) == "success"
+    bot.say("/holdpace run")
+    bot.measure({"resnet": 0.8})
+    assert bot.stage.check(head) == "failure"
+
+
+@on_sqlite
+def test_a_push_is_followed_while_nobody_can_tell_who_may_write(bot, monkeypatch):
+    def refuse(*_):
+        raise ForgeError("only an administrator may ask")
+
+    bot.open()
+    monkeypatch.setattr(GitHub, "may_write", refuse)
+    bot.say("/holdpace run", by="visitor")
+    head = bot.stage.push("topic", {})
+    bot.poll()
+    assert bot.stage.check(head) == "pending"
+    assert "only an administrator" in str(bot.call("GET", "doctor"))

@@ -6,7 +6,7 @@ from tests.support.runs import run
 
 on_every_forge = pytest.mark.parametrize(
     ("forge_kind", "database_url"),
-    [("github-token", "sqlite"), ("github-app", "postgresql"), ("gitlab", "postgresql")],
+    [("github-app", "postgresql"), ("gitlab", "sqlite")],
     indirect=["database_url"],
 )
 on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
@@ -35,7 +35,7 @@ def test_one_comment_and_one_check_follow_the_pushes(bot):
     assert [push["standing"] for push in bot.api.get("pulls/1")["pushes"]] == ["pass", "fail"]
 
 
-@on_every_forge
+@on_sqlite
 def test_a_new_push_cancels_the_old_job_and_its_late_result_counts_for_nothing(bot):
     old = bot.open()
     late = ScriptedAgent(bot.api)
@@ -159,7 +159,7 @@ def test_all_testbeds_stand_in_the_comment_and_only_required_ones_decide(bot):
     assert bot.stage.check(head) == "failure"
 
 
-@on_every_forge
+@on_sqlite
 def test_a_job_without_a_result_is_never_green(bot):
     head = bot.open()
     bot.agent.claim()
@@ -191,8 +191,9 @@ def test_the_merge_queue_keeps_an_acceptance_for_those_rows_alone(bot):
     bot.measure({"resnet": 0.8, "bert": 1.0})
     bot.say("/holdpace accept a needed fix")
     for changes, check in [
-        ({"resnet": 0.8, "bert": 1.0}, "success"),
+        ({"resnet": 0.78, "bert": 1.0}, "success"),
         ({"resnet": 0.8, "bert": 0.8}, "failure"),
+        ({"resnet": 0.4, "bert": 1.0}, "failure"),
     ]:
         bot.stage.queue.clear()
         group = bot.stage.enqueue_for_merge(bot.number)

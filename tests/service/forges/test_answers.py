@@ -1,7 +1,9 @@
 """Answers that no sound forge gives."""
 
 import secrets
+import socket
 
+import httpx2
 import pytest
 
 from holdpace.forges import ForgeAccess
@@ -57,3 +59,14 @@ def test_how_long_a_rate_limit_lasts(reply, seconds):
     with serving(lambda _: reply) as url, pytest.raises(TryLaterError) as limit:
         tags_at(url)
     assert limit.value.seconds == seconds
+
+
+def test_a_silent_forge_does_not_keep_the_workers_waiting_call_after_call(monkeypatch):
+    monkeypatch.setattr("holdpace_service.forges.api._client", lambda: httpx2.Client(timeout=0.05))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        forge = open_forge(ForgeAccess(kind="gitea", url=url, repository="maintainer/kernels", token="t"))
+        with pytest.raises(ForgeError, match="no answer"):
+            forge.tags()
+        with pytest.raises(TryLaterError, match="did not answer"):
+            forge.tags()

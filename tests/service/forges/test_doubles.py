@@ -50,14 +50,14 @@ def test_webhooks_say_what_to_read_again(stage, forge):
 def test_each_merge_group_stands_on_the_one_ahead(stage, forge):
     first, second = (stage.enqueue_for_merge(opened(stage, name)) for name in "ab")
     assert forge.read_webhook(stage.webhooks[-1].headers, stage.webhooks[-1].body).merge_queue
-    groups = forge.merge_groups("main")
+    groups = forge.merge_groups()
     assert [(one.pull_request, one.base, one.head) for one in groups] == [
         (1, stage.tip(), first),
         (2, first, second),
     ]
     forge.set_check(first, Check("success", "Passed", "", "", groups[0].ref))
     assert (stage.check(first), stage.merge(1)) == ("success", first)
-    assert (forge.merge_groups("main"), forge.merge_groups("other")) == (groups[1:], [])
+    assert (forge.merge_groups(), groups[1].target_branch) == (groups[1:], "main")
 
 
 @on_doubles
@@ -144,6 +144,6 @@ def test_gitlab_with_a_signing_token_and_without_trains():
         assert forge.read_webhook(push.headers, push.body).branch == "fast"
         with pytest.raises(BadSignatureError):
             forge.read_webhook(push.headers, push.body + b" ")
-        assert forge.merge_groups("main") == []
+        assert forge.merge_groups() == []
         forge.create_comment(number, "```\n/merge\n```\n/close")
         assert stage.quick_actions == ["/close"]

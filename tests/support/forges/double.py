@@ -29,6 +29,7 @@ class Pull:
     head: str
     first_target: str
     updated_at: datetime
+    target: str = "main"
     state: str = "open"
     merge_commit: str | None = None
     remarks: list = field(default_factory=list)
@@ -70,7 +71,7 @@ def running(kind, **options):
 
 
 class Double(Stage):
-    """It adds `webhooks`, `requests`, `enqueue_for_merge`, `rate_limit` and `fail_after_write`."""
+    """It adds `webhooks`, `requests`, `retarget`, `enqueue_for_merge` and faults such as `rate_limit`."""
 
     def __init__(self, folder):
         super().__init__(folder)
@@ -107,6 +108,10 @@ class Double(Stage):
             self.pulls[number] = pull
         self._changed(pull, "opened")
         return number
+
+    def retarget(self, number, branch):
+        self.pulls[number].target = branch
+        self._changed(self.pulls[number], "synchronize")
 
     def delete_fork(self):
         self.fork_deleted = True

@@ -86,7 +86,7 @@ def pull(stage, one):
         # Until the merge, that of a test merge.
         "merge_commit_sha": one.merge_commit or "7e57" * 10,
         "head": side(one.author, one.branch, one.head, source),
-        "base": side("maintainer", "main", one.first_target, repository(stage.name)),
+        "base": side("maintainer", one.target, one.first_target, repository(stage.name)),
     }
 
 

@@ -133,7 +133,7 @@ class GitLabDouble(Double):
             "state": "opened" if pull.state == "open" else pull.state,
             "sha": pull.head,
             "source_branch": pull.branch,
-            "target_branch": "main",
+            "target_branch": pull.target,
             "source_project_id": None if pull.fork and self.fork_deleted else _PROJECT_ID + pull.fork,
             "target_project_id": _PROJECT_ID,
             "merge_commit_sha": pull.merge_commit,
