@@ -14,7 +14,7 @@ from holdpace.placing import Placer, Position, content_id, place
 from holdpace.schema import Run, same_commit
 
 # All that an untrusted file may say. It has no say in where it belongs, nor in the rules that judge it.
-_MEASUREMENTS = ("testbed", "environment", "base_environment", "max_looks", "max_pairs", "cases", "results")
+_MEASUREMENTS = ("testbed", "environment", "base_environment", "max_looks", "max_pairs", "results")
 
 
 class JobFiles:
@@ -91,6 +91,8 @@ class JobFiles:
         ):
             raise HoldpaceError("its pairs were not measured against the pull request's base")
         bare = Run.model_construct(**{name: getattr(run, name) for name in _MEASUREMENTS})
+        # The base's run says which cases are required. Pairs are held against none, and need their own list.
+        bare.cases = run.cases if run.paired else None
         placed = flags(place(bare, **position.fields(self._folder) | {"tags": None}))
         if self._is_passed_on and placed.pull_request is None and placed.branch and ":" not in placed.branch:
             placed.branch = fork_branch(None, placed.branch)

@@ -13,6 +13,7 @@ from holdpace_service.bot.delivery import MARKER_START
 from holdpace_service.bot.pushes import judge_soon, measure, needs_approval, watcher_of
 from holdpace_service.bot.records import heads_of, update_push
 from holdpace_service.bot.tables import commands, pushes
+from holdpace_service.bot.wording import REFUSED
 from holdpace_service.forges.base import Comment, Forge
 from holdpace_service.jobs.fleet import list_testbeds
 from holdpace_service.jobs.queue import cancel_watched, watched_jobs
@@ -76,7 +77,7 @@ def obey(connection: Connection, project: Project, number: int, request: Request
     try:
         answer = _carry_out(connection, project, heads, request)
     except _RefusedError as refusal:
-        answer = f"Not done: {refusal}"
+        answer = f"{REFUSED} {refusal}"
     record = {
         "project_id": project.id,
         "number": number,

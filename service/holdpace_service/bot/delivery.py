@@ -10,7 +10,7 @@ from holdpace.pulls import Push, Standing
 from holdpace_service.bot.connections import find_forge
 from holdpace_service.bot.records import commands_of, find_pushes, heads_of, report_of, the_pull_request
 from holdpace_service.bot.tables import pull_requests, pushes
-from holdpace_service.bot.wording import write_commands, write_sharing
+from holdpace_service.bot.wording import with_commands, write_sharing
 from holdpace_service.forges.api import RefusedError
 from holdpace_service.forges.base import Check, CheckState, Comment, Forge, GoneError
 from holdpace_service.outbox.store import Task
@@ -89,14 +89,14 @@ def send_comment(context: Context, task: Task) -> None:
         forge = find_forge(connection, project)
         push = heads_of(connection, project, number)[0]
         report = report_of(connection, push)
-        answers = write_commands(commands_of(connection, project, number, push))
+        commands = commands_of(connection, project, number, push)
         deciding = _deciding(connection, project, push.head) or push
         known, sent = connection.execute(
             select(*pull_requests.c["comment_id", "comment_digest"]).where(this)
         ).one()
     differs = push.is_current and _STATES[deciding.standing] != _STATES[push.standing]
     sharing = write_sharing(deciding, Addresses(context.settings.public_url, project.name)) if differs else ""
-    body = "\n\n".join(filter(None, (marker(project), sharing, report, answers)))
+    body = "\n\n".join(filter(None, (marker(project), sharing, with_commands(report, commands))))
     if forge is None or not (push.ref and report) or (known and sent == lookup_key(body)):
         return
     remember = update(pull_requests).where(this)

@@ -19,6 +19,7 @@ from holdpace.text import count, one_line
 from holdpace_service.bot.evidence import Evidence
 from holdpace_service.web.addresses import Addresses
 
+REFUSED = "Not done:"
 _WAITING = "⏳"
 _SYMBOLS: dict[str, str] = {"cancelled": "🚫", "unapproved": "🔒", "accepted": "☑️"} | {
     str(verdict): symbol for verdict, symbol in VERDICT_SYMBOLS.items()
@@ -50,7 +51,14 @@ def write_report(push: Push, evidence: Sequence[Evidence], addresses: Addresses)
     return "\n\n".join([*opening, *tables, *closing])
 
 
-def write_commands(commands: Sequence[Command]) -> str:
+def with_commands(report: str, commands: Sequence[Command]) -> str:
+    """A refusal comes first. Under a long report its author would not find it."""
+    blocks = [report, _answers(commands)]
+    is_refused = bool(commands) and commands[-1].answer.startswith(REFUSED)
+    return "\n\n".join(filter(None, reversed(blocks) if is_refused else blocks))
+
+
+def _answers(commands: Sequence[Command]) -> str:
     lines = (
         f"- {_quote(each.author, 60)} wrote {_quote(f'/holdpace {each.text}')}. {each.answer}"
         for each in commands[-_COMMANDS_SHOWN:]

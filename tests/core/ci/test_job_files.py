@@ -59,6 +59,8 @@ def test_a_forks_artifact_has_no_say_in_where_it_belongs(forge, placed, tmp_path
     run = placed(*job, **claims, tags=["v1"], rules=[{"gated": False}])
     assert where(run) == (forge.head, "visitor:main", 7, forge.fork)
     assert (run.id != "taken", run.tags, run.rules, run.parents) == (True, [], [], [forge.middle])
+    # Or a benchmark that it drops would pass as removed.
+    assert placed(*job, cases=[{"benchmark": "resnet"}]).cases is None
 
     for claimed, believed in ((forge.tip, forge.tip), (forge.root, forge.fork), (forge.middle, forge.fork)):
         assert placed(*job, base_commit=claimed).base_commit == believed

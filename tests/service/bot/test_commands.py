@@ -28,7 +28,7 @@ def test_what_counts_as_a_command(body, commands):
 def test_accepting_needs_write_access_a_verdict_and_a_reason_and_holds_for_one_commit(bot):
     head = bot.open()
     bot.say("/holdpace accept early")
-    assert "no verdict yet" in bot.comment.body
+    assert "no verdict yet" in bot.comment.body.partition("###")[0]
     bot.measure({"resnet": 0.8})
     bot.say("/holdpace accept please", by="visitor")
     bot.say("/holdpace accept")

@@ -1,5 +1,19 @@
-import pytest
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from types import SimpleNamespace
 
+import pytest
+from sqlalchemy import update
+
+from holdpace_service.bot import pushes
+from holdpace_service.bot.judging import judge_open_pushes
+from holdpace_service.bot.reading import read_pull_request
+from holdpace_service.forges.api import RefusedError
+from holdpace_service.forges.github import GitHub
+from holdpace_service.outbox.tables import outbox
+from holdpace_service.outbox.worker import Context
+from holdpace_service.projects.store import find_project
 from tests.support.agents import ScriptedAgent
 from tests.support.forges.stage import wait_for
 from tests.support.runs import run
@@ -123,6 +137,45 @@ def test_delivery_survives_a_false_502_an_outage_and_a_deleted_comment(bot):
     bot.stage.requests.clear()
     bot.poll()
     assert [request.path for request in bot.stage.requests if request.method != "GET"] == []
+
+
+@on_sqlite
+def test_what_is_refused_for_good_is_given_up_once_the_pull_request_is_closed(bot, monkeypatch):
+    def refuse(*_):
+        raise RefusedError("the conversation is locked", 403)
+
+    def is_stuck_after_many_tries():
+        with bot.api.database.writing() as connection:
+            connection.execute(update(outbox).where(outbox.c.failures > 0).values(failures=1000))
+        bot.poll()
+        return "is locked" in str(bot.call("GET", "doctor"))
+
+    monkeypatch.setattr(GitHub, "create_comment", refuse)
+    bot.open()
+    assert is_stuck_after_many_tries()
+    bot.stage.close(bot.number)
+    bot.settle()
+    assert not is_stuck_after_many_tries()
+
+
+@pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
+def test_two_processes_give_a_new_testbed_one_job(bot, monkeypatch):
+    bot.open()
+    bot.call("PUT", "testbeds", {"testbeds": [{"name": "gpu"}, {"name": "new"}]})
+    both, add_job = threading.Barrier(2), pushes.add_job
+
+    def add_together(*arguments):
+        with suppress(threading.BrokenBarrierError):
+            both.wait(0.5)
+        return add_job(*arguments)
+
+    monkeypatch.setattr(pushes, "add_job", add_together)
+    context = Context(bot.api.database, bot.api.app.state.settings)
+    with bot.api.database.reading() as connection:
+        task = SimpleNamespace(project=find_project(connection, "engine"), subject="1")
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda do: do(context, task), [judge_open_pushes, read_pull_request]))
+    assert [job["testbed"] for job in bot.api.get("jobs", state="queued")["jobs"]] == ["gpu", "new"]
 
 
 @on_sqlite

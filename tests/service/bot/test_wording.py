@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from holdpace.jobs import Job, Work
 from holdpace.pulls import Acceptance, Command, Push
 from holdpace_service.bot.evidence import Evidence
-from holdpace_service.bot.wording import write_commands, write_report
+from holdpace_service.bot.wording import with_commands, write_report
 from holdpace_service.comparisons.selection import Selection
 from holdpace_service.web.addresses import Addresses
 from tests.support.runs import HEAD, compared, result
@@ -50,9 +50,7 @@ def report(testbeds, comparison, text):
         [*evidence, Evidence(testbeds[0], True, "incomplete", job)],
         Addresses("https://perf.example", "engine"),
     )
-    return (
-        f"{written}\n\n{write_commands([Command(author=text, text=text, answer='Done.', read_at=NOW)] * 9)}"
-    )
+    return with_commands(written, [Command(author=text, text=text, answer="Done.", read_at=NOW)] * 9)
 
 
 @settings(max_examples=200)
