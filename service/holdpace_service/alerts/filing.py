@@ -1,7 +1,7 @@
 """Telling what is new from what is known. One event keeps one alert, however its evidence shifts."""
 
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
@@ -10,7 +10,7 @@ from holdpace.comparison.table import quoted
 from holdpace.text import count
 from holdpace_service.alerts.places import Places
 from holdpace_service.alerts.record import AlertRecord, worst_first
-from holdpace_service.alerts.recovery import Recovery
+from holdpace_service.alerts.recovery import Recovery, undone_by
 from holdpace_service.alerts.survey import Survey
 
 # A series' step this near its known one is that one. So is one further off between the same two levels.
@@ -38,8 +38,9 @@ class Filing:
                     self._known[row.key].append((record, row))
 
     def file(self, changes: Sequence[AlertRow], drifts: Sequence[AlertRow] = ()) -> None:
+        were_back = {id(row) for own in self._known.values() for _, row in own if row.recovered}
         unknown = self._update_known(changes)
-        self._note_recoveries()
+        self._note_recoveries(were_back)
         # The surest of its place comes first, and the others gather around it.
         for row in sorted(unknown, key=lambda row: (row.doubt, self._gaps(row), worst_first(row))):
             row.now, recovered = self._recovery.look(row, self._places.ends(row)[1])
@@ -58,25 +59,31 @@ class Filing:
         return any(not each.is_drift and not self._distance(suspect, each.range) for each in self.records)
 
     def _update_known(self, changes: Sequence[AlertRow]) -> list[AlertRow]:
-        """Each known row takes the nearest change that can be itself. Returns the others."""
+        """Each known row takes the nearest change that can be itself. Returns the others that still hold."""
         of_series = defaultdict(list)
         for row in changes:
             of_series[row.key].append(row)
         for key, found in of_series.items():
+            for at, row in enumerate(found, 1):
+                row.recovered = undone_by(row, found[at:])
             pairs = [(old, new) for _, old in self._known[key] for new in found if self._may_be(old, new)]
             taken: set[int] = set()
             for old, new in sorted(pairs, key=lambda pair: self._distance(*pair)):
-                if id(new) in taken or (id(old) in taken and not _same_levels(old, new)):
+                is_twin = _same_levels(old, new) and not self._is_relapse(old, new)
+                if id(new) in taken or (id(old) in taken and not is_twin):
                     continue
                 if id(old) not in taken and not old.recovered and old.kind != "drift":
                     vars(old).update({name: value for name, value in new if name not in _KEPT})
                 taken |= {id(old), id(new)}
-            found[:] = [new for new in found if id(new) not in taken]
+            found[:] = [new for new in found if id(new) not in taken and not new.recovered]
         return [row for found in of_series.values() for row in found]
+
+    def _is_relapse(self, old: AlertRow, new: AlertRow) -> bool:
+        return bool(old.recovered and self._places.of(old.recovered, old.bad_at) <= self._places.ends(new)[0])
 
     def _may_be(self, old: AlertRow, new: AlertRow) -> bool:
         distance = self._distance(old, new)
-        if old.recovered and self._places.of(old.recovered, old.bad_at) <= self._places.ends(new)[0]:
+        if self._is_relapse(old, new):
             return False
         if old.kind == "failure":
             return not old.recovered or not distance
@@ -84,16 +91,27 @@ class Filing:
             return not distance
         return distance <= _NEAR or (distance <= _FAR and _same_levels(old, new))
 
-    def _note_recoveries(self) -> None:
-        back: dict[int, int] = defaultdict(int)
+    def _note_recoveries(self, were_back: set[int]) -> None:
+        """`were_back` has the identities of the rows that had recovered before this search."""
+        back, unfounded = set(), Counter[int]()
         for record, row in (each for own in self._known.values() for each in own):
+            if id(row) in were_back:
+                continue
+            good, bad = self._places.ends(row)
             if not row.recovered:
-                now, row.recovered = self._recovery.look(row, self._places.ends(row)[1])
+                now, row.recovered = self._recovery.look(row, bad)
                 row.now = now if record.is_open else row.now
-                back[record.number] += row.recovered is not None
+            if row.kind != "drift" and self._recovery.is_unfounded(row, good, bad):
+                row.recovered = row.good
+                unfounded[record.number] += 1
+            if row.recovered:
+                back.add(record.number)
         for record in self.records:
-            if back[record.number] and record.is_open and all(row.recovered for row in record.rows):
-                record.note("Every row is back where it was.", "fixed")
+            if record.number in back and record.is_open and all(row.recovered for row in record.rows):
+                if unfounded[record.number] == len(record.rows):
+                    record.note("The runs that showed it were excluded.", "noise")
+                else:
+                    record.note("Every row is back where it was.", "fixed")
 
     def _home_of(self, row: AlertRow) -> AlertRecord | None:
         def fits(record: AlertRecord) -> bool:
@@ -182,7 +200,7 @@ class Filing:
 
 
 # What a fresh look at the history knows nothing of.
-_KEPT = ("paired", "paired_change", "now", "recovered")
+_KEPT = ("paired", "paired_change", "now")
 
 
 def _range_of(row: AlertRow) -> Range:

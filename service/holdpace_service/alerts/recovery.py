@@ -1,11 +1,15 @@
 """Whether the rows of an alert are back where they were."""
 
+from bisect import bisect_right
+from collections.abc import Sequence
+
 import numpy as np
 
 from holdpace.alerts import AlertRow
-from holdpace.params import params_key
 from holdpace.statistics.robust import median
+from holdpace_service.alerts.pairing import bears_out
 from holdpace_service.alerts.survey import Survey
+from holdpace_service.history.failures import Attempt
 
 _LAST_POINTS = 3
 # Back means that at most this share of the change is left.
@@ -21,9 +25,7 @@ class Recovery:
 
     def look(self, row: AlertRow, bad: bytes) -> tuple[float | None, str | None]:
         """The row's level now, and the newest commit if it is back. `bad` is the place where it moved."""
-        case = row.benchmark, params_key(row.params)
-        at = self._index.get((*case, row.metric, row.unit or "")) if row.metric else self._of_case.get(case)
-        if at is None:
+        if (at := self._series_of(row)) is None:
             return None, None
         values, columns = self._window.values[at], self._window.columns
         # Where noise is large beside the change, a few points come back by chance.
@@ -37,12 +39,41 @@ class Recovery:
             return None, None
         newest = columns[last[-1]].commit
         if row.before is None or row.after is None:
-            still_fails = any(each.status != "ok" for each in self._failing.get(case, [])[-2:])
+            still_fails = any(each.status != "ok" for each in self._attempts_of(row)[-2:])
             return None, None if still_fails or len(last) < 2 else newest
-        now, size = median(values[last]), row.after / 2 - row.before / 2
-        if len(last) < wanted or not size:
+        now = median(values[last])
+        if len(last) < wanted:
             return now, None
-        left = [
-            (value / 2 - row.before / 2) / size for value in (now, *values[last[-_LAST_POINTS:]].tolist())
-        ]
+        left = [_left(row, value) for value in (now, *values[last[-_LAST_POINTS:]].tolist())]
         return now, newest if left[0] <= _LEFT and max(left) < 1 / 2 else None
+
+    def is_unfounded(self, row: AlertRow, good: bytes, bad: bytes) -> bool:
+        """No point is left that shows it, which only an exclusion brings about."""
+        columns, at = self._window.columns, self._series_of(row)
+        if at is None or bears_out(row) or columns[0].place > good or good >= bad:
+            return False
+        if row.kind == "failure":
+            return not any(each.status != "ok" and each.run.place > good for each in self._attempts_of(row))
+        since = self._window.values[at, bisect_right(columns, good, key=lambda run: run.place) :]
+        return not any(_left(row, value) > _LEFT for value in since.tolist())
+
+    def _series_of(self, row: AlertRow) -> int | None:
+        case = row.key[1:3]
+        return self._index.get((*case, row.metric, row.unit or "")) if row.metric else self._of_case.get(case)
+
+    def _attempts_of(self, row: AlertRow) -> list[Attempt]:
+        return self._failing.get(row.key[1:3], [])
+
+
+def undone_by(row: AlertRow, steps: Sequence[AlertRow]) -> str | None:
+    """A later step of the series that starts from the old level shows that it was back. Oldest first."""
+    return next(
+        (each.good for each in steps if each.before is not None and _left(row, each.before) <= _LEFT), None
+    )
+
+
+def _left(row: AlertRow, value: float) -> float:
+    """The share of the change that a value keeps."""
+    if row.before is None or row.after is None or not (size := row.after / 2 - row.before / 2):
+        return 1
+    return (value / 2 - row.before / 2) / size

@@ -1,9 +1,8 @@
 """The search that follows each change to a testbed's history. It holds no write lock while it computes."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
 
-from sqlalchemy import Connection, update
+from sqlalchemy import Connection
 
 from holdpace.alerts import AlertRow
 from holdpace_service.alerts import store
@@ -14,14 +13,12 @@ from holdpace_service.alerts.suspects import borne_out, probe_suspects
 from holdpace_service.jobs.fleet import testbeds_at_hand
 from holdpace_service.notifications.sending import announce
 from holdpace_service.outbox.store import Task, enqueue
-from holdpace_service.outbox.tables import outbox
 from holdpace_service.outbox.worker import Context
 from holdpace_service.projects.store import Project
 from holdpace_service.storage.database import Database
 
 # With an agent at hand a notification waits for its answer, but no longer than this.
 _PATIENCE_SECONDS = 1800
-_REST = timedelta(seconds=5)
 
 
 def find_alerts(context: Context, task: Task) -> float | None:
@@ -30,14 +27,7 @@ def find_alerts(context: Context, task: Task) -> float | None:
         survey = take_survey(connection, project, task.subject)
     filing = survey and _file(database, project, survey, survey.changes, survey.drifts)
     if survey and filing:
-        probe_suspects(
-            database, project, survey, [row for row in survey.suspects if not filing.is_known(row)]
-        )
-    # An upload that came meanwhile has asked for the next search. Without a rest they would never stop.
-    with database.writing() as connection:
-        connection.execute(
-            update(outbox).where(outbox.c.id == task.id).values(due_at=datetime.now(UTC) + _REST)
-        )
+        probe_suspects(database, project, survey, filing)
     return 0 if survey and not filing else None
 
 

@@ -14,6 +14,7 @@ from holdpace.statistics import find_changes, find_drift
 from holdpace.statistics.noise import learn_noise
 from holdpace.statistics.robust import Floats, Ints, median, quantile, running_median
 from holdpace.statistics.scale import LOGARITHMS, Scale, place
+from holdpace_service.alerts.levels import SIDE, plain_edges, without_steps
 
 # What these give on real histories is in docs/alerts.md.
 _LOOKS = 20_000
@@ -61,19 +62,25 @@ class Table:
             positions[row], self._scales[row] = place(self._values[row])
         # Up is worse.
         self._costs = positions * self._signs[:, None]
+        self._edges = plain_edges(self._costs)
+        self._flat = without_steps(self._costs, self._edges)
         self._noise = np.full(len(values), np.inf)
         self._spikes = np.zeros(len(values))
         if (long_enough := self._counts >= _FEWEST_POINTS).any():
-            noise = learn_noise(self._costs[long_enough])
+            noise = learn_noise(self._flat[long_enough])
             self._noise[long_enough] = noise.deviation
             self._spikes[long_enough] = np.nanmax(noise.distances[:, :-_SUSPECT_POINTS], axis=1)
         self._bar = math.sqrt(2 * math.log(_LOOKS * max(len(values), 1)))
 
     def steps(self) -> Iterator[Signal]:
         """For the worse, whether or not they have been undone since."""
-        for row in self._screened():
+        unexplained = set(self._screened())
+        for row in sorted({*unexplained, *np.flatnonzero(self._edges.any(axis=1)).tolist()}):
             values, costs, noise = self._own(row)
-            edges = [0, *(change.index for change in find_changes(values.tolist())), len(values)]
+            plain = np.flatnonzero(self._edges[row, -len(values) :]).tolist()
+            found = [change.index for change in find_changes(values.tolist())] if row in unexplained else []
+            faint = [split for split in found if all(abs(split - each) >= SIDE for each in plain)]
+            edges = [0, *sorted(plain + faint), len(values)]
             for start, split, end in zip(edges, edges[1:], edges[2:], strict=False):
                 old = slice(max(start, split - 2 * _MOST_POINTS), split)
                 new = slice(split, min(end, split + 2 * _MOST_POINTS))
@@ -139,10 +146,11 @@ class Table:
                 )
 
     def _screened(self) -> list[int]:
+        """The rows that may hold a step besides their plain ones."""
         rows = np.flatnonzero(self._counts >= _FEWEST_POINTS)
         if not len(rows):
             return []
-        costs, width = self._costs[rows], self._costs.shape[1]
+        costs, width = self._flat[rows], self._flat.shape[1]
         costs = costs - costs[np.arange(len(rows)), -self._counts[rows]][:, None]
         sums = np.pad(np.cumsum(running_median(np.nan_to_num(costs), 1), axis=1), ((0, 0), (1, 0)))
         splits, kept = np.arange(2, width - 1), np.zeros(len(rows), np.bool_)

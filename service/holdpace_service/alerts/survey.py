@@ -32,6 +32,8 @@ _LONG_COMMITS, _LONG_POINTS = 1000, 60
 # Machines of one testbed may take turns, so an environment is new if this many points before lack it.
 _RECENT_ENVIRONMENTS = 3
 _FAILURES_IN_A_ROW, _MOST_FOR_FLAKINESS = 2, 6
+# A busy or sick machine does not cause these, so the first one counts.
+_OF_THE_CODE = ("wrong_output", "compile_error")
 
 
 @dataclass(frozen=True)
@@ -131,7 +133,8 @@ class _Describer:
             earlier = (len(spells) - 1) // 2
             where = self._where(line[split - 1], line[split], line, split - 1, split)
             row = AlertRow(**dict(case), **where, kind="failure", status=last[0].status, points=len(last))
-            yield row, len(last) >= min(_FAILURES_IN_A_ROW + earlier, _MOST_FOR_FLAKINESS)
+            wanted = min(_FAILURES_IN_A_ROW + earlier, _MOST_FOR_FLAKINESS)
+            yield row, len(last) >= wanted or (row.status in _OF_THE_CODE and not earlier)
 
     def _rule(self, case: Case, good: HistoryRun) -> Rule | None:
         """Those of the good commit, so that a change cannot loosen the gate that it has to pass."""

@@ -1,6 +1,5 @@
 """A newest point that stands out is no alert. But an agent can settle it at once."""
 
-from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -10,6 +9,7 @@ from holdpace.alerts import AlertRow
 from holdpace.comparison import Row
 from holdpace.jobs import Job
 from holdpace.statistics.robust import median
+from holdpace_service.alerts.filing import Filing
 from holdpace_service.alerts.pairing import answers_of, work_for
 from holdpace_service.alerts.store import lock_alerts
 from holdpace_service.alerts.survey import Survey
@@ -23,41 +23,44 @@ from holdpace_service.runs.commits import resolve_commit
 from holdpace_service.storage.columns import lookup_key
 from holdpace_service.storage.database import Database
 
+_READER = "read_probe"
 _FRESH_FOR = timedelta(days=14)
+# A wide table with heavy tails has a suspect at most commits, and a GPU's time is dear.
+_COMMITS_PER_VAIN_JOB = 10
 
 
-def probe_suspects(
-    database: Database, project: Project, survey: Survey, suspects: Sequence[AlertRow]
-) -> None:
-    """One job for a commit on a testbed, whatever comes of it."""
-    recent = {run.commit for run in survey.window.columns[-2:] if run.time > datetime.now(UTC) - _FRESH_FOR}
-    for bad in sorted(recent):
-        rows = [row for row in suspects if row.bad == bad != row.good and not row.environment]
-        if not rows:
+def probe_suspects(database: Database, project: Project, survey: Survey, filing: Filing) -> None:
+    """One job for a commit on a testbed, whatever comes of it. One that made no alert earns a pause."""
+    testbed, columns = survey.testbed, survey.window.columns
+    suspects = [row for row in survey.suspects if row.bad != row.good and not row.environment]
+    alerted = {record.range.bad for record in filing.records}
+    for bad in sorted({run.commit for run in columns[-2:] if run.time > datetime.now(UTC) - _FRESH_FOR}):
+        if not (rows := [row for row in suspects if row.bad == bad and not filing.is_known(row)]):
             continue
-        # Only the first digits, because a commit's id may be lengthened later.
-        watcher = Watcher("read_probe", lookup_key(survey.testbed, bad[:6]).hex())
+        barring = {bad} | {run.commit for run in columns[-_COMMITS_PER_VAIN_JOB:]} - alerted
         with database.writing() as connection:
             lock_alerts(connection, project)
-            if _may_probe(connection, project, survey.testbed, watcher):
+            if _may_probe(connection, project, testbed, barring):
                 work = work_for(connection, project, "pair", rows)
-                add_job(connection, project, work, survey.testbed, Priority.alert, watcher)
+                add_job(connection, project, work, testbed, Priority.alert, _watcher(testbed, bad))
 
 
-def _may_probe(connection: Connection, project: Project, testbed: str, watcher: Watcher) -> bool:
-    """One at a time: a wide table with heavy tails has a suspect at most commits."""
-    busy = (
-        select(jobs.c.id)
-        .where(UNFINISHED)
-        .filter_by(project_id=project.id, testbed=testbed, watcher_kind=watcher.kind)
-    )
-    return testbed in testbeds_at_hand(connection, project) and not (
-        connection.scalar(busy.limit(1)) or watched_jobs(connection, project, watcher)
+def _watcher(testbed: str, commit: str) -> Watcher:
+    # Only the first digits, because a commit's id may be lengthened later.
+    return Watcher(_READER, lookup_key(testbed, commit[:6]).hex())
+
+
+def _may_probe(connection: Connection, project: Project, testbed: str, barring: set[str]) -> bool:
+    """Not beside another probe, nor after one of these commits."""
+    earlier = jobs.c.watcher_subject.in_([_watcher(testbed, commit).subject for commit in barring])
+    others = select(jobs.c.id).filter_by(project_id=project.id, testbed=testbed, watcher_kind=_READER)
+    return testbed in testbeds_at_hand(connection, project) and not connection.scalar(
+        others.where(UNFINISHED | earlier).limit(1)
     )
 
 
 def borne_out(connection: Connection, project: Project, subject: str) -> list[AlertRow]:
-    done = [job for job in watched_jobs(connection, project, Watcher("read_probe", subject)) if job.run]
+    done = [job for job in watched_jobs(connection, project, Watcher(_READER, subject)) if job.run]
     answers = answers_of(connection, project, done[-1]) if done else {}
     worse = [row for row in answers.values() if row.gated and row.outcome in ("regressed", "broken")]
     return _as_rows(connection, project, done[-1], worse) if worse else []

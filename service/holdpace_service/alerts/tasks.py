@@ -7,7 +7,8 @@ from holdpace_service.notifications.sending import notify
 from holdpace_service.outbox.worker import Kind
 
 KINDS = {
-    "find_alerts": Kind(find_alerts),
+    # An upload during a search asks for the next. Without a rest they would never stop.
+    "find_alerts": Kind(find_alerts, rest=5),
     "read_probe": Kind(read_probe),
     "follow_alert": Kind(follow_alert),
     "blame": Kind(blame),

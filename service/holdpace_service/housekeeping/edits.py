@@ -5,9 +5,22 @@ from datetime import UTC, datetime
 
 from sqlalchemy import Connection, select
 
-from holdpace.housekeeping import Archive, Edit, Entry, Exclude, Include, Rename, SetTag, Unarchive, Untag
+from holdpace.housekeeping import (
+    Archive,
+    Edit,
+    Entry,
+    Exclude,
+    Include,
+    Rename,
+    SetRules,
+    SetTag,
+    Unarchive,
+    Unmute,
+    Untag,
+)
 from holdpace.text import one_line
 from holdpace.validation import validate
+from holdpace_service.history.catalogue import find_series
 from holdpace_service.history.editing import rename_benchmark, set_archived, set_excluded
 from holdpace_service.history.indexing import lock_history
 from holdpace_service.history.names import read_renames
@@ -17,6 +30,7 @@ from holdpace_service.housekeeping.record import add_entry, last_entries, last_e
 from holdpace_service.housekeeping.tags import store_tag
 from holdpace_service.outbox.store import enqueue
 from holdpace_service.projects.store import Project
+from holdpace_service.runs.consequences import search_history
 from holdpace_service.runs.store import run_named
 from holdpace_service.runs.tables import runs
 
@@ -94,6 +108,9 @@ def _carry_out(connection: Connection, project: Project, entry: Entry) -> None:
             set_archived(connection, project, name, name in archived_benchmarks(connection, project))
         case Archive() | Unarchive():
             set_archived(connection, project, edit.benchmark, isinstance(edit, Archive))
+        case Unmute() | SetRules():
+            for testbed in sorted({str(each.key.testbed) for each in find_series(connection, project)}):
+                search_history(connection, project, testbed)
         case SetTag():
             store_tag(connection, project, edit.name, edit.commit, entry.at, pinned=True)
         case Untag():

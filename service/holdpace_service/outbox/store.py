@@ -99,12 +99,16 @@ def keep_holding(connection: Connection, task: Task, hold: timedelta) -> None:
     connection.execute(update(outbox).where(_held(task)).values(held_until=datetime.now(UTC) + hold))
 
 
-def finish(connection: Connection, task: Task, again_in: float | None) -> None:
+def finish(connection: Connection, task: Task, again_in: float | None, rest: float = 0) -> None:
     unasked = _held(task) & (outbox.c.requests == task.requests)
     if again_in is None:
         connection.execute(delete(outbox).where(unasked))
     else:
         connection.execute(update(outbox).where(unasked).values(due_at=_in(again_in)))
+    if rest:
+        connection.execute(
+            update(outbox).where(_held(task), outbox.c.due_at < _in(rest)).values(due_at=_in(rest))
+        )
     _release(connection, task, failures=0, error=None)
 
 

@@ -34,11 +34,13 @@ class Context:
 class Kind:
     """`do` may return the seconds until it wants to run again. It must be safe to repeat.
 
-    A `recurring` task is made for every project, with an empty subject.
+    A `recurring` task is made for every project, with an empty subject. A task that is due again as it
+    ends waits for `rest` seconds.
     """
 
     do: Callable[[Context, Task], float | None]
     recurring: bool = False
+    rest: float = 0
 
 
 class TryLaterError(HoldpaceError):
@@ -84,7 +86,7 @@ class Worker:
             self._record_failure(task, error)
         else:
             with self._database.writing() as connection:
-                store.finish(connection, task, again_in)
+                store.finish(connection, task, again_in, self._kinds[task.kind].rest)
         finally:
             self._in_hand.pop(task.id, None)
         return True

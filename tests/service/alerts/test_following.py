@@ -213,3 +213,22 @@ def test_a_plain_step_that_joins_late_is_not_lost_in_noise(api, branch, agent):
     api.work()
     answer(api, agent, {"shard": 0.5})
     assert (agent.job["work"]["only"], branch.only_alert()["state"]) == (["shard"], "confirmed")
+
+
+def test_suspects_that_come_to_nothing_cost_one_job_in_ten_commits(api, branch, agent):
+    levels = {f"kernel{n}": 1000 for n in range(12)}
+    branch.grow(15, levels)
+    for name in levels:
+        branch.grow(1, levels | {name: 800})
+        if agent.claim():
+            agent.finish({name: 1.0})
+            api.work()
+    assert sorted(job["work"]["head"] for job in api.get("jobs")["jobs"]) == [sha(15), sha(25)]
+
+
+def test_a_testbed_has_one_suspect_measured_at_a_time(api, branch, agent):
+    branch.grow(15, GOOD)
+    branch.grow(1, SLOW)
+    branch.grow(12, GOOD)
+    branch.grow(1, GOOD | {"bert": 400})
+    assert [job["work"]["head"] for job in api.get("jobs")["jobs"]] == [sha(15)]
