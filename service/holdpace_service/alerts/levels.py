@@ -13,13 +13,16 @@ from holdpace.statistics.student import t_limit
 
 # An edge parts this many points on each side, by a gap of this many deviations.
 SIDE, _GAP = 3, 6.0
-# That quantile of the distances between neighbours in normal noise with a deviation of 1.
-_TAIL, _TAIL_OF_NORMAL = 0.75, 1.63
+# Quantiles of the distances between neighbours, each with its value in normal noise with a deviation of 1.
+# The tail sees a coarse timer's flicker. But in a short series it would see the steps themselves.
+_BODY, _TAIL, _POINTS_FOR_TAIL = (0.75, 1.63), (0.9, 2.33), 50
 # With fewer points the noise is too uncertain for a fixed gap.
 _FEWEST_POINTS, _SHORT_HISTORY = 12, 8.0
-_EARLY_SPLITS, _EARLY_POINTS = range(SIDE, 9), 16
+_EARLY_SPLITS, _EARLY_POINTS = range(SIDE, 22), 24
 # The share of new tables that may get a false edge at one look.
 _EARLY_ERRORS = 0.001
+# A slope passes the t test too, but it leaves no gap of this share of the step.
+_SHARP = 1 / 3
 
 
 def plain_edges(costs: Floats) -> Bools:
@@ -31,12 +34,16 @@ def plain_edges(costs: Floats) -> Bools:
     threes = sliding_window_view(costs, SIDE, axis=1)
     low, high = threes.min(axis=2), threes.max(axis=2)
     gaps = np.maximum(low[:, SIDE:] - high[:, :-SIDE], low[:, :-SIDE] - high[:, SIDE:])
-    scatter = quantile(np.abs(np.diff(costs)), _TAIL) / _TAIL_OF_NORMAL
+    distances = np.abs(np.diff(costs))
+    body, tail = (quantile(distances, share) / normal for share, normal in (_BODY, _TAIL))
+    scatter = np.where(counts >= _POINTS_FOR_TAIL, tail, body)
     noise = np.hypot(scatter, NOISE_FLOOR) * (1 + _SHORT_HISTORY / counts.clip(1))
     edges[:, SIDE : 1 - SIDE] = gaps > np.where(counts >= _FEWEST_POINTS, _GAP * noise, np.inf)[:, None]
     for row, split in _early_edges(costs, counts):
         start = costs.shape[1] - counts[row]
-        if gaps[row, start + split - SIDE] > 0 and not edges[row, start : start + _EARLY_POINTS].any():
+        first, stretch = costs[row, start : start + _EARLY_POINTS], slice(start, start + _EARLY_POINTS)
+        size = abs(first[split:].mean() - first[:split].mean())
+        if gaps[row, start + split - SIDE] > _SHARP * size and not edges[row, stretch].any():
             edges[row, start + split] = True
     return edges
 
