@@ -44,6 +44,13 @@ def raising(error):
     return do
 
 
+def test_a_task_that_was_asked_for_while_it_ran_can_rest(api, box):
+    box.worker = Worker(Context(box.database, api.app.state.settings), {"send": Kind(box._record, rest=600)})
+    box.do = lambda task: box.ask(task.subject)
+    box.ask("a")
+    assert [box.step(ahead) for ahead in (0, 0, 601)] == [True, False, True]
+
+
 def test_requests_merge_and_roll_back_with_their_transaction(box):
     def ask_and_fail():
         with box.database.writing() as connection:

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from holdpace.alerts import AlertRow, Range
 from holdpace.comparison.table import quoted
 from holdpace.text import count
-from holdpace_service.alerts.places import Places
+from holdpace_service.alerts.places import Places, range_of
 from holdpace_service.alerts.record import AlertRecord, worst_first
 from holdpace_service.alerts.recovery import Recovery, undone_by
 from holdpace_service.alerts.survey import Survey
@@ -73,7 +73,7 @@ class Filing:
                 if id(new) in taken or (id(old) in taken and not is_twin):
                     continue
                 if id(old) not in taken and not old.recovered and old.kind != "drift":
-                    vars(old).update({name: value for name, value in new if name not in _KEPT})
+                    vars(old).update({name: value for name, value in vars(new).items() if name not in _KEPT})
                 taken |= {id(old), id(new)}
             found[:] = [new for new in found if id(new) not in taken and not new.recovered]
         return [row for found in of_series.values() for row in found]
@@ -109,7 +109,7 @@ class Filing:
         for record in self.records:
             if record.number in back and record.is_open and all(row.recovered for row in record.rows):
                 if unfounded[record.number] == len(record.rows):
-                    record.note("The runs that showed it were excluded.", "noise")
+                    record.note("What showed it was excluded, or a further look outweighs it.", "noise")
                 else:
                     record.note("Every row is back where it was.", "fixed")
 
@@ -140,7 +140,7 @@ class Filing:
     def _add(self, row: AlertRow, record: AlertRecord | None) -> None:
         if record is None:
             record = AlertRecord.model_construct(
-                number=self._next_number, range=_range_of(row), historic=self._is_old(row), rows=[], events=[]
+                number=self._next_number, range=range_of(row), historic=self._is_old(row), rows=[], events=[]
             )
             record.note(f"Found on {quoted(row.testbed)}.", "new")
             record.inquiry = "ended" if record.historic else "waiting"
@@ -172,21 +172,7 @@ class Filing:
             if record.state == "new" and is_news and record.inquiry == "ended" and not record.historic:
                 record.inquiry = "waiting"
         if not record.is_drift and any(row.testbed == self._survey.testbed for row in record.rows):
-            record.range = self._narrowest(record.rows)
-
-    def _narrowest(self, rows: list[AlertRow]) -> Range:
-        """The surest row's range, cut down by those that overlap it and are as sure."""
-        lead, *others = sorted(
-            rows, key=lambda row: (row.doubt, row.kind != "failure", -abs(row.change or 0))
-        )
-        found, (start, end) = _range_of(lead), self._places.ends(lead)
-        for row in others:
-            good, bad = self._places.ends(row)
-            if row.doubt == lead.doubt and start < good < end:
-                start, found.good, found.good_at = good, row.good, row.good_at
-            if row.doubt == lead.doubt and start < bad < end:
-                end, found.bad, found.bad_at = bad, row.bad, row.bad_at
-        return found
+            record.range = self._places.narrowest(record.rows)
 
     def _gaps(self, between: Range) -> tuple[int, int]:
         """The first and the last gap that it covers. Gap n lies before commit n."""
@@ -201,10 +187,6 @@ class Filing:
 
 # What a fresh look at the history knows nothing of.
 _KEPT = ("paired", "paired_change", "now")
-
-
-def _range_of(row: AlertRow) -> Range:
-    return Range(**{name: getattr(row, name) for name in Range.model_fields})
 
 
 def _same_levels(old: AlertRow, new: AlertRow) -> bool:

@@ -1,6 +1,7 @@
 """From an alert to its culprit: pairs, then a bisection. Each job's answer is taken in once."""
 
 from collections import Counter
+from datetime import UTC, datetime
 
 from sqlalchemy import Connection
 
@@ -15,6 +16,7 @@ from holdpace_service.alerts.pairing import Answers, answers_of, bears_out, rule
 from holdpace_service.alerts.record import AlertRecord, worst_first
 from holdpace_service.bot.records import accepted_merges
 from holdpace_service.history.names import read_renames
+from holdpace_service.housekeeping.muting import muted
 from holdpace_service.jobs.fleet import testbeds_at_hand
 from holdpace_service.jobs.queue import Priority, add_job, watched_jobs
 from holdpace_service.notifications.sending import hasten
@@ -107,8 +109,14 @@ class _Inquiry:
             and row.surely_good != row.surely_bad
         ]
         at_hand = testbeds_at_hand(self._connection, self._project)
-        if testbed := next((row.testbed for row in untried if row.testbed in at_hand), None):
-            self._ask("pair", [row for row in untried if row.testbed == testbed])
+        is_muted = muted(self._connection, self._project, datetime.now(UTC))
+        ready = [
+            row
+            for row in untried
+            if row.testbed in at_hand and not is_muted(row.testbed, row.benchmark, row.params)
+        ]
+        if ready:
+            self._ask("pair", [row for row in ready if row.testbed == ready[0].testbed])
         elif untried:
             record.inquiry = "waiting"
 

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from sqlalchemy import Connection, bindparam, select
 
-from holdpace.alerts import Range
+from holdpace.alerts import AlertRow, Range
 from holdpace_service.history.ordering import own_place
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.commits import stored_commits
@@ -40,3 +40,21 @@ class Places:
 
     def ends(self, between: Range) -> tuple[bytes, bytes]:
         return self.of(between.good, between.good_at), self.of(between.bad, between.bad_at)
+
+    def narrowest(self, rows: list[AlertRow]) -> Range:
+        """The surest row's range, cut down by those that overlap it and are as sure."""
+        lead, *others = sorted(
+            rows, key=lambda row: (row.doubt, row.kind != "failure", -abs(row.change or 0))
+        )
+        found, (start, end) = range_of(lead), self.ends(lead)
+        for row in others:
+            good, bad = self.ends(row)
+            if row.doubt == lead.doubt and start < good < end:
+                start, found.good, found.good_at = good, row.good, row.good_at
+            if row.doubt == lead.doubt and start < bad < end:
+                end, found.bad, found.bad_at = bad, row.bad, row.bad_at
+        return found
+
+
+def range_of(row: AlertRow) -> Range:
+    return Range(**{name: getattr(row, name) for name in Range.model_fields})

@@ -48,7 +48,7 @@ class Recovery:
         return now, newest if left[0] <= _LEFT and max(left) < 1 / 2 else None
 
     def is_unfounded(self, row: AlertRow, good: bytes, bad: bytes) -> bool:
-        """No point is left that shows it, which only an exclusion brings about."""
+        """No point is left that shows it, after an exclusion or a further look."""
         columns, at = self._window.columns, self._series_of(row)
         if at is None or bears_out(row) or columns[0].place > good or good >= bad:
             return False

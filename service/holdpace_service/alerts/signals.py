@@ -116,13 +116,15 @@ class Table:
             return
         edge = _FEWEST_FOR_DRIFT // 4
         starts = np.minimum(-self._counts, -edge)[:, None] + np.arange(edge)
-        rise = quantile(self._costs[:, -edge:], 0.5) - quantile(
-            np.take_along_axis(self._costs, starts, 1), 0.5
+        rise, between_steps = (
+            quantile(each[:, -edge:], 0.5) - quantile(np.take_along_axis(each, starts, 1), 0.5)
+            for each in (self._costs, self._flat)
         )
         far = rise > np.maximum(_LEAST_DRIFT, _DRIFT_DEVIATIONS * self._noise)
+        far &= (self._edges.sum(axis=1) != 1) | (between_steps > rise / 4)
         for row in np.flatnonzero(far & (self._counts >= _FEWEST_FOR_DRIFT)).tolist():
             values, costs, _ = self._own(row)
-            # No short stretch makes most of it. This is cheap, and spares the search every plain step.
+            # No short stretch makes most of it. This is cheap, and spares the search most steps.
             smooth = running_median(costs, 3)
             if (smooth[3:] - smooth[:-3]).max() > rise[row] / 2:
                 continue
@@ -184,6 +186,8 @@ def _is_habit(earlier: Floats, lasted: int) -> bool:
 
     `earlier` is 0 at the better level and 1 at the worse. Points halfway belong to neither.
     """
+    if (earlier > 3 / 4).sum() < _HABIT:
+        return False
     smooth = running_median(earlier, 1)
     is_worse = np.concatenate([[False], smooth[np.abs(smooth - 1 / 2) > 1 / 4] > 1 / 2, [False]])
     spells = np.diff(np.flatnonzero(np.diff(is_worse)))[::2]

@@ -103,6 +103,8 @@ def _carry_out(connection: Connection, project: Project, entry: Entry) -> None:
             number = connection.scalar(select(runs.c.pull_request).where(run_named(project, edit.run)))
             if changed and number:
                 enqueue(connection, project, "read_pull_request", str(number))
+            elif changed:
+                enqueue(connection, project, "judge_open_pushes")  # It may be their base.
         case Rename():
             name = rename_benchmark(connection, project, edit.benchmark, edit.to)
             set_archived(connection, project, name, name in archived_benchmarks(connection, project))

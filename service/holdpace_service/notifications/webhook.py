@@ -1,6 +1,7 @@
 """Slack-style webhooks. The URL is the credential, so no error repeats it or the receiver's words."""
 
 import json
+import re
 import ssl
 from html import escape
 from http.client import HTTPException
@@ -49,11 +50,11 @@ def _cause(error: object) -> str:
 
 
 def _payload(message: Message) -> dict[str, Any]:
-    """Users' text goes only where Slack reads no markup. A receiver that knows no blocks gets the link."""
+    """Users' text goes only where no markup is read. Slack shows the blocks, and Mattermost only `text`."""
     lead = escape(f"{message.headline} {message.url}", quote=False)
     details = cut_middle(_inert(f"{message.title}\n{message.body}"), _LONGEST_SECTION)
     return {
-        "text": lead,
+        "text": f"{lead}\n```\n{details}\n```",
         "unfurl_links": False,
         "blocks": [
             {"type": "section", "text": {"type": "mrkdwn", "text": lead}},
@@ -63,5 +64,5 @@ def _payload(message: Message) -> dict[str, Any]:
 
 
 def _inert(text: str) -> str:
-    """Also for a receiver that does read markup there: a space of no width breaks mentions and addresses."""
-    return escape(text, quote=False).replace("@", "@\u200b").replace("://", ":\u200b//")
+    """A space of no width breaks mentions, addresses and the fence of a code block."""
+    return re.sub("[@`]|:(?=//)", "\\g<0>\u200b", escape(text, quote=False))

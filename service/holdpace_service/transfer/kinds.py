@@ -25,6 +25,7 @@ from holdpace_service.projects.store import Project
 from holdpace_service.storage.database import Database
 from holdpace_service.traces.store import compressed_trace, store_trace, traced_runs
 from holdpace_service.transfer.arrivals import reorder_history
+from holdpace_service.transfer.pulls import PullRecord, export_pulls, import_pull
 from holdpace_service.web.json_size import check_json_size
 
 Record = TypeVar("Record", bound=Strict)
@@ -94,6 +95,7 @@ def _close(database: Database, project: Project, _record: Closing, _: Limits) ->
 _KINDS: tuple[Kind[Any], ...] = (
     Kind(TraceRecord, Role.upload, _read_traces, _store_trace),
     Kind(HousekeepingRecord, Role.admin, _read_housekeeping, _store_housekeeping),
+    Kind(PullRecord, Role.admin, export_pulls, import_pull),
     Kind(AlertRecord, Role.admin, export_alerts, import_alert),
     # The export writes this one itself.
     Kind(Closing, Role.upload, lambda database, project: (), _close),

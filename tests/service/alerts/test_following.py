@@ -7,11 +7,13 @@ from holdpace_service.alerts.accepted import accepted_between
 from holdpace_service.bot.connections import connect
 from holdpace_service.bot.records import note_pull_request
 from holdpace_service.bot.tables import pushes
+from holdpace_service.forges.github import GitHub
 from holdpace_service.runs.commits import resolve_commit
 from tests.service.alerts.test_finding import GOOD, SLOW, both_databases
 from tests.support.agents import ScriptedAgent
 from tests.support.forges import STAGES
 from tests.support.history import ask, sha, store
+from tests.support.housekeeping import edit
 from tests.support.runs import metric, result
 
 
@@ -91,6 +93,24 @@ def test_only_a_single_culprit_gets_a_comment_and_only_one(api, branch, agent, s
     assert len(comments) == (culprits == 1)
     assert all(commit in body and "`resnet`" in body and "/alerts/1" in body for body in comments)
     assert branch.only_alert()["pull_request"] == (number if culprits == 1 else None)
+
+
+@pytest.mark.parametrize("is_merged", [True, False])
+def test_a_culprit_inside_a_merged_branch_is_traced_to_its_pull_request(
+    api, branch, agent, stage, monkeypatch, is_merged
+):
+    direct = stage.push("main", {"a": "1"})
+    inside = stage.push("faster", {"b": "1"})
+    number, merged = merge(stage)
+    stage.push("main", {"a": "2"})
+    # As on Gitea, which knows a pull request only by the commit that it landed as.
+    monkeypatch.setattr(GitHub, "pull_request_of", lambda _, commit: number if commit == merged else None)
+    monkeypatch.setattr("holdpace_service.bot.tasks.KINDS", {})
+    slow_down(branch)
+    answer(api, agent, {"resnet": 0.9})
+    bisect(api, agent, inside if is_merged else direct)
+    assert branch.only_alert()["pull_request"] == (number if is_merged else None)
+    assert len(stage.comments(number)) == is_merged
 
 
 @pytest.mark.parametrize(("benchmark", "state"), [("resnet", "accepted"), ("bert", "new")])
@@ -232,3 +252,15 @@ def test_a_testbed_has_one_suspect_measured_at_a_time(api, branch, agent):
     branch.grow(12, GOOD)
     branch.grow(1, GOOD | {"bert": 400})
     assert [job["work"]["head"] for job in api.get("jobs")["jobs"]] == [sha(15)]
+
+
+def test_a_case_that_was_muted_since_gets_no_job_until_the_mute_ends(api, branch):
+    slow_down(branch)
+    edit(api, "mute", match="resnet", reason="flaky", until="2999-01-01T00:00:00Z")
+    agent = ScriptedAgent(api)
+    agent.claim()
+    branch.grow(1, SLOW)
+    assert (branch.only_alert()["state"], agent.claim()) == ("new", None)
+    edit(api, "unmute", match="resnet")
+    api.work()
+    assert agent.claim()["work"]["only"] == ["resnet"]

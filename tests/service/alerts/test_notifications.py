@@ -74,14 +74,12 @@ def test_no_redirect_is_followed_and_the_command_says_so(hook, command, reach):
 
 
 def test_a_name_is_no_markup_in_a_webhook(branch, told):
-    alert(branch, HOSTILE)
+    alert(branch, f"``` {HOSTILE}")
     [(_, payload)] = told
     lead, details = (block["text"] for block in payload["blocks"])
-    assert (
-        payload["text"]
-        == lead["text"]
-        == "engine: alert 1 (new) https://perf.example/projects/engine/alerts/1"
-    )
+    assert lead["text"] == "engine: alert 1 (new) https://perf.example/projects/engine/alerts/1"
+    # Mattermost shows no blocks, and always reads `text` as Markdown.
+    assert payload["text"].split("```") == [f"{lead['text']}\n", f"\n{details['text']}\n", ""]
     assert (details["type"], "&lt;!channel&gt;" in details["text"]) == ("plain_text", True)
     assert not any(markup in json.dumps(payload) for markup in ("<", "@here", "https://x"))
 

@@ -5,6 +5,7 @@ import pytest
 from tests.service.alerts.test_finding import GOOD, SLOW, states
 from tests.support.history import sha, store
 from tests.support.housekeeping import edit
+from tests.support.runs import run
 
 
 @pytest.mark.parametrize(("runs", "noise", "rate"), [(4, 0, 900), (5, 0.003, 900), (5, 0.02, 700)])
@@ -102,3 +103,14 @@ def test_a_merge_of_two_names_shows_the_step_between_them(api, branch):
     edit(api, "rename", benchmark="resnet", to="resnet50", merge=True)
     api.work()
     assert states(branch) == [(sha(12), "new")]
+
+
+def test_excluding_a_slow_base_takes_back_the_pass_that_it_gave(api):
+    api.post(run("aaaaaa", {"resnet": 700}, id="hot"))
+    api.post(run("aaaaaa", {"resnet": 1000}))
+    api.post(run("bbbbbb", {"resnet": 700}, branch="topic", pull_request=7, base_commit="aaaaaa"))
+    api.work()
+    assert api.get("pulls/7")["pushes"][0]["standing"] == "pass"
+    edit(api, "exclude", run="hot", reason="the fan had failed")
+    api.work()
+    assert api.get("pulls/7")["pushes"][0]["standing"] == "fail"

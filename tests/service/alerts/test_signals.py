@@ -43,3 +43,16 @@ def test_any_series_gives_signals_that_are_in_order_and_for_the_worse(spells, hi
         assert each.surely_good <= each.good < each.bad <= each.surely_bad
         assert not np.isnan(values[0, [each.good, each.bad]]).any()
         assert (each.after < each.before) == higher_is_better
+
+
+def test_the_first_runs_of_a_wide_table_give_no_step_by_chance_or_for_a_slope():
+    values = noise(3500, 24)
+    values[:50] *= np.linspace(1, 1.1, 24)
+    for commits in (7, 9, 12, 24):
+        assert list(Table(values[:, :commits], [False] * 3500).steps()) == []
+
+
+def test_a_flight_of_plain_steps_is_a_drift_too():
+    """A rule may let each of them pass."""
+    values = noise(1, size=0) * 1.02 ** (np.arange(120) // 20)
+    assert [each.row for each in Table(values, [False]).drifts()] == [0]

@@ -1,0 +1,133 @@
+"""Pull requests in an export, so that what was accepted moves with its project.
+
+An imported push is history. It is not current, and has no `ref`, without which the bot writes nothing.
+"""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, TypeAdapter
+from sqlalchemy import Connection, insert, select, update
+
+from holdpace.comparison.table import Outcome
+from holdpace.limits import Limits
+from holdpace.pulls import Push, Standing
+from holdpace.schema import CommitId, Moment, Name, ParamValue, Strict, same_commit
+from holdpace_service.bot.records import find_pushes, note_pull_request, report_of, the_pull_request
+from holdpace_service.bot.tables import pull_requests, pushes
+from holdpace_service.projects.store import Project
+from holdpace_service.storage.database import Database
+
+_UNDER_WAY = ("unapproved", "queued", "running")
+# A database takes no NUL.
+_Text = Annotated[str, Field(pattern=r"^[^\x00]*$")]
+
+
+class _Row(Strict):
+    testbed: Name
+    benchmark: Name
+    params: dict[Name, ParamValue]
+    metric: Name | None
+    outcome: Outcome
+    change: float | None
+
+
+_ROWS = TypeAdapter(list[_Row])
+
+
+class _Acceptance(Strict):
+    by: _Text
+    at: Moment
+    reason: _Text
+    rows: list[_Row] = Field(fail_fast=True)
+
+
+class _Push(Strict):
+    head: CommitId
+    branch: _Text
+    target: CommitId | None
+    target_branch: _Text
+    from_fork: bool
+    in_merge_queue: bool
+    seen_at: Moment
+    standing: Standing
+    summary: _Text
+    report: _Text
+    flagged: list[_Row] = Field(fail_fast=True)
+    approved_by: _Text | None
+    acceptance: _Acceptance | None
+
+
+class PullRecord(Strict):
+    record: Literal["pull_request"] = "pull_request"
+    number: int = Field(ge=1, lt=2**31)
+    title: _Text
+    author: _Text
+    url: Annotated[str, Field(pattern=r"^https?://[^\x00]*$")] | None
+    state: Literal["open", "closed", "merged", "unknown"]
+    merge_commit: CommitId | None
+    updated_at: Moment
+    pushes: list[_Push] = Field(min_length=1, fail_fast=True, description="Oldest first.")
+
+
+def export_pulls(database: Database, project: Project) -> Iterator[PullRecord]:
+    """One at a time, because each push has its report. What only runs tell of, their import makes again."""
+    worth = pushes.c.accepted_at.is_not(None) | pull_requests.c.url.is_not(None)
+    own = (pushes.c.project_id == pull_requests.c.project_id) & (pushes.c.number == pull_requests.c.number)
+    query = select(pull_requests.c.number).join(pushes, own).where(pushes.c.project_id == project.id, worth)
+    with database.reading() as connection:
+        found = connection.scalars(query.distinct().order_by(pull_requests.c.number)).all()
+    return (_read(database, project, number) for number in found)
+
+
+def import_pull(database: Database, project: Project, record: PullRecord, _: Limits) -> bool:
+    """It replaces what the bot made of the imported runs. What a forge or a person said here stands."""
+    with database.writing() as connection:
+        known = find_pushes(connection, project, pushes.c.number == record.number)
+        stored = [_store_push(connection, project, record.number, push, known) for push in record.pushes]
+        was_read = connection.scalar(
+            select(pull_requests.c.read_at).where(the_pull_request(project, record.number))
+        )
+        if any(stored) and not was_read:
+            note_pull_request(connection, project, **record.model_dump(exclude={"record", "pushes"}))
+    return any(stored)
+
+
+def _read(database: Database, project: Project, number: int) -> PullRecord:
+    columns = pull_requests.c["number", "title", "author", "url", "state", "merge_commit", "updated_at"]
+    with database.reading() as connection:
+        pull = connection.execute(select(*columns).where(the_pull_request(project, number))).one()
+        own = find_pushes(connection, project, pushes.c.number == number)[::-1]
+        return PullRecord(**pull._mapping, pushes=[_ended(push, report_of(connection, push)) for push in own])
+
+
+def _ended(push: Push, report: str) -> _Push:
+    fields = push.model_dump(include=set(_Push.model_fields)) | {"report": report}
+    if push.standing in _UNDER_WAY:
+        fields |= {"standing": "cancelled", "summary": "Cancelled: exported without a verdict", "report": ""}
+    return _Push.model_validate(fields)
+
+
+def _store_push(
+    connection: Connection, project: Project, number: int, push: _Push, known: list[Push]
+) -> bool:
+    twins = [each for each in known if same_commit(each.head, push.head)]
+    if any(each.seen_at == push.seen_at or each.ref for each in twins):
+        return False
+    values = _columns(push) | {"is_current": False}
+    if made := next((each for each in twins if not each.acceptance), None):
+        known.remove(made)
+        connection.execute(update(pushes).where(pushes.c.id == made.id).values(values))
+    else:
+        connection.execute(
+            insert(pushes).values(project_id=project.id, number=number, comments_before=0, **values)
+        )
+    return True
+
+
+def _columns(push: _Push) -> dict[str, Any]:
+    values = push.model_dump(exclude={"acceptance"}) | {"flagged": _ROWS.dump_json(push.flagged).decode()}
+    if accepted := push.acceptance:
+        values |= {"accepted_by": accepted.by, "accepted_at": accepted.at, "accepted_reason": accepted.reason}
+        values["accepted_cases"] = _ROWS.dump_json(accepted.rows).decode()
+    return values
