@@ -60,7 +60,7 @@ def without_steps(costs: Floats, edges: Bools) -> Floats:
 
 def _early_edges(costs: Floats, counts: Ints) -> list[tuple[int, int]]:
     """Each row whose first points pass a t test as two levels, with the best split."""
-    found = []
+    found: list[tuple[int, int]] = []
     sizes = counts.clip(max=_EARLY_POINTS)
     for size in np.unique(sizes[sizes >= 2 * SIDE]).tolist():
         rows = np.flatnonzero(sizes == size)
