@@ -64,8 +64,9 @@ def beside_lnt(new: NewDatabase, options: argparse.Namespace) -> Iterator[bool]:
         bodies = [runs.lnt_body(number) for number in range(HISTORY + 1)]
         print(f"uploads a second, LNT: {1 / lnt.upload(bodies, path='/api/db_default/v4/nts/runs'):.1f}")
         page = f"/db_default/v4/nts/{len(bodies)}"
-        if runs.benchmark(0).encode() not in lnt.get(page):
-            raise RuntimeError("LNT's comparison lacks the results")
+        shown = lnt.get(page).decode()
+        if not all(test["name"] in shown for test in json.loads(bodies[-1])["tests"]):
+            raise RuntimeError("LNT's comparison lacks some results")
         store_all(stored, map(runs.run, range(len(bodies))))
         with servers.ours(stored) as ours:
             turns = {"ours": comparing(ours, HISTORY, RESULTS)}
@@ -191,6 +192,7 @@ def main() -> int:
         "--lnt-venv", type=Path, default=user_cache_path("holdpace") / "lnt", help="made if absent"
     )
     options = parser.parse_args()
+    started = time.monotonic()
     parts = options.part or ["help", *PARTS]
     results = [help_text()] if "help" in parts else []
     for kind in options.database or ["sqlite", "postgresql"]:
@@ -198,6 +200,7 @@ def main() -> int:
             print(f"\n{kind}")
             with servers.empty_databases(kind) as new:
                 results += [met for part in chosen for met in part(new, options)]
+    print(f"\n{sum(results)} of {len(results)} targets met, in {time.monotonic() - started:.0f} s")
     return 0 if all(results) else 1
 
 

@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 
 Scalar = bool | int | float | str | None
 Params = dict[str, Scalar]
@@ -11,7 +12,6 @@ Params = dict[str, Scalar]
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")
 _DECIMAL = re.compile(r"-?[0-9]+(\.[0-9]+)?(e[-+][0-9]+)?")
 _BOOLEANS = {"true": True, "false": False}
-_KEY_ENCODER = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False)
 
 
 def canonical(value: Scalar) -> Scalar:
@@ -35,7 +35,13 @@ def canonical(value: Scalar) -> Scalar:
 
 def params_key(params: Mapping[str, Scalar]) -> str:
     """Equal for equal params in any order. As text, because Python holds `True` and `1` equal."""
-    return _KEY_ENCODER.encode(params) if params else "{}"
+    return _key_of(**params)
+
+
+# A suite has many cases and few sets of params.
+@lru_cache(maxsize=256, typed=True)
+def _key_of(**params: Scalar) -> str:
+    return json.dumps(params, sort_keys=True, separators=(",", ":"))
 
 
 def value_text(value: Scalar) -> str:

@@ -24,6 +24,8 @@ def is_exact(values: Floats) -> Bools:
     """Which rows are constant between steps. Rows may start with NaN."""
     steps = differs(values[:, 1:], values[:, :-1])
     exact: Bools = steps.sum(axis=1) <= (1 - _LEAST_REPEATS) * (~np.isnan(values[:, :-1])).sum(axis=1)
+    if not exact.any():
+        return exact
     for away in range(1, FLICKER + 1):
         before, after = values[:, : -away - 1], values[:, away + 1 :]
         exact &= ~(steps[:, away:] & ~differs(after, before) & ~np.isnan(before)).any(axis=1)

@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Iterable
+from functools import cache
 from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, Connection, Select, bindparam, func, select
+from sqlalchemy import ColumnElement, Connection, Select, bindparam, func, or_, select
 
 from holdpace.housekeeping import (
     Archive,
@@ -27,21 +28,8 @@ from holdpace_service.storage.columns import lookup_key
 from holdpace_service.storage.database import insert_new
 
 Topic = Literal["mute", "run", "name", "archive", "tag", "rules"]
-
-
-def _last_of(which: ColumnElement[bool]) -> ColumnElement[bool]:
-    newest = select(func.max(housekeeping.c.id)).where(which)
-    return housekeeping.c.id.in_(newest.group_by(*housekeeping.c["topic", "subject_key"]))
-
-
-# Built once: every comparison asks them, and building takes longer than asking.
 _ENTRIES = select(housekeeping.c.entry).order_by(housekeeping.c.id.desc())
 _OF_PROJECT = housekeeping.c.project_id == bindparam("project")
-_ON_TOPICS = _OF_PROJECT & housekeeping.c.topic.in_(bindparam("topics", expanding=True))
-_ON_SUBJECTS = _ON_TOPICS & housekeeping.c.subject_key.in_(bindparam("keys", expanding=True))
-_ALL_ON_TOPICS = _ENTRIES.where(_ON_TOPICS)
-_LAST_ON_TOPICS = _ENTRIES.where(_last_of(_ON_TOPICS))
-_LAST_ON_SUBJECTS = _ENTRIES.where(_last_of(_ON_SUBJECTS))
 
 
 def add_entry(connection: Connection, project: Project, entry: Entry) -> bool:
@@ -67,22 +55,24 @@ def list_entries(connection: Connection, project: Project, last: int | None = No
 
 
 def entries_on(connection: Connection, project: Project, *topics: Topic) -> list[Entry]:
-    return _read(connection, project, _ALL_ON_TOPICS, topics=topics)
+    return _read(connection, project, _all_on(topics))
 
 
 def last_entries(connection: Connection, project: Project, *topics: Topic) -> list[Entry]:
     """The last entry on each subject."""
-    return _read(connection, project, _LAST_ON_TOPICS, topics=topics)
+    return _read(connection, project, _last_on(topics))
 
 
 def last_entries_on_runs(connection: Connection, project: Project, names: Iterable[str]) -> list[Entry]:
-    return _read(connection, project, _LAST_ON_SUBJECTS, topics=["run"], keys=list(map(lookup_key, names)))
+    keys = housekeeping.c.subject_key.in_([lookup_key(name) for name in names])
+    return _read(connection, project, _last_of(_on("run") & keys))
 
 
 def last_entry_about(connection: Connection, project: Project, edit: Edit) -> Entry | None:
     """The entry that `edit` would replace."""
     topic, subject_key = _subject(edit)
-    return next(iter(_read(connection, project, _LAST_ON_SUBJECTS, topics=[topic], keys=[subject_key])), None)
+    query = _last_of(_on(topic) & (housekeeping.c.subject_key == subject_key))
+    return next(iter(_read(connection, project, query)), None)
 
 
 def project_rules(connection: Connection, project: Project) -> list[Rule]:
@@ -90,8 +80,28 @@ def project_rules(connection: Connection, project: Project) -> list[Rule]:
     return next((edit.rules for edit in edits if isinstance(edit, SetRules)), [])
 
 
-def _read(connection: Connection, project: Project, query: Select[Any], **given: object) -> list[Entry]:
-    rows = connection.execute(query, {"project": project.id, **given}).all()
+# These two are built once: every comparison asks them, and building takes longer than asking.
+@cache
+def _all_on(topics: tuple[Topic, ...]) -> Select[Any]:
+    return _ENTRIES.where(_on(*topics))
+
+
+@cache
+def _last_on(topics: tuple[Topic, ...]) -> Select[Any]:
+    return _last_of(_on(*topics))
+
+
+def _on(*topics: Topic) -> ColumnElement[bool]:
+    return _OF_PROJECT & or_(*(housekeeping.c.topic == topic for topic in topics))
+
+
+def _last_of(which: ColumnElement[bool]) -> Select[Any]:
+    newest = select(func.max(housekeeping.c.id)).where(which)
+    return _ENTRIES.where(housekeeping.c.id.in_(newest.group_by(*housekeeping.c["topic", "subject_key"])))
+
+
+def _read(connection: Connection, project: Project, query: Select[Any]) -> list[Entry]:
+    rows = connection.execute(query, {"project": project.id}).all()
     return [Entry.model_validate_json(text) for (text,) in reversed(rows)]
 
 

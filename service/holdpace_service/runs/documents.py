@@ -4,7 +4,7 @@ import zlib
 from functools import cache
 from typing import Any
 
-from pydantic_core import SchemaValidator
+from pydantic_core import SchemaValidator, from_json
 from sqlalchemy import Connection, select
 
 from holdpace.schema import UploadedRun
@@ -20,7 +20,7 @@ def pack_run(run: UploadedRun) -> bytes:
 
 
 def unpack_run(document: bytes) -> UploadedRun:
-    run: UploadedRun = _reader().validate_json(zlib.decompress(document))
+    run: UploadedRun = _reader().validate_python(from_json(zlib.decompress(document)), strict=False)
     return run
 
 

@@ -33,6 +33,8 @@ class Lookup:
     """A query for the rows whose `column` has one of any number of values. Build it once: that takes time."""
 
     def __init__(self, query: Select[*tuple[Any, ...]], column: ColumnElement[Any]) -> None:
+        # One value is the usual case, and a list takes longer to send than the rest of the query.
+        self._for_one = query.where(column == bindparam("among"))
         self._queries = {
             "sqlite": query.where(column.in_(bindparam("among", expanding=True))),
             "postgresql": query.where(column == any_(bindparam("among", type_=ARRAY(column.type)))),
@@ -41,6 +43,8 @@ class Lookup:
     def rows(
         self, connection: Connection, values: Collection[Any], **params: Any
     ) -> list[Row[*tuple[Any, ...]]]:
+        if len(values) == 1:
+            return list(connection.execute(self._for_one, params | {"among": next(iter(values))}).all())
         query, ordered = self._queries[connection.dialect.name], sorted(values)
         found: list[Row[*tuple[Any, ...]]] = []
         for start in range(0, len(ordered), _VALUES_PER_QUERY):

@@ -39,17 +39,20 @@ class Database:
             event.listen(self.engine, "connect", _configure_sqlite)
             # SQLite's own wait polls, and can starve a writer. This process's writers queue instead.
             self._writer = threading.Lock()
+            self._reader = self.engine
         else:
             options = {"connect_timeout": 10, **self.url.query}
             with needs_extra("postgres"):
                 self.engine = create_engine(self.url, pool_pre_ping=True, connect_args=options)
+            # Each statement sees what is committed by then, so a transaction would only add two round trips.
+            self._reader = self.engine.execution_options(isolation_level="AUTOCOMMIT")
 
     def __str__(self) -> str:
         return self.url.set(query={}).render_as_string(hide_password=True)
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
-        with self.engine.connect() as connection:
+        with self._reader.connect() as connection:
             yield connection
             # A rollback would make psycopg forget its prepared statements.
             if not connection.invalidated:
