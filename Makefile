@@ -11,7 +11,7 @@ demo: .venv/demo.installed
 	$(BIN)/python examples/demo.py
 
 test: .venv/dev.installed
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .

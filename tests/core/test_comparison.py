@@ -272,3 +272,8 @@ def test_three_pairs_that_fell_on_two_levels_by_luck_do_not_decide():
 def test_a_chosen_threshold_cannot_be_re_run_until_green():
     looks = [run(HEAD, {"a": value}, max_looks=3) for value in (80, 100, 100)]
     assert compared_runs([run(BASE, {"a": 100}, rules=[{"threshold": 0.05}])], looks).verdict == "fail"
+
+
+def test_a_pass_over_a_base_that_failed_throughout_says_that_no_speed_was_compared():
+    comparison = compared({"resnet": "compile_error"}, {"resnet": 100})
+    assert (comparison.verdict, comparison.summary) == ("pass", "1 fixed; no speed was compared")

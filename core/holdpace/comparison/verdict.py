@@ -33,7 +33,10 @@ def decide(drafts: Sequence[Draft], has_base: bool) -> tuple[Verdict, str]:
     counts = ", ".join(parts.values())
     if gap := _gap(drafts, gated, has_base):
         return "incomplete", f"{gap}; {counts}" if counts else gap
-    return "incomplete" if tally["missing"] or tally["incomparable"] else "pass", counts
+    if tally["missing"] or tally["incomparable"]:
+        return "incomplete", counts
+    # A change that mends a broken base must be able to land, but nobody should think its speed was seen.
+    return "pass", counts if any(row.rule for row in gated) else f"{counts}; no speed was compared"
 
 
 def _gap(drafts: Sequence[Draft], gated: list[Row], has_base: bool) -> str | None:
