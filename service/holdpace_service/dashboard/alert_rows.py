@@ -27,7 +27,9 @@ def surroundings(connection: Connection, project: Project, rows: Sequence[AlertR
     places = Places(connection, project, (commit for row in rows for commit in (row.good, row.bad)))
     found = {}
     for testbed in {row.testbed for row in rows if row.metric}:
-        own = {(*row.key, row.unit, row.better): row for row in rows if row.testbed == testbed}
+        own: dict[tuple[object, ...], AlertRow] = {
+            (*row.key, row.unit, row.better): row for row in rows if row.testbed == testbed
+        }
         good = min(places.of(row.good, row.good_at) for row in own.values())
         bad = max(places.of(row.bad, row.bad_at) for row in own.values())
         runs = read_timeline(connection, project, testbed, None)

@@ -5,7 +5,7 @@ from typing import Literal
 from fastapi import Request, Response
 from sqlalchemy import func, select
 
-from holdpace.alerts import OPEN_STATES, AlertState, Decision
+from holdpace.alerts import OPEN_STATES, Alert, AlertState, Decision
 from holdpace.reports.layout import shared_params
 from holdpace.validation import validate
 from holdpace_service.alerts import store
@@ -44,7 +44,8 @@ def alert_list(
         counts = dict.fromkeys((*OPEN_STATES, *_CLOSED_STATES), 0)
         counts |= {row[0]: row[1] for row in connection.execute(tally.group_by(alerts.c.state))}
         paging = Paging(sum(counts[each] for group in groups for each in group), page)
-        listed, offset = [], paging.start
+        listed: list[Alert] = []
+        offset = paging.start
         for group in groups:
             found = store.list_alerts(connection, access, group, paging.size - len(listed), offset)
             listed += found.alerts
