@@ -1,6 +1,6 @@
-"""holdpace from end to end: a small git repository, a pull request that slows one model, and the verdict.
+"""holdpace from end to end: a pull request that slows one model, and a history with regressions to find.
 
-Everything goes through the `holdpace` command, in a temporary folder. Every number is measured here.
+It works in a temporary folder. Every number is measured here, one thing at a time.
 """
 
 import argparse
@@ -11,107 +11,75 @@ import subprocess
 import sys
 import tempfile
 import urllib.request
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
-from holdpace.git import git
+from demo_parts.history import fill_history
+from demo_parts.processes import HOLDPACE, holdpace, in_background
+from demo_parts.repository import Repository
+
 from holdpace_runners.devices import find_device
 
-HOLDPACE = [sys.executable, "-m", "holdpace"]
-SUITE = """\
-[[benchmark]]
-name = "resnet50"
-model = "resnet50"
-params = {{ {params} }}
-config = {{ depths = [3, 4, {blocks}, 3] }}
-{more}
 
-[[benchmark]]
-name = "bert-base"
-model = "bert-base"
-params = {{ {params}, sequence = {sequence} }}
-{more}
-
-[[benchmark]]
-name = "{llama}"
-model = "{llama}"
-params = {{ {params}, sequence = {sequence}, phase = "decode" }}
-{more}
-"""
-ON_A_CPU = {"params": "batch = 1", "sequence": 32, "llama": "llama-135m", "more": "hunt_races = false"}
-ON_A_GPU = {
-    "params": 'batch = 8, dtype = "fp16", mode = "graph"',
-    "sequence": 128,
-    "llama": "tinyllama",
-    "more": "",
-}
-
-
-def make_repository(folder: Path, device: str) -> None:
-    def commit(blocks: int, message: str) -> None:
-        suite = SUITE.format(blocks=blocks, **(ON_A_CPU if device == "cpu" else ON_A_GPU))
-        (folder / "holdpace.toml").write_text(suite)
-        git(folder, "add", "holdpace.toml")
-        author = ["-c", "user.name=demo", "-c", "user.email=demo@example.com", "-c", "commit.gpgsign=false"]
-        git(folder, *author, "commit", "--no-verify", "--message", message)
-
-    folder.mkdir()
-    git(folder, "init", "--initial-branch=main")
-    commit(6, "Measure ResNet-50, BERT and Llama")
-    git(folder, "switch", "--create", "deeper-resnet")
-    commit(23, "Give the ResNet 17 more blocks")
-
-
-@contextmanager
-def serving(folder: Path) -> Iterator[subprocess.Popen[str]]:
-    port = 0
+def free_port() -> int:
     with suppress(OSError), socket.create_server(("127.0.0.1", 8000)):
-        port = 8000
-    command = [*HOLDPACE, "serve", "--port", str(port)]
-    with (
-        (folder / "service.log").open("w") as log,
-        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True) as service,
-    ):
-        try:
-            yield service
-        finally:
-            service.terminate()
+        return 8000
+    return 0
 
 
-def holdpace(*arguments: str) -> str:
-    return subprocess.run(
-        [*HOLDPACE, *arguments], check=True, stdout=subprocess.PIPE, text=True
-    ).stdout.strip()
+def show(label: str, page: str, expected: str) -> None:
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(page) as answer:
+        if expected not in answer.read().decode():
+            sys.exit(f"{page} does not show {expected!r}.")
+    print(f"{label + ':':20} {page}", flush=True)
+
+
+def measure_pull_request(repository: Path, device: str) -> None:
+    print("A pull request gives the ResNet 17 more blocks, and leaves BERT and Llama as they are.")
+    ab = ["ab", "main", "deeper-resnet", "--device", device, "--pull-request", "1", "--max-pairs", "4"]
+    ab += ["--only", "engine=torch"]
+    print("$ holdpace", *ab, flush=True)
+    if subprocess.run([*HOLDPACE, *ab], cwd=repository).returncode not in (0, 1, 3):
+        sys.exit("The demo could not measure.")
 
 
 def demonstrate(folder: Path, device: str, keep_serving: bool) -> None:
     for name in [name for name in os.environ if name.startswith("HOLDPACE_")]:
         del os.environ[name]
     os.environ["HOLDPACE_DATABASE_URL"] = f"sqlite:///{folder}/holdpace.db"
-    os.environ["XDG_CACHE_HOME"] = str(folder / "cache")
-    make_repository(folder / "engine", device)
+    os.environ |= {"XDG_CACHE_HOME": str(folder / "cache"), "XDG_DATA_HOME": str(folder / "data")}
+    repository = Repository(folder / "engine", device)
     holdpace("project", "create", "demo", "--public")
-    token = holdpace("token", "create", "--project", "demo", "--role", "upload")
-    with serving(folder) as service:
+    token = holdpace("token", "create", "--project", "demo", "--role", "admin", "--label", "demo")
+    with in_background(folder / "service.log", "serve", "--port", str(free_port())) as service:
         assert service.stdout
         if not (url := service.stdout.readline().strip()):
             sys.exit((folder / "service.log").read_text())
         os.environ |= {"HOLDPACE_URL": url, "HOLDPACE_TOKEN": token, "HOLDPACE_PROJECT": "demo"}
+        home, log = f"{url}/projects/demo", folder / "agent.log"
 
-        print("A pull request gives the ResNet 17 more blocks, and leaves BERT and Llama as they are.")
-        ab = ["ab", "main", "deeper-resnet", "--device", device, "--pull-request", "1", "--max-pairs", "4"]
-        print("$ holdpace", *ab, flush=True)
-        if subprocess.run([*HOLDPACE, *ab], cwd=folder / "engine").returncode not in (0, 1, 3):
-            sys.exit("The demo could not measure.")
-        page = f"{url}/projects/demo/compare?head={git(folder / 'engine', 'rev-parse', 'HEAD')[:12]}"
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(page) as answer:
-            if b"resnet50" not in answer.read():
-                sys.exit(f"{page} does not show the run.")
-        print(f"\nThe page: {page}", flush=True)
-        if keep_serving:
-            print("Serving until Ctrl-C.", flush=True)
-            service.wait()
+        measure_pull_request(repository.folder, device)
+        print(f"\nTo act as an admin, sign in at {url}/sign-in with {token}")
+        show("The fleet at work", f"{home}/fleet", "Fleet")
+        print(f"An agent now measures {len(repository.history)} earlier commits, on the CPU.", flush=True)
+        where = ["--device", "cpu", "--name", "demo-agent", "--repository", str(repository.folder)]
+        with in_background(log, "agent", *where, "--max-pairs", "6") as agent:
+            alerts = fill_history(repository.history, agent, log)
+            print()
+            show("The dashboard", home, "tokenize")
+            show("The pull request", f"{home}/pulls/1", "resnet50")
+            show("The release report", f"{home}/compare?base=v1.0&head=v1.1", "Accepted regressions")
+            for alert in reversed(alerts):
+                show(
+                    f"Alert {alert.number}, {alert.state}",
+                    f"{home}/alerts/{alert.number}",
+                    alert.worst.benchmark,
+                )
+            if not alerts:
+                sys.exit("The history made no alert. The machine may be too busy to measure on.")
+            if keep_serving:
+                print("Serving until Ctrl-C.", flush=True)
+                service.wait()
 
 
 def main() -> None:
