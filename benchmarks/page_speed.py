@@ -1,4 +1,4 @@
-"""Time the pages of a project with 3,500 series and a year of daily runs.
+"""Time the pages of a project with 3,500 series and a year of daily runs, 200 agents and 5,000 jobs.
 
 OPENBLAS_NUM_THREADS=1 python benchmarks/page_speed.py [DATABASE_URL]
 
@@ -22,16 +22,25 @@ import numpy as np
 import structlog
 from fastapi.testclient import TestClient
 
+from holdpace.jobs import Claim, Work
 from holdpace.limits import Limits
 from holdpace.schema import UploadedRun
 from holdpace_service.app import create_app
-from holdpace_service.projects.store import NewProject, create_project, find_project
+from holdpace_service.auth.roles import Role
+from holdpace_service.auth.tokens import create_token
+from holdpace_service.background import create_worker
+from holdpace_service.jobs.leases import claim_job
+from holdpace_service.jobs.queue import Priority, add_job
+from holdpace_service.outbox.worker import Context
+from holdpace_service.projects.store import NewProject, Project, create_project, find_project, require_project
 from holdpace_service.runs.store import store_run
+from holdpace_service.settings import ServiceSettings
 from holdpace_service.storage.database import Database
 from holdpace_service.storage.migrate import migrate
 from holdpace_service.web.addresses import Addresses
 
 _SERIES, _DAYS, _ROUNDS = 3500, 365, 7
+_AGENTS, _JOBS = 200, 5000
 _MOST_SECONDS, _MOST_BYTES = 0.3, 300_000
 _URLS = Addresses("", "speed")
 
@@ -66,6 +75,28 @@ def fill(database: Database) -> None:
         project = create_project(connection, NewProject(name=_URLS.project, public=True))
     for day in range(_DAYS):
         store_run(database, project, UploadedRun.model_validate_json(run_of(day)))
+    add_activity(database, project)
+
+
+def add_activity(database: Database, project: Project) -> None:
+    """Pull requests and the alerts that the history holds, then a busy fleet."""
+    for number in range(_DAYS - _ROUNDS - 1, _DAYS):
+        proposed: dict[str, object] = {"id": f"pull-{number}", "commit": commit_of(-number), "branch": "work"}
+        proposed |= {"pull_request": number, "base_commit": commit_of(number - 1)}
+        store_run(database, project, UploadedRun.model_validate(json.loads(run_of(number)) | proposed))
+    settings = ServiceSettings()
+    worker = create_worker(Context(database, settings))
+    while worker.do_next(datetime.now(UTC) + timedelta(seconds=10)):
+        pass
+    with database.writing() as connection:
+        for number in range(_JOBS + _AGENTS):
+            work = Work(kind="commit", head=commit_of(number), branch="main")
+            add_job(connection, project, work, f"gpu-{number % 8}", Priority.back_fill)
+        for number in range(_AGENTS):
+            claim = Claim(
+                agent=f"agent-{number}", testbed=f"gpu-{number % 8}", device="a card", lease=f"{number:032}"
+            )
+            claim_job(connection, project, claim, settings)
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -84,12 +115,24 @@ def measure(database: Database) -> bool:
         "series": lambda day: _URLS.page("series", benchmark=f"model-{day - 100}"),
         "runs": lambda day: _URLS.page("runs"),
         "run": lambda day: _URLS.run(f"day-{day}"),
+        "alerts": lambda day: _URLS.page("alerts"),
+        "alert": lambda day: _URLS.alert(_DAYS - day),
+        "pull requests": lambda day: _URLS.page("pulls"),
+        "pull request": lambda day: _URLS.pull_request(day),
+        "fleet": lambda day: _URLS.page("fleet"),
+        "the queue's end": lambda day: _URLS.page("fleet", state="queued", page=200),
+        "agents": lambda day: _URLS.page("agents"),
+        "job": lambda day: _URLS.job(day),
+        "housekeeping": lambda day: _URLS.page("housekeeping"),
+        "testbed settings": lambda day: _URLS.page("settings", "testbeds"),
         "API reference": lambda day: _URLS.page("api"),
     }
     document, all_met = run_of(0), True
     days = range(_DAYS - _ROUNDS - 1, _DAYS)
     times: dict[str, list[float]] = {name: [] for name in ("baseline", *pages)}
-    with TestClient(create_app(database, Limits())) as http:
+    with database.writing() as connection:
+        token = create_token(connection, require_project(connection, _URLS.project), Role.admin)
+    with TestClient(create_app(database, Limits()), headers={"Authorization": f"Bearer {token}"}) as http:
         gc.freeze()  # As `holdpace serve` does.
         for day in days:
             times["baseline"].append(seconds(partial(json.loads, document)))
