@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import text
+from sqlalchemy import inspect, text
 
 from holdpace.errors import HoldpaceError
 from holdpace_service.storage.columns import metadata
@@ -45,6 +45,25 @@ def test_a_database_of_a_newer_release_is_refused(database):
         connection.execute(text("UPDATE alembic_version SET version_num = '9999'"))
     with pytest.raises(HoldpaceError, match="newer holdpace"):
         migrate(database)
+
+
+def test_a_database_from_before_the_first_release_is_refused_and_left_alone(database_url):
+    with closing(Database(database_url)) as early:
+        with early.writing() as connection:
+            connection.execute(text("CREATE TABLE alembic_version AS SELECT '1' AS version_num"))
+            for table in ("projects", "tokens", "runs"):
+                connection.execute(text(f"CREATE TABLE {table} (id INTEGER PRIMARY KEY)"))
+        with pytest.raises(HoldpaceError, match=r"before release 0\.1\.0"):
+            migrate(early)
+        assert len(inspect(early.engine).get_table_names()) == 4
+
+
+def test_a_current_database_opens_without_alembic_and_without_a_write(tmp_path):
+    with closing(Database(f"sqlite:///{tmp_path}/holdpace.db")) as database:
+        migrate(database)
+        env = {"HOLDPACE_DATABASE_URL": str(database), "PYTHONPROFILEIMPORTTIME": "1"}
+        with database.writing():
+            assert "alembic" not in holdpace("project", "list", env=env).stderr
 
 
 def test_the_default_database_is_in_the_users_data_folder(tmp_path):

@@ -4,10 +4,6 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import cache
 
-from alembic import command
-from alembic.config import Config
-from alembic.script import ScriptDirectory
-from alembic.util import CommandError
 from sqlalchemy import Connection, inspect, text
 from sqlalchemy.exc import DBAPIError
 
@@ -18,6 +14,8 @@ from holdpace_service.resources import resource_folder
 from holdpace_service.storage.database import Database, DatabaseSettings, take_turn
 
 VERSION_TABLE = "alembic_version"
+# Builds from before the first release gave this id to other tables.
+_UNRELEASED = "1"
 
 
 @contextmanager
@@ -34,15 +32,31 @@ def open_database() -> Iterator[Database]:
 
 
 def migrate(database: Database) -> None:
-    with naming(f"the database {database}"), database.writing() as connection:
-        upgrade(connection, "head")
+    with naming(f"the database {database}"):
+        with database.reading() as connection:
+            if revision_of(connection) == newest_revision():
+                return
+        with database.writing() as connection:
+            upgrade(connection, "head")
 
 
 def upgrade(connection: Connection, revision: str) -> None:
     """In the caller's writing transaction and under a lock, so that processes may start at one moment."""
+    # Slow to import, and seldom needed.
+    from alembic import command
+    from alembic.config import Config
+    from alembic.util import CommandError
+
     take_turn(connection, b"migr", 0)
+    if _UNRELEASED in (revision, revision_of(connection)):
+        raise HoldpaceError(
+            "it was written by a holdpace from before release 0.1.0, or by another program, and cannot be "
+            "migrated: name a new database in HOLDPACE_DATABASE_URL, and upload the runs again"
+        )
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(resource_folder("migrations")).replace("%", "%%"))
     try:
-        command.upgrade(_config(connection), revision)
+        command.upgrade(config, revision)
     except CommandError as error:
         raise HoldpaceError(f"it was written by a newer holdpace or by another program: {error}") from error
 
@@ -56,11 +70,7 @@ def revision_of(connection: Connection) -> str | None:
 
 
 @cache
-def newest_revision() -> str | None:
-    return ScriptDirectory.from_config(_config()).get_current_head()
-
-
-def _config(connection: Connection | None = None) -> Config:
-    config = Config(attributes={"connection": connection})
-    config.set_main_option("script_location", str(resource_folder("migrations")).replace("%", "%%"))
-    return config
+def newest_revision() -> str:
+    """A migration's file is called `v<revision>_<subject>.py`."""
+    files = resource_folder("migrations").glob("versions/v*_*.py")
+    return str(max(int(file.name[1:].partition("_")[0]) for file in files))
