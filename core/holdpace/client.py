@@ -30,7 +30,7 @@ class ClientSettings(Settings):
     project: str | None = None
 
 
-class _BusyError(Exception):
+class _BusyError(HoldpaceError):
     """An answer that may be different in a moment."""
 
 
@@ -110,10 +110,11 @@ class Client:
                         self._http.build_request(method, address, **options), stream=stream
                     )
                     if response.status_code in _TRY_AGAIN:
-                        response.close()
+                        with closing(response):
+                            response.read()
                         asked_to_wait = _retry_after(response)
-                        raise _BusyError(f"it answered {response.status_code}")
-        except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError, _BusyError) as error:
+                        raise _BusyError(describe_failure(self._url, response))
+        except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
             raise HoldpaceError(f"cannot reach the service at {self._url}: {error}") from error
         return response
 
@@ -137,6 +138,13 @@ class Client:
                 f"the answer of {self._url} cannot be read ({describe(error.errors())}): "
                 "is it a holdpace service of this version?"
             ) from None
+
+
+def describe_failure(url: str, response: httpx2.Response) -> str:
+    """With the service's own words. A proxy's error page has none."""
+    detail = (_json_object(response) or {}).get("detail")
+    cause = f": {one_line(str(detail), 2000)}" if detail else ""
+    return f"the service at {url} answered {response.status_code}{cause}"
 
 
 def _compressed(body: bytes, media_type: str = "application/json") -> dict[str, Any]:

@@ -6,7 +6,7 @@ from urllib.parse import quote
 import httpx2
 from pydantic import BaseModel, ValidationError
 
-from holdpace.client import Client, ClientSettings
+from holdpace.client import Client, ClientSettings, describe_failure
 from holdpace.errors import HoldpaceError
 from holdpace.text import one_line
 
@@ -67,7 +67,7 @@ class Service:
             raise AwayError(f"cannot reach the service at {self.url}: {error}") from error
         status = response.status_code
         if status >= 500 or status in _TRY_AGAIN:
-            raise AwayError(f"the service at {self.url} answered {status}", status)
+            raise AwayError(describe_failure(self.url, response), status)
         try:
             answer = response.json()
         except ValueError:

@@ -27,6 +27,8 @@ _TICK_SECONDS = 0.05
 # How long `--once` waits for a service that is away: to claim, and at most to report.
 _PATIENCE_TO_CLAIM = 5
 _PATIENCE_TO_REPORT = 60
+# A rate limit counts the last minute.
+_PATIENCE_WITH_A_RATE_LIMIT = 65
 _DEVICE_TAKEN = "another agent on this machine is using the device"
 
 
@@ -61,7 +63,8 @@ class Agent:
                 worked = self._take_a_job()
             except AwayError as error:
                 is_wrong_address = isinstance(error, StrangerError) and not self._has_met_the_service
-                if is_wrong_address or (self._once and time.monotonic() - started > _PATIENCE_TO_CLAIM):
+                patience = _PATIENCE_WITH_A_RATE_LIMIT if error.status == 429 else _PATIENCE_TO_CLAIM
+                if is_wrong_address or (self._once and time.monotonic() - started > patience):
                     if is_wrong_address or not self._spool.waiting():
                         raise
                     self._note(str(error))

@@ -1,11 +1,14 @@
 """`holdpace agent` as a process, against the real service."""
 
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 from tests.support.commands import commit
+from tests.support.forges.serving import Reply, serving
 from tests.support.processes import ids_in, state_of, until, until_gone
 from tests.support.suites import printing, shell, suite
 
@@ -106,3 +109,17 @@ def test_an_unfit_agent_takes_no_job_and_says_why(fleet, repository):
 def test_a_wrong_token_or_project_ends_even_an_agent_that_would_stay(fleet, monkeypatch, name, value):
     monkeypatch.setenv(f"HOLDPACE_{name}", value)
     assert "with the role runner" in fleet.finish(fleet.start(), status=2)
+
+
+def test_an_agent_for_one_job_waits_out_a_rate_limit(fleet, monkeypatch):
+    impatient = (
+        "from holdpace_runners.agent import pulling; pulling._PATIENCE_TO_CLAIM = pulling._POLL_SECONDS = 0;"
+        "from holdpace.cli.main import main; main()"
+    )
+    replies = [Reply(429, {"detail": "too many"}), Reply(200, {"job": None})]
+    with serving(lambda _: replies.pop(0)) as url:
+        monkeypatch.setenv("HOLDPACE_URL", url)
+        command = [sys.executable, "-c", impatient, "agent", "--once", "--device", "cpu"]
+        said = fleet.finish(subprocess.Popen(command, stderr=subprocess.PIPE, text=True))
+    assert "answered 429: too many" in said
+    assert "There is no job" in said
