@@ -107,3 +107,18 @@ def test_a_running_worker_does_each_task_once(box):
             box.ask(str(number))
         assert all(finished.acquire(timeout=60) for _ in range(20))
     assert sorted(map(int, box.done)) == list(range(20))
+
+
+def test_a_task_that_outlasts_the_shutdown_is_free_at_once(box, monkeypatch):
+    monkeypatch.setattr("holdpace_service.outbox.worker._SHUTDOWN_SECONDS", 0.1)
+    begun, may_end = threading.Event(), threading.Event()
+    box.do = lambda task: begun.set() or may_end.wait(60)
+    box.ask("a")
+    with box.worker.running():
+        assert begun.wait(60)
+    try:
+        with box.database.writing() as connection:
+            task = take(connection, ["send"], datetime.now(UTC), timedelta(seconds=30))
+        assert (task.subject, task.failures) == ("a", 0)
+    finally:
+        may_end.set()

@@ -116,6 +116,11 @@ def fail(connection: Connection, task: Task, error: str, again_in: float) -> Non
     _release(connection, task, failures=task.failures + 1, error=error, due_at=_in(again_in))
 
 
+def hand_back(connection: Connection, task: Task) -> None:
+    """Undone, for another process to take at once."""
+    _release(connection, task)
+
+
 def _release(connection: Connection, task: Task, **values: object) -> None:
     connection.execute(update(outbox).where(_held(task)).values(holder=None, held_until=None, **values))
 

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
@@ -72,6 +72,11 @@ class Worker:
             deadline = time.monotonic() + _SHUTDOWN_SECONDS
             for thread in threads:
                 thread.join(max(0, deadline - time.monotonic()))
+            # Where the database is away, the holds run out by themselves.
+            with suppress(SQLAlchemyError):
+                for task in list(self._in_hand.values()):
+                    with self._database.writing() as connection:
+                        store.hand_back(connection, task)
 
     def do_next(self, now: datetime | None = None) -> bool:
         """Do one task that is due at `now`. False if there is none."""
