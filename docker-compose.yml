@@ -38,14 +38,13 @@ services:
 
   service:
     build: .
+    # Any of the service's settings may stand there.
+    env_file: [{ path: .env, required: false }]
     environment:
       # The password stays out of the URL, so no character of it needs escaping.
       HOLDPACE_DATABASE_URL: postgresql://holdpace@database:5432/holdpace
       PGPASSWORD: *password
       HOLDPACE_PUBLIC_URL: ${HOLDPACE_PUBLIC_URL:-http://localhost:8000}
-      HOLDPACE_TRUSTED_PROXIES: ${HOLDPACE_TRUSTED_PROXIES:-}
-      HOLDPACE_METRICS_TOKEN: ${HOLDPACE_METRICS_TOKEN:-}
-      HOLDPACE_RETENTION_DAYS: ${HOLDPACE_RETENTION_DAYS:-}
     depends_on:
       database: { condition: service_healthy }
     ports: ["${LISTEN_ON:-127.0.0.1:8000}:8000"]

@@ -50,7 +50,10 @@ def test_compose_has_no_default_secret_and_gives_agents_their_devices(tmp_path):
         status, printed = compose_config(tmp_path, variables)
         assert status != 0
         assert "put a password of your own" in printed
-    services = compose_services(tmp_path, {"POSTGRES_PASSWORD": "s3cret", "RENDER_GID": "109"})
+    services = compose_services(
+        tmp_path, {"POSTGRES_PASSWORD": "s3cret", "RENDER_GID": "109", "HOLDPACE_SMTP_PASSWORD": "s3cret $1"}
+    )
+    assert services["service"]["environment"]["HOLDPACE_SMTP_PASSWORD"] == "s3cret $1"
     amd, nvidia = services["agent-amd"], services["agent-nvidia"]
     assert [device["source"] for device in amd["devices"]] == ["/dev/kfd", "/dev/dri"]
     assert amd["group_add"] == ["video", "109"]

@@ -30,7 +30,7 @@ def call(name, *arguments, env=None):
 def compose_config(folder, variables):
     """With a `.env` file as the docs write it."""
     (folder / ".env").write_text("".join(f"{name}='{value}'\n" for name, value in variables.items()))
-    files = ["--file", REPOSITORY / "docker-compose.yml", "--env-file", folder / ".env"]
+    files = ["--file", REPOSITORY / "docker-compose.yml", "--project-directory", folder]
     env = {"HOME": str(folder), "DOCKER_HOST": f"unix://{folder}/no-engine"}
     return call("docker-compose", *files, "--profile", "*", "config", "--format", "json", env=env)
 
