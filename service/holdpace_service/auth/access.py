@@ -113,6 +113,11 @@ async def _actor(request: Request) -> str:
     return str(request.state.actor)
 
 
+async def _role(request: Request) -> Role | None:
+    token = getattr(request.state, "token", None)
+    return Role(token.role) if token else None
+
+
 Readable = Annotated[Project, Depends(_api_access(Role.read))]
 Uploadable = Annotated[Project, Depends(_api_access(Role.upload))]
 Runnable = Annotated[Project, Depends(_api_access(Role.runner))]
@@ -127,3 +132,5 @@ RunnerForm = Annotated[Project, Depends(_form_access(Role.runner))]
 AdminForm = Annotated[Project, Depends(_form_access(Role.admin))]
 # Who acts, for the record. It follows one of the above that needs a token.
 Actor = Annotated[str, Depends(_actor)]
+# The role that was admitted. It follows one of the above, and is None for a public project's reader.
+CallersRole = Annotated[Role | None, Depends(_role)]

@@ -1,9 +1,9 @@
 from importlib.metadata import version
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
-from holdpace_service.auth.access import Readable
+from holdpace_service.auth.access import CallersRole, Readable
 from holdpace_service.auth.roles import Role
 
 router = APIRouter(tags=["tokens"])
@@ -19,9 +19,7 @@ class Identity(BaseModel):
 
 
 @router.get("/whoami")
-def who_am_i(access: Readable, request: Request) -> Identity:
+def who_am_i(access: Readable, role: CallersRole) -> Identity:
     """What the token is good for."""
-    token = getattr(request.state, "token", None)
-    role = Role(token.role) if token else None
     repository = access.repository if role and role.includes(Role.runner) else None
     return Identity(project=access.name, role=role, repository=repository, version=version("holdpace"))

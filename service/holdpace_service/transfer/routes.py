@@ -1,14 +1,11 @@
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Depends, Query
+from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
-from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from holdpace.text import decode
 from holdpace.transfer.records import JSON_LINES, Imported, ImportTerms
-from holdpace_service.auth.access import Readable, Uploadable
-from holdpace_service.auth.roles import Role
-from holdpace_service.auth.tokens import find_valid_token
+from holdpace_service.auth.access import CallersRole, Readable, Uploadable
 from holdpace_service.transfer.exporting import csv_table, json_lines
 from holdpace_service.transfer.importing import MAX_LINES, import_lines
 from holdpace_service.transfer.kinds import KINDS
@@ -18,21 +15,12 @@ from holdpace_service.web.state import Db, InputLimits
 
 router = APIRouter(tags=["import and export"])
 _TEXT = {"schema": {"type": "string"}}
-_Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
-
-
-def _role(_admitted: Uploadable, bearer: _Bearer, database: Db) -> Role:
-    with database.reading() as connection:
-        token = find_valid_token(connection, bearer.credentials) if bearer else None
-    return Role(token.role) if token else Role.upload
-
-
-_ImportersRole = Annotated[Role, Depends(_role)]
 
 
 @router.get("/import")
-def get_import_terms(access: Uploadable, role: _ImportersRole, limits: InputLimits) -> ImportTerms:
+def get_import_terms(access: Uploadable, role: CallersRole, limits: InputLimits) -> ImportTerms:
     """What a sender must know to import many lines."""
+    assert role
     return ImportTerms(
         default_branch=access.default_branch,
         max_body_bytes=limits.max_body_bytes,
@@ -47,9 +35,10 @@ def get_import_terms(access: Uploadable, role: _ImportersRole, limits: InputLimi
     openapi_extra={"requestBody": {"content": {JSON_LINES: _TEXT}}},
 )
 def import_batch(
-    access: Uploadable, role: _ImportersRole, body: Body, limits: InputLimits, database: Db
+    access: Uploadable, role: CallersRole, body: Body, limits: InputLimits, database: Db
 ) -> Imported:
     """Store runs, or the records of an export, one a line. Sending them again is safe."""
+    assert role
     return Imported(stored=import_lines(database, access, role, decode(body), limits))
 
 

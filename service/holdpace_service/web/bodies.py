@@ -15,7 +15,6 @@ from anyio import Semaphore, to_thread
 from anyio.lowlevel import RunVar
 from fastapi import Depends, HTTPException, Request
 from pydantic import BaseModel
-from starlette.requests import ClientDisconnect
 
 from holdpace.errors import HoldpaceError
 from holdpace.limits import Limits, check_run_limits
@@ -24,6 +23,7 @@ from holdpace.text import decode
 from holdpace.validation import validate
 from holdpace_service.web.json_size import check_json_size
 from holdpace_service.web.state import InputLimits
+from holdpace_service.web.streams import read_within
 
 _LARGE_BYTES = 4 << 20
 _large_turn = RunVar[Semaphore]("large_turn")
@@ -33,15 +33,7 @@ async def read_body(request: Request, limits: InputLimits) -> bytes:
     encoding = request.headers.get("Content-Encoding", "identity").lower()
     if encoding not in ("identity", "gzip"):
         raise HTTPException(415, "Content-Encoding must be gzip or absent")
-    if (announced := request.headers.get("Content-Length", "")).isdecimal():
-        _require_within(limits, int(announced[:20]))
-    body = bytearray()
-    try:
-        async for chunk in request.stream():
-            body += chunk
-            _require_within(limits, len(body))
-    except ClientDisconnect:
-        raise HTTPException(400, "the body ended early") from None
+    body = await read_within(request, lambda size: _require_within(limits, size))
     return _inflate(body, limits) if encoding == "gzip" else bytes(body)
 
 

@@ -4,20 +4,19 @@ from typing import Annotated
 from urllib.parse import parse_qsl
 
 from fastapi import Depends, HTTPException, Request
-from starlette.requests import ClientDisconnect
+
+from holdpace_service.web.streams import read_within
 
 _MAX_BYTES = 256 * 1024
 
 
+def _check_size(size: int) -> None:
+    if size > _MAX_BYTES:
+        raise HTTPException(413, f"a form may hold at most {_MAX_BYTES:,} bytes")
+
+
 async def _fields(request: Request) -> dict[str, str]:
-    body = bytearray()
-    try:
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > _MAX_BYTES:
-                raise HTTPException(413, f"a form may hold at most {_MAX_BYTES:,} bytes")
-    except ClientDisconnect:
-        raise HTTPException(400, "the form ended early") from None
+    body = await read_within(request, _check_size)
     return dict(parse_qsl(body.decode(errors="replace")))
 
 

@@ -9,7 +9,7 @@ from holdpace.settings import variable
 
 _NOT_PUNCTUATION = bytes(set(range(256)) - set(b'"[]{},:'))
 # Bytes of the limit on a body for each of these. A full body of the shortest metrics or numbers still passes.
-_VALUE_BYTES, _TEXT_BYTES, _CONTAINER_BYTES = 4, 7, 20
+_VALUE_BYTES, _TEXT_BYTES, _CONTAINER_BYTES = 3, 7, 20
 # A paired run's iterations lie 8 levels deep, and an agent's report wraps a run in one more.
 _RUN_LEVELS, _WRAPPING_LEVELS = 8, 1
 _SPARE_VALUES = 100_000
