@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from holdpace.errors import HoldpaceError, needs_extra
+from holdpace_service.garbage import collector_paused
 
 app = typer.Typer()
 _SECONDS_FOR_REQUESTS_IN_FLIGHT = 20
@@ -22,7 +23,7 @@ def serve(
 
     The data lives in HOLDPACE_DATABASE_URL, by default a SQLite file in your data folder.
     """
-    with needs_extra("server"):
+    with needs_extra("server"), collector_paused():
         import structlog
         import uvicorn
 
@@ -33,6 +34,9 @@ def serve(
         from holdpace_service.outbox.worker import Context
         from holdpace_service.settings import ServiceSettings
         from holdpace_service.storage.migrate import open_database
+
+        # What is loaded by now stays, and would take the collector longer to walk than a request takes.
+        gc.freeze()
 
     settings, limits = ServiceSettings.load(), Limits.load()
     start_logging()
@@ -55,8 +59,6 @@ def serve(
         log.info("listening", address=address, prefix=settings.prefix, database=str(database))
         # Standard output holds only the address, so that whoever reads it need not go on reading.
         print(address, flush=True)
-        # What is loaded by now stays, and would take the collector longer to walk than a request takes.
-        gc.freeze()
         with create_worker(Context(database, settings)).running():
             server.run([listener])
     log.info("stopped")

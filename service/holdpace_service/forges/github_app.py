@@ -5,8 +5,6 @@ import time
 from collections.abc import Mapping
 from urllib.parse import quote
 
-import jwt
-from cryptography.exceptions import UnsupportedAlgorithm
 from pydantic import AwareDatetime, BaseModel, Field
 
 from holdpace.forges import ForgeAccess
@@ -74,6 +72,10 @@ class App:
             raise ForgeError(f"the App's installation is gone: {error}") from None
 
     def _signed_claim(self) -> str:
+        # Slow to import, and only an App needs them.
+        import jwt
+        from cryptography.exceptions import UnsupportedAlgorithm
+
         # A minute inside GitHub's bounds at both ends, since clocks differ.
         now = int(time.time())
         claim = {"iss": str(self._access.app_id), "iat": now - 60, "exp": now + 540}
