@@ -196,7 +196,7 @@ def test_a_run_in_a_repository_reaches_the_service(tmp_path):
     parent, head = (commit(repository, {"holdpace.toml": QUICK}) for _ in range(2))
     git(tmp_path, "clone", "--depth=1", f"file://{repository}", "shallow")
     with serving(database_url) as url:
-        env = new_project(database_url, url, "--public")
+        env = new_project(database_url, url)
         run = json.loads(
             holdpace("run", "--device", "cpu", "--testbed", "ci", cwd=tmp_path / "shallow", env=env).stdout
         )
@@ -269,7 +269,7 @@ def test_the_cases_that_the_service_suspects_are_measured_again_by_themselves(tm
 
     database_url, repository = f"sqlite:///{tmp_path}/a.db", tmp_path / "engine"
     with serving(database_url) as url:
-        env = new_project(database_url, url, "--public")
+        env = new_project(database_url, url)
         measured = commit(repository, suite(0.01))
         holdpace("run", "--device", "cpu", cwd=repository, env=env)
         fork = commit(repository, {})

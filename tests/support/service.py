@@ -3,11 +3,16 @@
 import os
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import pytest
 
-from tests.support.commands import HOLDPACE, holdpace
+from holdpace_service.auth.roles import Role
+from holdpace_service.auth.tokens import create_token
+from holdpace_service.projects.store import NewProject, create_project
+from holdpace_service.storage.database import Database
+from holdpace_service.storage.migrate import migrate
+from tests.support.commands import HOLDPACE
 
 
 class Service:
@@ -20,13 +25,17 @@ class Service:
 
     def start(self):
         port = self.url.rpartition(":")[2] if self.url else "0"
-        command = [*self._command, "serve", "--port", port]
-        self.process = subprocess.Popen(
-            command, env=self._env, cwd=self._cwd, stdout=subprocess.PIPE, stderr=self._log, text=True
-        )
-        with self.process.stdout as output:
+        self.process, output = self._launch(["serve", "--port", port])
+        with output:
             self.url = output.readline().strip()
         assert self.url.startswith("http://127.0.0.1:"), "the service did not start"
+
+    def _launch(self, arguments):
+        command = [*self._command, *arguments]
+        process = subprocess.Popen(
+            command, env=self._env, cwd=self._cwd, stdout=subprocess.PIPE, stderr=self._log, text=True
+        )
+        return process, process.stdout
 
     def stop(self):
         """Its exit status."""
@@ -64,9 +73,11 @@ def eventually(condition, seconds=90):
     return found
 
 
-def new_project(database_url, url, *options):
-    """The environment in which the commands reach a new project."""
-    env = {"HOLDPACE_DATABASE_URL": database_url}
-    holdpace("project", "create", "engine", *options, env=env)
-    token = holdpace("token", "create", "--project", "engine", "--role", "upload", env=env).stdout
-    return {"HOLDPACE_URL": url, "HOLDPACE_TOKEN": token.removesuffix("\n"), "HOLDPACE_PROJECT": "engine"}
+def new_project(database_url, url):
+    """The environment in which the commands reach a new, public project."""
+    with closing(Database(database_url)) as database:
+        migrate(database)
+        with database.writing() as connection:
+            project = create_project(connection, NewProject(name="engine", public=True))
+            token = create_token(connection, project, Role.upload)
+    return {"HOLDPACE_URL": url, "HOLDPACE_TOKEN": token, "HOLDPACE_PROJECT": "engine"}

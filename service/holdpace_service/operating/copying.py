@@ -11,9 +11,12 @@ from typing import Any
 from sqlalchemy import Connection, Integer, MetaData, Row, Table, func, insert, literal, select
 
 from holdpace.errors import HoldpaceError
+from holdpace_service.auth.tables import request_counts
 from holdpace_service.storage.migrate import VERSION_TABLE, revision_of, upgrade
 
 _ROWS_AT_ONCE = 200
+# A service that waits for its restore already counts those who call it.
+_NOT_DATA = (VERSION_TABLE, request_counts.name)
 _Rows = Sequence[Row[*tuple[Any, ...]]]
 
 
@@ -40,7 +43,7 @@ def _tables(connection: Connection) -> list[Table]:
     """Each after those that it refers to."""
     found = MetaData()
     found.reflect(connection)
-    return [table for table in found.sorted_tables if table.name != VERSION_TABLE]
+    return [table for table in found.sorted_tables if table.name not in _NOT_DATA]
 
 
 def _copy_table(source: Connection, original: Table, target: Connection, copy: Table) -> int:

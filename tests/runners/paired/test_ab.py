@@ -181,9 +181,7 @@ def test_two_environments_of_one_commit_are_compared_and_posted_as_pairs(reposit
     ]
     database_url = f"sqlite:///{tmp_path}/a.db"
     with serving(database_url) as url:
-        comparison, rows = ab(
-            repository, *sides, base="HEAD", env=new_project(database_url, url, "--public"), status=1
-        )
+        comparison, rows = ab(repository, *sides, base="HEAD", env=new_project(database_url, url), status=1)
         served = httpx2.get(
             f"{url}/api/v1/projects/engine/compare", params={"head": comparison["head_commit"]}
         ).json()

@@ -10,6 +10,7 @@ import pytest
 from sqlalchemy import JSON, Boolean, Float, Integer, LargeBinary, String, insert, inspect, select, text
 
 from holdpace.errors import HoldpaceError
+from holdpace_service.auth.counting import MinuteCounts
 from holdpace_service.operating import copying
 from holdpace_service.operating.backups import back_up, move, restore
 from holdpace_service.projects.store import NewProject, create_project
@@ -17,8 +18,10 @@ from holdpace_service.storage.columns import UtcTime, metadata
 from holdpace_service.storage.database import Database
 from holdpace_service.storage.migrate import migrate, newest_revision, revision_of, upgrade
 from tests.support.commands import holdpace
+from tests.support.service import eventually
 from tests.support.uploads import numbered_run, whole_runs
 
+TABLES = [table for table in metadata.sorted_tables if table.name != "request_counts"]
 SAMPLES = {
     Boolean: True,
     Integer: 7,
@@ -54,7 +57,7 @@ def empty(request, tmp_path):
 def fill_every_table(database):
     """A row in each table of the code, so that a table or a type added later is tested too."""
     with database.writing() as connection:
-        for table in metadata.sorted_tables:
+        for table in TABLES:
             row = {}
             for column in table.c:
                 if column.foreign_keys:
@@ -66,12 +69,12 @@ def fill_every_table(database):
 
 def contents(database):
     with database.reading() as connection:
-        return {name: connection.execute(select(table)).all() for name, table in metadata.tables.items()}
+        return {table.name: connection.execute(select(table)).all() for table in TABLES}
 
 
 def test_every_table_comes_back_in_either_kind_of_database(database, empty, tmp_path):
     fill_every_table(database)
-    assert back_up(database, tmp_path / "backup") == dict.fromkeys(metadata.tables, 1)
+    assert back_up(database, tmp_path / "backup") == {table.name: 1 for table in TABLES}
     assert (tmp_path / "backup").stat().st_mode & 0o777 == 0o600
     written = (tmp_path / "backup").read_bytes()
     for kind in ("sqlite", "postgresql"):
@@ -99,7 +102,7 @@ def test_a_backup_is_of_one_moment_while_uploads_go_on(api, api_of, empty, tmp_p
     with ThreadPoolExecutor(1) as pool:
         back_up(api.database, tmp_path / "backup")
     monkeypatch.undo()
-    assert len(sent) > len(metadata.tables)
+    assert len(sent) > len(TABLES)
 
     restore(tmp_path / "backup", copy := empty(api.database.url.get_backend_name()))
     restored = api_of(str(copy))
@@ -118,6 +121,16 @@ def test_nothing_is_overwritten(api, tmp_path):
     with pytest.raises(HoldpaceError, match="holds data"):
         restore(tmp_path / "backup", api.database)
     assert ((tmp_path / "backup").read_bytes(), contents(api.database)) == (written, stored)
+
+
+def test_callers_of_a_new_service_do_not_bar_its_restore(sqlite_api, empty, tmp_path):
+    """Agents go on asking with tokens that it does not know yet, and are counted."""
+    back_up(sqlite_api.database, tmp_path / "backup")
+    migrate(new := empty("sqlite"))
+    counts = MinuteCounts(new)
+    counts.take("tokens from 192.0.2.1", 1)
+    eventually(lambda: not counts.is_sharing)
+    assert restore(tmp_path / "backup", new)["projects"] == 1
 
 
 def test_a_backup_of_an_earlier_release_is_taken_as_it_is_and_migrated_when_restored(empty, tmp_path):
@@ -169,7 +182,9 @@ def test_a_copy_that_differs_is_found(sqlite_api, empty, tmp_path):
     assert not any(contents(target).values())
 
 
-def test_a_move_to_postgresql_waits_for_the_service_to_stop_and_goes_on_counting(sqlite_api, api_of, empty):
+def test_a_move_to_postgresql_waits_for_the_service_to_stop_and_goes_on_counting(
+    sqlite_api, api_of, empty, database_command
+):
     sent = {body["id"]: body for body in map(numbered_run, range(4))}
     for body in list(sent.values())[:3]:
         sqlite_api.post(body)
@@ -180,8 +195,7 @@ def test_a_move_to_postgresql_waits_for_the_service_to_stop_and_goes_on_counting
         move(target, str(sqlite_api.database))
     sqlite_api.database.close()
 
-    moved = holdpace("database", "move", target, env={"HOLDPACE_DATABASE_URL": str(sqlite_api.database)})
-    assert moved.stdout.startswith("moved 3 runs")
+    assert database_command("move", target, on=sqlite_api.database).startswith("moved 3 runs")
     assert contents(target) == contents(sqlite_api.database)
     api = api_of(str(target))
     api.token("read", project="second")
@@ -190,11 +204,12 @@ def test_a_move_to_postgresql_waits_for_the_service_to_stop_and_goes_on_counting
     assert whole_runs(api, sent) == sent.keys()
 
 
-def test_the_commands_back_up_and_restore(sqlite_api, tmp_path):
+def test_the_commands_back_up_and_restore(sqlite_api, tmp_path, database_command):
     sqlite_api.post(numbered_run(1))
     file, env = tmp_path / "a backup?#%.db", {"HOLDPACE_DATABASE_URL": str(sqlite_api.database)}
-    assert "No such file" in holdpace("database", "backup", file, status=2).stderr
+    with pytest.raises(HoldpaceError, match="No such file"):
+        database_command("backup", file)
     assert holdpace("database", "backup", file, env=env).stdout.startswith("backed up 1 runs")
-    assert holdpace("database", "restore", file).stdout.startswith("restored 1 runs")
+    assert database_command("restore", file).startswith("restored 1 runs")
     with closing(Database()) as restored:
         assert contents(restored) == contents(sqlite_api.database)

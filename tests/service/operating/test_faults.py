@@ -7,9 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx2
 
+from tests.support.forked import ForkedService
 from tests.support.postgres import own_postgres
 from tests.support.runs import run
-from tests.support.service import Service, eventually
+from tests.support.service import eventually
 from tests.support.uploads import Uploads, numbered_run, require_a_live_worker, whole_runs
 
 KILLS = int(os.environ.get("TEST_KILLS", 5))
@@ -20,7 +21,7 @@ def test_kill_9_during_uploads_loses_nothing(api, database_url):
     draw = random.Random(0)
     # A connection that stayed open here would spare SQLite its recovery.
     api.database.close()
-    with Service(database_url) as service:
+    with ForkedService(database_url) as service:
         uploads = Uploads(api, service.url)
         for _ in range(KILLS):
             with uploads.flowing():
@@ -35,7 +36,7 @@ def test_kill_9_during_uploads_loses_nothing(api, database_url):
 
 
 def test_the_service_outlives_restarts_of_postgresql(api_of):
-    with own_postgres() as postgres, Service(f"{postgres.url}/postgres") as service:
+    with own_postgres() as postgres, ForkedService(f"{postgres.url}/postgres") as service:
         api = api_of(f"{postgres.url}/postgres")
         uploads = Uploads(api, service.url)
         with uploads.flowing():
@@ -55,7 +56,7 @@ def test_the_service_outlives_restarts_of_postgresql(api_of):
 
 
 def test_two_processes_start_at_once_and_share_racing_uploads(database_url, api_of):
-    services = [Service(database_url), Service(database_url)]
+    services = [ForkedService(database_url), ForkedService(database_url)]
     with ThreadPoolExecutor(CLIENTS) as pool, httpx2.Client(timeout=90) as http:
 
         def at_once(bodies):

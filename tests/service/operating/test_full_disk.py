@@ -13,8 +13,9 @@ import httpx2
 import psycopg
 import pytest
 
+from tests.support.forked import ForkedService
 from tests.support.postgres import OWNER, own_postgres
-from tests.support.service import Service, eventually
+from tests.support.service import eventually
 from tests.support.uploads import Uploads, require_a_live_worker
 
 
@@ -69,7 +70,7 @@ def upload_through(fault, api, service, status, cause, *, reads=True):
 def test_sqlite_and_the_log_on_a_full_disk(api_of, tmp_path):
     with small_disk() as disk:
         url = f"sqlite:///{disk or tmp_path}/holdpace.db"
-        with ((disk or tmp_path) / "log").open("w") as log, Service(url, log=log) as service:
+        with ((disk or tmp_path) / "log").open("w") as log, ForkedService(url, log=log) as service:
             if disk:
                 upload_through(filled(disk), api_of(url), service, 507, "disk is full")
             else:
@@ -77,7 +78,7 @@ def test_sqlite_and_the_log_on_a_full_disk(api_of, tmp_path):
 
 
 def test_sqlite_past_a_quota(sqlite_api):
-    with Service(str(sqlite_api.database), log=subprocess.DEVNULL) as service:
+    with Path(os.devnull).open("w") as log, ForkedService(str(sqlite_api.database), log=log) as service:
         upload_through(writing_nothing(service), sqlite_api, service, 503, "over a quota")
 
 
@@ -89,7 +90,7 @@ def test_postgresql_on_a_full_disk(api_of):
                 connection.execute(f"CREATE TABLESPACE small LOCATION '{disk}'")
             connection.execute(f"CREATE DATABASE full_disk {'TABLESPACE small' if disk else ''}")
         url = f"{postgres.url}/full_disk"
-        with Service(url) as service:
+        with ForkedService(url) as service:
             if disk:
                 upload_through(filled(disk), api_of(url), service, 507, "disk is full")
             else:
@@ -97,7 +98,7 @@ def test_postgresql_on_a_full_disk(api_of):
 
 
 def test_postgresql_that_cannot_write_its_write_ahead_log(api_of):
-    with own_postgres() as postgres, Service(url := f"{postgres.url}/postgres") as service:
+    with own_postgres() as postgres, ForkedService(url := f"{postgres.url}/postgres") as service:
         upload_through(panicking(postgres), api_of(url), service, 503, "database", reads=False)
 
 

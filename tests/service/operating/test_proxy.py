@@ -14,10 +14,11 @@ import pytest
 from holdpace.errors import HoldpaceError
 from holdpace_service.settings import ServiceSettings
 from tests.support.commands import REPOSITORY, holdpace
+from tests.support.forked import ForkedService
 from tests.support.needs import lacking
 from tests.support.postgres import free_port
 from tests.support.runs import BASE, HEAD, run
-from tests.support.service import Service, eventually
+from tests.support.service import eventually
 
 # With a slash after the address, nginx takes the prefix off. It also sends the service's own name as Host.
 STRIPPING = "location /holdpace/ { proxy_pass http://127.0.0.1:8000/; proxy_redirect off; }"
@@ -78,7 +79,10 @@ def test_pages_the_api_and_the_commands_work_whether_or_not_the_prefix_is_stripp
     settings = {"HOLDPACE_PUBLIC_URL": f"{public}/", "HOLDPACE_TRUSTED_PROXIES": "127.0.0.1"}
     client = {"HOLDPACE_URL": public, "HOLDPACE_TOKEN": token, "HOLDPACE_PROJECT": "engine"}
     api.post(run(BASE, {"resnet": 100}))
-    with (tmp_path / "log").open("w") as log, Service(str(api.database), env=settings, log=log) as service:
+    with (
+        (tmp_path / "log").open("w") as log,
+        ForkedService(str(api.database), env=settings, log=log) as service,
+    ):
         for index, location in enumerate((STRIPPING, KEEPING)):
             with nginx(tmp_path, port, location.replace("http://127.0.0.1:8000", service.url)):
                 name = f"a/b ?%{index}"

@@ -1,7 +1,9 @@
 from datetime import UTC, datetime, timedelta
 
+import pytest
 from sqlalchemy import update
 
+from holdpace.errors import HoldpaceError
 from holdpace_service.jobs.tables import jobs
 from holdpace_service.operating.retention import prune
 from holdpace_service.outbox.store import enqueue
@@ -9,7 +11,6 @@ from holdpace_service.projects.store import find_project
 from holdpace_service.runs.tables import runs
 from holdpace_service.settings import ServiceSettings
 from tests.support.agents import ScriptedAgent
-from tests.support.commands import holdpace
 from tests.support.runs import BASE, HEAD, metric, result, run
 
 
@@ -96,10 +97,10 @@ def test_the_service_prunes_only_if_it_is_told_to(sqlite_api):
         assert has_iterations(api, "old") == (days is None)
 
 
-def test_the_command_needs_a_number_of_days(sqlite_api):
+def test_the_command_needs_a_number_of_days(sqlite_api, database_command):
     sqlite_api.post(measured("old", BASE, 100))
     age_everything(sqlite_api)
-    env = {"HOLDPACE_DATABASE_URL": str(sqlite_api.database)}
-    assert "HOLDPACE_RETENTION_DAYS" in holdpace("database", "prune", env=env, status=2).stderr
-    pruned = holdpace("database", "prune", "--days", 30, env=env)
-    assert pruned.stdout == "pruned runs: 1, traces: 0, job logs: 0\n"
+    with pytest.raises(HoldpaceError, match="HOLDPACE_RETENTION_DAYS"):
+        database_command("prune", on=sqlite_api.database)
+    pruned = database_command("prune", "--days", 30, on=sqlite_api.database)
+    assert pruned == "pruned runs: 1, traces: 0, job logs: 0\n"
