@@ -1,6 +1,8 @@
 import os
+import sys
 
 import pytest
+import structlog
 from hypothesis import HealthCheck, settings
 
 from tests.support.ci import leave_ci
@@ -9,6 +11,8 @@ settings.register_profile(
     "steady", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("steady")
+# As in `holdpace serve`. A command that a test runs beside the service keeps its output to itself.
+structlog.configure(logger_factory=lambda *_: structlog.PrintLogger(sys.__stderr__))
 
 
 @pytest.fixture(autouse=True)
