@@ -14,6 +14,16 @@ def pattern_of(benchmark: str, params: Mapping[str, Scalar]) -> str:
     return shlex.join([benchmark, *_param_words(params)])
 
 
+def portable_pattern_of(benchmark: str, params: Mapping[str, Scalar]) -> str:
+    """What `--only` takes to pick this case. Without the device, it fits on a developer's own machine too."""
+    return pattern_of(benchmark, {name: value for name, value in params.items() if name != "device"})
+
+
+def shell_word(word: str) -> str:
+    """As `shlex.quote`, but a pattern that has quotes of its own stays readable."""
+    return f'"{word}"' if "'" in word and not set(word) & set('"$`\\!') else shlex.quote(word)
+
+
 def matches(pattern: str, benchmark: str, params: Mapping[str, Scalar]) -> bool:
     """Every word of the pattern must fit. A name as it stands always fits, whatever it holds."""
     settings = _param_words(params)

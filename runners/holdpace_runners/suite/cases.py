@@ -3,7 +3,6 @@
 import itertools
 import math
 import re
-import shlex
 from collections.abc import Sequence
 from difflib import get_close_matches
 from pathlib import Path
@@ -12,7 +11,7 @@ from holdpace.errors import HoldpaceError, suggest
 from holdpace.files import naming
 from holdpace.limits import Limits, check_run_limits
 from holdpace.params import Params, Scalar, canonical, value_text
-from holdpace.patterns import matches, pattern_of
+from holdpace.patterns import matches, portable_pattern_of, shell_word
 from holdpace.schema import Case, Strict
 from holdpace_runners.engines import ENGINES
 from holdpace_runners.models import MODELS
@@ -53,15 +52,13 @@ class SuiteCase(Case):
     @property
     def pattern(self) -> str:
         """What `--only` takes to pick this case. The device is an option of its own."""
-        return pattern_of(
-            self.benchmark, {name: value for name, value in self.params.items() if name != "device"}
-        )
+        return portable_pattern_of(self.benchmark, self.params)
 
     @property
     def command_to_reproduce(self) -> str:
         suite = ["--suite", str(self.suite_file)] if self.suite_file else []
         options = ["--device", str(self.params["device"]), "--seed", str(self.seed), "--samples", "1"]
-        return shlex.join(["holdpace", "run", *suite, *options, "--only", self.pattern])
+        return " ".join(map(shell_word, ["holdpace", "run", *suite, *options, "--only", self.pattern]))
 
     def import_folders(self) -> list[str]:
         return [str(self.root / folder) for folder in self.python_path]

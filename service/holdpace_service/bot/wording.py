@@ -1,10 +1,8 @@
 """A push's report, as Markdown. Users' text stands only in code, and never starts a line."""
 
-import shlex
 from collections.abc import Sequence
 
-from holdpace.comparison import Comparison, Row
-from holdpace.patterns import pattern_of
+from holdpace.comparison import Row
 from holdpace.pulls import Command, Push, Standing
 from holdpace.reports.layout import VERDICT_SYMBOLS
 from holdpace.reports.markdown import (
@@ -17,6 +15,7 @@ from holdpace.reports.markdown import (
 )
 from holdpace.text import count, one_line
 from holdpace_service.bot.evidence import Evidence
+from holdpace_service.bot.reproducing import reproduction
 from holdpace_service.web.addresses import Addresses
 
 REFUSED = "Not done:"
@@ -27,9 +26,7 @@ _SYMBOLS: dict[str, str] = {"cancelled": "🚫", "unapproved": "🔒", "accepted
 _ROOM_FOR_COMMANDS = 4500
 _LEAST_ROOM_FOR_A_TABLE = 8000
 _TESTBEDS_LISTED = 40
-_CASES_TO_REPRODUCE = 3
 _COMMANDS_SHOWN = 2
-_LONGEST_PATTERN = 300
 
 
 def write_report(push: Push, evidence: Sequence[Evidence], addresses: Addresses) -> str:
@@ -126,7 +123,7 @@ def _table(evidence: Evidence, addresses: Addresses, room: int, stands_alone: bo
     after = []
     if job and job.state != "done":
         after.append(f"Measuring again gave no result, so the earlier one stands: {_quote(job.error or '')}")
-    if command := _reproduction(comparison, job.work.ref if job else None):
+    if command := reproduction(comparison, job.work.ref if job else None):
         after += ["To reproduce it on a machine of this testbed:", code_block(command, "sh")]
     which = {
         "base": selection.base,
@@ -146,24 +143,6 @@ def _table(evidence: Evidence, addresses: Addresses, room: int, stands_alone: bo
         comparison, max_bytes=room - len(ending.encode()) - 2, title=title, history=history
     )
     return f"{table}\n{ending}"
-
-
-def _reproduction(comparison: Comparison, ref: str | None) -> str | None:
-    wrong = [row for row in comparison.rows if row.gated and row.outcome in ("broken", "regressed", "unsure")]
-    if not (wrong and comparison.base_commit and comparison.head_commit):
-        return None
-    # Without the device, a pattern also fits on a developer's own machine.
-    cases = (
-        (row.benchmark, {name: value for name, value in row.params.items() if name != "device"})
-        for row in wrong
-    )
-    patterns = list(dict.fromkeys(pattern_of(*case) for case in cases))
-    few = len(patterns) <= _CASES_TO_REPRODUCE and all(
-        one_line(each, _LONGEST_PATTERN) == each for each in patterns
-    )
-    words = ["holdpace", "ab", comparison.base_commit[:12], comparison.head_commit[:12]]
-    words += [word for pattern in patterns for word in ("--only", pattern)] if few else []
-    return "\n".join([*([shlex.join(["git", "fetch", "origin", ref])] if ref else []), shlex.join(words)])
 
 
 def _closing(push: Push, evidence: Sequence[Evidence], addresses: Addresses) -> list[str]:

@@ -72,15 +72,15 @@ def _group(info: SeriesInfo) -> str | None:
 
 
 def _sorted(listed: list[Standing], sort: str) -> list[Standing]:
-    """Unsorted, whatever lost most comes first."""
+    """Unsorted, what fails now comes first, and then whatever lost most."""
     way = -1 if sort.startswith("-") else 1
     if sort.endswith("name"):
         return sorted(
             listed, key=lambda each: case_order(each.info.key.benchmark, each.info.params), reverse=way < 0
         )
 
-    def shift(each: Standing) -> tuple[bool, float]:
+    def shift(each: Standing) -> tuple[bool, bool, float]:
         own_way = way if sort or each.info.key.better == "higher" else -1
-        return each.shift is None, own_way * (each.shift or 0)
+        return bool(sort or not each.failure), each.shift is None, own_way * (each.shift or 0)
 
     return sorted(listed, key=shift)

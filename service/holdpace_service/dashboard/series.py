@@ -10,7 +10,6 @@ from sqlalchemy import Connection
 from holdpace.params import Params
 from holdpace.reports.layout import shared_params
 from holdpace.schema import Name
-from holdpace.text import one_line
 from holdpace_service.alerts.store import alerts_of_series
 from holdpace_service.auth.access import Viewable
 from holdpace_service.dashboard.assets import plotly_style_ids
@@ -51,10 +50,10 @@ def series_page(
         cases: dict[str, Params] = {each.key.params: each.params for each in known}
         cases = dict(sorted(cases.items(), key=lambda case: case_order("", case[1])))
         histories = _histories(connection, access, benchmark, cases, params or next(iter(cases), "{}"), last)
-        if not histories:
-            raise HTTPException(
-                404, f"this case of {one_line(benchmark)!r} has no run on the default branch yet"
-            )
+    if not histories:
+        # No error: comments and comparisons link to the cases that a branch adds.
+        return render(request, "no_history.html", benchmark=benchmark, has_other_cases=bool(cases))
+    with database.reading() as connection:
         key, case = next((each for each in histories if each[1].testbed == testbed), histories[0])
         series = _series_of(case, metric) or _series_of(case, None)
         shown_metric = series.key.metric if series else None

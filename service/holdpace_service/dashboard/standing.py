@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from sqlalchemy import Connection
 
+from holdpace.schema import Status
 from holdpace.statistics.robust import Floats, quantile
 from holdpace_service.dashboard.chart import Mark
 from holdpace_service.dashboard.shapes import steps_of
@@ -27,6 +28,8 @@ class Standing(NamedTuple):
     columns: list[HistoryRun]
     shift: float | None
     """From the level of its first points to that of its last. Nothing has judged it."""
+    failure: Status | None = None
+    """How its case failed at the testbed's newest commit."""
 
     @property
     def values(self) -> list[float]:
@@ -67,6 +70,9 @@ def read_standing(
     recent = {each.id for each in window.series}
     found += [Standing(each, np.empty(0), [], None) for each in measured if each.id not in recent]
     failing = failures_of(connection, series, [run for run in runs if run.place == runs[-1].place])
+    statuses = {case.key: case.failures[-1].status for case in failing}
+    if statuses:
+        found = [each._replace(failure=statuses.get(each.info.key[1:3])) for each in found]
     return TestbedStanding(
         name=testbed,
         columns=window.columns,

@@ -1,15 +1,16 @@
 """Values as the pages word them. Templates have these as filters."""
 
-import shlex
 from collections.abc import Callable, Container
 from datetime import UTC, datetime
 
 from holdpace.comparison.table import split_quoted
 from holdpace.housekeeping import describe_edit
 from holdpace.params import Params, params_text, value_text
-from holdpace.patterns import pattern_of
+from holdpace.patterns import pattern_of, portable_pattern_of, shell_word
+from holdpace.reports.layout import shared_params
 from holdpace.reports.numbers import in_one_unit, number_text, percent_text, size_text
 from holdpace.text import count, one_line, strip_colours
+from holdpace_service.bot.reproducing import reproduction
 
 _SPANS = ((86400, "day"), (3600, "hour"), (60, "minute"))
 _RECENT_SECONDS = 14 * 86400
@@ -56,8 +57,11 @@ FILTERS: dict[str, Callable[..., object]] = {
     "params": params_text,
     "pattern": pattern_of,
     "percent": percent_text,
+    "portable_pattern": portable_pattern_of,
     "quantity": quantity,
-    "shell": shlex.quote,
+    "reproduction": reproduction,
+    "shared_params": shared_params,
+    "shell": shell_word,
     "sentence": sentence,
     "size": size_text,
     "split_quoted": split_quoted,

@@ -130,7 +130,7 @@ def test_extreme_values_and_bad_addresses_break_no_page(api, visitor):
     for bad in ({"q": "\0"}, {"page": 10**30}, {"page": "x"}, {"testbed": "\0"}):
         for path in ((), ("runs",), ("compare",)):
             assert visitor.get(URLS.page(*path, **bad)).status_code == 422
-    for params, status in (("[1]", 422), ("{", 422), ("[" * 5000, 422), ('{"batch":1}', 404)):
+    for params, status in (("[1]", 422), ("{", 422), ("[" * 5000, 422), ('{"batch":1}', 200)):
         assert visitor.get(URLS.page("series", benchmark="zero", params=params)).status_code == status
 
 
