@@ -37,7 +37,6 @@ def show(label: str, page: str, expected: str) -> None:
 def measure_pull_request(repository: Path, device: str) -> None:
     print("A pull request gives the ResNet 17 more blocks, and leaves BERT and Llama as they are.")
     ab = ["ab", "main", "deeper-resnet", "--device", device, "--pull-request", "1", "--max-pairs", "4"]
-    ab += ["--only", "engine=torch"]
     print("$ holdpace", *ab, flush=True)
     if subprocess.run([*HOLDPACE, *ab], cwd=repository).returncode not in (0, 1, 3):
         sys.exit("The demo could not measure.")

@@ -9,6 +9,7 @@ from demo_parts.processes import holdpace
 from holdpace.alerts import Alert, Alerts
 from holdpace.client import Client
 from holdpace.jobs import Jobs
+from holdpace.statistics import MIN_HISTORY
 
 # The service rests for 5 s between two searches.
 _SETTLED_SECONDS = 7
@@ -29,7 +30,8 @@ def fill_history(commits: list[str], agent: subprocess.Popen[str], log: Path) ->
         if ended > told:
             print(f"{(told := ended)} of {len(jobs)} jobs", file=sys.stderr, flush=True)
         time.sleep(1)
-    holdpace("tidy", "tag", "v1.0", commits[0])
+    # Late enough for the release report to know each series' noise.
+    holdpace("tidy", "tag", "v1.0", commits[MIN_HISTORY - 1])
     holdpace("tidy", "tag", "v1.1", commits[-1])
     for alert in client.get("alerts", Alerts).alerts:
         if alert.worst.benchmark == "tokenize":
