@@ -19,8 +19,9 @@ import yaml
 
 from tests.support.commands import REPOSITORY, holdpace
 from tests.support.deployment import call, compose_config, compose_services, instruction, tool
-from tests.support.postgres import free_port, own_postgres, postgres_programs
-from tests.support.service import eventually
+from tests.support.loopback import free_port
+from tests.support.postgres import own_postgres, postgres_programs
+from tests.support.waiting import eventually
 
 DEPLOY = REPOSITORY / "deploy"
 DOCKERFILES = ("Dockerfile", "deploy/agent.Dockerfile")

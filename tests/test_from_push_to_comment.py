@@ -9,7 +9,8 @@ import pytest
 
 from tests.support.commands import HOLDPACE, holdpace
 from tests.support.forges import real_gitea
-from tests.support.service import Service, eventually
+from tests.support.service import Service
+from tests.support.waiting import eventually
 
 # The build waits while the test holds it, so that a process can be killed in mid-job.
 SUITE = """

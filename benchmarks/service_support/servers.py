@@ -29,6 +29,7 @@ _START_SECONDS = 120
 _numbers = itertools.count()
 
 sys.path.append(str(_BENCHMARKS.parent))
+_loopback = import_module("tests.support.loopback")
 _postgres = import_module("tests.support.postgres")
 
 
@@ -144,7 +145,7 @@ def lnt(url: str, venv: Path) -> Iterator[Server]:
 
 @contextmanager
 def _serving(command: list[str], **env: str) -> Iterator[Server]:
-    port = _postgres.free_port()
+    port = _loopback.free_port()
     with (
         tempfile.TemporaryFile() as log,
         subprocess.Popen(

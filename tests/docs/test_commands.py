@@ -9,10 +9,9 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from tests.support.commands import REPOSITORY
+from tests.support.commands import GIT_SETTINGS, REPOSITORY
 from tests.support.docs import PAGES, blocks
-from tests.support.forges.stage import GIT_SETTINGS
-from tests.support.postgres import free_port
+from tests.support.loopback import free_port
 from tests.support.surface import commands
 
 

@@ -10,7 +10,8 @@ import httpx2
 import pytest
 
 from tests.support.commands import HOLDPACE, commit, git, holdpace, measure, write_files
-from tests.support.postgres import free_port
+from tests.support.loopback import free_port
+from tests.support.processes import until_gone
 from tests.support.service import new_project, serving
 
 QUICK = "[[benchmark]]\nname = 'quick'\ncommand = ['true']\n"
@@ -33,16 +34,6 @@ MISBEHAVING = """
             time.sleep(600)
         return lambda: sum(range(100))
 """
-
-
-def is_gone(pid):
-    deadline = time.monotonic() + 10
-    while time.monotonic() < deadline:
-        state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout
-        if state.strip()[:1] in ("", "Z"):
-            return True
-        time.sleep(0.05)
-    return False
 
 
 def test_a_real_model_is_measured_with_each_quantity_apart(tmp_path):
@@ -129,7 +120,7 @@ def test_each_failure_is_a_result_and_the_sweep_goes_on(tmp_path):
     ]
     assert len(results[3]["log"]) <= 65_536
     assert results[3]["log"].endswith("KeyError: 'layer 7'\n")
-    assert is_gone((tmp_path / "grandchild").read_text())
+    until_gone([int((tmp_path / "grandchild").read_text())], 10)
 
 
 def test_the_summary_is_a_grid_with_the_largest_batch_that_works(tmp_path):
@@ -188,7 +179,7 @@ def test_stopping_keeps_what_was_finished(tmp_path, stop):
         ["quick"],
         2,
     )
-    assert is_gone((tmp_path / "pid").read_text().strip())
+    until_gone([int((tmp_path / "pid").read_text())], 10)
 
 
 def test_a_run_in_a_repository_reaches_the_service(tmp_path):

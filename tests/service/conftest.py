@@ -1,28 +1,22 @@
-import itertools
-from contextlib import closing
-from datetime import UTC, datetime, timedelta
-from types import SimpleNamespace
+import socket
+from contextlib import ExitStack, closing
 
-import psycopg
 import pytest
-from fastapi.testclient import TestClient
+from structlog.testing import capture_logs
 from typer.testing import CliRunner
 
-import holdpace.client
 from holdpace.cli.main import build_app
-from holdpace.limits import Limits
-from holdpace_service.app import create_app
-from holdpace_service.auth.roles import Role
-from holdpace_service.auth.tokens import create_token
-from holdpace_service.background import create_worker
-from holdpace_service.outbox.worker import Context
-from holdpace_service.projects.store import NewProject, create_project, find_project
-from holdpace_service.settings import ServiceSettings
+from holdpace.errors import HoldpaceError
 from holdpace_service.storage.database import Database
 from holdpace_service.storage.migrate import migrate
+from tests.support.api import Api
+from tests.support.bot import Bot
+from tests.support.ci import leave_ci
+from tests.support.databases import administer, empty_database, migrated
+from tests.support.forges import STAGES
+from tests.support.forges.serving import serving
+from tests.support.loopback import listening
 from tests.support.postgres import postgres_server
-
-_numbers = itertools.count()
 
 
 @pytest.fixture(scope="session")
@@ -35,71 +29,16 @@ def postgres():
         yield url
 
 
-def administer(server, *statements):
-    with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
-        for statement in statements:
-            connection.execute(statement)
-
-
 @pytest.fixture(params=["sqlite", "postgresql"])
 def database_url(request, tmp_path):
     """A database of each kind, without rows."""
-    if request.param == "sqlite":
-        yield f"sqlite:///{tmp_path}/holdpace.db"
-        return
-    server, name = request.getfixturevalue("postgres"), f"test{next(_numbers)}"
-    administer(server, f"CREATE DATABASE {name}{' TEMPLATE migrated' * ('database' in request.fixturenames)}")
-    yield f"{server}/{name}"
-    administer(server, f"DROP DATABASE {name} WITH (FORCE)")
+    yield from empty_database(request.param, request, tmp_path)
 
 
 @pytest.fixture
 def database(database_url):
-    with closing(Database(database_url)) as opened:
-        migrate(opened)
+    with migrated(database_url) as opened:
         yield opened
-
-
-class Api:
-    """The project `engine`, reached with an upload token."""
-
-    root = "/api/v1/projects/engine"
-
-    def __init__(self, database):
-        self.database = database
-        self.app = create_app(database, Limits(), ServiceSettings(public_url="https://perf.example"))
-        self.http = TestClient(self.app)
-        self.headers = self.token("upload")
-
-    def token(self, role, project="engine", **settings):
-        with self.database.writing() as connection:
-            found = find_project(connection, project) or create_project(
-                connection, NewProject(name=project, **settings)
-            )
-            return {"Authorization": f"Bearer {create_token(connection, found, Role(role))}"}
-
-    def post(self, run, status=201):
-        response = self.http.post(f"{self.root}/runs", json=run, headers=self.headers)
-        assert response.status_code == status, response.text
-        return response.json()
-
-    def get(self, path, status=200, **params):
-        response = self.http.get(f"{self.root}/{path}", params=params or None, headers=self.headers)
-        assert response.status_code == status, response.text
-        return response.json() if "json" in response.headers["content-type"] else response.text
-
-    def work(self, ahead=10):
-        """Do the background work that is due within `ahead` seconds of now."""
-        worker = create_worker(Context(self.database, self.app.state.settings))
-        until = datetime.now(UTC) + timedelta(seconds=ahead)
-        for _ in range(1000):
-            if not worker.do_next(max(until, datetime.now(UTC))):
-                return
-        pytest.fail("the background work never ends")
-
-    def history(self, benchmark="resnet"):
-        [series] = self.get("history", benchmark=benchmark)["series"]
-        return [(point["commit"], point["value"]) for point in series["points"]]
 
 
 @pytest.fixture
@@ -108,21 +47,96 @@ def api(database):
 
 
 @pytest.fixture
-def command(api, monkeypatch):
-    """Runs `holdpace ...` in this process, against `api` as an admin. Gives what it printed."""
-    in_process = {"Client": lambda headers, **_: TestClient(api.app, headers=headers)}
-    monkeypatch.setattr(
-        holdpace.client, "httpx2", SimpleNamespace(**vars(holdpace.client.httpx2) | in_process)
-    )
-    token = api.token("admin")["Authorization"].split()[1]
-    settings = {"HOLDPACE_URL": "http://127.0.0.1", "HOLDPACE_TOKEN": token, "HOLDPACE_PROJECT": "engine"}
+def sqlite_api(tmp_path):
+    """For what does not depend on the kind of database."""
+    with migrated(f"sqlite:///{tmp_path}/holdpace.db") as database:
+        yield Api(database)
 
-    def invoke(*arguments, **env):
-        app = build_app(arguments[0])
-        return (
-            CliRunner()
-            .invoke(app, list(map(str, arguments)), env=settings | env, catch_exceptions=False)
-            .stdout
+
+@pytest.fixture
+def url(api):
+    """The service of `api`, on loopback."""
+    # Its log would stand in the output of a command that runs in this process.
+    with capture_logs(), listening(api.app, drain=False, lifespan="off", ws="none") as address:
+        yield address
+
+
+@pytest.fixture
+def reach(api, url, monkeypatch):
+    """The variables with which a command reaches a project."""
+    leave_ci(monkeypatch)
+
+    def variables(project="engine", role="upload", **settings):
+        token = api.token(role, project, **settings)["Authorization"].removeprefix("Bearer ")
+        return {"HOLDPACE_URL": url, "HOLDPACE_TOKEN": token, "HOLDPACE_PROJECT": project}
+
+    return variables
+
+
+@pytest.fixture
+def command(reach):
+    """Runs a command in this process. For the status 2, it returns the message."""
+
+    def running(*arguments, env=None, status=0):
+        words = list(map(str, arguments))
+        done = CliRunner().invoke(build_app(words[0]), words, env=reach() | (env or {}))
+        if status == 2:
+            assert isinstance(done.exception, HoldpaceError), (done.exception, done.output)
+            return str(done.exception)
+        if not isinstance(done.exception, SystemExit | None):
+            raise done.exception
+        assert done.exit_code == status, done.output
+        return done
+
+    return running
+
+
+@pytest.fixture
+def forge_kind():
+    return "github-token"
+
+
+@pytest.fixture
+def bot(api, forge_kind, monkeypatch):
+    # The forges' own tests hold every call against GitHub's description, which is slow.
+    monkeypatch.setattr("tests.support.forges.github.faults", lambda *_: [])
+    with STAGES[forge_kind]() as stage:
+        yield Bot(api, stage)
+
+
+@pytest.fixture
+def own_ports(monkeypatch):
+    """Any connection but to one of these ports on loopback fails the test, and is never made."""
+    ports, attempts = set(), []
+
+    def checked(call, address_of):
+        def refusing(*arguments, **more):
+            address = address_of(arguments)
+            if address[0] != "127.0.0.1" or address[1] not in ports:
+                attempts.append(address)
+                raise ConnectionRefusedError("the tests allow no such connection")
+            return call(*arguments, **more)
+
+        return refusing
+
+    for name in ("connect", "connect_ex"):
+        monkeypatch.setattr(
+            socket.socket, name, checked(getattr(socket.socket, name), lambda given: given[1])
         )
+    monkeypatch.setattr(socket, "getaddrinfo", checked(socket.getaddrinfo, lambda given: given[:2]))
+    monkeypatch.setenv("no_proxy", "*")
+    yield ports
+    assert not attempts
 
-    return invoke
+
+@pytest.fixture
+def mock(own_ports):
+    """Starts a server on loopback that the service may call."""
+    with ExitStack() as stack:
+
+        def start(answer):
+            url = stack.enter_context(serving(answer))
+            own_ports.add(int(url.rpartition(":")[2]))
+            return url
+
+        yield start

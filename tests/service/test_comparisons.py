@@ -22,7 +22,8 @@ def test_a_comparison_as_json_markdown_and_a_page(api):
     page = api.http.get(f"/projects/engine/compare?head={HEAD}", headers=api.headers).text
     for shown in (api.get("compare", head=HEAD, format="markdown"), page):
         assert all(
-            text in shown for text in ("Fail", "1 regressed", "6,592.64", "-5.17%", BASE, HEAD, "3% threshold")
+            text in shown
+            for text in ("Fail", "1 regressed", "6,592.64", "-5.17%", BASE, HEAD, "3% threshold")
         )
 
 

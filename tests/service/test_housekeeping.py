@@ -8,6 +8,7 @@ from holdpace.housekeeping import Entry
 from holdpace_service.housekeeping.edits import exclude_run, replay
 from holdpace_service.housekeeping.muting import muted
 from holdpace_service.projects.store import find_project
+from tests.support.databases import on_sqlite
 from tests.support.housekeeping import edit, outcomes, put_rules
 from tests.support.runs import BASE, HEAD, result, run
 
@@ -189,12 +190,13 @@ def test_a_replay_gives_the_same_state_and_a_second_adds_nothing(api):
     assert state() == before
 
 
-@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
-def test_the_command(api, command):
+@on_sqlite
+def test_the_command(api, command, reach):
+    admin = reach(role="admin")
     api.post(run(BASE, {"resnet": 100}, id="one"))
 
     def tidy(line):
-        return command("tidy", *line.split())
+        return command("tidy", *line.split(), env=admin).stdout
 
     said = {
         "mute res* --testbed gpu --until 2999-01-01 --reason flaky": (
@@ -217,5 +219,5 @@ def test_the_command(api, command):
     tidy("mute r50 --until 2w --reason flaky")
     entry = Entry.model_validate(json.loads(tidy("list --format json"))["entries"][-1])
     assert round((entry.edit.until - entry.at) / timedelta(days=1)) == 14
-    with pytest.raises(HoldpaceError, match="--until: must be a span"):
-        tidy("mute r50 --until soon --reason flaky")
+    refusal = command("tidy", "mute", "r50", "--until", "soon", "--reason", "flaky", env=admin, status=2)
+    assert "--until: must be a span" in refusal

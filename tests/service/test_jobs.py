@@ -6,6 +6,7 @@ import pytest
 from holdpace_service.jobs.leases import expire_jobs
 from holdpace_service.projects.store import require_project
 from tests.support.agents import ScriptedAgent
+from tests.support.databases import on_sqlite
 from tests.support.runs import BASE, HEAD, result
 
 
@@ -154,17 +155,20 @@ def test_agents_that_ask_at_once_get_different_jobs(api):
         assert sorted(number for taken in pool.map(drain, agents) for number in taken) == wanted
 
 
-@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
-def test_the_commands(command):
-    command("testbed", "set", "mi250")
-    command("testbed", "set", "old")
-    command("testbed", "set", "h100", "--advisory")
-    command("testbed", "remove", "old")
-    assert command("testbed", "list") == "mi250\trequired\tagents\nh100\tadvisory\tagents\n"
-    assert command("jobs", "add", HEAD, "--base", BASE).count(f"queued\tpair\t{HEAD}") == 2
-    assert command("jobs", "cancel", 1).startswith("1\tcancelled")
-    assert command("jobs", "retry", 1).startswith("3\tqueued")
-    assert [line[:8] for line in command("jobs", "list").splitlines()] == [
+@on_sqlite
+def test_the_commands(command, reach):
+    def admin(*arguments):
+        return command(*arguments, env=reach(role="admin")).stdout
+
+    admin("testbed", "set", "mi250")
+    admin("testbed", "set", "old")
+    admin("testbed", "set", "h100", "--advisory")
+    admin("testbed", "remove", "old")
+    assert admin("testbed", "list") == "mi250\trequired\tagents\nh100\tadvisory\tagents\n"
+    assert admin("jobs", "add", HEAD, "--base", BASE).count(f"queued\tpair\t{HEAD}") == 2
+    assert admin("jobs", "cancel", 1).startswith("1\tcancelled")
+    assert admin("jobs", "retry", 1).startswith("3\tqueued")
+    assert [line[:8] for line in admin("jobs", "list").splitlines()] == [
         "3\tqueued",
         "2\tqueued",
         "1\tcancel",

@@ -3,26 +3,24 @@
 import csv
 import random
 import re
-from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
 from playwright.sync_api import expect
 
-from holdpace_service.storage.database import Database
-from holdpace_service.storage.migrate import migrate
 from holdpace_service.web.addresses import Addresses
-from tests.service.conftest import Api
+from tests.support.api import Api
 from tests.support.browser import (
     MARKUP,
     PHONE,
     assert_usable,
     chromium,
-    listening,
+    published,
     secret_of,
     tab_to,
     watched_page,
 )
+from tests.support.databases import migrated
 from tests.support.runs import metric, result, run
 
 HEAD, STEP, FAILURE, NEW_DRIVER = "beef00", 20, 8, 30
@@ -45,8 +43,7 @@ def results(noise, slow=1.0, failed=False):
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    with closing(Database(f"sqlite:///{tmp_path_factory.mktemp('pages')}/pages.db")) as database:
-        migrate(database)
+    with migrated(f"sqlite:///{tmp_path_factory.mktemp('pages')}/pages.db") as database:
         api, noise = Api(database), random.Random(0)
         api.token("read", "empty", public=True)
         for at, commit in enumerate(COMMITS):
@@ -61,9 +58,7 @@ def site(tmp_path_factory):
                 api.post(run(commit, results(noise, 0.9), testbed=MARKUP, **facts))
         proposed = {"branch": MARKUP, "base_commit": COMMITS[-1], "environment": facts["environment"]}
         api.post(run(HEAD, results(noise, 0.7, True), id=MARKUP, pull_request=7, **proposed))
-        api.app.root_path = "/perf"
-        with listening(api.app) as url, chromium() as browser:
-            api.app.state.settings = api.app.state.settings.model_copy(update={"public_url": url})
+        with published(api.app) as url, chromium() as browser:
             yield SimpleNamespace(
                 url=url,
                 urls=Addresses(url, "engine"),

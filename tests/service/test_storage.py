@@ -11,7 +11,7 @@ from holdpace_service.storage.columns import metadata
 from holdpace_service.storage.database import Database
 from holdpace_service.storage.migrate import migrate
 from tests.support.commands import holdpace
-from tests.support.postgres import free_port
+from tests.support.loopback import free_port
 
 
 def test_the_migrations_build_exactly_the_tables_of_the_code(api):

@@ -6,6 +6,13 @@ from datetime import UTC, datetime, timedelta
 from tests.support.history import sha, store
 from tests.support.runs import run
 
+GOOD = {"resnet": 1000, "bert": 500, "llama": 50}
+SLOW = GOOD | {"resnet": 900}
+
+
+def states(branch):
+    return [(alert["bad"], alert["state"]) for alert in branch.alerts()]
+
 
 class Branch:
     def __init__(self, api, age=timedelta(days=1)):

@@ -3,20 +3,16 @@
 import html
 import re
 import shutil
-import socket
-import threading
 from contextlib import contextmanager
 
 import pytest
-import uvicorn
 from fastapi.testclient import TestClient
 from playwright.sync_api import sync_playwright
 
+from tests.support.loopback import listening
 from tests.support.needs import lacking
 
 MARKUP = '<img src=x onerror=alert(1)>"</script><a href="/">%{x}&amp;</a>'
-# For a test in which the database plays no part of its own.
-on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 PHONE = {"width": 360, "height": 740}
 # The texts with less than WCAG's contrast of 4.5 to 1 against what lies behind them.
 _FAINT_TEXTS = """() => {
@@ -69,17 +65,13 @@ def text_of(answer):
 
 
 @contextmanager
-def listening(app):
-    """The application on a port of this process, under its `root_path`."""
-    server = uvicorn.Server(uvicorn.Config(app, log_config=None))
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        thread = threading.Thread(target=server.run, args=([listener],))
-        thread.start()
-        try:
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}{app.root_path}"
-        finally:
-            server.should_exit = True
-            thread.join()
+def published(app):
+    """The application on a port of this process, under a path prefix. Gives its public URL."""
+    app.root_path = "/perf"
+    with listening(app) as origin:
+        url = origin + app.root_path
+        app.state.settings = app.state.settings.model_copy(update={"public_url": url})
+        yield url
 
 
 @contextmanager

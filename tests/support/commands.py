@@ -9,6 +9,14 @@ from pathlib import Path
 
 HOLDPACE = [sys.executable, "-m", "holdpace"]
 REPOSITORY = Path(__file__).parents[2]
+GIT_SETTINGS = {
+    "PATH": os.environ["PATH"],
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_TERMINAL_PROMPT": "0",
+    **{f"GIT_{role}_NAME": "maintainer" for role in ("AUTHOR", "COMMITTER")},
+    **{f"GIT_{role}_EMAIL": "maintainer@example.org" for role in ("AUTHOR", "COMMITTER")},
+}
 
 
 def holdpace(*arguments, cwd=None, env=None, stdin=None, status=0):
@@ -39,10 +47,13 @@ def measure(folder, suite, *options, files=None, device="cpu"):
     return json.loads(holdpace("run", "--device", device, *options, cwd=folder).stdout)
 
 
-def git(folder, *arguments):
-    identity = ["-c", "user.name=tests", "-c", "user.email=tests@example.com", "-c", "commit.gpgsign=false"]
-    command = ["git", *identity, *arguments]
-    return subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout.strip()
+def git(folder, *arguments, env=None, check=True):
+    """With none of the user's settings or variables."""
+    done = subprocess.run(
+        ["git", *arguments], cwd=folder, env=GIT_SETTINGS | (env or {}), capture_output=True, text=True
+    )
+    assert not (check and done.returncode), done.stderr
+    return done.stdout.strip()
 
 
 def commit(folder, files, message="change"):

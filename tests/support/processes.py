@@ -1,16 +1,8 @@
 """Waiting for other processes."""
 
-import time
 from pathlib import Path
 
-
-def until(condition, seconds=120):
-    """The condition's value, once it is true."""
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.02)
-    return value
+from tests.support.waiting import eventually
 
 
 def state_of(process_id):
@@ -24,9 +16,9 @@ def state_of(process_id):
 
 def ids_in(file, count):
     """The process ids that measured code has written there, once there are so many."""
-    until(lambda: file.exists() and len(file.read_text().split()) >= count)
+    eventually(lambda: file.exists() and len(file.read_text().split()) >= count, 120)
     return file.read_text().split()
 
 
-def until_gone(process_ids):
-    until(lambda: not any(map(state_of, process_ids)), 30)
+def until_gone(process_ids, seconds=30):
+    eventually(lambda: not any(map(state_of, process_ids)), seconds)

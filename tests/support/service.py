@@ -2,10 +2,7 @@
 
 import os
 import subprocess
-import time
 from contextlib import closing, contextmanager
-
-import pytest
 
 from holdpace_service.auth.roles import Role
 from holdpace_service.auth.tokens import create_token
@@ -61,16 +58,6 @@ class Service:
 def serving(database_url, command=HOLDPACE, cwd=None, env=None):
     with Service(database_url, command, cwd, env) as service:
         yield service.url
-
-
-def eventually(condition, seconds=90):
-    """What `condition` returns, once that is true."""
-    deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        if time.monotonic() > deadline:
-            pytest.fail(f"waited {seconds} s in vain")
-        time.sleep(0.02)
-    return found
 
 
 def new_project(database_url, url):

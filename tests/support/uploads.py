@@ -19,7 +19,7 @@ from holdpace_service.projects.store import find_project
 from holdpace_service.runs.store import find_run
 from holdpace_service.runs.tables import run_documents, runs
 from tests.support.runs import metric, result, run
-from tests.support.service import eventually
+from tests.support.waiting import eventually
 
 BENCHMARKS = ("first", "middle", "last")
 _MOST_UPLOADS = 20_000

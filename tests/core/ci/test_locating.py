@@ -165,15 +165,13 @@ def test_gitlab(forge, located, tmp_path):
     assert located(head, plain(forge.head) | {"CI_COMMIT_TAG": "v1"}).branch == "refs/tags/v1"
 
 
-def test_jenkins_multibranch(forge, located, tmp_path, monkeypatch):
+def test_jenkins_multibranch(forge, located, tmp_path):
     clone = forge.checkout(tmp_path / "job", forge.head, depth=None)
     variables = {"JENKINS_URL": "http://ci.example", "BRANCH_NAME": "PR-7", "CHANGE_ID": "7"}
     variables |= {"CHANGE_BRANCH": "main", "CHANGE_TARGET": "main", "CHANGE_FORK": "visitor"}
     assert located(clone, variables) == Position(forge.head, "visitor:main", 7, forge.fork)
 
-    with monkeypatch.context() as as_jenkins:
-        as_jenkins.setenv("GIT_COMMITTER_EMAIL", "nobody@nowhere")
-        git(clone, "merge", "--no-edit", forge.tip)
+    git(clone, "merge", "--no-edit", forge.tip, env={"GIT_COMMITTER_EMAIL": "nobody@nowhere"})
     merge = git(clone, "rev-parse", "HEAD")
     for built in ({}, {"GIT_COMMIT": merge}, {"GIT_COMMIT": forge.head}):
         assert located(clone, variables | built) == Position(forge.head, "visitor:main", 7, forge.tip, merge)

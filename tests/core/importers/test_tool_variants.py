@@ -5,7 +5,7 @@ import json
 import pytest
 
 from holdpace import HoldpaceError
-from tests.core.importers.test_tools import FILES, headlines, near, read
+from tests.core.importers.tool_files import FILES, headlines, near, read
 
 RATE, TIME = ("inferences/s", "higher"), ("s", "lower")
 DRIVER = "[ MIGraphX Version: 2.12.0 ]"

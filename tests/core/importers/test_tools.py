@@ -3,7 +3,6 @@ pytest-benchmark come from the real tools; the rest follow their tools' source a
 
 import json
 import re
-from pathlib import Path
 from statistics import median
 
 import pytest
@@ -11,13 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from holdpace import HoldpaceError, Run
-from holdpace.importers import FORMATS, read_source, recognise, tools
+from holdpace.importers import FORMATS, recognise, tools
 from holdpace.importers.source import Source
+from tests.core.importers.tool_files import FILES, headlines, near, read
 from tests.support.commands import REPOSITORY, holdpace
 
-FILES = {
-    file.name: file.read_text("utf-8") for file in sorted(Path(__file__).with_name("tool_output").iterdir())
-}
 LLAMA = "tiny 1B Q4_0 flash_attn=1 n_gen=128 n_prompt=0 n_threads=8"
 GO_A, GO_B = "pkg=example.com/sums/a", "pkg=example.com/sums/b"
 
@@ -113,26 +110,6 @@ EXPECTED = {
     "bencher-bmf.json": {"parse": ("s", "lower", 150.5e-9)},
     "gab-custom-json.json": {"start": ("s", "lower", 0.0125), "serve": ("req/s", "higher", 70)},
 }
-
-
-def read(text, form=None, name="m", better=None):
-    data = text if isinstance(text, bytes) else text.encode()
-    [run] = read_source(Source(data, name, better), form and FORMATS[form])
-    return run
-
-
-def near(number):
-    return pytest.approx(number, rel=1e-9, abs=0)
-
-
-def headlines(run):
-    found = {}
-    for result in run.results:
-        gated = [(each.unit, each.better, *each.samples) for each in result.metrics if each.gated]
-        assert len(gated) == (result.status == "ok")
-        assert gated or not result.metrics
-        found[result.label] = gated[0] if gated else result.status
-    return found
 
 
 def metrics(text, **hints):

@@ -1,12 +1,9 @@
 import os
-import socket
 import subprocess
-import threading
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 
 import httpx2
 import pytest
-import uvicorn
 from starlette.responses import Response
 
 from holdpace.comparison import compare
@@ -20,9 +17,9 @@ from holdpace_service.auth.roles import Role
 from holdpace_service.auth.tokens import create_token
 from holdpace_service.projects.store import NewProject, create_project
 from holdpace_service.settings import ServiceSettings
-from holdpace_service.storage.database import Database
-from holdpace_service.storage.migrate import migrate
 from tests.support.commands import HOLDPACE
+from tests.support.databases import migrated
+from tests.support.loopback import listening
 
 
 @pytest.fixture
@@ -65,8 +62,7 @@ class Fleet:
 
     def __init__(self, repository, folder, scope):
         self.away, self._scope, self._folder = False, scope, folder
-        database = scope.enter_context(closing(Database(f"sqlite:///{folder}/holdpace.db")))
-        migrate(database)
+        database = scope.enter_context(migrated(f"sqlite:///{folder}/holdpace.db"))
         with database.writing() as connection:
             project = create_project(connection, NewProject(name="engine", repository=f"file://{repository}"))
             self.tokens = {role.value: create_token(connection, project, role) for role in Role}
@@ -76,13 +72,7 @@ class Fleet:
         async def app(scope, receive, send):
             await (Response(status_code=503) if self.away else service)(scope, receive, send)
 
-        listener = scope.enter_context(socket.create_server(("127.0.0.1", 0)))
-        self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        server = uvicorn.Server(uvicorn.Config(app, lifespan="off", log_config=None))
-        thread = threading.Thread(target=server.run, args=[[listener]])
-        thread.start()
-        scope.callback(thread.join)
-        scope.callback(setattr, server, "should_exit", True)
+        self.url = scope.enter_context(listening(app, lifespan="off"))
         headers = {"Authorization": f"Bearer {self.tokens['admin']}"}
         self.http = scope.enter_context(
             httpx2.Client(base_url=f"{self.url}/api/v1/projects/engine", headers=headers, timeout=60)

@@ -9,8 +9,9 @@ import pytest
 
 from tests.support.commands import commit
 from tests.support.forges.serving import Reply, serving
-from tests.support.processes import ids_in, state_of, until, until_gone
+from tests.support.processes import ids_in, state_of, until_gone
 from tests.support.suites import printing, shell, suite
+from tests.support.waiting import eventually
 
 
 def hanging(ids):
@@ -48,7 +49,7 @@ def test_a_report_outlasts_an_outage_and_a_restart(fleet, repository, tmp_path):
     job = fleet.queue(commit(repository, gated(tmp_path)))
     agent = fleet.start("--once")
     ids_in(tmp_path / "ids", 1)
-    until(lambda: fleet.get(f"/jobs/{job}")["progress"].startswith("Measuring"))
+    eventually(lambda: fleet.get(f"/jobs/{job}")["progress"].startswith("Measuring"), 120)
     fleet.away = True
     (tmp_path / "go").touch()
     assert "A report waits" in fleet.finish(agent, status=3)
@@ -84,8 +85,11 @@ def test_two_agents_share_a_device_and_a_killed_one_leaves_nothing_on_it(fleet, 
     alone = " && ".join(f"! kill -0 {each}" for each in ids)
     job = fleet.queue(commit(repository, suite(shell("alone", alone))))
     second = fleet.start("--once", "--name", "second")
-    until(
-        lambda: any("another agent" in (each["unavailable"] or "") for each in fleet.get("/agents")["agents"])
+    eventually(
+        lambda: any(
+            "another agent" in (each["unavailable"] or "") for each in fleet.get("/agents")["agents"]
+        ),
+        120,
     )
     assert fleet.get(f"/jobs/{job}")["state"] == "queued"
 

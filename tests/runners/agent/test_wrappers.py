@@ -11,8 +11,9 @@ from holdpace_runners.measuring.children import WrapperError
 from holdpace_runners.measuring.confinement import Confinement, confined
 from holdpace_runners.measuring.process import Process
 from tests.support.commands import commit
-from tests.support.processes import ids_in, state_of, until, until_gone
+from tests.support.processes import ids_in, state_of, until_gone
 from tests.support.suites import shell, suite
+from tests.support.waiting import eventually
 
 FUNCTION = "[[benchmark]]\nname = 'function'\npython = 'engine:work'\n"
 # As a container does, it passes on no variable, no folder and no signal, and it takes its time.
@@ -38,11 +39,11 @@ def test_a_process_inside_is_paused_and_killed_with_all_that_it_started(tmp_path
         Process(["sh", "-c", script], tmp_path, 600, variables={"FILE": "ids"}) as process,
     ):
         daemon, command = ids_in(tmp_path / "ids", 2)
-        until(lambda: process.log() == "said\n")
+        eventually(lambda: process.log() == "said\n", 120)
         process.pause()
-        until(lambda: state_of(command) == "T")
+        eventually(lambda: state_of(command) == "T", 120)
         process.resume()
-        until(lambda: state_of(command) == "S")
+        eventually(lambda: state_of(command) == "S", 120)
     until_gone([daemon, command])
 
 

@@ -2,8 +2,9 @@ import os
 import subprocess
 
 from tests.support.commands import HOLDPACE, commit
-from tests.support.processes import ids_in, state_of, until, until_gone
+from tests.support.processes import ids_in, state_of, until_gone
 from tests.support.suites import shell, suite
+from tests.support.waiting import eventually
 
 
 def test_a_command_gets_no_token_and_does_not_outlive_a_killed_run(tmp_path):
@@ -31,7 +32,7 @@ def test_a_paused_workers_child_does_not_outlive_a_killed_ab(tmp_path):
     with subprocess.Popen(command, cwd=tmp_path / "repository") as runner:
         try:
             ids = ids_in(tmp_path / "ids", 2)
-            until(lambda: "T" in map(state_of, ids))
+            eventually(lambda: "T" in map(state_of, ids), 120)
         finally:
             runner.kill()
     until_gone(ids)

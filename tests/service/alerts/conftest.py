@@ -4,21 +4,14 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from tests.service.transfer.conftest import command, reach, url  # noqa: F401
 from tests.support.alerts import Branch
+from tests.support.databases import empty_database
 
 
 @pytest.fixture
 def database_url(request, tmp_path):
     """SQLite, but for the tests that ask for both."""
-    if getattr(request, "param", "sqlite") == "sqlite":
-        return f"sqlite:///{tmp_path}/holdpace.db"
-    import psycopg
-
-    server, name = request.getfixturevalue("postgres"), f"alerts_{abs(hash(tmp_path))}"
-    with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
-        connection.execute(f"CREATE DATABASE {name}")
-    return f"{server}/{name}"
+    yield from empty_database(getattr(request, "param", "sqlite"), request, tmp_path)
 
 
 @pytest.fixture

@@ -8,20 +8,13 @@ from holdpace_service.alerts.accepted import accepted_between
 from holdpace_service.alerts.store import alerts_of_series, count_open_alerts
 from holdpace_service.runs.commits import resolve_commit
 from tests.support.agents import ScriptedAgent
-from tests.support.alerts import Branch
+from tests.support.alerts import GOOD, SLOW, Branch, states
+from tests.support.databases import on_both_databases
 from tests.support.history import ask, sha, store
 from tests.support.housekeeping import edit, put_rules
 
-GOOD = {"resnet": 1000, "bert": 500, "llama": 50}
-SLOW = GOOD | {"resnet": 900}
-both_databases = pytest.mark.parametrize("database_url", ["sqlite", "postgresql"], indirect=True)
 
-
-def states(branch):
-    return [(alert["bad"], alert["state"]) for alert in branch.alerts()]
-
-
-@both_databases
+@on_both_databases
 def test_one_commit_makes_one_alert_across_series_failures_and_testbeds(api, branch, told):
     bad = {"resnet": 900, "bert": 400, "llama": "crash"}
     branch.grow(20, GOOD)
@@ -143,7 +136,7 @@ def test_a_decision_made_during_a_search_is_kept(api, branch, monkeypatch):
     assert (branch.only_alert()["state"], branch.only_alert()["worst"]["points"]) == ("accepted", 5)
 
 
-@both_databases
+@on_both_databases
 def test_decisions_need_an_admin_and_a_reason_and_reach_the_release_report(api, branch):
     branch.grow(20, GOOD)
     branch.grow(4, SLOW)

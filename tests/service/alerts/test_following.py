@@ -9,8 +9,9 @@ from holdpace_service.bot.records import note_pull_request
 from holdpace_service.bot.tables import pushes
 from holdpace_service.forges.github import GitHub
 from holdpace_service.runs.commits import resolve_commit
-from tests.service.alerts.test_finding import GOOD, SLOW, both_databases
 from tests.support.agents import ScriptedAgent
+from tests.support.alerts import GOOD, SLOW
+from tests.support.databases import on_both_databases
 from tests.support.forges import STAGES
 from tests.support.history import ask, sha, store
 from tests.support.housekeeping import edit
@@ -59,7 +60,7 @@ def merge(stage):
     return number, stage.tip()
 
 
-@both_databases
+@on_both_databases
 def test_pairs_confirm_a_bisection_follows_and_the_notification_names_the_culprit(api, branch, agent, told):
     slow_down(branch)
     assert (branch.only_alert()["inquiry"], told) == ("pairing", [])

@@ -1,6 +1,5 @@
 import json
 import logging
-import socket
 import ssl
 import subprocess
 from email import message_from_bytes, policy
@@ -9,7 +8,8 @@ import pytest
 from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
 
-from tests.service.alerts.test_finding import both_databases
+from tests.support.databases import on_both_databases
+from tests.support.loopback import free_port
 
 SECRET = "s3cr3t-path"
 HOSTILE = "<!channel> @here <https://x.example|y> =?utf-8?q?=0D=0ABcc:_x@example.org?="
@@ -20,7 +20,7 @@ def alert(branch, name="resnet"):
     branch.grow(3, {name: 900})
 
 
-@both_databases
+@on_both_databases
 def test_a_dead_channel_neither_blocks_nor_doubles_another_and_keeps_its_secret(
     api, branch, hook, caplog, capsys
 ):
@@ -116,8 +116,7 @@ def test_mail_goes_only_to_a_verified_server_and_takes_no_header_from_a_name(
 ):
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     context.load_cert_chain(certificate)
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     inbox = Inbox()
     server = Controller(
         inbox,

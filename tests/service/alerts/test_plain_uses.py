@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.service.alerts.test_finding import GOOD, SLOW, states
+from tests.support.alerts import GOOD, SLOW, states
 from tests.support.history import sha, store
 from tests.support.housekeeping import edit
 from tests.support.runs import run

@@ -5,10 +5,11 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests.support.agents import ScriptedAgent
+from tests.support.databases import on_sqlite
 from tests.support.housekeeping import edit
 from tests.support.runs import run
 
-pytestmark = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+pytestmark = on_sqlite
 UPLOADED = {"name": "gpu", "uploaded": True}
 
 

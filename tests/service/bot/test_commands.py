@@ -4,8 +4,7 @@ from holdpace_service.bot.commands import commands_in
 from holdpace_service.forges.base import ForgeError
 from holdpace_service.forges.github import GitHub
 from tests.support.agents import ScriptedAgent
-
-on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+from tests.support.databases import on_sqlite
 
 
 @pytest.mark.parametrize(

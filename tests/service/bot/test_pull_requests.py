@@ -15,15 +15,15 @@ from holdpace_service.outbox.tables import outbox
 from holdpace_service.outbox.worker import Context
 from holdpace_service.projects.store import find_project
 from tests.support.agents import ScriptedAgent
-from tests.support.forges.stage import wait_for
+from tests.support.databases import on_postgresql, on_sqlite
 from tests.support.runs import run
+from tests.support.waiting import eventually
 
 on_every_forge = pytest.mark.parametrize(
     ("forge_kind", "database_url"),
     [("github-app", "postgresql"), ("gitlab", "sqlite")],
     indirect=["database_url"],
 )
-on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
 
 @on_every_forge
@@ -158,7 +158,7 @@ def test_what_is_refused_for_good_is_given_up_once_the_pull_request_is_closed(bo
     assert not is_stuck_after_many_tries()
 
 
-@pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
+@on_postgresql
 def test_two_processes_give_a_new_testbed_one_job(bot, monkeypatch):
     bot.open()
     bot.call("PUT", "testbeds", {"testbeds": [{"name": "gpu"}, {"name": "new"}]})
@@ -184,7 +184,7 @@ def test_a_rate_limit_is_waited_out(bot):
     bot.agent.measure({"resnet": 1.0})
     bot.stage.rate_limit(1)
     bot.api.work(0)
-    wait_for(lambda: bot.poll() or bot.stage.check(head) == "success", "the check")
+    eventually(lambda: bot.poll() or bot.stage.check(head) == "success")
     bot.poll()
     assert "Pass" in bot.comment.body
 

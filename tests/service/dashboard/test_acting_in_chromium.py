@@ -1,26 +1,24 @@
 """What an admin does, in real Chromium and by keyboard, with markup in every name."""
 
-from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
 from playwright.sync_api import expect
 
-from holdpace_service.storage.database import Database
-from holdpace_service.storage.migrate import migrate
 from holdpace_service.web.addresses import Addresses
-from tests.service.conftest import Api
 from tests.support.alerts import Branch
+from tests.support.api import Api
 from tests.support.browser import (
     MARKUP,
     PHONE,
     assert_usable,
     chromium,
-    listening,
+    published,
     secret_of,
     tab_to,
     watched_page,
 )
+from tests.support.databases import migrated
 from tests.support.runs import HEAD, run
 
 expect.set_options(timeout=30_000)
@@ -44,12 +42,9 @@ def stock(api):
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    with closing(Database(f"sqlite:///{tmp_path_factory.mktemp('acting')}/pages.db")) as database:
-        migrate(database)
+    with migrated(f"sqlite:///{tmp_path_factory.mktemp('acting')}/pages.db") as database:
         stock(api := Api(database))
-        api.app.root_path = "/perf"
-        with listening(api.app) as url, chromium() as browser:
-            api.app.state.settings = api.app.state.settings.model_copy(update={"public_url": url})
+        with published(api.app) as url, chromium() as browser:
             with watched_page(browser, url) as page:
                 page.goto(f"{url}/sign-in")
                 page.get_by_label("Token").fill(secret_of(api.token("admin")))

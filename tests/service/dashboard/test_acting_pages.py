@@ -10,7 +10,8 @@ from holdpace_service.outbox.store import enqueue
 from holdpace_service.outbox.tables import outbox
 from holdpace_service.projects.store import require_project
 from tests.support.alerts import Branch
-from tests.support.browser import Visitor, on_sqlite, text_of
+from tests.support.browser import Visitor, text_of
+from tests.support.databases import on_sqlite
 from tests.support.history import sha
 from tests.support.runs import BASE, HEAD, run
 

@@ -8,7 +8,8 @@ import pytest
 
 from holdpace.patterns import matches, pattern_of, shell_word
 from tests.support.alerts import Branch
-from tests.support.browser import on_sqlite, text_of
+from tests.support.browser import text_of
+from tests.support.databases import on_sqlite
 from tests.support.runs import BASE, HEAD, metric, result, run
 
 HOME = "/projects/engine"

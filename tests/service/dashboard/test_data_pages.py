@@ -10,7 +10,8 @@ from holdpace_service.dashboard import links
 from holdpace_service.projects.store import find_project
 from holdpace_service.traces.store import store_trace
 from holdpace_service.web.addresses import Addresses
-from tests.support.browser import Visitor, on_sqlite, text_of
+from tests.support.browser import Visitor, text_of
+from tests.support.databases import on_sqlite
 from tests.support.runs import BASE, HEAD, metric, result, run
 
 URLS = Addresses("", "engine")

@@ -5,16 +5,16 @@ import re
 
 import pytest
 
-from tests.service.guards.conftest import mock, own_ports  # noqa: F401
 from tests.service.guards.stock import CHANNEL_SECRET, FORGE_TOKEN, SECRETS, answer_as_a_forge, forge_access
-from tests.support.browser import on_sqlite, text_of
+from tests.support.browser import text_of
+from tests.support.databases import on_sqlite
 
 SETTINGS = "/projects/engine/settings"
-pytestmark = on_sqlite
+pytestmark = [on_sqlite, pytest.mark.usefixtures("own_ports")]
 
 
 @pytest.fixture
-def forge_url(mock):  # noqa: F811
+def forge_url(mock):
     return mock(answer_as_a_forge)
 
 

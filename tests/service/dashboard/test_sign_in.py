@@ -8,7 +8,8 @@ from holdpace_service.auth.access import Actor, AdminForm, ReadForm
 from holdpace_service.auth.cookies import COOKIE
 from holdpace_service.auth.tables import sessions, tokens
 from holdpace_service.dashboard.routes import router
-from tests.support.browser import Visitor, on_sqlite, secret_of
+from tests.support.browser import Visitor, secret_of
+from tests.support.databases import on_sqlite
 from tests.support.runs import BASE, run
 
 HOME = "/projects/engine"

@@ -6,7 +6,7 @@ import pytest
 
 from holdpace_service.forges import open_forge
 from holdpace_service.forges.base import Check, ForgeError, GoneError
-from tests.support.forges.stage import git
+from tests.support.commands import git
 
 SHOWN = {
     "pending": "pending",

@@ -5,7 +5,7 @@ from holdpace_service.forges import open_forge
 from holdpace_service.outbox.worker import TryLaterError
 from tests.support.forges import real_gitea
 from tests.support.forges.serving import Reply, serving
-from tests.support.forges.stage import wait_for
+from tests.support.waiting import eventually
 
 
 def test_real_webhooks_and_a_readers_push_into_the_repository():
@@ -23,7 +23,7 @@ def test_real_webhooks_and_a_readers_push_into_the_repository():
         number = stage.open_pull_request("fast")
         stage.push("fast", {"a": "2"})
         stage.comment(number, "Hello")
-        wait_for(lambda: len(events()) == 4, "four kinds of webhook")
+        eventually(lambda: len(events()) == 4)
         of_the_pull = dict.fromkeys(["pull_request", "pull_request_sync", "pull_request_comment"], number)
         assert events() == {"push": "fast", **of_the_pull}
 

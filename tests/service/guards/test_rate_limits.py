@@ -1,4 +1,3 @@
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -10,6 +9,7 @@ from holdpace_service.auth import counting
 from holdpace_service.auth.counting import MinuteCounts
 from holdpace_service.auth.tables import request_counts
 from tests.support.browser import Visitor
+from tests.support.waiting import eventually
 
 WRONG = {"Authorization": "Bearer holdpace_made_up"}
 
@@ -29,10 +29,7 @@ def clock(monkeypatch):
 
 
 def settle(*processes):
-    deadline = time.monotonic() + 60
-    while any(process.is_sharing for process in processes):
-        assert time.monotonic() < deadline
-        time.sleep(0.001)
+    eventually(lambda: not any(process.is_sharing for process in processes), 60)
 
 
 def limited(api, clock, **limits):

@@ -18,8 +18,8 @@ from holdpace_service.storage.columns import UtcTime, metadata
 from holdpace_service.storage.database import Database
 from holdpace_service.storage.migrate import migrate, newest_revision, revision_of, upgrade
 from tests.support.commands import holdpace
-from tests.support.service import eventually
 from tests.support.uploads import numbered_run, whole_runs
+from tests.support.waiting import eventually
 
 TABLES = [table for table in metadata.sorted_tables if table.name != "request_counts"]
 SAMPLES = {

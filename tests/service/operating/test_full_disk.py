@@ -15,8 +15,8 @@ import pytest
 
 from tests.support.forked import ForkedService
 from tests.support.postgres import OWNER, own_postgres
-from tests.support.service import eventually
 from tests.support.uploads import Uploads, require_a_live_worker
+from tests.support.waiting import eventually
 
 
 def _mount(folder):

@@ -10,7 +10,8 @@ from sqlalchemy.exc import IntegrityError
 from holdpace_service.bot.tables import forge_connections
 from holdpace_service.operating.redaction import redact, safe_traceback
 from tests.support.runs import BASE, run
-from tests.support.service import Service, eventually
+from tests.support.service import Service
+from tests.support.waiting import eventually
 
 # The service, with a route and a task that are careless with secrets.
 CARELESS = """

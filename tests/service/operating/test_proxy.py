@@ -15,10 +15,10 @@ from holdpace.errors import HoldpaceError
 from holdpace_service.settings import ServiceSettings
 from tests.support.commands import REPOSITORY, holdpace
 from tests.support.forked import ForkedService
+from tests.support.loopback import free_port
 from tests.support.needs import lacking
-from tests.support.postgres import free_port
 from tests.support.runs import BASE, HEAD, run
-from tests.support.service import eventually
+from tests.support.waiting import eventually
 
 # With a slash after the address, nginx takes the prefix off. It also sends the service's own name as Host.
 STRIPPING = "location /holdpace/ { proxy_pass http://127.0.0.1:8000/; proxy_redirect off; }"

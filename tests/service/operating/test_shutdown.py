@@ -9,8 +9,9 @@ import pytest
 from sqlalchemy import select
 
 from holdpace_service.outbox.tables import outbox
-from tests.support.service import Service, eventually
+from tests.support.service import Service
 from tests.support.uploads import numbered_run
+from tests.support.waiting import eventually
 
 # The service, with a background task that lasts until a file exists.
 WITH_A_LONG_TASK = """

@@ -1,6 +1,6 @@
 """A small project with a row in every table. Its numbers are made up."""
 
-from tests.service.bot.conftest import Bot
+from tests.support.bot import Bot
 from tests.support.browser import Visitor
 from tests.support.forges import github_double
 from tests.support.forges.serving import Reply, serving

@@ -12,10 +12,9 @@ from sqlalchemy import func, select, update
 
 from holdpace_service.bot.tables import forge_connections
 from holdpace_service.storage.columns import metadata
-from holdpace_service.storage.database import Database
-from holdpace_service.storage.migrate import migrate
-from tests.service.conftest import Api
 from tests.service.promises.filling import fill
+from tests.support.api import Api
+from tests.support.databases import migrated
 from tests.support.surface import describe_api, describe_commands, describe_python
 
 RELEASES = Path(__file__).parent / "releases"
@@ -45,9 +44,8 @@ def record(folder):
     folder.mkdir(parents=True)
     with (
         tempfile.TemporaryDirectory() as scratch,
-        closing(Database(f"sqlite:///{scratch}/filled.db")) as database,
+        migrated(f"sqlite:///{scratch}/filled.db") as database,
     ):
-        migrate(database)
         api = Api(database)
         api.headers = api.token("admin")
         fill(api)

@@ -3,16 +3,14 @@
 import copy
 import gzip
 import json
-from contextlib import closing
 
 import pytest
 
-from holdpace_service.storage.database import Database
-from holdpace_service.storage.migrate import migrate
-from tests.service.conftest import Api
 from tests.service.promises.compatibility import broken_commands, broken_names, broken_routes, lost
 from tests.service.promises.record import RELEASES, count_rows
+from tests.support.api import Api
 from tests.support.commands import holdpace
+from tests.support.databases import migrated
 from tests.support.runs import run
 from tests.support.surface import describe_api, describe_commands, describe_python
 
@@ -30,8 +28,7 @@ def test_its_database_opens_whole_and_takes_new_runs(release, database_url, tmp_
     if file.name == "backup.db":
         holdpace("database", "restore", file, env={"HOLDPACE_DATABASE_URL": database_url})
     stored = read(release, "stored")
-    with closing(Database(database_url)) as opened:
-        migrate(opened)
+    with migrated(database_url) as opened:
         rows = count_rows(opened)
         assert {name: count for name, count in stored["rows"].items() if rows.get(name, count) < count} == {}
         api = Api(opened)
@@ -46,8 +43,8 @@ def test_its_database_opens_whole_and_takes_new_runs(release, database_url, tmp_
 
 
 @every_release
-def test_its_export_imports(release, api, command):
-    command("upload", release / "export.jsonl")
+def test_its_export_imports(release, api, command, reach):
+    command("upload", release / "export.jsonl", env=reach(role="admin"))
     stored = read(release, "stored")["answers"]
     carried = {
         path: stored[path]

@@ -5,16 +5,14 @@ import io
 import json
 from datetime import UTC, datetime, timedelta
 
-import pytest
-
 from holdpace.limits import Limits
 from holdpace_service.projects.store import find_project
 from holdpace_service.traces.store import has_trace, trace_of
 from tests.support.commands import holdpace
+from tests.support.databases import on_sqlite
 from tests.support.runs import BASE, HEAD, metric, result, run
 
 TRACE = b'{"traceEvents": [{"ph": "X", "name": "upload"}]}'
-one_database = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
 
 def write_lines(file, documents):
@@ -145,7 +143,7 @@ def test_an_export_imports_back_whole(api, command, reach, tmp_path):
     assert seen(api) == before
 
 
-@one_database
+@on_sqlite
 def test_an_export_that_is_not_whole_is_refused_and_one_may_come_through_a_pipe(
     api, command, reach, tmp_path
 ):
@@ -168,7 +166,7 @@ def test_an_export_that_is_not_whole_is_refused_and_one_may_come_through_a_pipe(
     assert file.read_text("utf-16") == text
 
 
-@one_database
+@on_sqlite
 def test_csv_has_a_row_for_each_value_and_no_formula(api, command, tmp_path, monkeypatch):
     monkeypatch.setattr("holdpace_service.transfer.exporting._PIECE_BYTES", 10)
     api.post(run(BASE, [result("=1+1", metric(-1, 2), {"batch": 8}), result("broken", "crash")]))

@@ -13,9 +13,10 @@ from fastapi import Response
 from holdpace import coverage
 from tests.support.ci import Forge
 from tests.support.commands import REPOSITORY, write_files
+from tests.support.databases import on_sqlite
 from tests.support.runs import BASE, HEAD, result, run
 
-pytestmark = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+pytestmark = on_sqlite
 
 
 @pytest.fixture(scope="module")

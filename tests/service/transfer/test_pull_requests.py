@@ -3,7 +3,7 @@ import json
 import pytest
 
 from holdpace_service.bot.records import note_pull_request
-from tests.service.bot.conftest import bot, forge_kind  # noqa: F401
+from tests.support.databases import on_sqlite
 from tests.support.history import ask
 from tests.support.runs import run
 
@@ -23,7 +23,7 @@ def send(api, lines, headers=None):
 
 
 @pytest.mark.parametrize("connected", [False, True])
-def test_an_acceptance_moves_with_its_project_and_wakes_no_bot(api, bot, connected):  # noqa: F811
+def test_an_acceptance_moves_with_its_project_and_wakes_no_bot(api, bot, connected):
     bot.open()
     bot.push()
     bot.measure({"resnet": 0.8})
@@ -54,7 +54,7 @@ def test_an_acceptance_moves_with_its_project_and_wakes_no_bot(api, bot, connect
     assert pulls(export(api, api.headers)) == pulls(lines)
 
 
-@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+@on_sqlite
 def test_a_pull_request_that_cannot_be_stored_or_shown_is_refused(api):
     api.post(run("abcdef", {"resnet": 1}, branch="topic", pull_request=7))
     api.work()

@@ -15,8 +15,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from urllib.parse import unquote, urlencode
 
+from tests.support.commands import GIT_SETTINGS, git
 from tests.support.forges.serving import RefusalError, Reply, serving
-from tests.support.forges.stage import GIT_SETTINGS, Remark, Stage, git
+from tests.support.forges.stage import Remark, Stage
 
 USER_IDS = {"maintainer": 11, "visitor": 12, "bot": 13}
 

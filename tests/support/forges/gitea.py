@@ -13,9 +13,11 @@ from pathlib import Path
 import httpx2
 
 from holdpace.forges import ForgeAccess
-from tests.support.forges.stage import CI_CACHE, WEBHOOK_SECRET, Remark, Stage, git, wait_for
+from tests.support.commands import git
+from tests.support.forges.stage import CI_CACHE, WEBHOOK_SECRET, Remark, Stage
+from tests.support.loopback import free_port
 from tests.support.needs import lacking
-from tests.support.postgres import free_port
+from tests.support.waiting import eventually
 
 _PASSWORD = "password-of-the-tests"
 _SETTINGS = """
@@ -113,7 +115,7 @@ class GiteaServer:
                 stdout=log,
                 stderr=log,
             )
-        wait_for(self._answers, "Gitea to start")
+        eventually(self._answers)
         for name in ("administrator", "maintainer", "visitor", "bot"):
             if name not in self.tokens:
                 self._sign_up(name)
@@ -173,7 +175,7 @@ class GiteaStage(Stage):
             webhook_secret=WEBHOOK_SECRET,
         )
         self.push("main", {"README.md": "Kernels\n"})
-        wait_for(lambda: not self._call("GET", self.path)["empty"], "the first commit")
+        eventually(lambda: not self._call("GET", self.path)["empty"])
 
     def fresh(self):
         return GiteaStage(self.server)
@@ -219,7 +221,7 @@ class GiteaStage(Stage):
     def merge(self, number):
         path = f"{self.path}/pulls/{number}"
         # 405 while Gitea still looks for conflicts.
-        wait_for(lambda: self._call("POST", f"{path}/merge", {"Do": "merge"}, allow=[405]), "the merge")
+        eventually(lambda: self._call("POST", f"{path}/merge", {"Do": "merge"}, allow=[405]))
         del self._open[number]
         git(self._work, "fetch", "--quiet", self._remote("maintainer"), "main")
         self._tips["main", False] = git(self._work, "rev-parse", "FETCH_HEAD")
@@ -245,6 +247,4 @@ class GiteaStage(Stage):
         for number, source in self._open.items():
             if source == (branch, fork):
                 path = f"{self.path}/git/refs/pull/{number}/head"
-                wait_for(
-                    lambda path=path: self._call("GET", path)[0]["object"]["sha"] == commit, "the new head"
-                )
+                eventually(lambda path=path: self._call("GET", path)[0]["object"]["sha"] == commit)

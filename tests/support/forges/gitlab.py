@@ -9,9 +9,10 @@ import uuid
 from urllib.parse import quote
 
 from holdpace.forges import ForgeAccess
+from tests.support.commands import git
 from tests.support.forges.double import USER_IDS, Delivery, Double, route, running
 from tests.support.forges.serving import RefusalError, Reply
-from tests.support.forges.stage import WEBHOOK_SECRET, Remark, git
+from tests.support.forges.stage import WEBHOOK_SECRET, Remark
 
 SIGNING_TOKEN = f"whsec_{base64.b64encode(bytes(range(32))).decode()}"
 _PROJECT_ID = 500

@@ -3,21 +3,13 @@
 import itertools
 import os
 import pwd
-import subprocess
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from tests.support.commands import git
+
 CI_CACHE = Path(pwd.getpwuid(os.getuid()).pw_dir) / ".cache/holdpace-ci"
 WEBHOOK_SECRET = "secret-of-the-webhook"
-GIT_SETTINGS = {
-    "PATH": os.environ["PATH"],
-    "GIT_CONFIG_GLOBAL": os.devnull,
-    "GIT_CONFIG_NOSYSTEM": "1",
-    "GIT_TERMINAL_PROMPT": "0",
-    **{f"GIT_{role}_NAME": "maintainer" for role in ("AUTHOR", "COMMITTER")},
-    **{f"GIT_{role}_EMAIL": "maintainer@example.org" for role in ("AUTHOR", "COMMITTER")},
-}
 _serial = itertools.count(1)
 
 
@@ -28,20 +20,6 @@ class Remark:
     id: int
     by: str
     body: str
-
-
-def git(folder, *arguments, check=True):
-    done = subprocess.run(["git", *arguments], cwd=folder, env=GIT_SETTINGS, capture_output=True, text=True)
-    assert not (check and done.returncode), done.stderr
-    return done.stdout.strip()
-
-
-def wait_for(condition, what, seconds=90):
-    deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < deadline, f"waited in vain for {what}"
-        time.sleep(0.05)
-    return found
 
 
 class Stage:

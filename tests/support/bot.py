@@ -1,11 +1,11 @@
+"""The bot at work, on a forge's double."""
+
 from datetime import UTC, datetime
 
-import pytest
 from sqlalchemy import update
 
 from holdpace_service.outbox.tables import outbox
 from tests.support.agents import ScriptedAgent
-from tests.support.forges import STAGES
 
 
 class Bot:
@@ -76,16 +76,3 @@ class Bot:
     def comment(self):
         [only] = [each for each in self.stage.comments(self.number) if each.by == "bot"]
         return only
-
-
-@pytest.fixture
-def forge_kind():
-    return "github-token"
-
-
-@pytest.fixture
-def bot(api, forge_kind, monkeypatch):
-    # The forges' own tests hold every call against GitHub's description, which is slow.
-    monkeypatch.setattr("tests.support.forges.github.faults", lambda *_: [])
-    with STAGES[forge_kind]() as stage:
-        yield Bot(api, stage)

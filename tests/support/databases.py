@@ -1,0 +1,40 @@
+"""The two kinds of database, and the marks that choose between them."""
+
+import itertools
+from contextlib import closing, contextmanager
+
+import psycopg
+import pytest
+
+from holdpace_service.storage.database import Database
+from holdpace_service.storage.migrate import migrate
+
+# For a test in which the database plays no part of its own.
+on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+on_postgresql = pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
+on_both_databases = pytest.mark.parametrize("database_url", ["sqlite", "postgresql"], indirect=True)
+_numbers = itertools.count()
+
+
+def administer(server, *statements):
+    with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
+        for statement in statements:
+            connection.execute(statement)
+
+
+def empty_database(kind, request, tmp_path):
+    """The body of a fixture that gives a database's URL."""
+    if kind == "sqlite":
+        yield f"sqlite:///{tmp_path}/holdpace.db"
+        return
+    server, name = request.getfixturevalue("postgres"), f"test{next(_numbers)}"
+    administer(server, f"CREATE DATABASE {name}{' TEMPLATE migrated' * ('database' in request.fixturenames)}")
+    yield f"{server}/{name}"
+    administer(server, f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@contextmanager
+def migrated(url):
+    with closing(Database(url)) as database:
+        migrate(database)
+        yield database
