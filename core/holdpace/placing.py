@@ -11,8 +11,8 @@ from holdpace.schema import Run, UploadedRun, same_commit
 from holdpace.validation import validate
 
 # Enough for the service to find a measured ancestor of a commit that it has never seen.
-_ANCESTORS_SENT = 50
-_TAGS_SENT = 100
+ANCESTORS_SENT = 50
+TAGS_SENT = 100
 
 
 @dataclass(frozen=True)
@@ -36,11 +36,11 @@ class Position:
             "pull_request": self.pull_request,
             "parents": revision.parents if revision else [],
             "committed_at": revision.committed_at if revision else None,
-            "ancestors": ancestors(folder, self.commit, _ANCESTORS_SENT),
+            "ancestors": ancestors(folder, self.commit, ANCESTORS_SENT),
             "base_commit": self.base,
             "merge_commit": self.merge,
-            "base_ancestors": ancestors(folder, self.base, _ANCESTORS_SENT) if self.base else [],
-            "tags": list(dict.fromkeys(tags))[:_TAGS_SENT],
+            "base_ancestors": ancestors(folder, self.base, ANCESTORS_SENT) if self.base else [],
+            "tags": list(dict.fromkeys(tags))[:TAGS_SENT],
         }
 
 

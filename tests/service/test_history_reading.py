@@ -115,7 +115,9 @@ def test_a_case_has_its_failures_and_its_changes_of_environment(api):
         run(sha(4), {"resnet": "out_of_memory"}, **new),
     )
     [case] = ask(api, read_case, "resnet", "{}")
-    assert (case.series[0].values, case.series[0].environment_changes) == ([1, 2], [1])
+    older, newer = case.series[0].points
+    assert case.series[0].values == [1, 2]
+    assert older.run.environment != newer.run.environment
     assert [(run.commit, status) for run, status in case.failures] == [
         (sha(1), "crash"),
         (sha(4), "out_of_memory"),

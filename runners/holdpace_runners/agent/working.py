@@ -10,6 +10,7 @@ from functools import partial
 from holdpace.errors import HoldpaceError
 from holdpace.git import Revision, ancestors, require_revision
 from holdpace.jobs import Finding
+from holdpace.placing import ANCESTORS_SENT, TAGS_SENT
 from holdpace.schema import Case, CaseKey, Measurement, Run
 from holdpace.text import CONTROL_CHARACTER, one_line
 from holdpace_runners.agent.clones import Folders, JobCheckouts
@@ -31,8 +32,6 @@ from holdpace_runners.runs import new_run
 from holdpace_runners.suite.cases import SuiteCase, select
 from holdpace_runners.suite.loading import SUITE_FILE, LoadedSuite, load_suite
 
-_ANCESTORS_SENT = 50
-_MOST_TAGS = 100
 _SEED = 0
 
 
@@ -133,11 +132,11 @@ class _Job:
         parents = [require_revision(self._mirror.folder, parent) for parent in head.parents[:1]]
         suite = first_suite(own, *map(self._suite, [tip, *parents]))
         select(suite.cases, self._work.only)
-        lineage = ancestors(self._mirror.folder, head.commit, _ANCESTORS_SENT)
+        lineage = ancestors(self._mirror.folder, head.commit, ANCESTORS_SENT)
         tags = [tag for tag in self._mirror.tags(head.commit) if not CONTROL_CHARACTER.search(tag)]
         side = self._side(head, suite, own)
         run = new_run(side.suite, self._workspace.device, head)
-        run.environment, run.ancestors, run.tags = side.environment, lineage, tags[:_MOST_TAGS]
+        run.environment, run.ancestors, run.tags = side.environment, lineage, tags[:TAGS_SENT]
         say(f"Measuring {head.commit[:12]}")
         run.results = measure_with_progress(select(side.suite.cases, self._work.only), side.unbuilt, None)
         return Outcome(ending="done", run=run)

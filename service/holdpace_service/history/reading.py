@@ -4,7 +4,6 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -41,12 +40,6 @@ class StoredSeries:
     @property
     def values(self) -> list[float]:
         return [point.value for point in self.points]
-
-    @property
-    def environment_changes(self) -> list[int]:
-        """The indexes of the points whose environment is not that of the point before."""
-        pairs = enumerate(pairwise(self.points), 1)
-        return [index for index, (old, new) in pairs if old.run.environment != new.run.environment]
 
 
 @dataclass(frozen=True)
