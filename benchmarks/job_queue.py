@@ -19,7 +19,7 @@ from typing import Any
 import httpx2
 from sqlalchemy import func, select, text
 
-from holdpace.jobs import Work
+from holdpace.api.jobs import Work
 from holdpace_service.auth.roles import Role
 from holdpace_service.auth.tokens import create_token
 from holdpace_service.jobs.queue import UNFINISHED, Priority, add_job

@@ -22,7 +22,7 @@ import numpy as np
 import structlog
 from fastapi.testclient import TestClient
 
-from holdpace.jobs import Claim, Work
+from holdpace.api.jobs import Claim, Work
 from holdpace.limits import Limits
 from holdpace.schema import UploadedRun
 from holdpace_service.app import create_app

@@ -6,9 +6,9 @@ import time
 from pathlib import Path
 
 from demo_parts.processes import holdpace
-from holdpace.alerts import Alert, Alerts
+from holdpace.api.alerts import Alert, Alerts
+from holdpace.api.jobs import Jobs
 from holdpace.client import Client
-from holdpace.jobs import Jobs
 from holdpace.statistics import MIN_HISTORY
 
 # The service rests for 5 s between two searches.

@@ -4,8 +4,8 @@ import pytest
 import stamina
 
 from holdpace import client
+from holdpace.api.jobs import Agents
 from holdpace.errors import HoldpaceError
-from holdpace.jobs import Agents
 from holdpace_runners.agent.calls import AwayError, Service
 from tests.support.forges.serving import Reply, serving
 

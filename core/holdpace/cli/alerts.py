@@ -35,7 +35,7 @@ def list_all(
     form: options.AnswerFormat = PlainFormat.terminal,
 ) -> None:
     """List alerts, the last to be found first."""
-    from holdpace.alerts import Alerts
+    from holdpace.api.alerts import Alerts
     from holdpace.client import Client
     from holdpace.reports.alerts import summary_text
 
@@ -56,7 +56,7 @@ def show(
     number: Number, unfold: options.Unfold = False, form: options.AnswerFormat = PlainFormat.terminal
 ) -> None:
     """Show an alert with its rows and its events."""
-    from holdpace.alerts import AlertDetail
+    from holdpace.api.alerts import AlertDetail
     from holdpace.client import Client
     from holdpace.reports.alerts import detail_text
 
@@ -74,7 +74,7 @@ def set_state(
     reason: Annotated[str, typer.Option(help="Why. It goes on the record.")],
 ) -> None:
     """Close, confirm or reopen an alert. It needs an admin's token."""
-    from holdpace.alerts import AlertDetail, Decision
+    from holdpace.api.alerts import AlertDetail, Decision
     from holdpace.client import Client
     from holdpace.reports.alerts import summary_text
     from holdpace.validation import validate
@@ -102,7 +102,7 @@ def set_channel(
     """
     import os
 
-    from holdpace.alerts import NewChannel
+    from holdpace.api.alerts import NewChannel
     from holdpace.errors import HoldpaceError
 
     url = None if email else os.environ.get("HOLDPACE_WEBHOOK_URL", "").strip()
@@ -131,7 +131,7 @@ def remove(name: ChannelName) -> None:
 def _channels(method: str, *path: str, body: "BaseModel | None" = None) -> None:
     from urllib.parse import quote
 
-    from holdpace.alerts import Channels
+    from holdpace.api.alerts import Channels
     from holdpace.client import Client
 
     address = "/".join(quote(part, safe="", errors="replace") for part in ("channels", *path))

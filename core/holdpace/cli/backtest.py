@@ -22,10 +22,10 @@ def backtest(
 
     Exits with 3 if the history is too short to say.
     """
+    from holdpace.api.trends import Backtests
     from holdpace.client import Client
     from holdpace.reports.terminal import plain_console
     from holdpace.reports.trends import print_backtests
-    from holdpace.trends import Backtests
 
     found = Client.from_environment().get("backtest", Backtests, testbed=testbed, max_looks=max_looks)
     if form is PlainFormat.json:

@@ -21,11 +21,11 @@ def changes(
     form: options.AnswerFormat = PlainFormat.terminal,
 ) -> None:
     """List the steps and the slow drift on the default branch."""
+    from holdpace.api.trends import Changes
     from holdpace.client import Client
     from holdpace.git import find_revision
     from holdpace.reports.terminal import plain_console
     from holdpace.reports.trends import print_changes
-    from holdpace.trends import Changes
 
     if since and (revision := find_revision(Path.cwd(), since)):
         since = revision.commit

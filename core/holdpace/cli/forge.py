@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from holdpace.forges import ForgeConnection
+    from holdpace.api.forges import ForgeConnection
 
 app = typer.Typer(name="forge", help="Connect the project to GitHub, GitLab or Gitea.", no_args_is_help=True)
 
@@ -37,10 +37,10 @@ def connect(
     The forge's token comes from HOLDPACE_FORGE_TOKEN, or is asked for. The webhook gets a random secret,
     unless HOLDPACE_FORGE_WEBHOOK_SECRET gives one.
     """
+    from holdpace.api.forges import ForgeAccess, ForgeConnection
     from holdpace.client import Client
     from holdpace.errors import HoldpaceError
     from holdpace.files import naming, read_text
-    from holdpace.forges import ForgeAccess, ForgeConnection
     from holdpace.limits import Limits
     from holdpace.validation import validate
 
@@ -67,8 +67,8 @@ def connect(
 @app.command()
 def show() -> None:
     """Show the connection, without its secrets."""
+    from holdpace.api.forges import ForgeConnection
     from holdpace.client import Client
-    from holdpace.forges import ForgeConnection
 
     _print(Client.from_environment().get("forge", ForgeConnection))
 
@@ -76,8 +76,8 @@ def show() -> None:
 @app.command()
 def disconnect() -> None:
     """Forget the connection and its secrets."""
+    from holdpace.api.forges import ForgeConnection
     from holdpace.client import Client
-    from holdpace.forges import ForgeConnection
 
     gone = Client.from_environment().send("DELETE", "forge", None, ForgeConnection)
     print(f"disconnected from {gone.repository}")

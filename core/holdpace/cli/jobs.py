@@ -8,7 +8,7 @@ import typer
 from holdpace.cli import options
 
 if TYPE_CHECKING:
-    from holdpace.jobs import Job
+    from holdpace.api.jobs import Job
 
 app = typer.Typer(name="jobs", help="See and steer the queue of measurements.", no_args_is_help=True)
 Number = Annotated[int, typer.Argument(help="The job's number.")]
@@ -17,8 +17,8 @@ Number = Annotated[int, typer.Argument(help="The job's number.")]
 @app.command("list")
 def list_all() -> None:
     """List the recent jobs: number, state, kind, commit, testbed, and progress or cause."""
+    from holdpace.api.jobs import Jobs
     from holdpace.client import Client
-    from holdpace.jobs import Jobs
 
     _print(Client.from_environment().get("jobs", Jobs).jobs)
 
@@ -35,9 +35,9 @@ def add(
 
     Without --base they go into the history, as back-fill, and must be on the default branch.
     """
+    from holdpace.api.jobs import Jobs, NewJob
     from holdpace.client import Client
     from holdpace.git import find_revision
-    from holdpace.jobs import Jobs, NewJob
     from holdpace.validation import validate
 
     def commit(name: str) -> str:
@@ -66,8 +66,8 @@ def retry(number: Number) -> None:
 
 
 def _act(number: int, action: str) -> None:
+    from holdpace.api.jobs import Job
     from holdpace.client import Client
-    from holdpace.jobs import Job
 
     _print([Client.from_environment().send("POST", f"jobs/{number}/{action}", None, Job)])
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from holdpace.jobs import Testbed
+    from holdpace.api.jobs import Testbed
 
 app = typer.Typer(name="testbed", help="Say where pull requests are measured.", no_args_is_help=True)
 TestbedName = Annotated[str, typer.Argument(help="The name that its agents or uploads give.")]
@@ -28,7 +28,7 @@ def set_one(
     ] = False,
 ) -> None:
     """Add a testbed, or change one."""
-    from holdpace.jobs import Testbed
+    from holdpace.api.jobs import Testbed
     from holdpace.validation import validate
 
     _replace(
@@ -50,15 +50,15 @@ def remove(name: TestbedName) -> None:
 
 
 def _read() -> "dict[str, Testbed]":
+    from holdpace.api.jobs import Testbeds
     from holdpace.client import Client
-    from holdpace.jobs import Testbeds
 
     return {each.name: each for each in Client.from_environment().get("testbeds", Testbeds).testbeds}
 
 
 def _replace(testbeds: "dict[str, Testbed]") -> None:
+    from holdpace.api.jobs import Testbeds
     from holdpace.client import Client
-    from holdpace.jobs import Testbeds
     from holdpace.validation import validate
 
     new = validate(Testbeds, {"testbeds": list(testbeds.values())})

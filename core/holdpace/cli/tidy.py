@@ -95,8 +95,8 @@ def untag(name: TagName, reason: OptionalReason = None) -> None:
 @app.command()
 def tags(form: options.AnswerFormat = PlainFormat.terminal) -> None:
     """List the tags and their commits."""
+    from holdpace.api.housekeeping import Tags
     from holdpace.client import Client
-    from holdpace.housekeeping import Tags
     from holdpace.text import one_line
 
     found = Client.from_environment().get("tags", Tags)
@@ -131,16 +131,16 @@ def _moment(text: str) -> datetime:
 
 
 def _edit(action: str, **fields: object) -> None:
+    from holdpace.api.housekeeping import Entry, parse_edit
     from holdpace.client import Client
-    from holdpace.housekeeping import Entry, parse_edit
 
     edit = parse_edit({"action": action, **fields})
     print(Client.from_environment().send("POST", "housekeeping", edit, Entry))
 
 
 def _list(path: str, form: PlainFormat) -> None:
+    from holdpace.api.housekeeping import Record
     from holdpace.client import Client
-    from holdpace.housekeeping import Record
 
     record = Client.from_environment().get(path, Record)
     if form is PlainFormat.json:

@@ -2,7 +2,7 @@
 
 from textwrap import fill
 
-from holdpace.alerts import Alert, AlertDetail, AlertRow
+from holdpace.api.alerts import Alert, AlertDetail, AlertRow
 from holdpace.comparison.table import quoted
 from holdpace.reports.numbers import in_one_unit, interval_text, percent_text
 from holdpace.text import count, one_line

@@ -2,11 +2,11 @@
 
 from rich.console import Console
 
+from holdpace.api.trends import Backtests, Changes, RuleScore
 from holdpace.params import params_text
 from holdpace.reports.numbers import ABSENT, in_one_unit, interval_text, percent_text
 from holdpace.reports.terminal import plain_table, print_table
 from holdpace.text import count
-from holdpace.trends import Backtests, Changes, RuleScore
 
 
 def print_changes(found: Changes, console: Console) -> None:

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from holdpace.api.forges import Diagnoses, Diagnosis
 from holdpace.errors import HoldpaceError
-from holdpace.forges import Diagnoses, Diagnosis
 from holdpace.text import count
 from holdpace_runners.agent.calls import RefusedError, Service
 from holdpace_runners.agent.clones import Folders

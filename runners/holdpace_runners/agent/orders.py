@@ -6,8 +6,8 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from holdpace.api.jobs import Assignment, Ending, Finding
 from holdpace.errors import HoldpaceError
-from holdpace.jobs import Assignment, Ending, Finding
 from holdpace.schema import Run
 
 

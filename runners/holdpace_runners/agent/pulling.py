@@ -7,8 +7,8 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 
+from holdpace.api.jobs import Assignment, Claim, Heartbeat, Offer, Report
 from holdpace.errors import HoldpaceError
-from holdpace.jobs import Assignment, Claim, Heartbeat, Offer, Report
 from holdpace.text import one_line
 from holdpace_runners.agent.attempt import Attempt
 from holdpace_runners.agent.calls import AwayError, RefusedError, Service, StrangerError

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from holdpace.jobs import Report
+from holdpace.api.jobs import Report
 from holdpace.settings import data_folder
 from holdpace_runners.agent.calls import AwayError, RefusedError, Service
 from holdpace_runners.paired.checkouts import digest

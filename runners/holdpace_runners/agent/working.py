@@ -7,9 +7,9 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 
+from holdpace.api.jobs import Finding
 from holdpace.errors import HoldpaceError
 from holdpace.git import Revision, ancestors, require_revision
-from holdpace.jobs import Finding
 from holdpace.placing import ANCESTORS_SENT, TAGS_SENT
 from holdpace.schema import Case, CaseKey, Measurement, Run
 from holdpace.text import CONTROL_CHARACTER, one_line

@@ -49,8 +49,8 @@ def agent(
     import secrets
     import socket
 
+    from holdpace.api.jobs import Claim
     from holdpace.cli.output import EXIT_STATUS
-    from holdpace.jobs import Claim
     from holdpace.validation import validate
     from holdpace_runners.agent.calls import Service
     from holdpace_runners.agent.locks import device_label

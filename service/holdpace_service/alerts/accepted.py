@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 from sqlalchemy import Connection, select
 
-from holdpace.alerts import AcceptedRegression
+from holdpace.api.alerts import AcceptedRegression
+from holdpace.api.pulls import Acceptance
 from holdpace.comparison.table import quoted
-from holdpace.pulls import Acceptance
 from holdpace.schema import same_commit
 from holdpace_service.alerts.places import Places
 from holdpace_service.alerts.record import AlertRecord

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from itertools import islice
 
-from holdpace.alerts import AlertDetail
+from holdpace.api.alerts import AlertDetail
 from holdpace.reports.alerts import change_text
 from holdpace.reports.markdown import code_span
 from holdpace.text import count, one_line

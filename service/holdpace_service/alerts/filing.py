@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
-from holdpace.alerts import AlertRow, Range
+from holdpace.api.alerts import AlertRow, Range
 from holdpace.comparison.table import quoted
 from holdpace.text import count
 from holdpace_service.alerts.places import Places, range_of

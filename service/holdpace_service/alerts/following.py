@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 
 from sqlalchemy import Connection
 
-from holdpace.alerts import AlertRow
+from holdpace.api.alerts import AlertRow
+from holdpace.api.jobs import Job, JobKind
 from holdpace.comparison.table import quoted
-from holdpace.jobs import Job, JobKind
 from holdpace.patterns import pattern_of
 from holdpace.schema import same_commit
 from holdpace_service.alerts import store

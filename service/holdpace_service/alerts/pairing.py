@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection
 
-from holdpace.alerts import AlertRow
+from holdpace.api.alerts import AlertRow
+from holdpace.api.jobs import Job, JobKind, Work
 from holdpace.comparison import Row
 from holdpace.comparison.environments import platform_differences
 from holdpace.comparison.table import case_of
-from holdpace.jobs import Job, JobKind, Work
 from holdpace.patterns import pattern_of
 from holdpace_service.alerts.places import Places
 from holdpace_service.alerts.record import worst_first

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from sqlalchemy import Connection, bindparam, select
 
-from holdpace.alerts import AlertRow, Range
+from holdpace.api.alerts import AlertRow, Range
 from holdpace_service.history.ordering import own_place
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.commits import stored_commits

@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from holdpace.alerts import OPEN_STATES, AlertEvent, AlertRow, AlertState, Inquiry, Range
+from holdpace.api.alerts import OPEN_STATES, AlertEvent, AlertRow, AlertState, Inquiry, Range
 from holdpace.schema import CommitId, Strict
 from holdpace_service.jobs.queue import Watcher
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from holdpace.alerts import AlertRow
+from holdpace.api.alerts import AlertRow
 from holdpace.statistics.robust import median
 from holdpace_service.alerts.pairing import bears_out
 from holdpace_service.alerts.survey import Survey

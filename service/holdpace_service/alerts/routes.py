@@ -2,7 +2,7 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Path, Query
 
-from holdpace.alerts import OPEN_STATES, AlertDetail, Alerts, AlertState, Decision
+from holdpace.api.alerts import OPEN_STATES, AlertDetail, Alerts, AlertState, Decision
 from holdpace_service.alerts import store
 from holdpace_service.auth.access import Actor, Administrable, Readable
 from holdpace_service.notifications import routes as notifications

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection
 
-from holdpace.alerts import AlertRow
+from holdpace.api.alerts import AlertRow
 from holdpace_service.alerts import store
 from holdpace_service.alerts.filing import Filing
 from holdpace_service.alerts.places import Places

@@ -6,7 +6,7 @@ from datetime import datetime
 from fastapi import HTTPException
 from sqlalchemy import ColumnElement, Connection, func, insert, select, update
 
-from holdpace.alerts import OPEN_STATES, Alert, AlertDetail, AlertRow, Alerts, AlertState, Decision
+from holdpace.api.alerts import OPEN_STATES, Alert, AlertDetail, AlertRow, Alerts, AlertState, Decision
 from holdpace.params import Params, params_key
 from holdpace_service.alerts.record import AlertRecord, worst_first
 from holdpace_service.alerts.tables import alert_series, alerts

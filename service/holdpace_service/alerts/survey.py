@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from sqlalchemy import Connection
 
-from holdpace.alerts import AlertRow
+from holdpace.api.alerts import AlertRow
 from holdpace.comparison.environments import describe_differences
 from holdpace.comparison.rules import rule_for
 from holdpace.schema import Case, Rule

@@ -5,9 +5,9 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 from sqlalchemy import Connection, select
 
-from holdpace.alerts import AlertRow
+from holdpace.api.alerts import AlertRow
+from holdpace.api.jobs import Job
 from holdpace.comparison import Row
-from holdpace.jobs import Job
 from holdpace.statistics.robust import median
 from holdpace_service.alerts.filing import Filing
 from holdpace_service.alerts.pairing import answers_of, work_for

@@ -1,6 +1,6 @@
 """What an alert says of itself. Users' text stands in JSON quotes."""
 
-from holdpace.alerts import Alert, AlertRow
+from holdpace.api.alerts import Alert, AlertRow
 from holdpace.comparison.table import quoted
 from holdpace.reports.numbers import size_text
 from holdpace.text import count

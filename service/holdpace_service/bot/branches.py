@@ -6,8 +6,8 @@ from itertools import islice, takewhile
 
 from sqlalchemy import Connection, select
 
+from holdpace.api.jobs import Work
 from holdpace.errors import HoldpaceError
-from holdpace.jobs import Work
 from holdpace_service.bot.connections import forge_of
 from holdpace_service.bot.pushes import add_push, lock_pushes, measure, retire
 from holdpace_service.bot.records import find_pushes, heads_of, update_push

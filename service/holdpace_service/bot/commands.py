@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from sqlalchemy import Connection, insert, select
 
-from holdpace.pulls import Push
+from holdpace.api.pulls import Push
 from holdpace.text import count, one_line
 from holdpace_service.bot.delivery import MARKER_START
 from holdpace_service.bot.pushes import judge_soon, measure, needs_approval, watcher_of

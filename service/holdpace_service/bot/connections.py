@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 
 from sqlalchemy import Connection, delete, insert, select, update
 
+from holdpace.api.forges import ForgeAccess, ForgeConnection
 from holdpace.errors import HoldpaceError
-from holdpace.forges import ForgeAccess, ForgeConnection
 from holdpace_service.bot.tables import forge_connections, pull_requests, pushes
 from holdpace_service.forges import open_forge
 from holdpace_service.forges.base import Forge

@@ -6,7 +6,7 @@ from typing import get_args
 
 from sqlalchemy import Connection, Update, select, update
 
-from holdpace.pulls import Push, Standing
+from holdpace.api.pulls import Push, Standing
 from holdpace_service.bot.connections import find_forge
 from holdpace_service.bot.records import commands_of, find_pushes, heads_of, report_of, the_pull_request
 from holdpace_service.bot.tables import pull_requests, pushes

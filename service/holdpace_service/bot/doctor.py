@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from sqlalchemy import Connection
 
-from holdpace.forges import Diagnosis
+from holdpace.api.forges import Diagnosis
 from holdpace.text import count
 from holdpace_service.bot.connections import describe_connection, find_forge
 from holdpace_service.jobs.fleet import list_agents, list_testbeds

@@ -5,9 +5,9 @@ from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import Connection, select
 
+from holdpace.api.jobs import Job
+from holdpace.api.pulls import Push, Standing
 from holdpace.comparison import Comparison
-from holdpace.jobs import Job
-from holdpace.pulls import Push, Standing
 from holdpace.schema import UploadedRun
 from holdpace_service.bot.pushes import latest_by_testbed, needs_approval, watcher_of
 from holdpace_service.bot.records import find_pushes

@@ -6,8 +6,8 @@ from typing import get_args
 
 from sqlalchemy import Connection, func
 
+from holdpace.api.pulls import Acceptance, Flagged, Push, Standing
 from holdpace.comparison import Outcome
-from holdpace.pulls import Acceptance, Flagged, Push, Standing
 from holdpace.text import count
 from holdpace_service.bot.evidence import Evidence, gather
 from holdpace_service.bot.pushes import cancel_unwanted, judge_soon, lock_pushes, measure

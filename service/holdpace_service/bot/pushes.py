@@ -6,8 +6,8 @@ from typing import Literal
 
 from sqlalchemy import Connection, insert
 
-from holdpace.jobs import Job, Work
-from holdpace.pulls import Push
+from holdpace.api.jobs import Job, Work
+from holdpace.api.pulls import Push
 from holdpace_service.bot.records import find_pushes, update_push
 from holdpace_service.bot.tables import pushes
 from holdpace_service.jobs.fleet import gets_jobs, list_testbeds, testbeds_for_jobs

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from sqlalchemy import Connection, select, update
 
-from holdpace.pulls import Push
+from holdpace.api.pulls import Push
 from holdpace.text import one_line
 from holdpace_service.bot.commands import Request, new_requests, obey
 from holdpace_service.bot.connections import forge_of

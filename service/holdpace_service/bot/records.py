@@ -8,7 +8,7 @@ from fastapi import HTTPException
 from pydantic import TypeAdapter
 from sqlalchemy import ColumnElement, Connection, Row, select, update
 
-from holdpace.pulls import Acceptance, Command, Flagged, Pull, Push
+from holdpace.api.pulls import Acceptance, Command, Flagged, Pull, Push
 from holdpace_service.bot.tables import commands, pull_requests, pushes
 from holdpace_service.projects.store import Project
 from holdpace_service.storage.database import insert_new

@@ -3,8 +3,8 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request
 from pydantic import BaseModel
 
-from holdpace.forges import Diagnoses, ForgeAccess, ForgeConnection
-from holdpace.pulls import Pull, Pulls
+from holdpace.api.forges import Diagnoses, ForgeAccess, ForgeConnection
+from holdpace.api.pulls import Pull, Pulls
 from holdpace_service.auth.access import Administrable, Readable, Runnable
 from holdpace_service.bot import connections, records
 from holdpace_service.bot.doctor import diagnose

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, func, select
 
-from holdpace.pulls import Push
+from holdpace.api.pulls import Push
 from holdpace.schema import same_commit
 from holdpace_service.bot.pushes import add_push, judge_soon, retire
 from holdpace_service.bot.records import heads_of, note_pull_request

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from holdpace.api.pulls import Command, Push, Standing
 from holdpace.comparison import Row
-from holdpace.pulls import Command, Push, Standing
 from holdpace.reports.layout import VERDICT_SYMBOLS
 from holdpace.reports.markdown import (
     LONGEST_LINK,

@@ -2,8 +2,8 @@
 
 from sqlalchemy import Connection, select
 
+from holdpace.api.housekeeping import Entry, Exclude
 from holdpace.comparison.table import quoted
-from holdpace.housekeeping import Entry, Exclude
 from holdpace.text import count
 from holdpace_service.housekeeping.record import last_entries_on_runs
 from holdpace_service.projects.store import Project

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from sqlalchemy import Connection
 
-from holdpace.alerts import AlertRow
+from holdpace.api.alerts import AlertRow
 from holdpace_service.alerts.places import Places
 from holdpace_service.history.catalogue import find_series
 from holdpace_service.history.timeline import read_timeline

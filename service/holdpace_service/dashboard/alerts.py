@@ -5,7 +5,7 @@ from typing import Literal
 from fastapi import Request, Response
 from sqlalchemy import func, select
 
-from holdpace.alerts import OPEN_STATES, Alert, AlertState, Decision
+from holdpace.api.alerts import OPEN_STATES, Alert, AlertState, Decision
 from holdpace.reports.layout import shared_params
 from holdpace.validation import validate
 from holdpace_service.alerts import store

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from fastapi import Query, Request, Response
 
-from holdpace.alerts import AcceptedRegression
+from holdpace.api.alerts import AcceptedRegression
 from holdpace.comparison import Comparison
 from holdpace.errors import HoldpaceError
 from holdpace.reports.markdown import render_markdown

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from fastapi import Request, Response
 from sqlalchemy import ColumnElement, Connection, case, func, select
 
-from holdpace.jobs import Agent, Job, JobState
+from holdpace.api.jobs import Agent, Job, JobState
 from holdpace.schema import Name
 from holdpace_service.auth.access import Viewable
 from holdpace_service.dashboard.paging import PageNumber, Paging

@@ -5,8 +5,8 @@ from typing import Literal
 
 from fastapi import Request, Response
 
+from holdpace.api.housekeeping import parse_edit
 from holdpace.errors import HoldpaceError
-from holdpace.housekeeping import parse_edit
 from holdpace_service.auth.access import Actor, AdminForm, AdminViewable, Viewable
 from holdpace_service.dashboard.paging import PageNumber, Paging
 from holdpace_service.dashboard.rendering import render

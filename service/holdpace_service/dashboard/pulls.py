@@ -5,7 +5,7 @@ from typing import Annotated, get_args
 from fastapi import HTTPException, Query, Request, Response
 from sqlalchemy import func, select
 
-from holdpace.pulls import Standing
+from holdpace.api.pulls import Standing
 from holdpace.schema import Name
 from holdpace_service.alerts.routes import Number
 from holdpace_service.auth.access import Viewable

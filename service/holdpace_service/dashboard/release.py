@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection
 
-from holdpace.alerts import AcceptedRegression
+from holdpace.api.alerts import AcceptedRegression
 from holdpace.comparison import Comparison
 from holdpace.reports.markdown import code_span, table_row
 from holdpace.text import one_line

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Container
 from datetime import UTC, datetime
 
+from holdpace.api.housekeeping import describe_edit
 from holdpace.comparison.table import split_quoted
-from holdpace.housekeeping import describe_edit
 from holdpace.params import Params, params_text, value_text
 from holdpace.patterns import pattern_of, portable_pattern_of, shell_word
 from holdpace.reports.layout import shared_params

@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from holdpace.forges import ForgeAccess, ForgeKind
+from holdpace.api.forges import ForgeAccess, ForgeKind
 from holdpace_service.forges.base import Forge
 from holdpace_service.forges.gitea import Gitea
 from holdpace_service.forges.github import GitHub

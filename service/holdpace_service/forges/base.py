@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Literal
 from urllib.parse import quote
 
+from holdpace.api.forges import Diagnosis, ForgeAccess
 from holdpace.errors import HoldpaceError
-from holdpace.forges import Diagnosis, ForgeAccess
 
 CHECK_NAME = "holdpace"
 MOST_TAGS = 1000

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+from holdpace.api.forges import Diagnosis
 from holdpace.errors import HoldpaceError
-from holdpace.forges import Diagnosis
 from holdpace.text import one_line
 from holdpace_service.outbox.worker import TryLaterError
 

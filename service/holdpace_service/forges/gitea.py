@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from pydantic import BaseModel
 
-from holdpace.forges import Diagnosis, ForgeAccess
+from holdpace.api.forges import Diagnosis, ForgeAccess
 from holdpace_service.forges.api import Api, RefusedError, segment
 from holdpace_service.forges.base import GoneError, MergeGroup, PullRequest
 from holdpace_service.forges.diagnosing import diagnose

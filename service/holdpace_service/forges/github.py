@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from pydantic import BaseModel
 
-from holdpace.forges import Diagnosis, ForgeAccess
+from holdpace.api.forges import Diagnosis, ForgeAccess
 from holdpace.text import cut_middle, one_line
 from holdpace_service.forges.api import Api, segment
 from holdpace_service.forges.base import CHECK_NAME, Check, CheckState, MergeGroup, PullRequest, Webhook

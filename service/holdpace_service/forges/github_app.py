@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from pydantic import AwareDatetime, BaseModel, Field
 
-from holdpace.forges import ForgeAccess
+from holdpace.api.forges import ForgeAccess
 from holdpace_service.forges.api import Api
 from holdpace_service.forges.base import ForgeError, GoneError
 from holdpace_service.forges.shapes import Identified, Text

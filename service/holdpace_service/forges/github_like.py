@@ -8,7 +8,7 @@ from urllib.parse import parse_qs, quote
 
 from pydantic import BaseModel, ValidationError
 
-from holdpace.forges import ForgeAccess
+from holdpace.api.forges import ForgeAccess
 from holdpace.text import one_line
 from holdpace_service.forges import webhooks
 from holdpace_service.forges.api import Api, RefusedError, segment

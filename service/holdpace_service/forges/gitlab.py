@@ -7,7 +7,7 @@ from itertools import islice
 
 from pydantic import ValidationError
 
-from holdpace.forges import Diagnosis, ForgeAccess
+from holdpace.api.forges import Diagnosis, ForgeAccess
 from holdpace.text import one_line
 from holdpace_service.forges import gitlab_shapes as shapes
 from holdpace_service.forges import webhooks

@@ -5,8 +5,8 @@ from datetime import datetime
 
 from sqlalchemy import Connection, select
 
+from holdpace.api.housekeeping import Archive, Edit, Exclude, Include, Mute, Rename, Unarchive, Unmute, Untag
 from holdpace.errors import HoldpaceError
-from holdpace.housekeeping import Archive, Edit, Exclude, Include, Mute, Rename, Unarchive, Unmute, Untag
 from holdpace.params import Params
 from holdpace.patterns import matches, pattern_of
 from holdpace_service.history.catalogue import find_series

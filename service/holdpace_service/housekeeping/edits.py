@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from sqlalchemy import Connection, select
 
-from holdpace.housekeeping import (
+from holdpace.api.housekeeping import (
     Archive,
     Edit,
     Entry,

@@ -6,8 +6,8 @@ from datetime import datetime
 
 from sqlalchemy import Connection
 
+from holdpace.api.housekeeping import Archive, Entry, Mute, Rename, Unarchive
 from holdpace.comparison.table import Muting
-from holdpace.housekeeping import Archive, Entry, Mute, Rename, Unarchive
 from holdpace.params import Params
 from holdpace.patterns import matches
 from holdpace_service.housekeeping.record import entries_on, last_entries

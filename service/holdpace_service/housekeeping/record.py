@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from sqlalchemy import ColumnElement, Connection, Select, bindparam, func, or_, select
 
-from holdpace.housekeeping import (
+from holdpace.api.housekeeping import (
     Archive,
     Edit,
     Entry,

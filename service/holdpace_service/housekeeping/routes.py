@@ -4,7 +4,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Query
 from pydantic import BaseModel
 
-from holdpace.housekeeping import EDITS, Entry, Record, SetRules, Tags, parse_edit
+from holdpace.api.housekeeping import EDITS, Entry, Record, SetRules, Tags, parse_edit
 from holdpace.schema import Rule
 from holdpace.validation import validate
 from holdpace_service.auth.access import Actor, Administrable, Readable

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from sqlalchemy import Connection, bindparam, select, update
 
-from holdpace.housekeeping import Entry, SetTag, Tag
+from holdpace.api.housekeeping import Entry, SetTag, Tag
 from holdpace.schema import UploadedRun
 from holdpace.validation import validate
 from holdpace_service.housekeeping.record import add_entry

@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import Connection, delete, insert, select, update
 
+from holdpace.api.jobs import Agent, Claim, Testbed
 from holdpace.errors import HoldpaceError
-from holdpace.jobs import Agent, Claim, Testbed
 from holdpace_service.jobs.tables import agents, jobs, testbeds
 from holdpace_service.outbox.store import enqueue
 from holdpace_service.projects.store import Project

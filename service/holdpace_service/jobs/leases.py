@@ -6,7 +6,7 @@ from typing import Any
 from fastapi import HTTPException
 from sqlalchemy import Connection, Row, or_, select
 
-from holdpace.jobs import Assignment, Claim, Heartbeat, Work
+from holdpace.api.jobs import Assignment, Claim, Heartbeat, Work
 from holdpace.text import one_line
 from holdpace_service.jobs.fleet import note_agent
 from holdpace_service.jobs.logs import storable

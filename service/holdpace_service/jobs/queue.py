@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from fastapi import HTTPException
 from sqlalchemy import ColumnElement, Connection, Row, insert, select, update
 
-from holdpace.jobs import Finding, Job, JobState, Work
+from holdpace.api.jobs import Finding, Job, JobState, Work
 from holdpace_service.jobs.tables import jobs
 from holdpace_service.outbox.store import enqueue
 from holdpace_service.projects.store import Project

@@ -7,8 +7,8 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
+from holdpace.api.jobs import Job, Report
 from holdpace.errors import HoldpaceError
-from holdpace.jobs import Job, Report
 from holdpace.schema import Run, UploadedRun, same_commit
 from holdpace.text import one_line
 from holdpace.validation import validate

@@ -3,8 +3,20 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Path, Query
 from fastapi.responses import PlainTextResponse
 
+from holdpace.api.jobs import (
+    Agents,
+    Claim,
+    Heartbeat,
+    Job,
+    Jobs,
+    JobState,
+    NewJob,
+    Offer,
+    Report,
+    Testbeds,
+    Work,
+)
 from holdpace.errors import HoldpaceError
-from holdpace.jobs import Agents, Claim, Heartbeat, Job, Jobs, JobState, NewJob, Offer, Report, Testbeds, Work
 from holdpace.parsing import parse_run
 from holdpace.schema import Run
 from holdpace_service.auth.access import Actor, Administrable, Readable, Runnable, Uploadable

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from fastapi import HTTPException
 from sqlalchemy import ColumnElement, Connection, Row, delete, func, select, update
 
-from holdpace.alerts import Channel, NewChannel
+from holdpace.api.alerts import Channel, NewChannel
 from holdpace.errors import HoldpaceError
 from holdpace_service.alerts.store import IS_OPEN, lock_alerts
 from holdpace_service.alerts.tables import alerts

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from holdpace.alerts import AlertDetail
+from holdpace.api.alerts import AlertDetail
 from holdpace.comparison.table import quoted
 from holdpace.reports.alerts import change_text, place_text
 from holdpace.text import count

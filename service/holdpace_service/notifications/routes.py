@@ -2,7 +2,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, HTTPException, Path
 
-from holdpace.alerts import Channels, NewChannel
+from holdpace.api.alerts import Channels, NewChannel
 from holdpace.errors import HoldpaceError
 from holdpace_service.auth.access import Administrable
 from holdpace_service.notifications import channels

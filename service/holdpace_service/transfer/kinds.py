@@ -10,8 +10,8 @@ from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import Field
 
+from holdpace.api.housekeeping import Entry
 from holdpace.errors import HoldpaceError
-from holdpace.housekeeping import Entry
 from holdpace.limits import Limits
 from holdpace.schema import Name, Strict
 from holdpace.text import decode

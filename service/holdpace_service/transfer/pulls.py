@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, TypeAdapter
 from sqlalchemy import Connection, insert, select, update
 
+from holdpace.api.pulls import Push, Standing
 from holdpace.comparison.table import Outcome
 from holdpace.limits import Limits
-from holdpace.pulls import Push, Standing
 from holdpace.schema import CommitId, Moment, Name, ParamValue, Strict, same_commit
 from holdpace_service.bot.records import find_pushes, note_pull_request, report_of, the_pull_request
 from holdpace_service.bot.tables import pull_requests, pushes

@@ -1,7 +1,7 @@
 """Replaying stored series."""
 
+from holdpace.api.trends import RuleScore, TestbedBacktest
 from holdpace.statistics.backtest import BacktestSeries, Score, backtest
-from holdpace.trends import RuleScore, TestbedBacktest
 from holdpace_service.history.reading import StoredSeries
 
 

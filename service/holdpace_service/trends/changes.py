@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from holdpace.api.trends import Movement
 from holdpace.statistics import Change, Drift, find_changes, find_drift
-from holdpace.trends import Movement
 from holdpace_service.history.reading import StoredPoint, StoredSeries
 
 

@@ -3,10 +3,10 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
+from holdpace.api.trends import Backtests, Changes
 from holdpace.errors import HoldpaceError
 from holdpace.schema import CommitId, Name
 from holdpace.statistics.drift import MIN_DRIFT_POINTS
-from holdpace.trends import Backtests, Changes
 from holdpace_service.auth.access import Readable
 from holdpace_service.history.reading import read_series
 from holdpace_service.history.timeline import place_of

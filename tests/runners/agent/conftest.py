@@ -6,8 +6,8 @@ import httpx2
 import pytest
 from starlette.responses import Response
 
+from holdpace.api.jobs import Assignment, Work
 from holdpace.comparison import compare
-from holdpace.jobs import Assignment, Work
 from holdpace.limits import Limits
 from holdpace_runners.agent.clones import Folders
 from holdpace_runners.agent.orders import Order, Setup

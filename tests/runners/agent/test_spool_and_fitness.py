@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from holdpace.jobs import Claim, Offer, Report
+from holdpace.api.jobs import Claim, Offer, Report
 from holdpace.schema import Result, Run
 from holdpace_runners.agent import fitness, spool
 from holdpace_runners.agent.calls import RefusedError, Service

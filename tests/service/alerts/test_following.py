@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from holdpace.pulls import Flagged
+from holdpace.api.pulls import Flagged
 from holdpace_service.alerts.accepted import accepted_between
 from holdpace_service.bot.connections import connect
 from holdpace_service.bot.records import note_pull_request

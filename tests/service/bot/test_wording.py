@@ -6,8 +6,8 @@ from cmarkgfm.cmark import Options
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from holdpace.jobs import Job, Work
-from holdpace.pulls import Acceptance, Command, Push
+from holdpace.api.jobs import Job, Work
+from holdpace.api.pulls import Acceptance, Command, Push
 from holdpace_service.bot.evidence import Evidence
 from holdpace_service.bot.wording import with_commands, write_report
 from holdpace_service.comparisons.selection import Selection

@@ -6,7 +6,7 @@ import socket
 import httpx2
 import pytest
 
-from holdpace.forges import ForgeAccess
+from holdpace.api.forges import ForgeAccess
 from holdpace_service.forges import open_forge
 from holdpace_service.forges.base import ForgeError
 from holdpace_service.outbox.worker import TryLaterError

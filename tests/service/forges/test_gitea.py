@@ -1,6 +1,6 @@
 import pytest
 
-from holdpace.forges import ForgeAccess
+from holdpace.api.forges import ForgeAccess
 from holdpace_service.forges import open_forge
 from holdpace_service.outbox.worker import TryLaterError
 from tests.support.forges import real_gitea

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from holdpace import HoldpaceError
-from holdpace.housekeeping import Entry
+from holdpace.api.housekeeping import Entry
 from holdpace_service.housekeeping.edits import exclude_run, replay
 from holdpace_service.housekeeping.muting import muted
 from holdpace_service.projects.store import find_project

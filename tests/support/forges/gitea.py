@@ -12,7 +12,7 @@ from pathlib import Path
 
 import httpx2
 
-from holdpace.forges import ForgeAccess
+from holdpace.api.forges import ForgeAccess
 from tests.support.commands import git
 from tests.support.forges.stage import CI_CACHE, WEBHOOK_SECRET, Remark, Stage
 from tests.support.loopback import free_port

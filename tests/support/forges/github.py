@@ -13,7 +13,7 @@ import jwt
 from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-from holdpace.forges import ForgeAccess
+from holdpace.api.forges import ForgeAccess
 from tests.support.forges import github_objects as objects
 from tests.support.forges.double import USER_IDS, Delivery, Double, route, running
 from tests.support.forges.github_description import faults

@@ -8,7 +8,7 @@ import time
 import uuid
 from urllib.parse import quote
 
-from holdpace.forges import ForgeAccess
+from holdpace.api.forges import ForgeAccess
 from tests.support.commands import git
 from tests.support.forges.double import USER_IDS, Delivery, Double, route, running
 from tests.support.forges.serving import RefusalError, Reply

@@ -5,7 +5,7 @@ from typing import Literal
 
 from fastapi import Request, Response
 
-from holdpace.forges import ForgeAccess
+from holdpace.api.forges import ForgeAccess
 from holdpace.validation import validate
 from holdpace_service.auth.access import AdminForm, AdminViewable
 from holdpace_service.bot.connections import connect, describe_connection, disconnect

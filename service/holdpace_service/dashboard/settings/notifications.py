@@ -2,7 +2,7 @@
 
 from fastapi import Request, Response
 
-from holdpace.alerts import NewChannel
+from holdpace.api.alerts import NewChannel
 from holdpace.validation import validate
 from holdpace_service.auth.access import AdminForm, AdminViewable
 from holdpace_service.dashboard.rendering import render

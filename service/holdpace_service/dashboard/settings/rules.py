@@ -2,8 +2,8 @@
 
 from fastapi import Request, Response
 
+from holdpace.api.housekeeping import SetRules
 from holdpace.errors import HoldpaceError
-from holdpace.housekeeping import SetRules
 from holdpace.schema import Rule
 from holdpace.text import one_line
 from holdpace.validation import validate

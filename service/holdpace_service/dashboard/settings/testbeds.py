@@ -2,8 +2,8 @@
 
 from fastapi import Request, Response
 
+from holdpace.api.jobs import Testbeds
 from holdpace.errors import HoldpaceError
-from holdpace.jobs import Testbeds
 from holdpace.validation import validate
 from holdpace_service.auth.access import AdminForm, AdminViewable
 from holdpace_service.dashboard.rendering import render
