@@ -232,6 +232,7 @@ def _coverage_line(row: Row, name_testbed: bool) -> Line:
     line = _line(row, {}, name_testbed=False, knows_noise=False)
     test, details = coverage.label(row)
     flag, message = (line.flag, line.message) if row.gated else coverage.flag(row)
+    message = line.message if row.muted else message
     points = coverage.points(row)
     return replace(
         line,

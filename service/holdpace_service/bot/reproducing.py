@@ -1,6 +1,7 @@
 """The commands that measure again what a comparison found. The comment and the pages give the same."""
 
 from holdpace.comparison import Comparison
+from holdpace.coverage import is_coverage
 from holdpace.patterns import portable_pattern_of, shell_word
 from holdpace.text import one_line
 
@@ -11,6 +12,8 @@ _LONGEST_PATTERN = 300
 def reproduction(comparison: Comparison, ref: str | None = None, command: str = "ab") -> str | None:
     """`ref` holds the head, which a clone may lack."""
     wrong = [row for row in comparison.rows if row.gated and row.outcome in ("broken", "regressed", "unsure")]
+    # No suite measures coverage.
+    wrong = [row for row in wrong if not is_coverage(row.benchmark, row.metric)]
     if not (wrong and comparison.base_commit and comparison.head_commit):
         return None
     patterns = list(dict.fromkeys(portable_pattern_of(row.benchmark, row.params) for row in wrong))

@@ -1,5 +1,6 @@
 """The list of alerts, and one alert."""
 
+from datetime import UTC, datetime
 from typing import Literal
 
 from fastapi import Request, Response
@@ -19,6 +20,7 @@ from holdpace_service.dashboard.rendering import render
 from holdpace_service.dashboard.routing import addresses_of, page_router
 from holdpace_service.dashboard.searching import Search, is_found
 from holdpace_service.dashboard.submitting import given, submit
+from holdpace_service.housekeeping.muting import muted
 from holdpace_service.jobs.queue import Watcher, watched_jobs
 from holdpace_service.web.forms import Fields
 from holdpace_service.web.state import Db
@@ -63,6 +65,7 @@ def alert_page(
         paging = Paging(len(found), page, 25)
         worst, *rows = surroundings(connection, access, [alert.worst, *paging.of(found)])
         jobs = watched_jobs(connection, access, Watcher(FOLLOWS_ALERT, str(number)))
+        mutes = muted(connection, access, datetime.now(UTC))
         commit_url = commit_links(connection, access)
     return render(
         request,
@@ -73,6 +76,7 @@ def alert_page(
         shared=shared_params([row.params for row in alert.rows]) if alert.rows[1:] else {},
         paging=paging,
         jobs=jobs,
+        muting=mutes(alert.worst.testbed, alert.worst.benchmark, alert.worst.params),
         commit_url=commit_url,
     )
 

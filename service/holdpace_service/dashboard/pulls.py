@@ -8,9 +8,10 @@ from sqlalchemy import func, select
 from holdpace.api.pulls import Standing
 from holdpace.schema import Name
 from holdpace_service.alerts.routes import Number
+from holdpace_service.alerts.store import list_alerts
 from holdpace_service.auth.access import Viewable
 from holdpace_service.bot.evidence import gather
-from holdpace_service.bot.records import list_pulls, require_pull
+from holdpace_service.bot.records import find_pushes, list_pulls, require_pull
 from holdpace_service.bot.tables import pushes
 from holdpace_service.dashboard.comparison_rows import Viewed, page_of_rows
 from holdpace_service.dashboard.links import commit_links
@@ -44,6 +45,12 @@ def pull_page(
     push_id: Annotated[int | None, Query(alias="push")] = None,
     testbed: Name | None = None,
 ) -> Response:
+    with database.reading() as connection:
+        recent = list_alerts(connection, access, states=()).alerts
+        caused = [each for each in recent if each.pull_request == number]
+        is_unmeasured = bool(caused) and not find_pushes(connection, access, pushes.c.number == number)
+    if is_unmeasured:
+        return render(request, "unmeasured_pull.html", number=number, caused=caused)
     with collector_paused(), database.reading() as connection:
         pull = require_pull(connection, access, number)
         latest = min(pull.pushes, key=lambda each: each.in_merge_queue)
@@ -67,5 +74,6 @@ def pull_page(
         evidence=evidence,
         chosen=chosen,
         shown=shown,
+        caused=caused,
         commit_url=commit_url,
     )

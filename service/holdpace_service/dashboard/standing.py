@@ -63,6 +63,7 @@ def read_standing(
     measured = [each for each in series if not each.holds_failures]
     window = window_of(connection, measured, runs)
     trend = overall_trend(window)
+    has_trend = any(each.gated and not each.archived for each in window.series)
     found = [
         Standing(info, row, window.columns, shift)
         for info, row, shift in zip(window.series, window.values, _shifts(window.values), strict=True)
@@ -77,7 +78,7 @@ def read_standing(
         name=testbed,
         columns=window.columns,
         trend=trend.tolist(),
-        shift=_shifts(trend[None])[0] if window.series else None,
+        shift=_shifts(trend[None])[0] if has_trend else None,
         failing=[case for case in failing if not case.archived],
         series=found,
     )

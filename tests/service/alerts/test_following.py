@@ -112,6 +112,8 @@ def test_a_culprit_inside_a_merged_branch_is_traced_to_its_pull_request(
     bisect(api, agent, inside if is_merged else direct)
     assert branch.only_alert()["pull_request"] == (number if is_merged else None)
     assert len(stage.comments(number)) == is_merged
+    page = api.http.get(f"/projects/engine/pulls/{number}", headers=api.headers)
+    assert ("/alerts/1" in page.text) == is_merged
 
 
 @pytest.mark.parametrize(("benchmark", "state"), [("resnet", "accepted"), ("bert", "new")])

@@ -60,3 +60,35 @@ def test_the_overview_gives_no_old_rate_for_a_case_that_fails_now(api, admin):
     branch.grow(3, {"bert": 100, "resnet": 700})
     branch.grow(1, {"bert": 50, "resnet": "out_of_memory"})
     assert re.search(r"Last change resnet \S+ out of memory .* bert ", text_of(admin.get(HOME)))
+
+
+@on_sqlite
+def test_an_archived_benchmark_says_so_once_and_makes_no_trend(api, admin):
+    branch = Branch(api)
+    branch.grow(12, {"bert": 100})
+    branch.grow(5, {"bert": 50})
+    assert "geometric mean" in text_of(admin.get(HOME))
+    branch.call("POST", "housekeeping", {"action": "archive", "benchmark": "bert", "reason": "retired"})
+    assert "No trend yet" in text_of(admin.get(HOME))
+    assert re.search("Unarchive .* Archived by .* retired", text_of(admin.get(f"{HOME}/alerts/1")))
+    compared = admin.get(f"{HOME}/compare", params={"base": branch.commit(11), "head": branch.commit(12)})
+    assert compared.text.partition("<tbody>")[2].count("retired") == 1
+
+
+@on_sqlite
+def test_lost_coverage_gets_no_command_to_measure_it(api, admin):
+    for commit, share in ((BASE, 90), (HEAD, 50)):
+        api.post(run(commit, {"coverage": metric(share, name="line_coverage", unit="%")}))
+    page = admin.get(f"{HOME}/compare", params={"base": BASE, "head": HEAD})
+    assert ("Fail: 1 regressed" in text_of(page), commands_in(page)) == (True, [])
+
+
+@on_sqlite
+def test_a_paired_run_links_to_its_own_pairs_and_not_to_a_later_runs(api, admin):
+    for name, rate in (("first", 50), ("second", 100)):
+        base = {"status": "ok", "metrics": [metric(100, 101, 100.5)]}
+        paired = result("bert", metric(rate, rate * 1.011, rate * 1.004), base=base)
+        api.post(run(HEAD, [paired], id=name, branch="topic", base_commit=BASE))
+    for path in ("runs/first", "runs?q=first"):
+        link = re.search('href="([^"]*)">[^<]*with its base', admin.get(f"{HOME}/{path}").text)[1]
+        assert "Fail: 1 regressed" in text_of(admin.get(html.unescape(link)))
