@@ -35,7 +35,7 @@ def show(label: str, page: str, expected: str) -> None:
 
 
 def measure_pull_request(repository: Path, device: str) -> None:
-    print("A pull request gives the ResNet 17 more blocks, and leaves BERT and Llama as they are.")
+    print("A pull request gives the ResNet more blocks, and leaves BERT and Llama as they are.")
     ab = ["ab", "main", "deeper-resnet", "--device", device, "--pull-request", "1", "--max-pairs", "4"]
     print("$ holdpace", *ab, flush=True)
     if subprocess.run([*HOLDPACE, *ab], cwd=repository).returncode not in (0, 1, 3):

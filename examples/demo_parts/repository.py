@@ -56,8 +56,9 @@ class Repository:
         (folder / "holdpace.toml").write_text(_MODELS.format_map(_ON_A_CPU if device == "cpu" else _ON_A_GPU))
         self._commit("Measure ResNet-50, BERT and Llama instead", measured=False)
         git(folder, "switch", "--create", "deeper-resnet")
-        self._replace("holdpace.toml", "[3, 4, 6, 3]", "[3, 4, 23, 3]")
-        self._commit("Give the ResNet 17 more blocks", measured=False)
+        # A CPU's noise needs a large change. On a card, so many blocks of random weights overflow fp16.
+        self._replace("holdpace.toml", "[3, 4, 6, 3]", f"[3, 4, {23 if device == 'cpu' else 10}, 3]")
+        self._commit("Give the ResNet more blocks", measured=False)
         git(folder, "switch", "main")
 
     def _write_history(self) -> None:

@@ -24,6 +24,9 @@ from holdpace.statistics.scale import Scale
 from holdpace.statistics.stopping import Look, take_look
 from holdpace.statistics.threshold import THRESHOLD, judge_threshold
 
+# Very noisy pairs cannot confirm such a difference, and a reader must still hear of it.
+_TOO_LARGE_FOR_UNCHANGED = 0.1
+
 
 @dataclass(frozen=True)
 class PairedRow:
@@ -126,7 +129,8 @@ def _conclude(row: PairedRow, scale: Scale, look: Look, k: int, max_pairs: int) 
     elif look.flagged[k] and reaches(row.min_effect, change):
         outcome = moved(0, distance, row.better)
     elif look.settled[k] or pairs == max_pairs:
-        outcome = "unchanged" if abs(distance) <= width and not look.vanished[k] else "unsure"
+        is_large = reaches(max(_TOO_LARGE_FOR_UNCHANGED, row.min_effect), change)
+        outcome = "unsure" if abs(distance) > width or look.vanished[k] or is_large else "unchanged"
     worse = float(look.margins.visible[k]) * (1 if row.better == "lower" else -1)
     return Judgement(
         outcome=outcome or "unsure",

@@ -130,3 +130,13 @@ def test_no_rows():
 def test_bad_arguments(arguments, cause):
     with pytest.raises(ValueError, match=cause):
         judge(**{"base": [[1.0]], "head": [[1.0]]} | arguments)
+
+
+def test_a_large_difference_that_noise_hides_is_unsure_and_not_unchanged():
+    row = PairedRow(base=[[10], [16], [9], [14]], head=[[9], [5], [10], [6]], better="higher")
+    [judgement] = judge_pairs([row], max_pairs=4)
+    assert (judgement.outcome, judgement.remeasure, judgement.low < 0 < judgement.high) == (
+        "unsure",
+        False,
+        True,
+    )
