@@ -170,11 +170,11 @@ def test_the_commands_and_health_checks_of_the_files_work(tmp_path):
             on_the_cpu = [*command, "--device", "cpu", "--name", name]
             agents[name] = scope.enter_context(running(on_the_cpu, env | {"TMPDIR": str(tmp_path / name)}))
 
+        http = scope.enter_context(httpx2.Client(headers={"Authorization": f"Bearer {token}"}, timeout=90))
+
         def all_have_called():
             assert all(process.poll() in (None, 0) for process in agents.values())
-            known = httpx2.get(
-                f"{url}/api/v1/projects/engine/agents", headers={"Authorization": f"Bearer {token}"}
-            )
+            known = http.get(f"{url}/api/v1/projects/engine/agents")
             return {agent["name"] for agent in known.json()["agents"]} == agents.keys()
 
         eventually(all_have_called, 180)

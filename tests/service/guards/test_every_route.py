@@ -1,5 +1,7 @@
 """Who gets in, on every route that the application has."""
 
+from contextlib import ExitStack
+
 import pytest
 from fastapi.testclient import TestClient
 
@@ -37,6 +39,8 @@ def test_who_gets_in(sqlite_api, mock, public):
     api, stocked = sqlite_api, stock(sqlite_api, mock(answer_as_a_forge), public=public)
     api.app.state.limits = Limits(max_failed_tokens=10_000)
     tokens = stocked.tokens | {"stranger": api.token("admin"), "revoked": api.token("admin", stocked.name)}
+    # To a project's own tokens, it is the same project whether or not it is public.
+    callers = [who for who in (*tokens, "nobody") if not (public and who in ROLES[1:])]
     reads = []
 
     async def watched(scope, receive, send):
@@ -61,15 +65,18 @@ def test_who_gets_in(sqlite_api, mock, public):
         else:
             assert answer.status_code in (200, 201, 303, 404, 409, 422), (route, who, answer.text)
 
-    with TestClient(watched, follow_redirects=False) as http:
+    with TestClient(watched, follow_redirects=False) as http, ExitStack() as scope:
+        # Else each request would start an event loop.
+        for browser in browsers.values():
+            scope.enter_context(browser)
         for route in (each for each in routes_of(api.app) if "{project}" in each.path):
-            for who, headers in (tokens | {"nobody": {}}).items():
-                check(route, who, refusal(route, who, public), http, headers=headers)
+            for who in callers:
+                check(route, who, refusal(route, who, public), http, headers=tokens.get(who, {}))
             check(route, "nobody, on no project", 401, http, project="absent")
             if not route.path.startswith(PAGES):
                 check(route, "a cookie", refusal(route, "nobody", public), browsers["admin"])
                 continue
-            for who, browser in browsers.items():
+            for who, browser in ((who, browsers[who]) for who in callers if who in browsers):
                 expected = refusal(route, who if who in ROLES else "nobody", public)
                 if route.method == "GET":
                     check(route, who, expected, browser)

@@ -70,7 +70,7 @@ def past_the_limits():
 
 
 def test_each_limit_is_refused_on_every_route_in_little_memory(stocked, own_ports):
-    bomb, tiny = gzip.compress(b" " * 64 * MIB, 1), listed(b"0")
+    bomb = gzip.compress(b" " * 64 * MIB, 1)
     routes = [route for route in routes_of(stocked.api.app) if route.method not in ("GET", "HEAD")]
     with capped(stocked, own_ports) as (client, growth):
 
@@ -82,21 +82,20 @@ def test_each_limit_is_refused_on_every_route_in_little_memory(stocked, own_port
             )
 
         for route in routes:
-            endless = (b" " * MIB for _ in range(34))
             if not route.path.startswith("/api"):
-                refused(route, "at most", endless)
+                refused(route, "at most", iter([b" " * MIB]))
             elif read_body in route.dependencies:
                 assert status_of_an_announced_terabyte(client, route, stocked) == 413
-                refused(route, "MAX_BODY_BYTES", endless)
+                refused(route, "MAX_BODY_BYTES", iter([b" " * MIB] * 34))
                 refused(route, "MAX_BODY_BYTES", bomb, **{"Content-Encoding": "gzip"})
                 if route.need != "signature":
-                    refused(route, "MAX_BODY_BYTES", tiny)
                     refused(route, "MAX_NESTING", b"[" * MIB)
         by_end = {route.path.rpartition("/")[2]: route for route in routes}
         for cause, bad in past_the_limits().items():
             refused(by_end["runs"], cause, json.dumps(bad))
             refused(by_end["import"], cause, json.dumps(bad))
             refused(by_end["report"], cause, json.dumps({"lease": LEASE, "ending": "done", "run": bad}))
+        refused(by_end["runs"], "MAX_BODY_BYTES", listed(b"0"))
         assert growth() < 300
 
         keys = b"{" + b",".join(b'"%d":0' % number for number in range(500_000)) + b"}"

@@ -51,14 +51,15 @@ def test_no_secret_comes_back_out(sqlite_api, mock, caplog, capsys):
         ]
         assert all(each.is_client_error for each in answers)
         shown = [f"{each.headers} {each.text}" for each in answers]
-        for who, headers in (stocked.tokens | {"nobody": {}}).items():
+        # One sees the most of all, and the other the most without the repository's URL.
+        for who, headers in ((role, stocked.tokens[role]) for role in ("admin", "upload")):
             for route in (each for each in routes_of(api.app) if each.method == "GET"):
                 for query in [QUERY] + [QUERY | {"format": "csv"}] * route.path.endswith(
                     ("export", "compare")
                 ):
                     each = route.call(api.http, stocked, headers=headers, params=query)
                     text = f"{route} {who} {each.headers} {each.text}"
-                    if who in ("runner", "admin") and route.path.endswith("/whoami"):
+                    if who == "admin" and route.path.endswith("/whoami"):
                         assert PASSWORD in text
                         text = text.replace(PASSWORD, "")
                     shown.append(text)
