@@ -127,8 +127,6 @@ Viewable = Annotated[Project, Depends(_page_access(Role.read))]
 AdminViewable = Annotated[Project, Depends(_page_access(Role.admin))]
 # So do their forms, which must also have come from one of our pages.
 ReadForm = Annotated[Project, Depends(_form_access(Role.read))]
-UploadForm = Annotated[Project, Depends(_form_access(Role.upload))]
-RunnerForm = Annotated[Project, Depends(_form_access(Role.runner))]
 AdminForm = Annotated[Project, Depends(_form_access(Role.admin))]
 # Who acts, for the record. It follows one of the above that needs a token.
 Actor = Annotated[str, Depends(_actor)]
