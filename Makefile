@@ -4,6 +4,8 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 # The bindings for the card that is present, if any.
 GPU := $(if $(wildcard /dev/nvidiactl /dev/dxg),cuda,$(if $(wildcard /dev/kfd),hip))
 comma := ,
+# The tests start hundreds of processes, and each would compile the source anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint
 

@@ -19,7 +19,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from holdpace import read_runs
-from holdpace.transfer.collecting import without_collecting
+from holdpace.garbage import collector_paused
 from side_by_side import meets
 
 POINTS = 100_000
@@ -37,7 +37,7 @@ def write_history(file: Path, per_run: int) -> None:
     file.write_text("\n".join(lines))
 
 
-@without_collecting()
+@collector_paused()
 def baseline(file: Path) -> float:
     started = time.perf_counter()
     with closing(sqlite3.connect(file.with_suffix(".db"))) as database, database:

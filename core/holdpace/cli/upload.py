@@ -43,8 +43,8 @@ def upload(
     from holdpace.client import Client
     from holdpace.errors import HoldpaceError
     from holdpace.files import naming
+    from holdpace.garbage import collector_paused
     from holdpace.importers import read_runs
-    from holdpace.transfer.collecting import without_collecting
     from holdpace.transfer.exports import is_export
     from holdpace.transfer.uploading import Uploader
 
@@ -62,7 +62,7 @@ def upload(
 
     # Every file is read before any is sent, so that a bad one leaves nothing half uploaded.
     runs = []
-    with without_collecting():
+    with collector_paused():
         for file in files:
             found = read_runs(
                 file, format=source_format, name=name, better=better, diff=lambda: diff or uploader.job_base()

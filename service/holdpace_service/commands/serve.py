@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from holdpace.errors import HoldpaceError, needs_extra
-from holdpace_service.garbage import collector_paused
+from holdpace.garbage import collector_paused
 
 app = typer.Typer()
 _SECONDS_FOR_REQUESTS_IN_FLIGHT = 20

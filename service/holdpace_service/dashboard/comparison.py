@@ -7,6 +7,7 @@ from fastapi import Query, Request, Response
 from holdpace.api.alerts import AcceptedRegression
 from holdpace.comparison import Comparison
 from holdpace.errors import HoldpaceError
+from holdpace.garbage import collector_paused
 from holdpace.reports.markdown import render_markdown
 from holdpace.reports.spreadsheet import comparison_csv
 from holdpace_service.auth.access import Viewable
@@ -17,7 +18,6 @@ from holdpace_service.dashboard.links import commit_links
 from holdpace_service.dashboard.release import accepted_in, accepted_markdown
 from holdpace_service.dashboard.rendering import download, render
 from holdpace_service.dashboard.routing import page_router
-from holdpace_service.garbage import collector_paused
 from holdpace_service.housekeeping.tags import COMMIT_ID, TAG_PREFIX, list_tags
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.store import recent_runs

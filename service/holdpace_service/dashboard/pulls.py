@@ -6,6 +6,7 @@ from fastapi import HTTPException, Query, Request, Response
 from sqlalchemy import func, select
 
 from holdpace.api.pulls import Standing
+from holdpace.garbage import collector_paused
 from holdpace.schema import Name
 from holdpace_service.alerts.routes import Number
 from holdpace_service.alerts.store import list_alerts
@@ -18,7 +19,6 @@ from holdpace_service.dashboard.links import commit_links
 from holdpace_service.dashboard.paging import PageNumber, Paging
 from holdpace_service.dashboard.rendering import render
 from holdpace_service.dashboard.routing import page_router
-from holdpace_service.garbage import collector_paused
 from holdpace_service.web.state import Configured, Db
 
 router = page_router()

@@ -5,10 +5,10 @@ from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, Field
 from pydantic_core import to_json
 
+from holdpace.garbage import collector_paused
 from holdpace.params import Params
 from holdpace.schema import Better, Name
 from holdpace_service.auth.access import Readable
-from holdpace_service.garbage import collector_paused
 from holdpace_service.history.reading import StoredSeries, read_series
 from holdpace_service.web.state import Db
 

@@ -8,11 +8,11 @@ from fastapi import HTTPException
 
 from holdpace.errors import HoldpaceError, suggest
 from holdpace.files import naming
+from holdpace.garbage import collector_paused
 from holdpace.limits import Limits
 from holdpace.parsing import json_documents
 from holdpace.schema import Strict, UploadedRun
 from holdpace.text import one_line
-from holdpace.transfer.collecting import without_collecting
 from holdpace.transfer.records import parse_run_line
 from holdpace.validation import validate
 from holdpace_service.auth.roles import Role
@@ -26,7 +26,7 @@ from holdpace_service.transfer.kinds import KINDS, Kind
 MAX_LINES = 2000
 
 
-@without_collecting()
+@collector_paused()
 def import_lines(database: Database, project: Project, role: Role, text: str, limits: Limits) -> list[bool]:
     """Every line is checked before any is stored. The runs go in first, all or none."""
     documents = list(islice(json_documents(text, limits), MAX_LINES + 1))

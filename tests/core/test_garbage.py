@@ -2,7 +2,7 @@ import gc
 
 import pytest
 
-from holdpace_service.garbage import collector_paused
+from holdpace.garbage import collector_paused
 
 
 def test_an_error_ends_the_pause():
