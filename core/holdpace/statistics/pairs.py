@@ -129,7 +129,7 @@ def _conclude(row: PairedRow, scale: Scale, look: Look, k: int, max_pairs: int) 
     elif look.flagged[k] and reaches(row.min_effect, change):
         outcome = moved(0, distance, row.better)
     elif look.settled[k] or pairs == max_pairs:
-        is_large = reaches(max(_TOO_LARGE_FOR_UNCHANGED, row.min_effect), change)
+        is_large = abs(change or 0) >= max(_TOO_LARGE_FOR_UNCHANGED, row.min_effect)
         outcome = "unsure" if abs(distance) > width or look.vanished[k] or is_large else "unchanged"
     worse = float(look.margins.visible[k]) * (1 if row.better == "lower" else -1)
     return Judgement(
