@@ -1,8 +1,9 @@
 """Choosing the stored runs that a request for a comparison means."""
 
+import inspect
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Depends, HTTPException, Query
 from sqlalchemy import Connection
@@ -49,7 +50,13 @@ class Selection:
     head_environment: _EnvironmentId = None
 
 
-Selected = Annotated[Selection, Depends()]
+async def _selection(**fields: Any) -> Selection:
+    """FastAPI would call the class itself in a thread, which costs more than the call."""
+    return Selection(**fields)
+
+
+_selection.__signature__ = inspect.signature(Selection)  # type: ignore[attr-defined]
+Selected = Annotated[Selection, Depends(_selection)]
 
 
 @dataclass(frozen=True)
