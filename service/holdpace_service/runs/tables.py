@@ -14,9 +14,12 @@ from sqlalchemy import (
     UniqueConstraint,
     bindparam,
     literal_column,
+    text,
 )
 
 from holdpace_service.storage.columns import CommitText, Id, UtcTime, lookup_key, metadata
+
+_OF_A_PULL_REQUEST = text("pull_request IS NOT NULL")
 
 runs = Table(
     "runs",
@@ -51,6 +54,13 @@ runs = Table(
     Index(None, "commit_id", "project_id"),
     Index(None, "project_id", "id"),
     Index(None, "testbed_key", "place"),
+    Index(
+        None,
+        "project_id",
+        "pull_request",
+        sqlite_where=_OF_A_PULL_REQUEST,
+        postgresql_where=_OF_A_PULL_REQUEST,
+    ),
 )
 
 # Beside a name or a commit. The sum keeps a planner that takes the project for small from reading all of it.
