@@ -29,16 +29,12 @@ _DROP_BLOCK = delete(points).where(points.c.run_id == bindparam("run"), points.c
 _RUNS_AT_A_TIME = 500
 
 
-class UnknownNameError(HoldpaceError):
-    """There is no such run or benchmark."""
-
-
 def set_excluded(connection: Connection, project: Project, name: str, excluded: bool) -> bool:
     """An excluded run is in no history, baseline or comparison of commits. False if nothing changed."""
     lock_history(connection, project)
     run = connection.execute(select(runs).where(run_named(project, name))).first()
     if run is None:
-        raise UnknownNameError(f"there is no run with the id {one_line(name)!r}")
+        raise HoldpaceError(f"there is no run with the id {one_line(name)!r}")
     if run.excluded == excluded:
         return False
     belongs = run.branch == project.default_branch and run.pull_request is None and not run.paired
@@ -154,7 +150,7 @@ def _run_ids(connection: Connection, project: Project) -> list[int]:
 def _require_series(connection: Connection, project: Project, benchmark: str) -> list[SeriesInfo]:
     if found := find_series(connection, project, benchmark):
         return found
-    raise UnknownNameError(f"the default branch has no benchmark named {one_line(benchmark)!r}")
+    raise HoldpaceError(f"the default branch has no benchmark named {one_line(benchmark)!r}")
 
 
 def _mark(connection: Connection, project: Project, benchmark: str, archived: bool) -> None:

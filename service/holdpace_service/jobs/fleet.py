@@ -10,9 +10,8 @@ from holdpace.errors import HoldpaceError
 from holdpace_service.jobs.tables import agents, jobs, testbeds
 from holdpace_service.outbox.store import enqueue
 from holdpace_service.projects.store import Project
-from holdpace_service.projects.tables import projects
 from holdpace_service.storage.columns import lookup_key
-from holdpace_service.storage.database import insert_new
+from holdpace_service.storage.database import insert_new, take_turn
 
 _GONE_AFTER = timedelta(minutes=2)
 _AT_HAND_FOR = timedelta(hours=1)
@@ -71,9 +70,7 @@ def replace_testbeds(connection: Connection, project: Project, new: list[Testbed
         raise HoldpaceError("testbeds: one name is given twice")
     if new and not any(testbed.required for testbed in new):
         raise HoldpaceError("testbeds: at least one must be required, or no check could ever fail")
-    connection.execute(
-        select(projects.c.id).where(projects.c.id == project.id).with_for_update(key_share=True)
-    )
+    take_turn(connection, b"beds", project.id)
     connection.execute(delete(testbeds).where(testbeds.c.project_id == project.id))
     for position, testbed in enumerate(new):
         connection.execute(insert(testbeds).values(project_id=project.id, position=position, **dict(testbed)))
