@@ -11,13 +11,13 @@ from itertools import count
 import numpy as np
 
 from holdpace.schema import UploadedRun
-from holdpace_service.alerts.survey import COMMITS
+from holdpace_service.alerts.scan import COMMITS
 from holdpace_service.alerts.tasks import KINDS
+from holdpace_service.history.index import search_history
 from holdpace_service.history.window import read_window
+from holdpace_service.ingest.store import store_runs
 from holdpace_service.outbox.worker import Context, Worker
 from holdpace_service.projects.store import NewProject, create_project
-from holdpace_service.runs.consequences import search_history
-from holdpace_service.runs.store import store_runs
 from holdpace_service.settings import ServiceSettings
 from holdpace_service.storage.database import Database
 from holdpace_service.storage.migrate import migrate

@@ -13,9 +13,9 @@ import numpy as np
 import torch
 
 from holdpace_runners.devices.base import Device
+from holdpace_runners.devices.kernels import ADD_ONE
 from holdpace_runners.executor.plan import Plan
 from holdpace_runners.executor.program import Program
-from holdpace_runners.kernels import ADD_ONE
 from holdpace_runners.models.executor_benchmarks import launch_elementwise
 from side_by_side import device_from_arguments, meets, take_turns, timed
 

@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from holdpace_runners.checking.gate import check_case
-from holdpace_runners.checking.tolerance import TOLERANCES, worst_deviation
+from holdpace_runners.checking.case_check import check_case
 from holdpace_runners.devices.base import Device
 from holdpace_runners.engines import pytorch
-from holdpace_runners.measuring.lanes import Lanes
 from holdpace_runners.models import decoder, resnet
 from holdpace_runners.models.torch_model import to_array, to_tensor
 from holdpace_runners.suite.cases import SuiteCase
-from holdpace_runners.suite.loading import load_suite
-from holdpace_runners.workload import Arrays
+from holdpace_runners.suite.loader import load_suite
+from holdpace_runners.workload.base import Arrays
+from holdpace_runners.workload.lanes import Lanes
+from holdpace_runners.workload.tolerance import TOLERANCES, worst_deviation
 from side_by_side import device_from_arguments, meets, take_turns, timed
 
 GPU = torch.device("cuda")

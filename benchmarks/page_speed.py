@@ -29,11 +29,11 @@ from holdpace_service.app import create_app
 from holdpace_service.auth.roles import Role
 from holdpace_service.auth.tokens import create_token
 from holdpace_service.background import create_worker
+from holdpace_service.ingest.store import store_run
 from holdpace_service.jobs.leases import claim_job
 from holdpace_service.jobs.queue import Priority, add_job
 from holdpace_service.outbox.worker import Context
 from holdpace_service.projects.store import NewProject, Project, create_project, find_project, require_project
-from holdpace_service.runs.store import store_run
 from holdpace_service.settings import ServiceSettings
 from holdpace_service.storage.database import Database
 from holdpace_service.storage.migrate import migrate

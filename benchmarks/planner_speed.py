@@ -6,11 +6,11 @@ from collections.abc import Callable
 from functools import partial
 
 from holdpace_runners.devices import open_device
+from holdpace_runners.devices.kernels import ADD, ADD_ONE, GELU
 from holdpace_runners.executor.checker import find_race
 from holdpace_runners.executor.plan import Plan
 from holdpace_runners.executor.planner import schedule_plan
 from holdpace_runners.executor.program import Program
-from holdpace_runners.kernels import ADD, ADD_ONE, GELU
 from holdpace_runners.models.executor_benchmarks import launch_elementwise
 from side_by_side import meets, take_turns, timed
 

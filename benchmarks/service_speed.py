@@ -23,7 +23,7 @@ from holdpace.params import params_key
 from holdpace_service.history.catalogue import list_series
 from holdpace_service.history.failures import failing_cases
 from holdpace_service.history.overall import overall_trend
-from holdpace_service.history.reading import read_case, recent_values
+from holdpace_service.history.queries import read_case, recent_values
 from holdpace_service.history.window import read_window
 from service_support import runs, servers
 from service_support.filling import add_older, come_to_rest, store_all

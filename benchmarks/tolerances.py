@@ -9,16 +9,16 @@ from pathlib import Path
 
 import numpy as np
 
-from holdpace_runners.checking.gate import tolerance_of
-from holdpace_runners.checking.tolerance import worst_deviation
+from holdpace_runners.checking.case_check import tolerance_of
 from holdpace_runners.checking.trials import Trials
 from holdpace_runners.devices import open_device
 from holdpace_runners.devices.base import Device
 from holdpace_runners.engines import pytorch
-from holdpace_runners.measuring.lanes import Lanes
-from holdpace_runners.models import MODELS
 from holdpace_runners.suite.cases import SuiteCase
-from holdpace_runners.suite.loading import load_suite
+from holdpace_runners.suite.loader import load_suite
+from holdpace_runners.suite.models import MODELS
+from holdpace_runners.workload.lanes import Lanes
+from holdpace_runners.workload.tolerance import worst_deviation
 
 
 def report(case: SuiteCase, device: Device) -> None:

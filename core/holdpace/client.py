@@ -11,12 +11,12 @@ from urllib.parse import quote, urlencode
 import httpx2
 from pydantic import BaseModel, ValidationError
 
+from holdpace.api.transfer import JSON_LINES
 from holdpace.errors import HoldpaceError
-from holdpace.retrying import retry_context
+from holdpace.retries import retry_context
 from holdpace.schema import UploadedRun
 from holdpace.settings import Settings, variable
 from holdpace.text import one_line
-from holdpace.transfer.records import JSON_LINES
 from holdpace.validation import describe
 
 Answer = TypeVar("Answer", bound=BaseModel)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from holdpace_runners.executor.plan import Plan
     from holdpace_runners.executor.program import Program
     from holdpace_runners.models.torch_model import TorchModel
-    from holdpace_runners.workload import Workload
+    from holdpace_runners.workload.base import Workload
 
 __all__ = ["Kernel", "Plan", "Program", "TorchModel", "Workload", "find_race", "open_device"]
 
@@ -24,7 +24,7 @@ __getattr__ = lazy_names(
     Plan="executor.plan",
     Program="executor.program",
     TorchModel="models.torch_model",
-    Workload="workload",
+    Workload="workload.base",
     find_race="executor.checker",
     open_device="devices",
 )

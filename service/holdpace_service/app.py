@@ -10,21 +10,22 @@ from holdpace_service.auth import routes as auth
 from holdpace_service.bot import routes as bot
 from holdpace_service.comparisons import routes as comparisons
 from holdpace_service.dashboard import routes as dashboard
-from holdpace_service.dashboard.rendering import error_page
+from holdpace_service.dashboard.responses import error_page
+from holdpace_service.guards import guard
 from holdpace_service.history import routes as history
 from holdpace_service.housekeeping import routes as housekeeping
+from holdpace_service.ingest import routes as ingest
 from holdpace_service.jobs import routes as jobs
 from holdpace_service.operating import routes as operating
 from holdpace_service.operating.metrics import Metrics
-from holdpace_service.operating.observing import Observed
 from holdpace_service.operating.prefix import UnderPrefix
+from holdpace_service.operating.request_middleware import Observed
 from holdpace_service.runs import routes as runs
 from holdpace_service.settings import ServiceSettings
 from holdpace_service.storage.database import Database
 from holdpace_service.traces import routes as traces
 from holdpace_service.transfer import routes as transfer
 from holdpace_service.trends import routes as trends
-from holdpace_service.web.guards import guard
 from holdpace_service.web.problems import answer_errors, problems
 
 _API_ROOT = "/api/v1/projects/{project}"
@@ -48,6 +49,7 @@ def create_app(database: Database, limits: Limits, settings: ServiceSettings | N
     for feature in (
         transfer,
         traces,
+        ingest,
         runs,
         comparisons,
         history,

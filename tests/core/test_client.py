@@ -6,7 +6,7 @@ import stamina
 from holdpace import client
 from holdpace.api.jobs import Agents
 from holdpace.errors import HoldpaceError
-from holdpace_runners.agent.calls import AwayError, Service
+from holdpace_runners.agent.service_client import Service, UnreachableError
 from tests.support.forges.serving import Reply, serving
 
 
@@ -31,7 +31,7 @@ def test_the_services_cause_is_shown(replies, status):
         client.Client.from_environment().get("agents", Agents)
     with pytest.raises(HoldpaceError, match=words):
         list(client.Client.from_environment().download("export"))
-    with pytest.raises(AwayError, match=words):
+    with pytest.raises(UnreachableError, match=words):
         Service().ask("agents", Agents)
 
 
@@ -39,5 +39,5 @@ def test_a_proxys_page_is_not_shown(replies):
     replies.append(Reply(502, b"<html>Bad Gateway</html>"))
     with pytest.raises(HoldpaceError, match=r"answered 502$"):
         client.Client.from_environment().get("agents", Agents)
-    with pytest.raises(AwayError, match=r"answered 502$"):
+    with pytest.raises(UnreachableError, match=r"answered 502$"):
         Service().ask("agents", Agents)

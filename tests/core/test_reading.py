@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from holdpace import HoldpaceError, Metric, Run, read_runs
 from holdpace.limits import Limits
 from holdpace.params import canonical, params_key, value_text
-from holdpace.parsing import json_documents, parse_run
+from holdpace.run_json import json_documents, parse_run
 from holdpace.text import cut_middle, decode
 from tests.support.runs import BASE, metric, result, run
 

@@ -12,10 +12,10 @@ import holdpace
 from holdpace.comparison import Outcome
 from holdpace.schema import Status, UploadedRun
 from holdpace.settings import Settings, variable
-from holdpace_runners.checking.tolerance import TOLERANCES
-from holdpace_runners.engines import ENGINES
-from holdpace_runners.models import MODELS
+from holdpace_runners.suite.engines import ENGINES
+from holdpace_runners.suite.models import MODELS
 from holdpace_runners.suite.schema import METRICS, Benchmark, Suite, SuiteRule
+from holdpace_runners.workload.tolerance import TOLERANCES
 from tests.support.cases import cases_of
 from tests.support.commands import REPOSITORY
 from tests.support.docs import EVERYTHING, PAGES, blocks

@@ -4,10 +4,10 @@ import textwrap
 from contextlib import ExitStack, contextmanager
 from pkgutil import resolve_name
 
-from holdpace_runners.checking.gate import check_case
-from holdpace_runners.engines import ENGINES
-from holdpace_runners.measuring.lanes import Lanes
-from holdpace_runners.suite.loading import load_suite
+from holdpace_runners.checking.case_check import check_case
+from holdpace_runners.suite.engines import ENGINES
+from holdpace_runners.suite.loader import load_suite
+from holdpace_runners.workload.lanes import Lanes
 
 
 def cases_of(folder, suite, device="cpu"):

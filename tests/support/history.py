@@ -1,8 +1,8 @@
 """Reaching the project of the `api` fixture through the service's own functions."""
 
 from holdpace.schema import UploadedRun
+from holdpace_service.ingest.store import store_runs
 from holdpace_service.projects.store import require_project
-from holdpace_service.runs.store import store_runs
 
 
 def sha(number):

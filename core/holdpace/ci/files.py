@@ -7,10 +7,10 @@ from typing import Any
 
 from holdpace.ci.build import Build, fork_branch
 from holdpace.ci.clone import Clone
-from holdpace.ci.locating import locate, warn
+from holdpace.ci.commit_lookup import locate, warn
 from holdpace.errors import HoldpaceError
 from holdpace.git import find_revision
-from holdpace.placing import Placer, Position, content_id, place
+from holdpace.run_metadata import Placer, Position, content_id, place
 from holdpace.schema import Run, same_commit
 
 # All that an untrusted file may say. It has no say in where it belongs, nor in the rules that judge it.

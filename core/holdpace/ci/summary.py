@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from holdpace.ci.locating import warn
+from holdpace.ci.commit_lookup import warn
 
 # Past it, GitHub shows nothing of the step's summary.
 _MAX_BYTES = 1 << 20

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from holdpace.cli import importing, options
+from holdpace.cli import import_options, options
 from holdpace.cli.output import EXIT_STATUS, Format, RuleName, show
 from holdpace.errors import HoldpaceError
 
@@ -26,17 +26,17 @@ def compare_files(
     form: options.ReportFormat = Format.terminal,
     rule: options.Rule = RuleName.auto,
     unfold: options.Unfold = False,
-    file_format: importing.From = None,
-    name: importing.Name = None,
-    better: importing.Better = None,
-    diff: importing.Diff = None,
+    file_format: import_options.From = None,
+    name: import_options.Name = None,
+    better: import_options.Better = None,
+    diff: import_options.Diff = None,
 ) -> None:
     """Compare two files of results, in any known format, and exit with the verdict."""
     from holdpace import coverage
     from holdpace.comparison import compare
     from holdpace.importers import read_runs
 
-    importing.require_one_pipe(base_file, head_file, diff)
+    import_options.require_one_pipe(base_file, head_file, diff)
     read = partial(read_runs, format=file_format, name=name, better=better)
     if head_file:
         base, head = read(base_file), read(head_file, diff=diff)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from holdpace.cli import importing
+from holdpace.cli import import_options
 
 app = typer.Typer()
 
@@ -13,14 +13,14 @@ app = typer.Typer()
 @app.command()
 def convert(
     file: Annotated[Path, typer.Argument(help="A tool's output or a table; - reads standard input.")],
-    form: importing.From = None,
-    name: importing.Name = None,
-    better: importing.Better = None,
-    diff: importing.Diff = None,
+    form: import_options.From = None,
+    name: import_options.Name = None,
+    better: import_options.Better = None,
+    diff: import_options.Diff = None,
 ) -> None:
     """Turn a file of results into runs: JSON, one run a line."""
     from holdpace.importers import read_runs
 
-    importing.require_one_pipe(file, diff)
+    import_options.require_one_pipe(file, diff)
     for run in read_runs(file, format=form, name=name, better=better, diff=diff):
         print(run.to_json())

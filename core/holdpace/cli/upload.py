@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from holdpace.cli import importing, options
+from holdpace.cli import import_options, options
 from holdpace.cli.output import Format
 
 app = typer.Typer()
@@ -18,10 +18,10 @@ def upload(
     files: Annotated[
         list[Path], typer.Argument(help="Results in any known format, or an export; - reads standard input.")
     ],
-    source_format: importing.From = None,
-    name: importing.Name = None,
-    better: importing.Better = None,
-    diff: importing.Diff = None,
+    source_format: import_options.From = None,
+    name: import_options.Name = None,
+    better: import_options.Better = None,
+    diff: import_options.Diff = None,
     run_id: options.RunId = None,
     commit: options.Commit = None,
     branch: options.Branch = None,
@@ -39,16 +39,16 @@ def upload(
     """
     from holdpace.ci import detect_build
     from holdpace.ci.files import JobFiles
-    from holdpace.ci.verdict import Question, summarise_so_far, wait_for_verdict
+    from holdpace.cli.uploader import Uploader
+    from holdpace.cli.verdict_wait import Question, summarise_so_far, wait_for_verdict
     from holdpace.client import Client
     from holdpace.errors import HoldpaceError
     from holdpace.files import naming
     from holdpace.garbage import collector_paused
     from holdpace.importers import read_runs
     from holdpace.transfer.exports import is_export
-    from holdpace.transfer.uploading import Uploader
 
-    importing.require_one_pipe(*files, diff)
+    import_options.require_one_pipe(*files, diff)
     client, build = Client.from_environment(), detect_build(Path.cwd())
     job = JobFiles(build, Path.cwd(), commit) if build else None
     where = {"commit": commit, "branch": branch, "pull_request": pull_request, "base_commit": base_commit}

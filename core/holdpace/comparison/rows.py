@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from holdpace.comparison.combining import Looks, Side, Value
-from holdpace.comparison.past import NO_PAST, Past, past_on
+from holdpace.comparison.commit_results import CommitResults, Looks, Value
 from holdpace.comparison.rules import rule_for
+from holdpace.comparison.series_history import NO_PAST, Past, past_on
 from holdpace.comparison.table import Outcome, Row
 from holdpace.schema import Better, Case, CaseKey, Rule
 from holdpace.statistics.robust import Floats
@@ -46,8 +46,8 @@ class Draft:
 @dataclass(frozen=True)
 class Sides:
     testbed: str | None
-    base: Side
-    head: Side
+    base: CommitResults
+    head: CommitResults
     rules: Sequence[Rule]
     history: History
     platform: str

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from holdpace.comparison.combining import Side, combine, halves
+from holdpace.comparison.commit_results import CommitResults, combine, halves
 from holdpace.comparison.environments import (
     describe_differences,
     pick_environments,
@@ -12,8 +12,8 @@ from holdpace.comparison.environments import (
     platform_key,
 )
 from holdpace.comparison.rows import Draft, History, Sides, draft_rows
+from holdpace.comparison.rule_dispatch import weigh
 from holdpace.comparison.table import case_of
-from holdpace.comparison.weighing import weigh
 from holdpace.schema import CaseKey, Rule, Run, same_commit
 from holdpace.statistics import MIN_PAIRS
 from holdpace.text import count
@@ -122,7 +122,7 @@ def _by_case(drafts: list[Draft]) -> dict[CaseKey, list[Draft]]:
     return dict(cases)
 
 
-def side_notes(name: str, side: Side, other_environments: int) -> Iterator[str]:
+def side_notes(name: str, side: CommitResults, other_environments: int) -> Iterator[str]:
     if not side.measured:
         yield f"The {name} has no results."
     if other_environments:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from holdpace.errors import HoldpaceError, suggest
 from holdpace.files import naming, read_bytes
-from holdpace.importers import coverage, histories, own, tables, tools
+from holdpace.importers import coverage, histories, run_files, tables, tools
 from holdpace.importers.coverage.diffs import changed_lines
 from holdpace.importers.source import Format, Source
 from holdpace.limits import Limits
@@ -18,7 +18,7 @@ Diff = str | Callable[[], str | None] | None
 # The first to recognise a file reads it, so the particular come before the general.
 FORMATS = {
     form.name: form
-    for form in (*histories.FORMATS, *coverage.FORMATS, *tools.FORMATS, own.FORMAT, *tables.FORMATS)
+    for form in (*histories.FORMATS, *coverage.FORMATS, *tools.FORMATS, run_files.FORMAT, *tables.FORMATS)
 }
 
 
@@ -71,7 +71,7 @@ def recognise(source: Source) -> Format:
         except HoldpaceError as error:
             obstacle = obstacle or error
             # Damaged JSON has commas enough to pass for a table.
-            if form is own.FORMAT:
+            if form is run_files.FORMAT:
                 break
             continue
         if recognised:

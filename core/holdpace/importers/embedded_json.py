@@ -6,7 +6,7 @@ from typing import Any
 
 from holdpace.errors import HoldpaceError
 from holdpace.limits import Limits
-from holdpace.parsing import json_documents
+from holdpace.run_json import json_documents
 
 _START = re.compile(r'^[ \t]*+(?:\{\s*+["}]|\[\s*+\{)', re.MULTILINE)
 _SURELY_JSON = re.compile(r'\s*+(?:,\s*+)?(?:"[^"]*+"\s*+:|\{\s*+"|\[\s*+\{)')

@@ -10,7 +10,7 @@ from holdpace.errors import HoldpaceError
 from holdpace.importers.embedded_json import embedded_documents
 from holdpace.importers.logs import Line, clean_log, log_lines
 from holdpace.limits import Limits
-from holdpace.parsing import json_documents, parse_run
+from holdpace.run_json import json_documents, parse_run
 from holdpace.schema import Better, Run
 from holdpace.text import decode
 

@@ -32,7 +32,7 @@ _BEYOND_SEEN = (1.45, 1.2, 1.1)
 _SPIKE_QUANTILE = (1.0, 0.95, 0.9)
 
 
-class Side(NamedTuple):
+class DirectionLimits(NamedTuple):
     """Distances from the level, in one direction."""
 
     doubt: float
@@ -47,8 +47,8 @@ class Limits(NamedTuple):
     level: float
     """The position of `base` on the scale."""
     noise: float
-    up: Side
-    down: Side
+    up: DirectionLimits
+    down: DirectionLimits
     widths: list[float]
     """Half the interval after each look."""
 
@@ -75,7 +75,7 @@ def learn_limits(pasts: Sequence[Floats], looks: int, table_rows: int) -> list[L
         seen = _BEYOND_SEEN[looks - 1] * np.maximum(habit, spike)
         suspect = doubt + _SUSPECT * noise.deviation
         flag = np.maximum.reduce([doubt + margin, seen, suspect])
-        sides.append(map(Side._make, np.column_stack([doubt, suspect, flag]).tolist()))
+        sides.append(map(DirectionLimits._make, np.column_stack([doubt, suspect, flag]).tolist()))
     widths = np.minimum(np.outer(noise.deviation, _WIDTH), margin[:, None]).tolist()
 
     bases = medians(last_points(values, found.points)).tolist()

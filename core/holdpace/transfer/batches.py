@@ -5,11 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
+from holdpace.api.transfer import Imported, ImportTerms
 from holdpace.client import Client
 from holdpace.errors import HoldpaceError
 from holdpace.reports.terminal import plain_console
 from holdpace.text import count
-from holdpace.transfer.records import Imported, ImportTerms
 
 # Small enough that other uploads never wait long for the database.
 _USUAL_BYTES = 2 << 20

@@ -12,12 +12,12 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
+from holdpace.api.transfer import Closing, ImportTerms, Opening, parse_run_line
 from holdpace.errors import HoldpaceError
 from holdpace.files import STANDARD_INPUT, naming
 from holdpace.limits import Limits
-from holdpace.parsing import json_documents
+from holdpace.run_json import json_documents
 from holdpace.text import count, one_line
-from holdpace.transfer.records import Closing, ImportTerms, Opening, parse_run_line
 from holdpace.validation import validate
 
 _START_BYTES = 200

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from holdpace.schema import CaseKey, Measurement, Result, Rule
-from holdpace_runners.agent.orders import HopelessError
-from holdpace_runners.suite.loading import SUITE_FILE, LoadedSuite
+from holdpace_runners.agent.job_protocol import PermanentError
+from holdpace_runners.suite.loader import SUITE_FILE, LoadedSuite
 
 # A commit's suite: read, or why it cannot be, or None if it has no file.
 Found = LoadedSuite | Measurement | None
@@ -52,7 +52,7 @@ def first_suite(*found: Found) -> LoadedSuite:
         if isinstance(each, LoadedSuite):
             return each
     causes = (each.message for each in found if isinstance(each, Measurement))
-    raise HopelessError(next(causes, f"there is no {SUITE_FILE} at the top of the repository: add one"))
+    raise PermanentError(next(causes, f"there is no {SUITE_FILE} at the top of the repository: add one"))
 
 
 def rooted(suite: LoadedSuite, root: Path) -> LoadedSuite:
@@ -67,7 +67,7 @@ def trusted_gate(base: Found, head: Found, target: Found) -> Gate:
 def fork_gate(base: Found, head: Found, target: Found) -> Gate:
     """A fork also chooses its merge base, so all that counts comes from the target branch as it is now."""
     if isinstance(target, Measurement):
-        raise HopelessError(
+        raise PermanentError(
             f"a fork is held to the target branch's suite, which cannot be read: {target.message}"
         )
     own = trusted_gate(base, head, target)

@@ -9,18 +9,18 @@ import sys
 import threading
 
 from holdpace.errors import HoldpaceError
-from holdpace_runners.agent.orders import Order, Outcome, TroubleError
-from holdpace_runners.agent.privacy import hide_from_children
-from holdpace_runners.agent.working import do_job
+from holdpace_runners.agent.env_allowlist import hide_from_children
+from holdpace_runners.agent.job_protocol import Order, Outcome, RetryableError
+from holdpace_runners.agent.jobs import do_job
 from holdpace_runners.failures import CaseError
-from holdpace_runners.measuring.children import WrapperError
-from holdpace_runners.measuring.family import adopt_orphans, end_descendants
+from holdpace_runners.process.children import WrapperError
+from holdpace_runners.process.reaper import adopt_orphans, end_descendants
 
 
 def _outcome_of(order: Order) -> Outcome:
     try:
         return do_job(order)
-    except (TroubleError, WrapperError, OSError) as error:
+    except (RetryableError, WrapperError, OSError) as error:
         return Outcome(ending="retry", error=str(error))
     except HoldpaceError as error:
         is_the_machines = isinstance(error.__cause__, OSError | CaseError)

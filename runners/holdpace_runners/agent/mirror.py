@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from holdpace.git import Revision, ask, require_revision
-from holdpace_runners.agent.fetching import Git, reaching
-from holdpace_runners.agent.orders import HopelessError, TroubleError
+from holdpace_runners.agent.job_protocol import PermanentError, RetryableError
+from holdpace_runners.agent.remote_git import Git, reaching
 from holdpace_runners.paired.checkouts import remove_tree
 
 _OWN_REFS = ("refs/heads", "refs/tags")
@@ -25,7 +25,7 @@ class Mirror:
         """A mirror that cannot take a fetch, while the repository answers, is damaged, and is made anew."""
         try:
             self._fetch_branches_and_tags()
-        except TroubleError:
+        except RetryableError:
             self.git(self.folder.parent, "ls-remote", "--", self.address, "HEAD")
             remove_tree(self.folder)
             self._fetch_branches_and_tags()
@@ -40,7 +40,7 @@ class Mirror:
 
     def fetch(self, ref: str) -> None:
         if not re.fullmatch(r"refs(/\w[\w.@+-]*)+", ref):
-            raise HopelessError(f"{ref!r} is not the name of a ref")
+            raise PermanentError(f"{ref!r} is not the name of a ref")
         self.git(self.folder, *_FETCH, "--", self.address, f"+{ref}:{_JOB_REF}")
 
     def find(self, name: str, *, also_fetched: bool = False) -> Revision | None:
@@ -56,7 +56,7 @@ class Mirror:
             and ask(self.folder, "for-each-ref", "--count=1", f"--contains={each}", *refs)
         ]
         if len(held) > 1:
-            raise HopelessError(f"more than one commit starts with {name}: give more digits")
+            raise PermanentError(f"more than one commit starts with {name}: give more digits")
         return require_revision(self.folder, held[0]) if held else None
 
     def branch(self, name: str) -> Revision | None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from holdpace.api.jobs import Report
 from holdpace.settings import data_folder
-from holdpace_runners.agent.calls import AwayError, RefusedError, Service
+from holdpace_runners.agent.service_client import RefusedError, Service, UnreachableError
 from holdpace_runners.paired.checkouts import digest
 
 _MOST_REFUSED = 20
@@ -57,7 +57,7 @@ class Spool:
                 self._send(file)
             except FileNotFoundError:
                 continue
-            except AwayError as error:
+            except UnreachableError as error:
                 if error.status != 500:
                     raise
 

@@ -5,15 +5,15 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 
-from holdpace_runners.checking.hunt import Finding, examine
-from holdpace_runners.checking.planted import PLANTED, Halves
-from holdpace_runners.checking.tolerance import TOLERANCES
+from holdpace_runners.checking.planted_races import PLANTED, Halves
+from holdpace_runners.checking.race_hunt import Finding, examine
 from holdpace_runners.checking.trials import Trials
 from holdpace_runners.devices.base import Device
 from holdpace_runners.executor.checker import find_race
-from holdpace_runners.measuring.lanes import Lanes
 from holdpace_runners.models.executor_benchmarks import gelu, layer_norm
-from holdpace_runners.workload import Workload
+from holdpace_runners.workload.base import Workload
+from holdpace_runners.workload.lanes import Lanes
+from holdpace_runners.workload.tolerance import TOLERANCES
 
 # From a handful of values, where the copy is quicker than the launch, to a BERT layer's activations.
 _SIZES = (8, 768, 6144, 61_440)

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from holdpace.text import one_line
-from holdpace_runners.checking.tolerance import TOLERANCES, Deviation, worst_deviation
 from holdpace_runners.executor.plan import Copy
 from holdpace_runners.executor.program import Program
 from holdpace_runners.failures import CaseError
-from holdpace_runners.measuring.lanes import Lanes
-from holdpace_runners.workload import Arrays, Workload, is_float
+from holdpace_runners.workload.base import Arrays, Workload, is_float
+from holdpace_runners.workload.lanes import Lanes
+from holdpace_runners.workload.tolerance import TOLERANCES, Deviation, worst_deviation
 
 Launcher = Callable[[Program], None]
 _INPUT_SETS = 3

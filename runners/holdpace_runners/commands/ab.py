@@ -56,14 +56,14 @@ def ab(
     """
     from holdpace.ci.summary import add_to_summary
     from holdpace.git import require_revision
-    from holdpace.placing import place
     from holdpace.reports.markdown import render_markdown
-    from holdpace_runners.commands.choosing import choose_device, choose_setting
-    from holdpace_runners.commands.progress import pair_with_progress, say, stopping_cleanly
-    from holdpace_runners.commands.recording import Recorder, pairs_in_ci
+    from holdpace.run_metadata import place
+    from holdpace_runners.commands.recorder import Recorder, pairs_in_ci
+    from holdpace_runners.commands.selection import choose_device, choose_setting
     from holdpace_runners.paired.experiment import Effort, Experiment, cases_of_both
     from holdpace_runners.paired.sides import Workspace
     from holdpace_runners.suite.cases import select
+    from holdpace_runners.terminal.progress import pair_with_progress, say, stopping_cleanly
 
     settings = choose_setting(base_python, base_env), choose_setting(head_python, head_env)
     with stopping_cleanly(), ExitStack() as scope:

@@ -52,14 +52,14 @@ def agent(
     from holdpace.api.jobs import Claim
     from holdpace.cli.output import EXIT_STATUS
     from holdpace.validation import validate
-    from holdpace_runners.agent.calls import Service
+    from holdpace_runners.agent.env_allowlist import hide_from_children
+    from holdpace_runners.agent.job_protocol import Setup, wrapper_words
     from holdpace_runners.agent.locks import device_label
-    from holdpace_runners.agent.orders import Setup, wrapper_words
-    from holdpace_runners.agent.privacy import hide_from_children
-    from holdpace_runners.agent.pulling import Agent
-    from holdpace_runners.commands.choosing import choose_device
-    from holdpace_runners.commands.progress import say
+    from holdpace_runners.agent.loop import Agent
+    from holdpace_runners.agent.service_client import Service
+    from holdpace_runners.commands.selection import choose_device
     from holdpace_runners.environment import default_testbed
+    from holdpace_runners.terminal.progress import say
 
     hide_from_children()
     service, words, info = Service(), wrapper_words(wrapper), choose_device(device)

@@ -29,12 +29,12 @@ def bisect(
     It follows the worst row. Exits with 3 if it cannot confirm a culprit, or tell whether there is one.
     """
     from holdpace.git import require_revision
-    from holdpace_runners.commands.bisecting import measuring_commits, print_bisection, say_step
-    from holdpace_runners.commands.choosing import choose_device
-    from holdpace_runners.commands.progress import say, stopping_cleanly
+    from holdpace_runners.commands.selection import choose_device
     from holdpace_runners.paired import bisection
     from holdpace_runners.paired.experiment import Effort
     from holdpace_runners.paired.sides import Workspace
+    from holdpace_runners.terminal.bisection import measuring_commits, print_bisection, say_step
+    from holdpace_runners.terminal.progress import say, stopping_cleanly
 
     with stopping_cleanly(), ExitStack() as scope:
         workspace = Workspace(suite, choose_device(device), seed, scope, say)

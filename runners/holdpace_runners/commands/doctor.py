@@ -24,8 +24,8 @@ def doctor(
     from holdpace.cli.output import EXIT_STATUS
     from holdpace.reports.terminal import plain_console
     from holdpace.text import count, one_line
-    from holdpace_runners.agent.diagnosing import diagnose
-    from holdpace_runners.agent.orders import Setup, wrapper_words
+    from holdpace_runners.agent.doctor import diagnose
+    from holdpace_runners.agent.job_protocol import Setup, wrapper_words
 
     setup = Setup(device=device, repository=repository, wrapper=wrapper_words(wrapper), passed=pass_env or [])
     console, states = plain_console(), list[str]()

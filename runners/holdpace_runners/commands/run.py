@@ -38,15 +38,15 @@ def run(
     again. A case that fails is a result, not an error. In a CI job, the commit, the pull request and the
     base are taken from the job.
     """
-    from holdpace.ci.verdict import Question, summarise_so_far, wait_for_verdict
+    from holdpace.cli.verdict_wait import Question, summarise_so_far, wait_for_verdict
     from holdpace.errors import HoldpaceError
     from holdpace.git import find_revision
-    from holdpace.placing import place
-    from holdpace_runners.commands.choosing import choose_cases, choose_device
-    from holdpace_runners.commands.looking import position_of_working_tree, take_looks
-    from holdpace_runners.commands.progress import stopping_cleanly
-    from holdpace_runners.commands.recording import Recorder
-    from holdpace_runners.runs import new_run
+    from holdpace.run_metadata import place
+    from holdpace_runners.commands.recorder import Recorder
+    from holdpace_runners.commands.run_loop import position_of_working_tree, take_looks
+    from holdpace_runners.commands.selection import choose_cases, choose_device
+    from holdpace_runners.measuring.new_run import new_run
+    from holdpace_runners.terminal.progress import stopping_cleanly
 
     info = choose_device(device)
     loaded, cases = choose_cases(suite, info, only, samples, seed)

@@ -24,9 +24,9 @@ def check(
     from holdpace.cli.output import EXIT_STATUS
     from holdpace.reports.terminal import plain_console, plain_table, print_table
     from holdpace_runners.checking.self_check import score, share_tries, subjects
-    from holdpace_runners.commands.choosing import choose_device
-    from holdpace_runners.commands.progress import progress_bar
+    from holdpace_runners.commands.selection import choose_device
     from holdpace_runners.devices import open_device
+    from holdpace_runners.terminal.progress import progress_bar
 
     opened, scores = open_device(choose_device(device).kind), []
     work = list(share_tries(subjects(), fault_tries, clean_tries))

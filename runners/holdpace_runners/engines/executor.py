@@ -3,9 +3,9 @@
 from pkgutil import resolve_name
 
 from holdpace_runners.devices.base import Device
-from holdpace_runners.models import MODELS
 from holdpace_runners.suite.cases import SuiteCase
-from holdpace_runners.workload import Workload
+from holdpace_runners.suite.models import MODELS
+from holdpace_runners.workload.base import Workload
 
 
 def load(case: SuiteCase, device: Device) -> Workload:

@@ -15,7 +15,7 @@ from holdpace_runners.devices.base import Device, Stream, View
 from holdpace_runners.engines.onnx_model import OnnxModel, open_model
 from holdpace_runners.failures import CaseError
 from holdpace_runners.suite.cases import SuiteCase
-from holdpace_runners.workload import Arrays, EngineTraits, Workload, float_type
+from holdpace_runners.workload.base import Arrays, EngineTraits, Workload, float_type
 
 # Now, so that the import is not load time. `prepare` says what is wrong if it fails.
 with suppress(ImportError):

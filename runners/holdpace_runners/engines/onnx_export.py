@@ -21,6 +21,7 @@ from holdpace_runners import models
 from holdpace_runners.failures import CaseError, diagnose
 from holdpace_runners.models.torch_model import TORCH_FLOATS, TorchModel, to_tensor
 from holdpace_runners.suite.cases import SuiteCase
+from holdpace_runners.suite.models import MODELS
 
 _FILE = "model.onnx"
 _EXPORTERS = ("torch", "transformers", "onnx", "onnxscript")
@@ -55,7 +56,7 @@ def fingerprint(case: SuiteCase) -> str:
     described = [
         definition.model,
         definition.config,
-        {name: case.params[name] for name in models.MODELS[str(definition.model)].params},
+        {name: case.params[name] for name in MODELS[str(definition.model)].params},
         _weights_stamp(definition.weights, case.root) if definition.weights else None,
         [version(package) for package in _EXPORTERS],
         [source.read_text(encoding="utf-8") for source in sources],
@@ -96,9 +97,7 @@ def _export_apart(case: SuiteCase, folder: Path) -> None:
 
 
 def _build(case: SuiteCase, place: str) -> TorchModel:
-    model: TorchModel = resolve_name(models.MODELS[str(case.definition.model)].build)(
-        case, torch.device(place)
-    )
+    model: TorchModel = resolve_name(MODELS[str(case.definition.model)].build)(case, torch.device(place))
     return model
 
 

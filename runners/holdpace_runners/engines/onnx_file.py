@@ -12,7 +12,7 @@ import onnx
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto
 
 from holdpace.errors import HoldpaceError
-from holdpace_runners.workload import float_type
+from holdpace_runners.workload.base import float_type
 
 _FLOATS: dict[int, str] = {
     TensorProto.DOUBLE: "fp64",

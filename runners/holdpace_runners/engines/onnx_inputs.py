@@ -13,7 +13,7 @@ from holdpace.params import Params
 from holdpace_runners.engines.onnx_file import Port
 from holdpace_runners.suite.cases import SuiteCase
 from holdpace_runners.suite.schema import Input
-from holdpace_runners.workload import MakeInputs, is_float
+from holdpace_runners.workload.base import MakeInputs, is_float
 
 # Each size is a number, or the name of a param.
 Sizes = Sequence[int | str]

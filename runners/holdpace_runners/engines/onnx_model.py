@@ -6,13 +6,13 @@ import numpy as np
 
 from holdpace.errors import HoldpaceError, needs_extra
 from holdpace.files import naming
-from holdpace_runners.checking.tolerance import TOLERANCES
 from holdpace_runners.engines.onnx_file import OnnxFile, read_file
 from holdpace_runners.engines.onnx_inputs import plan_inputs
 from holdpace_runners.engines.onnx_reference import Reference
 from holdpace_runners.executor.plan import Bind
 from holdpace_runners.suite.cases import SuiteCase
-from holdpace_runners.workload import Arrays, EngineTraits, MakeInputs, Workload, streamed_plan
+from holdpace_runners.workload.base import Arrays, EngineTraits, MakeInputs, Workload, streamed_plan
+from holdpace_runners.workload.tolerance import TOLERANCES
 
 
 @dataclass(frozen=True)

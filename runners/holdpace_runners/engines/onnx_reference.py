@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from onnx import GraphProto, ModelProto, TensorProto, helper, numpy_helper
 
 from holdpace_runners.engines.onnx_file import OnnxFile, all_graphs, all_nodes, parse
-from holdpace_runners.workload import Arrays, is_float
+from holdpace_runners.workload.base import Arrays, is_float
 
 _NARROW = (TensorProto.FLOAT16, TensorProto.BFLOAT16)
 # Before it, every weight had to be an input too.

@@ -27,7 +27,7 @@ from holdpace_runners.engines.onnx_providers import (
 )
 from holdpace_runners.failures import CaseError
 from holdpace_runners.suite.cases import SuiteCase
-from holdpace_runners.workload import Arrays, EngineTraits, Workload
+from holdpace_runners.workload.base import Arrays, EngineTraits, Workload
 
 
 def prepare(case: SuiteCase, device: Device) -> tuple[Provider, OnnxModel]:

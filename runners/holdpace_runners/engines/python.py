@@ -9,7 +9,7 @@ from holdpace_runners.devices.base import Device
 from holdpace_runners.engines.user_code import user_function
 from holdpace_runners.executor.plan import Plan
 from holdpace_runners.suite.cases import SuiteCase
-from holdpace_runners.workload import EngineTraits, Workload
+from holdpace_runners.workload.base import EngineTraits, Workload
 
 
 def load(case: SuiteCase, device: Device) -> Workload:

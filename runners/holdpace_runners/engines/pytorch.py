@@ -17,10 +17,10 @@ from holdpace_runners.devices.base import Device, Stream, View
 from holdpace_runners.engines.pytorch_modes import HigherPrecision, WatchStreams
 from holdpace_runners.engines.user_code import call_user_function
 from holdpace_runners.failures import CaseError
-from holdpace_runners.models import MODELS
 from holdpace_runners.models.torch_model import TORCH_FLOATS, Forward, TorchModel, to_array, to_tensor
 from holdpace_runners.suite.cases import SuiteCase
-from holdpace_runners.workload import Arrays, EngineTraits, Workload, float_type, is_float, streamed_plan
+from holdpace_runners.suite.models import MODELS
+from holdpace_runners.workload.base import Arrays, EngineTraits, Workload, float_type, is_float, streamed_plan
 
 
 def load(case: SuiteCase, device: Device) -> Workload:

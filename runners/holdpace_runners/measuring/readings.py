@@ -15,7 +15,7 @@ from holdpace.limits import Limits
 from holdpace.schema import Better, Metric, Result
 from holdpace.text import count, one_line
 from holdpace_runners.failures import CaseError
-from holdpace_runners.measuring.process import Process
+from holdpace_runners.process.supervisor import Process
 from holdpace_runners.suite.cases import SuiteCase
 
 # Few enough that the most samples of a case stay within the limit of values in a metric.

@@ -12,16 +12,16 @@ from holdpace.limits import Limits
 from holdpace.schema import Conditions, Measurement, Metric
 from holdpace.text import cut_middle
 from holdpace_runners.failures import CaseError
-from holdpace_runners.measuring.lanes import Block
-from holdpace_runners.measuring.launch import Ready
-from holdpace_runners.measuring.own_code import own_imports_of_command
-from holdpace_runners.measuring.process import Process
 from holdpace_runners.measuring.readings import CommandOutput, Reading, common_metrics
-from holdpace_runners.measuring.tracing import Trace
-from holdpace_runners.measuring.worker import Worker
+from holdpace_runners.measuring.worker_client import Worker
 from holdpace_runners.monitors import find_monitor
-from holdpace_runners.monitors.watching import conditions_of, watching
+from holdpace_runners.monitors.conditions import conditions_of, watching
+from holdpace_runners.process.supervisor import Process
+from holdpace_runners.profiling.timeline import Trace
 from holdpace_runners.suite.cases import SuiteCase
+from holdpace_runners.worker.import_check import own_imports_of_command
+from holdpace_runners.worker.launch import Ready
+from holdpace_runners.workload.lanes import Block
 
 _FEWEST_BLOCKS = 3
 _MOST_BLOCKS = 100

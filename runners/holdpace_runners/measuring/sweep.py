@@ -6,10 +6,10 @@ from pathlib import Path
 
 from holdpace.schema import Measurement, Result
 from holdpace_runners.failures import CaseError
-from holdpace_runners.measuring.process import Process
-from holdpace_runners.measuring.retaking import Retaker
+from holdpace_runners.measuring.retakes import Retaker
 from holdpace_runners.measuring.samples import Sample, failed, measurement_of, take_sample
-from holdpace_runners.measuring.tracing import Trace
+from holdpace_runners.process.supervisor import Process
+from holdpace_runners.profiling.timeline import Trace
 from holdpace_runners.suite.cases import SuiteCase
 
 BUILD_FAILED = "the build failed"

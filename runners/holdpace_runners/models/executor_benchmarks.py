@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr
 
-from holdpace_runners import kernels as built_in
+from holdpace_runners.devices import kernels as built_in
 from holdpace_runners.devices.base import Kernel
+from holdpace_runners.devices.kernels import THREADS, Array, blocks_for
 from holdpace_runners.executor.plan import Plan, Region, Step
-from holdpace_runners.kernels import THREADS, Array, blocks_for
-from holdpace_runners.workload import Workload
+from holdpace_runners.workload.base import Workload
 
 _WARP = 32
 _BRANCHES = 4

@@ -7,7 +7,7 @@ from transformers import AutoModelForImageClassification
 from holdpace_runners.models.torch_model import Headline, TorchModel, few_rows_at_a_time
 from holdpace_runners.models.weights import load_model
 from holdpace_runners.suite.cases import SuiteCase
-from holdpace_runners.workload import Arrays
+from holdpace_runners.workload.base import Arrays
 
 _SIDE = 224
 

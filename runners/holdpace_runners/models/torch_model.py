@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from holdpace_runners.workload import MakeInputs, float_type
+from holdpace_runners.workload.base import MakeInputs, float_type
 
 Forward = Callable[..., torch.Tensor | Sequence[torch.Tensor]]
 TORCH_FLOATS = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}

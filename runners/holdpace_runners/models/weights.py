@@ -6,9 +6,9 @@ import torch
 from transformers import AutoConfig, PreTrainedModel
 
 from holdpace.errors import HoldpaceError, suggest
-from holdpace_runners.models import MODELS
 from holdpace_runners.models.torch_model import TORCH_FLOATS
 from holdpace_runners.suite.cases import SuiteCase
+from holdpace_runners.suite.models import MODELS
 
 # Not the case's seed: other inputs must meet the same model.
 _WEIGHTS_SEED = 0

@@ -9,7 +9,7 @@ from transformers import AutoModelForSpeechSeq2Seq
 from holdpace_runners.models.torch_model import Headline, TorchModel, few_rows_at_a_time
 from holdpace_runners.models.weights import load_model, require_positions
 from holdpace_runners.suite.cases import SuiteCase
-from holdpace_runners.workload import Arrays
+from holdpace_runners.workload.base import Arrays
 
 # The encoder's convolutions halve the frames.
 _FRAMES_A_POSITION = 2

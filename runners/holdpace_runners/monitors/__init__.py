@@ -4,7 +4,7 @@ from functools import cache
 from pkgutil import resolve_name
 
 from holdpace_runners.devices import find_device
-from holdpace_runners.monitors.watching import Monitor
+from holdpace_runners.monitors.conditions import Monitor
 
 _MONITORS = {
     "cuda": "holdpace_runners.monitors.nvml:open_monitor",

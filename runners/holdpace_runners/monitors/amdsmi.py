@@ -6,7 +6,7 @@ from typing import Any
 
 import amdsmi
 
-from holdpace_runners.monitors.watching import POWER_LIMIT, CardState, Monitor
+from holdpace_runners.monitors.conditions import POWER_LIMIT, CardState, Monitor
 
 _VIOLATIONS = {
     "active_ppt_pwr": POWER_LIMIT,

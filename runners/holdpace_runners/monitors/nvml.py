@@ -6,7 +6,7 @@ from typing import Any
 
 import pynvml
 
-from holdpace_runners.monitors.watching import POWER_LIMIT, CardState, Monitor
+from holdpace_runners.monitors.conditions import POWER_LIMIT, CardState, Monitor
 
 _REASONS = {
     pynvml.nvmlClocksEventReasonSwPowerCap: POWER_LIMIT,

@@ -5,15 +5,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from holdpace.comparison import Comparison, compare
-from holdpace.comparison.judging import RuleChoice
+from holdpace.comparison.commits import RuleChoice
 from holdpace.comparison.table import case_of
 from holdpace.schema import Case, CaseKey, Rule
 from holdpace.statistics import MIN_PAIRS
 from holdpace_runners.devices.base import DeviceInfo
+from holdpace_runners.measuring.new_run import new_run
+from holdpace_runners.paired.interleave import SideName
 from holdpace_runners.paired.pairs import PairedCase
 from holdpace_runners.paired.sides import Side
-from holdpace_runners.paired.turns import SideName
-from holdpace_runners.runs import new_run
 from holdpace_runners.suite.cases import SuiteCase
 
 

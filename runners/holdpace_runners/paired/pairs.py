@@ -8,13 +8,13 @@ from pathlib import Path
 from holdpace.errors import HoldpaceError
 from holdpace.schema import Measurement, Result
 from holdpace_runners.failures import CaseError
-from holdpace_runners.measuring.confinement import current_confinement
-from holdpace_runners.measuring.own_code import FOREIGN_CODE
-from holdpace_runners.measuring.retaking import Retaker
+from holdpace_runners.measuring.retakes import Retaker
 from holdpace_runners.measuring.samples import Sample, failed, measurement_of, take_sample
 from holdpace_runners.measuring.sweep import result_of
-from holdpace_runners.paired.turns import SideError, SideName, take_turns
+from holdpace_runners.paired.interleave import SideError, SideName, take_turns
+from holdpace_runners.process.confinement import current_confinement
 from holdpace_runners.suite.cases import SuiteCase
+from holdpace_runners.worker.import_check import FOREIGN_CODE
 
 _SIDES: tuple[SideName, SideName] = ("base", "head")
 # Two processes that load at the same time say nothing about how long one takes.

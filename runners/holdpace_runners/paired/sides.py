@@ -16,13 +16,13 @@ from holdpace.schema import Measurement
 from holdpace_runners.devices.base import DeviceInfo
 from holdpace_runners.environment import describe_environment
 from holdpace_runners.failures import CaseError
-from holdpace_runners.measuring.confinement import current_confinement
-from holdpace_runners.measuring.process import Process
 from holdpace_runners.measuring.sweep import build
 from holdpace_runners.paired.checkouts import Checkout, Checkouts
-from holdpace_runners.paired.layout import own_packages
+from holdpace_runners.paired.python_layout import own_packages
+from holdpace_runners.process.confinement import current_confinement
+from holdpace_runners.process.supervisor import Process
 from holdpace_runners.suite.cases import Origin, SuiteCase
-from holdpace_runners.suite.loading import SUITE_FILE, LoadedSuite, load_suite
+from holdpace_runners.suite.loader import SUITE_FILE, LoadedSuite, load_suite
 
 _PROBE_TIMEOUT = 120
 

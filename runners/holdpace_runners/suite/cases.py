@@ -13,8 +13,8 @@ from holdpace.limits import Limits, check_run_limits
 from holdpace.params import Params, Scalar, canonical, value_text
 from holdpace.patterns import matches, portable_pattern_of, shell_word
 from holdpace.schema import Case, Strict
-from holdpace_runners.engines import ENGINES
-from holdpace_runners.models import MODELS
+from holdpace_runners.suite.engines import ENGINES
+from holdpace_runners.suite.models import MODELS
 from holdpace_runners.suite.schema import Benchmark, Suite
 
 _EXECUTOR_PARAMS: dict[str, list[Scalar]] = {"mode": ["eager"], "streams": [1]}

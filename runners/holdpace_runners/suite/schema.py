@@ -18,8 +18,8 @@ from holdpace.errors import suggest
 from holdpace.importers import FORMATS
 from holdpace.schema import Better, Name, ParamValue, Rule, Strict
 from holdpace.statistics.limits import MOST_LOOKS
-from holdpace_runners.engines import ENGINES
-from holdpace_runners.models import MODELS
+from holdpace_runners.suite.engines import ENGINES
+from holdpace_runners.suite.models import MODELS
 
 SOURCES = ("model", "onnx", "python", "command")
 METRICS = ("rate", "latency_p50", "latency_p90", "latency_p99", "first_iteration", "load_time", "peak_memory")

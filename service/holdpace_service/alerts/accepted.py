@@ -8,10 +8,10 @@ from holdpace.api.alerts import AcceptedRegression
 from holdpace.api.pulls import Acceptance
 from holdpace.comparison.table import quoted
 from holdpace.schema import same_commit
-from holdpace_service.alerts.places import Places
+from holdpace_service.alerts.commit_positions import Places
 from holdpace_service.alerts.record import AlertRecord
 from holdpace_service.alerts.store import list_alerts
-from holdpace_service.bot.records import accepted_merges
+from holdpace_service.bot.store import accepted_merges
 from holdpace_service.bot.tables import pull_requests
 from holdpace_service.history.timeline import place_of
 from holdpace_service.projects.store import Project

@@ -7,8 +7,8 @@ import numpy as np
 
 from holdpace.api.alerts import AlertRow
 from holdpace.statistics.robust import median
-from holdpace_service.alerts.pairing import bears_out
-from holdpace_service.alerts.survey import Survey
+from holdpace_service.alerts.pair_jobs import bears_out
+from holdpace_service.alerts.scan import Survey
 from holdpace_service.history.failures import Attempt
 
 _LAST_POINTS = 3

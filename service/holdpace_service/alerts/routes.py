@@ -4,8 +4,8 @@ from fastapi import APIRouter, Depends, Path, Query
 
 from holdpace.api.alerts import OPEN_STATES, AlertDetail, Alerts, AlertState, Decision
 from holdpace_service.alerts import store
+from holdpace_service.alerts.notifications import routes as notifications
 from holdpace_service.auth.access import Actor, Administrable, Readable
-from holdpace_service.notifications import routes as notifications
 from holdpace_service.web.bodies import JsonBody
 from holdpace_service.web.state import Db
 

@@ -10,12 +10,12 @@ from holdpace.api.alerts import OPEN_STATES, Alert, AlertDetail, AlertRow, Alert
 from holdpace.params import Params, params_key
 from holdpace_service.alerts.record import AlertRecord, worst_first
 from holdpace_service.alerts.tables import alert_series, alerts
-from holdpace_service.alerts.wording import next_step_of, title_of
-from holdpace_service.history.names import read_renames
+from holdpace_service.alerts.titles import next_step_of, title_of
 from holdpace_service.jobs.queue import cancel_watched
 from holdpace_service.projects.store import Project
+from holdpace_service.runs.renames import read_renames
 from holdpace_service.storage.columns import lookup_key
-from holdpace_service.storage.database import insert_new, take_turn
+from holdpace_service.storage.database import advisory_lock, insert_new
 
 IS_OPEN = alerts.c.state.in_(OPEN_STATES)
 
@@ -78,7 +78,7 @@ def set_state(
 
 def lock_alerts(connection: Connection, project: Project) -> None:
     """Take this before reading what is to be saved."""
-    take_turn(connection, b"alrt", project.id)
+    advisory_lock(connection, b"alrt", project.id)
 
 
 def revision_of(connection: Connection, project: Project) -> int:

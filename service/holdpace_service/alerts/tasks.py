@@ -1,9 +1,9 @@
 """What this feature does in the background."""
 
-from holdpace_service.alerts.blaming import blame
-from holdpace_service.alerts.following import follow_alert
-from holdpace_service.alerts.searching import find_alerts, read_probe
-from holdpace_service.notifications.sending import notify
+from holdpace_service.alerts.culprit_comment import blame
+from holdpace_service.alerts.detection import find_alerts, read_probe
+from holdpace_service.alerts.notifications.delivery import notify
+from holdpace_service.alerts.triage import follow_alert
 from holdpace_service.outbox.worker import Kind
 
 KINDS = {

@@ -10,7 +10,7 @@ from holdpace.api.jobs import Work
 from holdpace.errors import HoldpaceError
 from holdpace_service.bot.connections import forge_of
 from holdpace_service.bot.pushes import add_push, lock_pushes, measure, retire
-from holdpace_service.bot.records import find_pushes, heads_of, update_push
+from holdpace_service.bot.store import find_pushes, heads_of, update_push
 from holdpace_service.bot.tables import branch_commits, pushes
 from holdpace_service.forges.base import BranchCommit, GoneError, MergeGroup
 from holdpace_service.housekeeping.tags import set_tag

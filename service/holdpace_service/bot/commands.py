@@ -9,11 +9,11 @@ from sqlalchemy import Connection, insert, select
 
 from holdpace.api.pulls import Push
 from holdpace.text import count, one_line
+from holdpace_service.bot.comment import REFUSED
 from holdpace_service.bot.delivery import MARKER_START
 from holdpace_service.bot.pushes import judge_soon, measure, needs_approval, watcher_of
-from holdpace_service.bot.records import heads_of, update_push
+from holdpace_service.bot.store import heads_of, update_push
 from holdpace_service.bot.tables import commands, pushes
-from holdpace_service.bot.wording import REFUSED
 from holdpace_service.forges.base import Comment, Forge
 from holdpace_service.jobs.fleet import list_testbeds
 from holdpace_service.jobs.queue import cancel_watched, watched_jobs

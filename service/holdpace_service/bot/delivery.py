@@ -7,10 +7,10 @@ from typing import get_args
 from sqlalchemy import Connection, Update, select, update
 
 from holdpace.api.pulls import Push, Standing
+from holdpace_service.bot.comment import with_commands, write_sharing
 from holdpace_service.bot.connections import find_forge
-from holdpace_service.bot.records import commands_of, find_pushes, heads_of, report_of, the_pull_request
+from holdpace_service.bot.store import commands_of, find_pushes, heads_of, report_of, the_pull_request
 from holdpace_service.bot.tables import pull_requests, pushes
-from holdpace_service.bot.wording import with_commands, write_sharing
 from holdpace_service.forges.api import RefusedError
 from holdpace_service.forges.base import Check, CheckState, Comment, Forge, GoneError
 from holdpace_service.outbox.store import Task

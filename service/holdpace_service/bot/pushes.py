@@ -8,13 +8,13 @@ from sqlalchemy import Connection, insert
 
 from holdpace.api.jobs import Job, Work
 from holdpace.api.pulls import Push
-from holdpace_service.bot.records import find_pushes, update_push
+from holdpace_service.bot.store import find_pushes, update_push
 from holdpace_service.bot.tables import pushes
 from holdpace_service.jobs.fleet import gets_jobs, list_testbeds, testbeds_for_jobs
 from holdpace_service.jobs.queue import Priority, Watcher, add_job, cancel_job, cancel_watched, watched_jobs
 from holdpace_service.outbox.store import enqueue
 from holdpace_service.projects.store import Project
-from holdpace_service.storage.database import take_turn
+from holdpace_service.storage.database import advisory_lock
 
 Where = Literal["untried", "unmeasured", "everywhere"]
 
@@ -29,7 +29,7 @@ def judge_soon(connection: Connection, project: Project, push: Push) -> None:
 
 def lock_pushes(connection: Connection, project: Project) -> None:
     """Comes first in a transaction that gives pushes jobs or retires them, so that none gets a job twice."""
-    take_turn(connection, b"push", project.id)
+    advisory_lock(connection, b"push", project.id)
 
 
 def add_push(connection: Connection, project: Project, **fields: object) -> Push:

@@ -6,7 +6,7 @@ from pydantic import BaseModel
 from holdpace.api.forges import Diagnoses, ForgeAccess, ForgeConnection
 from holdpace.api.pulls import Pull, Pulls
 from holdpace_service.auth.access import Administrable, Readable, Runnable
-from holdpace_service.bot import connections, records
+from holdpace_service.bot import connections, store
 from holdpace_service.bot.doctor import diagnose
 from holdpace_service.bot.webhooks import receive
 from holdpace_service.web.bodies import JsonBody, RawBody
@@ -23,14 +23,14 @@ class WebhookReceipt(BaseModel):
 def list_pulls(access: Readable, database: Db, limit: Annotated[int, Query(ge=1, le=200)] = 50) -> Pulls:
     """Recent pull requests, each with its latest push."""
     with database.reading() as connection:
-        return Pulls(pulls=records.list_pulls(connection, access, limit))
+        return Pulls(pulls=store.list_pulls(connection, access, limit))
 
 
 @router.get("/pulls/{number}")
 def get_pull(access: Readable, number: Annotated[int, Path(ge=1, lt=2**31)], database: Db) -> Pull:
     """A pull request, with every push and every command."""
     with database.reading() as connection:
-        return records.require_pull(connection, access, number)
+        return store.require_pull(connection, access, number)
 
 
 @router.get("/forge")

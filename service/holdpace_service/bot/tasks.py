@@ -2,9 +2,9 @@
 
 from holdpace_service.bot.branches import read_default_branch, read_merge_queue, read_tags
 from holdpace_service.bot.delivery import send_check, send_comment
-from holdpace_service.bot.judging import judge_open_pushes, judge_push
-from holdpace_service.bot.polling import poll_forge
-from holdpace_service.bot.reading import read_pull_request
+from holdpace_service.bot.poll import poll_forge
+from holdpace_service.bot.status import judge_open_pushes, judge_push
+from holdpace_service.bot.sync import read_pull_request
 from holdpace_service.outbox.worker import Kind
 
 KINDS = {

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, func, select
 from holdpace.api.pulls import Push
 from holdpace.schema import same_commit
 from holdpace_service.bot.pushes import add_push, judge_soon, retire
-from holdpace_service.bot.records import heads_of, note_pull_request
+from holdpace_service.bot.store import heads_of, note_pull_request
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.tables import runs
 

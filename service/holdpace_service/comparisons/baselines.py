@@ -7,8 +7,8 @@ from itertools import compress, islice
 import numpy as np
 from sqlalchemy import Connection
 
-from holdpace.comparison.past import Past
 from holdpace.comparison.rows import History
+from holdpace.comparison.series_history import Past
 from holdpace.errors import HoldpaceError
 from holdpace.schema import UploadedRun
 from holdpace.statistics import MAX_HISTORY

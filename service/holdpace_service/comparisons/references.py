@@ -4,7 +4,7 @@ from sqlalchemy import Connection
 
 from holdpace.comparison.table import quoted
 from holdpace.errors import HoldpaceError
-from holdpace_service.housekeeping.suggesting import nearest, shown
+from holdpace_service.housekeeping.suggestions import nearest, shown
 from holdpace_service.housekeeping.tags import COMMIT_ID, TAG_PREFIX, find_tag, list_tags, reference_to
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.commits import Commit, resolve_commit

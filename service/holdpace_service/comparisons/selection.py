@@ -9,8 +9,8 @@ from fastapi import Depends, HTTPException, Query
 from sqlalchemy import Connection
 
 from holdpace.comparison import Comparison
-from holdpace.comparison.across import compare_across
-from holdpace.comparison.judging import RuleChoice, compare_testbeds
+from holdpace.comparison.commits import RuleChoice, compare_testbeds
+from holdpace.comparison.cross_testbed import compare_across
 from holdpace.comparison.table import quoted
 from holdpace.comparison.testbeds import Testbed
 from holdpace.errors import HoldpaceError
@@ -18,10 +18,10 @@ from holdpace.garbage import collector_paused
 from holdpace.schema import BoundedName, Name, UploadedRun, same_commit
 from holdpace.text import one_line
 from holdpace_service.comparisons.baselines import Baselines, speaking_for_commit
+from holdpace_service.comparisons.cross_testbed import load_place, locate, newest_commits
 from holdpace_service.comparisons.exclusions import notes_on_commit, notes_on_run
-from holdpace_service.comparisons.places import load_place, locate, newest_commits
 from holdpace_service.comparisons.references import resolve_reference
-from holdpace_service.housekeeping.muting import muted
+from holdpace_service.housekeeping.mutes import muted
 from holdpace_service.housekeeping.record import project_rules
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.commits import Commit

@@ -7,7 +7,7 @@ import numpy as np
 from sqlalchemy import Connection
 
 from holdpace.api.alerts import AlertRow
-from holdpace_service.alerts.places import Places
+from holdpace_service.alerts.commit_positions import Places
 from holdpace_service.history.catalogue import find_series
 from holdpace_service.history.timeline import read_timeline
 from holdpace_service.history.window import window_of

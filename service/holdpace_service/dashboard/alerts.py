@@ -14,13 +14,13 @@ from holdpace_service.alerts.routes import Number
 from holdpace_service.alerts.tables import alerts
 from holdpace_service.auth.access import Actor, AdminForm, Viewable
 from holdpace_service.dashboard.alert_rows import surroundings
+from holdpace_service.dashboard.case_search import Search, is_found
+from holdpace_service.dashboard.forms import given, submit
 from holdpace_service.dashboard.links import commit_links
-from holdpace_service.dashboard.paging import PageNumber, Paging
-from holdpace_service.dashboard.rendering import render
-from holdpace_service.dashboard.routing import addresses_of, page_router
-from holdpace_service.dashboard.searching import Search, is_found
-from holdpace_service.dashboard.submitting import given, submit
-from holdpace_service.housekeeping.muting import muted
+from holdpace_service.dashboard.pagination import PageNumber, Paging
+from holdpace_service.dashboard.responses import render
+from holdpace_service.dashboard.urls import addresses_of, page_router
+from holdpace_service.housekeeping.mutes import muted
 from holdpace_service.jobs.queue import Watcher, watched_jobs
 from holdpace_service.web.forms import Fields
 from holdpace_service.web.state import Db

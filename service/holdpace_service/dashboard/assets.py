@@ -10,7 +10,7 @@ from pathlib import Path
 
 from fastapi import HTTPException, Request, Response
 
-from holdpace_service.dashboard.routing import page_router
+from holdpace_service.dashboard.urls import page_router
 from holdpace_service.resources import resource_folder
 
 router = page_router("/static")

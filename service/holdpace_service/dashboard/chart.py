@@ -9,9 +9,9 @@ from holdpace.reports.numbers import number_text, percent_text
 from holdpace.schema import Status
 from holdpace.text import one_line
 from holdpace.units import readable_unit
-from holdpace_service.dashboard.shapes import Step, noise_band, steps_of
+from holdpace_service.dashboard.chart_annotations import Step, noise_band, steps_of
 from holdpace_service.history.failures import Attempt
-from holdpace_service.history.reading import StoredSeries
+from holdpace_service.history.queries import StoredSeries
 from holdpace_service.history.timeline import HistoryRun
 from holdpace_service.web.addresses import Addresses
 

@@ -16,8 +16,8 @@ from holdpace_service.comparisons.selection import Selected, Selection, compare_
 from holdpace_service.dashboard.comparison_rows import Viewed, page_of_rows
 from holdpace_service.dashboard.links import commit_links
 from holdpace_service.dashboard.release import accepted_in, accepted_markdown
-from holdpace_service.dashboard.rendering import download, render
-from holdpace_service.dashboard.routing import page_router
+from holdpace_service.dashboard.responses import download, render
+from holdpace_service.dashboard.urls import page_router
 from holdpace_service.housekeeping.tags import COMMIT_ID, TAG_PREFIX, list_tags
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.store import recent_runs

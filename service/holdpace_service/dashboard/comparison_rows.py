@@ -12,9 +12,9 @@ from sqlalchemy import Connection
 from holdpace.comparison import Comparison, Outcome, Row
 from holdpace.params import Params, params_key
 from holdpace.reports.layout import Line, lay_out, shared_params
-from holdpace_service.dashboard.drawing import Bar, bar, reach_of
-from holdpace_service.dashboard.paging import PageNumber, Paging
-from holdpace_service.dashboard.searching import Search, case_order, is_found
+from holdpace_service.dashboard.case_search import Search, case_order, is_found
+from holdpace_service.dashboard.pagination import PageNumber, Paging
+from holdpace_service.dashboard.svg_geometry import Bar, bar, reach_of
 from holdpace_service.history.catalogue import find_series
 from holdpace_service.history.timeline import END, just_after, place_of, read_timeline
 from holdpace_service.history.window import window_of

@@ -9,10 +9,10 @@ from sqlalchemy import ColumnElement, Connection, case, func, select
 from holdpace.api.jobs import Agent, Job, JobState
 from holdpace.schema import Name
 from holdpace_service.auth.access import Viewable
-from holdpace_service.dashboard.paging import PageNumber, Paging
-from holdpace_service.dashboard.rendering import render
-from holdpace_service.dashboard.routing import page_router
-from holdpace_service.dashboard.searching import Search, is_found
+from holdpace_service.dashboard.case_search import Search, is_found
+from holdpace_service.dashboard.pagination import PageNumber, Paging
+from holdpace_service.dashboard.responses import render
+from holdpace_service.dashboard.urls import page_router
 from holdpace_service.jobs.fleet import list_agents, list_testbeds
 from holdpace_service.jobs.queue import ALL_BUT_THE_LOG, UNFINISHED, job_of
 from holdpace_service.jobs.tables import jobs

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from holdpace.comparison.combining import median
+from holdpace.comparison.commit_results import median
 from holdpace.params import Params, Scalar, params_key, value_text
 from holdpace.schema import Metric, Result
-from holdpace_service.dashboard.searching import case_order, value_order
+from holdpace_service.dashboard.case_search import case_order, value_order
 
 _MOST_COLUMNS = 10
 NO_BATCH = ""

@@ -8,10 +8,10 @@ from fastapi import Request, Response
 from holdpace.api.housekeeping import parse_edit
 from holdpace.errors import HoldpaceError
 from holdpace_service.auth.access import Actor, AdminForm, AdminViewable, Viewable
-from holdpace_service.dashboard.paging import PageNumber, Paging
-from holdpace_service.dashboard.rendering import render
-from holdpace_service.dashboard.routing import addresses_of, page_router
-from holdpace_service.dashboard.submitting import submit, within
+from holdpace_service.dashboard.forms import submit, within
+from holdpace_service.dashboard.pagination import PageNumber, Paging
+from holdpace_service.dashboard.responses import render
+from holdpace_service.dashboard.urls import addresses_of, page_router
 from holdpace_service.housekeeping.edits import apply_edit, in_force
 from holdpace_service.housekeeping.record import list_entries
 from holdpace_service.web.forms import Fields

@@ -5,10 +5,10 @@ from fastapi.responses import RedirectResponse
 
 from holdpace_service.auth.access import Actor, AdminForm, Viewable
 from holdpace_service.dashboard.alerts import FOLLOWS_ALERT
+from holdpace_service.dashboard.forms import within
 from holdpace_service.dashboard.links import commit_links
-from holdpace_service.dashboard.rendering import render
-from holdpace_service.dashboard.routing import addresses_of, page_router
-from holdpace_service.dashboard.submitting import within
+from holdpace_service.dashboard.responses import render
+from holdpace_service.dashboard.urls import addresses_of, page_router
 from holdpace_service.jobs import queue
 from holdpace_service.jobs.routes import Number
 from holdpace_service.web.forms import Fields

@@ -8,12 +8,12 @@ from fastapi import Query, Request, Response
 from holdpace.schema import Name
 from holdpace_service.alerts.store import list_alerts
 from holdpace_service.auth.access import Viewable
-from holdpace_service.bot.records import list_pulls
-from holdpace_service.dashboard.paging import PageNumber, Paging
-from holdpace_service.dashboard.rendering import render
-from holdpace_service.dashboard.routing import page_router
-from holdpace_service.dashboard.searching import Search, case_order, is_found
-from holdpace_service.dashboard.standing import Standing, read_standing
+from holdpace_service.bot.store import list_pulls
+from holdpace_service.dashboard.case_search import Search, case_order, is_found
+from holdpace_service.dashboard.pagination import PageNumber, Paging
+from holdpace_service.dashboard.responses import render
+from holdpace_service.dashboard.testbed_summary import Standing, read_standing
+from holdpace_service.dashboard.urls import page_router
 from holdpace_service.history.catalogue import SeriesInfo, find_series
 from holdpace_service.runs.store import recent_runs
 from holdpace_service.web.state import Db

@@ -11,14 +11,14 @@ from holdpace.schema import Name
 from holdpace_service.alerts.routes import Number
 from holdpace_service.alerts.store import list_alerts
 from holdpace_service.auth.access import Viewable
-from holdpace_service.bot.evidence import gather
-from holdpace_service.bot.records import find_pushes, list_pulls, require_pull
+from holdpace_service.bot.store import find_pushes, list_pulls, require_pull
 from holdpace_service.bot.tables import pushes
+from holdpace_service.bot.testbed_results import gather
 from holdpace_service.dashboard.comparison_rows import Viewed, page_of_rows
 from holdpace_service.dashboard.links import commit_links
-from holdpace_service.dashboard.paging import PageNumber, Paging
-from holdpace_service.dashboard.rendering import render
-from holdpace_service.dashboard.routing import page_router
+from holdpace_service.dashboard.pagination import PageNumber, Paging
+from holdpace_service.dashboard.responses import render
+from holdpace_service.dashboard.urls import page_router
 from holdpace_service.web.state import Configured, Db
 
 router = page_router()

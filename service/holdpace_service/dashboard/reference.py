@@ -6,8 +6,8 @@ from typing import Any
 from fastapi import Request, Response
 
 from holdpace_service.auth.access import Viewable
-from holdpace_service.dashboard.rendering import render
-from holdpace_service.dashboard.routing import page_router
+from holdpace_service.dashboard.responses import render
+from holdpace_service.dashboard.urls import page_router
 
 router = page_router("")
 

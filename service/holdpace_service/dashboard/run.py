@@ -5,16 +5,16 @@ from typing import Annotated, Literal
 from fastapi import HTTPException, Query, Request, Response
 from sqlalchemy import select
 
-from holdpace.comparison.combining import median
+from holdpace.comparison.commit_results import median
 from holdpace.reports.layout import shared_params
 from holdpace.text import one_line
 from holdpace_service.auth.access import Viewable
+from holdpace_service.dashboard.case_search import Search, is_found
 from holdpace_service.dashboard.grid import Cell, grid_of
 from holdpace_service.dashboard.links import commit_links
-from holdpace_service.dashboard.paging import PageNumber, Paging
-from holdpace_service.dashboard.rendering import download, render
-from holdpace_service.dashboard.routing import page_router
-from holdpace_service.dashboard.searching import Search, is_found
+from holdpace_service.dashboard.pagination import PageNumber, Paging
+from holdpace_service.dashboard.responses import download, render
+from holdpace_service.dashboard.urls import page_router
 from holdpace_service.housekeeping.record import last_entries_on_runs
 from holdpace_service.runs.store import find_run, run_named
 from holdpace_service.runs.tables import runs

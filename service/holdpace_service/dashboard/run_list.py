@@ -7,10 +7,10 @@ from sqlalchemy import ColumnElement, func, or_, select
 
 from holdpace.schema import Name
 from holdpace_service.auth.access import Viewable
-from holdpace_service.dashboard.paging import PageNumber, Paging
-from holdpace_service.dashboard.rendering import render
-from holdpace_service.dashboard.routing import page_router
-from holdpace_service.dashboard.searching import Search
+from holdpace_service.dashboard.case_search import Search
+from holdpace_service.dashboard.pagination import PageNumber, Paging
+from holdpace_service.dashboard.responses import render
+from holdpace_service.dashboard.urls import page_router
 from holdpace_service.runs.tables import runs
 from holdpace_service.web.state import Db
 

@@ -13,17 +13,17 @@ from holdpace.schema import Name
 from holdpace_service.alerts.store import alerts_of_series
 from holdpace_service.auth.access import Viewable
 from holdpace_service.dashboard.assets import plotly_style_ids
+from holdpace_service.dashboard.case_search import case_order
 from holdpace_service.dashboard.chart import Mark, chart_of, marks_of
 from holdpace_service.dashboard.links import commit_links
-from holdpace_service.dashboard.paging import PageNumber, Paging
-from holdpace_service.dashboard.rendering import render
-from holdpace_service.dashboard.routing import addresses_of, page_router
-from holdpace_service.dashboard.searching import case_order
+from holdpace_service.dashboard.pagination import PageNumber, Paging
+from holdpace_service.dashboard.responses import render
+from holdpace_service.dashboard.urls import addresses_of, page_router
 from holdpace_service.history.catalogue import find_series
-from holdpace_service.history.names import read_renames
-from holdpace_service.history.reading import CaseHistory, StoredSeries, read_case
-from holdpace_service.housekeeping.muting import muted
+from holdpace_service.history.queries import CaseHistory, StoredSeries, read_case
+from holdpace_service.housekeeping.mutes import muted
 from holdpace_service.projects.store import Project
+from holdpace_service.runs.renames import read_renames
 from holdpace_service.web.state import Db
 
 router = page_router()

@@ -10,9 +10,9 @@ from holdpace_service.auth.access import ReadForm
 from holdpace_service.auth.cookies import cookie_of, require_own_form
 from holdpace_service.auth.rate_limits import count_failed_sign_in, count_use
 from holdpace_service.auth.tokens import find_valid_token
-from holdpace_service.dashboard.rendering import set_cookie, sign_in_page
-from holdpace_service.dashboard.routing import page_router, root_of
-from holdpace_service.dashboard.submitting import within
+from holdpace_service.dashboard.forms import within
+from holdpace_service.dashboard.responses import set_cookie, sign_in_page
+from holdpace_service.dashboard.urls import page_router, root_of
 from holdpace_service.projects.store import list_projects
 from holdpace_service.web.addresses import Addresses
 from holdpace_service.web.forms import Fields

@@ -7,9 +7,9 @@ from pydantic import BaseModel
 from holdpace.api.forges import Diagnosis, ForgeAccess
 from holdpace_service.forges.api import Api, RefusedError, segment
 from holdpace_service.forges.base import GoneError, MergeGroup, PullRequest
-from holdpace_service.forges.diagnosing import diagnose
+from holdpace_service.forges.doctor import diagnose
+from holdpace_service.forges.field_types import Identified, Number
 from holdpace_service.forges.github_like import GitHubLike, GitRef, Pull, Repository
-from holdpace_service.forges.shapes import Identified, Number
 from holdpace_service.outbox.worker import TryLaterError
 
 _GRANT = (

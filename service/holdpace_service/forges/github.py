@@ -11,10 +11,10 @@ from holdpace.api.forges import Diagnosis, ForgeAccess
 from holdpace.text import cut_middle, one_line
 from holdpace_service.forges.api import Api, segment
 from holdpace_service.forges.base import CHECK_NAME, Check, CheckState, MergeGroup, PullRequest, Webhook
-from holdpace_service.forges.diagnosing import diagnose
+from holdpace_service.forges.doctor import diagnose
+from holdpace_service.forges.field_types import Identified, Number
 from holdpace_service.forges.github_app import App
 from holdpace_service.forges.github_like import GitHubLike, GitRef, Pull, Repository, User
-from holdpace_service.forges.shapes import Identified, Number
 
 # The version that every Enterprise Server knows.
 _HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}

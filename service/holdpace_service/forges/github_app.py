@@ -10,7 +10,7 @@ from pydantic import AwareDatetime, BaseModel, Field
 from holdpace.api.forges import ForgeAccess
 from holdpace_service.forges.api import Api
 from holdpace_service.forges.base import ForgeError, GoneError
-from holdpace_service.forges.shapes import Identified, Text
+from holdpace_service.forges.field_types import Identified, Text
 
 _RENEW_SECONDS_EARLY = 300
 

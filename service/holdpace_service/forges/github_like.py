@@ -24,8 +24,8 @@ from holdpace_service.forges.base import (
     PullRequest,
     Webhook,
 )
-from holdpace_service.forges.diagnosing import Hook
-from holdpace_service.forges.shapes import Address, Id, Identified, Number, Ref, Sha, Text
+from holdpace_service.forges.doctor import Hook
+from holdpace_service.forges.field_types import Address, Id, Identified, Number, Ref, Sha, Text
 
 _DESCRIPTION_LENGTH = 140
 _STATUSES: dict[CheckState, str] = {
@@ -49,7 +49,7 @@ class Pointer(BaseModel):
     sha: Sha
 
 
-class Side(Pointer):
+class PullBranch(Pointer):
     ref: Ref
     label: Text | None = None
     repo: Identified | None = None
@@ -61,8 +61,8 @@ class Pull(BaseModel):
     user: User | None
     html_url: Address
     state: Literal["open", "closed"]
-    head: Side
-    base: Side
+    head: PullBranch
+    base: PullBranch
     merged_at: str | None = None
     merge_commit_sha: Sha | Literal[""] | None = None
 

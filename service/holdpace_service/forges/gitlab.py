@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from holdpace.api.forges import Diagnosis, ForgeAccess
 from holdpace.text import one_line
-from holdpace_service.forges import gitlab_shapes as shapes
+from holdpace_service.forges import gitlab_schemas as shapes
 from holdpace_service.forges import webhooks
 from holdpace_service.forges.api import Api, RefusedError, segment
 from holdpace_service.forges.base import (
@@ -25,8 +25,8 @@ from holdpace_service.forges.base import (
     PullRequest,
     Webhook,
 )
-from holdpace_service.forges.diagnosing import Hook, diagnose
-from holdpace_service.forges.shapes import Identified
+from holdpace_service.forges.doctor import Hook, diagnose
+from holdpace_service.forges.field_types import Identified
 from holdpace_service.outbox.worker import TryLaterError
 
 _GRANT = "give the token the scope api, and its account the Maintainer role in the project"

@@ -9,7 +9,7 @@ from holdpace.garbage import collector_paused
 from holdpace.params import Params
 from holdpace.schema import Better, Name
 from holdpace_service.auth.access import Readable
-from holdpace_service.history.reading import StoredSeries, read_series
+from holdpace_service.history.queries import StoredSeries, read_series
 from holdpace_service.web.state import Db
 
 router = APIRouter(tags=["history"])

@@ -37,15 +37,6 @@ awaited_commits = Table(
     sqlite_with_rowid=False,
 )
 
-# No `new` is another row's `old`.
-renames = Table(
-    "renames",
-    metadata,
-    Column("id", Id, primary_key=True),
-    Column("project_id", Id, ForeignKey("projects.id"), nullable=False, index=True),
-    Column("old", Text, nullable=False),
-    Column("new", Text, nullable=False),
-)
 
 archived_benchmarks = Table(
     "archived_benchmarks",

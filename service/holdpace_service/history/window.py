@@ -9,7 +9,7 @@ from sqlalchemy import Connection, bindparam, select
 from holdpace.statistics.robust import Floats, Ints
 from holdpace_service.history.catalogue import SeriesInfo, find_series
 from holdpace_service.history.looks import settle
-from holdpace_service.history.packing import BLOCK_SIZE, DISTURBED, GATED, Entries, unpack
+from holdpace_service.history.packed_values import BLOCK_SIZE, DISTURBED, GATED, Entries, unpack
 from holdpace_service.history.tables import points
 from holdpace_service.history.timeline import END, HistoryRun, read_timeline
 from holdpace_service.projects.store import Project

@@ -10,11 +10,11 @@ from holdpace.errors import HoldpaceError
 from holdpace.params import Params
 from holdpace.patterns import matches, pattern_of
 from holdpace_service.history.catalogue import find_series
-from holdpace_service.history.names import read_renames
-from holdpace_service.housekeeping.muting import archived_benchmarks, mutes_in_force
-from holdpace_service.housekeeping.suggesting import nearest, shown
+from holdpace_service.housekeeping.mutes import archived_benchmarks, mutes_in_force
+from holdpace_service.housekeeping.suggestions import nearest, shown
 from holdpace_service.housekeeping.tags import find_tag, list_tags
 from holdpace_service.projects.store import Project
+from holdpace_service.runs.renames import read_renames
 from holdpace_service.runs.store import find_run_to_compare, run_named
 from holdpace_service.runs.tables import runs
 

@@ -21,16 +21,15 @@ from holdpace.api.housekeeping import (
 from holdpace.text import one_line
 from holdpace.validation import validate
 from holdpace_service.history.catalogue import find_series
-from holdpace_service.history.editing import rename_benchmark, set_archived, set_excluded
-from holdpace_service.history.indexing import lock_history
-from holdpace_service.history.names import read_renames
+from holdpace_service.history.edits import rename_benchmark, set_archived, set_excluded
+from holdpace_service.history.index import lock_history, search_history
 from holdpace_service.housekeeping.checks import check_edit
-from holdpace_service.housekeeping.muting import archived_benchmarks, mutes_in_force
+from holdpace_service.housekeeping.mutes import archived_benchmarks, mutes_in_force
 from holdpace_service.housekeeping.record import add_entry, last_entries, last_entry_about
 from holdpace_service.housekeeping.tags import store_tag
 from holdpace_service.outbox.store import enqueue
 from holdpace_service.projects.store import Project
-from holdpace_service.runs.consequences import search_history
+from holdpace_service.runs.renames import read_renames
 from holdpace_service.runs.store import run_named
 from holdpace_service.runs.tables import runs
 

@@ -11,10 +11,10 @@ from holdpace_service.jobs.tables import agents, jobs, testbeds
 from holdpace_service.outbox.store import enqueue
 from holdpace_service.projects.store import Project
 from holdpace_service.storage.columns import lookup_key
-from holdpace_service.storage.database import insert_new, take_turn
+from holdpace_service.storage.database import advisory_lock, insert_new
 
 _GONE_AFTER = timedelta(minutes=2)
-_AT_HAND_FOR = timedelta(hours=1)
+_ONLINE_FOR = timedelta(hours=1)
 _FORGOTTEN_AFTER = timedelta(days=7)
 
 
@@ -47,9 +47,9 @@ def list_agents(connection: Connection, project: Project) -> list[Agent]:
     return sorted(found, key=lambda agent: (agent.state == "gone", agent.testbed, agent.name))
 
 
-def testbeds_at_hand(connection: Connection, project: Project) -> set[str]:
+def online_testbeds(connection: Connection, project: Project) -> set[str]:
     """Those with an agent that is working, or has asked for work lately."""
-    lately = datetime.now(UTC) - _AT_HAND_FOR
+    lately = datetime.now(UTC) - _ONLINE_FOR
     return {
         agent.testbed for agent in list_agents(connection, project) if agent.job or agent.seen_at > lately
     }
@@ -70,7 +70,7 @@ def replace_testbeds(connection: Connection, project: Project, new: list[Testbed
         raise HoldpaceError("testbeds: one name is given twice")
     if new and not any(testbed.required for testbed in new):
         raise HoldpaceError("testbeds: at least one must be required, or no check could ever fail")
-    take_turn(connection, b"beds", project.id)
+    advisory_lock(connection, b"beds", project.id)
     connection.execute(delete(testbeds).where(testbeds.c.project_id == project.id))
     for position, testbed in enumerate(new):
         connection.execute(insert(testbeds).values(project_id=project.id, position=position, **dict(testbed)))
@@ -85,4 +85,4 @@ def testbeds_for_jobs(connection: Connection, project: Project, *, or_at_hand: b
     """Where to queue work. None stands for any agent."""
     if declared := list_testbeds(connection, project):
         return [testbed.name for testbed in declared if not testbed.uploaded]
-    return [*(sorted(testbeds_at_hand(connection, project)) if or_at_hand else ())] or [None]
+    return [*(sorted(online_testbeds(connection, project)) if or_at_hand else ())] or [None]

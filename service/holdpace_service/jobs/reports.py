@@ -13,12 +13,13 @@ from holdpace.schema import Run, UploadedRun, same_commit
 from holdpace.text import one_line
 from holdpace.validation import validate
 from holdpace_service.housekeeping.edits import exclude_run
+from holdpace_service.ingest.store import store_run_in
 from holdpace_service.jobs.leases import require_holder
 from holdpace_service.jobs.logs import storable
 from holdpace_service.jobs.queue import NO_BRANCH, change_jobs, job_of, job_row
 from holdpace_service.jobs.tables import jobs
 from holdpace_service.projects.store import Project
-from holdpace_service.runs.store import find_run, store_run_in
+from holdpace_service.runs.store import find_run
 from holdpace_service.settings import ServiceSettings
 
 _LONGEST_ERROR = 2000

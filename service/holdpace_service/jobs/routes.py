@@ -17,7 +17,7 @@ from holdpace.api.jobs import (
     Work,
 )
 from holdpace.errors import HoldpaceError
-from holdpace.parsing import parse_run
+from holdpace.run_json import parse_run
 from holdpace.schema import Run
 from holdpace_service.auth.access import Actor, Administrable, Readable, Runnable, Uploadable
 from holdpace_service.jobs import fleet, leases, queue

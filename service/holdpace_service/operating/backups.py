@@ -13,7 +13,7 @@ from sqlalchemy.exc import DBAPIError
 from holdpace.errors import HoldpaceError
 from holdpace.files import naming
 from holdpace.text import one_line
-from holdpace_service.operating.copying import copy_database
+from holdpace_service.operating.database_copy import copy_database
 from holdpace_service.storage.database import Database
 from holdpace_service.storage.migrate import migrate
 

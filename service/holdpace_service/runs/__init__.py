@@ -1,1 +1,1 @@
-"""Storing and finding runs."""
+"""Stored runs: their tables, and the queries that other features read them through."""

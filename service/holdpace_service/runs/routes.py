@@ -1,45 +1,12 @@
 from fastapi import APIRouter, HTTPException, Response
-from pydantic import BaseModel
 
-from holdpace.parsing import parse_run
 from holdpace.schema import UploadedRun
 from holdpace.text import one_line
-from holdpace_service.auth.access import Readable, Uploadable
-from holdpace_service.runs.store import IdTakenError, find_run, store_run
-from holdpace_service.web.bodies import Body, one_document
-from holdpace_service.web.problems import problems
-from holdpace_service.web.state import Db, InputLimits
+from holdpace_service.auth.access import Readable
+from holdpace_service.runs.store import find_run
+from holdpace_service.web.state import Db
 
 router = APIRouter(tags=["runs"])
-_RUN_BODY = {
-    "required": True,
-    "content": {"application/json": {"schema": {"$ref": f"#/components/schemas/{UploadedRun.__name__}"}}},
-}
-
-
-class Receipt(BaseModel):
-    id: str
-
-
-@router.post(
-    "/runs",
-    status_code=201,
-    response_description="The run is stored.",
-    responses={200: {"model": Receipt, "description": "It was stored before."}}
-    | problems(400, 409, 413, 415),
-    openapi_extra={"requestBody": _RUN_BODY},
-)
-def upload_run(
-    access: Uploadable, body: Body, limits: InputLimits, database: Db, response: Response
-) -> Receipt:
-    """Store a run, whole or not at all. Sending it again is safe."""
-    run = parse_run(one_document(body, limits, "one run, as JSON"), UploadedRun, limits)
-    try:
-        if not store_run(database, access, run):
-            response.status_code = 200
-    except IdTakenError:
-        raise HTTPException(409, f"id: a run with other content is stored as {one_line(run.id)!r}") from None
-    return Receipt(id=run.id)
 
 
 @router.get("/runs/{id:path}", response_model=UploadedRun)

@@ -78,3 +78,14 @@ run_documents = Table(
 def testbed_key(project_id: int, testbed: str) -> bytes:
     """Names a testbed together with its project."""
     return lookup_key(str(project_id), testbed)
+
+
+# No `new` is another row's `old`.
+renames = Table(
+    "renames",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("project_id", Id, ForeignKey("projects.id"), nullable=False, index=True),
+    Column("old", Text, nullable=False),
+    Column("new", Text, nullable=False),
+)

@@ -16,7 +16,7 @@ from sqlalchemy.pool import ConnectionPoolEntry
 
 from holdpace.errors import HoldpaceError, needs_extra
 from holdpace.files import naming
-from holdpace.retrying import retry
+from holdpace.retries import retry
 from holdpace.settings import Settings, data_folder, variable
 
 _LOCK_WAIT_SECONDS = 30
@@ -96,7 +96,7 @@ def insert_new(connection: Connection, table: Table) -> Insert:
     return postgresql.insert(table).on_conflict_do_nothing()
 
 
-def take_turn(connection: Connection, purpose: bytes, number: int) -> None:
+def advisory_lock(connection: Connection, purpose: bytes, number: int) -> None:
     """Wait until no other transaction has this turn, and keep it to the end. `purpose` is four letters.
 
     SQLite has one writer at a time anyway.

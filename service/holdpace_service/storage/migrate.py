@@ -11,7 +11,7 @@ from holdpace.errors import HoldpaceError
 from holdpace.files import naming
 from holdpace.text import one_line
 from holdpace_service.resources import resource_folder
-from holdpace_service.storage.database import Database, DatabaseSettings, take_turn
+from holdpace_service.storage.database import Database, DatabaseSettings, advisory_lock
 
 VERSION_TABLE = "alembic_version"
 # Builds from before the first release gave this id to other tables.
@@ -47,7 +47,7 @@ def upgrade(connection: Connection, revision: str) -> None:
     from alembic.config import Config
     from alembic.util import CommandError
 
-    take_turn(connection, b"migr", 0)
+    advisory_lock(connection, b"migr", 0)
     if _UNRELEASED in (revision, revision_of(connection)):
         raise HoldpaceError(
             "it was written by a holdpace from before release 0.1.0, or by another program, and cannot be "

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, select
 
 from holdpace.errors import HoldpaceError
 from holdpace.limits import Limits
-from holdpace.parsing import json_documents
+from holdpace.run_json import json_documents
 from holdpace.text import decode, one_line
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.store import run_named

@@ -6,11 +6,10 @@ from datetime import datetime
 from sqlalchemy import bindparam, select, update
 
 from holdpace.schema import UploadedRun
-from holdpace_service.history.indexing import lock_history
-from holdpace_service.history.ordering import place_all_again
+from holdpace_service.history.commit_order import place_all_again
+from holdpace_service.history.index import lock_history, search_history
 from holdpace_service.housekeeping.tables import tags
 from holdpace_service.projects.store import Project
-from holdpace_service.runs.consequences import search_history
 from holdpace_service.runs.tables import runs
 from holdpace_service.storage.columns import lookup_key
 from holdpace_service.storage.database import Database

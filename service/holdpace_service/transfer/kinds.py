@@ -11,11 +11,11 @@ from typing import Any, Generic, Literal, TypeVar
 from pydantic import Field
 
 from holdpace.api.housekeeping import Entry
+from holdpace.api.transfer import Closing
 from holdpace.errors import HoldpaceError
 from holdpace.limits import Limits
 from holdpace.schema import Name, Strict
 from holdpace.text import decode
-from holdpace.transfer.records import Closing
 from holdpace_service.alerts.record import AlertRecord
 from holdpace_service.alerts.transfer import export_alerts, import_alert
 from holdpace_service.auth.roles import Role

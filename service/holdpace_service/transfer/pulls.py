@@ -13,7 +13,7 @@ from holdpace.api.pulls import Push, Standing
 from holdpace.comparison.table import Outcome
 from holdpace.limits import Limits
 from holdpace.schema import CommitId, Moment, Name, ParamValue, Strict, same_commit
-from holdpace_service.bot.records import find_pushes, note_pull_request, report_of, the_pull_request
+from holdpace_service.bot.store import find_pushes, note_pull_request, report_of, the_pull_request
 from holdpace_service.bot.tables import pull_requests, pushes
 from holdpace_service.projects.store import Project
 from holdpace_service.storage.database import Database

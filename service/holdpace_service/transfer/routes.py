@@ -3,11 +3,11 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
 
+from holdpace.api.transfer import JSON_LINES, Imported, ImportTerms
 from holdpace.text import decode
-from holdpace.transfer.records import JSON_LINES, Imported, ImportTerms
 from holdpace_service.auth.access import CallersRole, Readable, Uploadable
-from holdpace_service.transfer.exporting import csv_table, json_lines
-from holdpace_service.transfer.importing import MAX_LINES, import_lines
+from holdpace_service.transfer.exporter import csv_table, json_lines
+from holdpace_service.transfer.importer import MAX_LINES, import_lines
 from holdpace_service.transfer.kinds import KINDS
 from holdpace_service.web.bodies import Body
 from holdpace_service.web.problems import problems

@@ -2,7 +2,7 @@
 
 from holdpace.api.trends import RuleScore, TestbedBacktest
 from holdpace.statistics.backtest import BacktestSeries, Score, backtest
-from holdpace_service.history.reading import StoredSeries
+from holdpace_service.history.queries import StoredSeries
 
 
 def backtest_testbed(testbed: str, series: list[StoredSeries], max_looks: int) -> TestbedBacktest:

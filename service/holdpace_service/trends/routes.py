@@ -8,7 +8,7 @@ from holdpace.errors import HoldpaceError
 from holdpace.schema import CommitId, Name
 from holdpace.statistics.drift import MIN_DRIFT_POINTS
 from holdpace_service.auth.access import Readable
-from holdpace_service.history.reading import read_series
+from holdpace_service.history.queries import read_series
 from holdpace_service.history.timeline import place_of
 from holdpace_service.runs.commits import resolve_commit
 from holdpace_service.trends.backtests import backtest_testbed

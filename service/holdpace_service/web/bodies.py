@@ -18,7 +18,7 @@ from pydantic import BaseModel
 
 from holdpace.errors import HoldpaceError
 from holdpace.limits import Limits, check_run_limits
-from holdpace.parsing import json_documents
+from holdpace.run_json import json_documents
 from holdpace.text import decode
 from holdpace.validation import validate
 from holdpace_service.web.json_size import check_json_size

@@ -7,7 +7,7 @@ from holdpace.ci import detect_build
 from holdpace.ci.files import JobFiles
 from holdpace.ci.summary import add_to_summary
 from holdpace.errors import HoldpaceError
-from holdpace.placing import Placer
+from holdpace.run_metadata import Placer
 from tests.support.runs import metric, result
 
 

@@ -3,10 +3,10 @@
 import pytest
 
 from holdpace.ci import detect_build
-from holdpace.ci.locating import locate
+from holdpace.ci.commit_lookup import locate
 from holdpace.errors import HoldpaceError
 from holdpace.git import common_ancestor, find_revision, shallow_commits
-from holdpace.placing import Position
+from holdpace.run_metadata import Position
 from tests.support.ci import Forge
 from tests.support.commands import commit, git
 

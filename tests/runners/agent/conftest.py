@@ -9,9 +9,9 @@ from starlette.responses import Response
 from holdpace.api.jobs import Assignment, Work
 from holdpace.comparison import compare
 from holdpace.limits import Limits
-from holdpace_runners.agent.clones import Folders
-from holdpace_runners.agent.orders import Order, Setup
-from holdpace_runners.agent.working import do_job
+from holdpace_runners.agent.job_checkouts import Folders
+from holdpace_runners.agent.job_protocol import Order, Setup
+from holdpace_runners.agent.jobs import do_job
 from holdpace_service.app import create_app
 from holdpace_service.auth.roles import Role
 from holdpace_service.auth.tokens import create_token

@@ -9,9 +9,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from holdpace.comparison import compare
-from holdpace_runners.agent.fetching import Git, reaching
-from holdpace_runners.agent.orders import HopelessError, TroubleError
-from holdpace_runners.agent.privacy import allowed_variables
+from holdpace_runners.agent.env_allowlist import allowed_variables
+from holdpace_runners.agent.job_protocol import PermanentError, RetryableError
+from holdpace_runners.agent.remote_git import Git, reaching
 from tests.support.commands import commit, git
 from tests.support.suites import printing, shell, suite
 
@@ -65,7 +65,7 @@ def test_a_commit_that_only_a_ref_holds_cannot_be_named_later(bench, repository,
     head = fork(repository, {})
     bench.do("pair", head, "main", **FORK | {"trusted": trusted})
     for job in [("pair", head, base), ("pair", base, head), ("bisect", head, base), ("commit", head)]:
-        with pytest.raises(HopelessError, match="no branch or tag"):
+        with pytest.raises(PermanentError, match="no branch or tag"):
             bench.do(*job)
 
 
@@ -99,7 +99,7 @@ def test_a_local_submodule_is_fetched_for_a_branch_and_never_for_a_fork(bench, r
     commit(repository, suite(printing("work", "library/cost")))
     git(repository, "-c", "protocol.file.allow=always", "submodule", "add", "../library")
     assert bench.do("commit", commit(repository, {})).run.results[0].metrics[0].samples == [7]
-    with pytest.raises(TroubleError, match="transport 'file' not allowed"):
+    with pytest.raises(RetryableError, match="transport 'file' not allowed"):
         bench.do("pair", fork(repository, {}), "main", **FORK)
 
 
@@ -139,7 +139,7 @@ def test_a_forks_submodule_gets_no_credentials_and_no_prompt(
     git(repository, "update-index", "--add", "--cacheinfo", f"160000,{base},library")
     head = fork(repository, {".gitmodules": f'[submodule "library"]\npath = library\nurl = {site}/library\n'})
     for trusted, words in [(False, "prompts disabled"), (True, "Authentication failed")]:
-        with pytest.raises(TroubleError, match=words):
+        with pytest.raises(RetryableError, match=words):
             bench.do(
                 "pair", head, "main", setup={"repository": f"{site}/engine"}, **FORK | {"trusted": trusted}
             )
@@ -164,7 +164,7 @@ def test_a_password_in_the_address_is_known_only_to_the_agents_own_git(tmp_path)
 
 def test_a_process_that_hides_is_not_dumpable_and_keeps_its_variables():
     code = (
-        "from holdpace_runners.agent.privacy import hide_from_children as hide; hide()\n"
+        "from holdpace_runners.agent.env_allowlist import hide_from_children as hide; hide()\n"
         "import ctypes, os; print(ctypes.CDLL(None).prctl(3), flush=True); os.system('echo $KEPT')"
     )
     assert (

@@ -3,7 +3,7 @@
 import pytest
 
 from holdpace.errors import HoldpaceError
-from holdpace_runners.agent.orders import HopelessError, TroubleError
+from holdpace_runners.agent.job_protocol import PermanentError, RetryableError
 from holdpace_runners.paired.checkouts import newest_first
 from tests.support.commands import commit, git
 from tests.support.suites import printing, shell, suite
@@ -62,7 +62,7 @@ def test_a_bisection_names_the_culprit(bench, repository):
 
 def test_hopeless_jobs_say_why(bench, repository):
     bare = commit(repository, {"README": ""})
-    with pytest.raises(HopelessError, match=r"there is no holdpace\.toml"):
+    with pytest.raises(PermanentError, match=r"there is no holdpace\.toml"):
         bench.do("commit", bare)
     base = commit(repository, suite(shell("work")))
     git(repository, "switch", "-c", "topic")
@@ -79,14 +79,14 @@ def test_hopeless_jobs_say_why(bench, repository):
     ]:
         with pytest.raises(HoldpaceError, match=words) as caught:
             bench.do(*job, **options)
-        assert not isinstance(caught.value, TroubleError)
+        assert not isinstance(caught.value, RetryableError)
 
 
 def test_the_agents_own_trouble_is_no_result(bench, repository, tmp_path):
     head = commit(repository, suite("build = 'echo ld: No space left on device; exit 1'", shell("work")))
-    with pytest.raises(TroubleError, match="the disk filled up"):
+    with pytest.raises(RetryableError, match="the disk filled up"):
         bench.do("commit", head)
-    with pytest.raises(TroubleError, match="does not appear to be a git repository"):
+    with pytest.raises(RetryableError, match="does not appear to be a git repository"):
         bench.do("commit", head, setup={"repository": f"file://{tmp_path}/absent"})
 
 

@@ -5,11 +5,11 @@ import pytest
 
 from holdpace.api.jobs import Claim, Offer, Report
 from holdpace.schema import Result, Run
-from holdpace_runners.agent import fitness, spool
-from holdpace_runners.agent.calls import RefusedError, Service
-from holdpace_runners.agent.clones import Folders
-from holdpace_runners.agent.orders import Setup
-from holdpace_runners.monitors.watching import POWER_LIMIT, CardState
+from holdpace_runners.agent import health, spool
+from holdpace_runners.agent.job_checkouts import Folders
+from holdpace_runners.agent.job_protocol import Setup
+from holdpace_runners.agent.service_client import RefusedError, Service
+from holdpace_runners.monitors.conditions import POWER_LIMIT, CardState
 
 HEAD, LEASE = "a" * 40, "1" * 32
 
@@ -65,25 +65,25 @@ def test_a_report_stays_while_the_token_is_wrong(fleet, monkeypatch):
 def test_a_hot_or_shared_card_and_a_full_disk_are_unfit(
     monkeypatch, tmp_path, throttled, processes, free, expected
 ):
-    monkeypatch.setattr(fitness, "find_monitor", lambda _: lambda: CardState(1, 1, 1, throttled, processes))
-    monkeypatch.setattr(fitness, "failed_probe", lambda *_: None)
+    monkeypatch.setattr(health, "find_monitor", lambda _: lambda: CardState(1, 1, 1, throttled, processes))
+    monkeypatch.setattr(health, "failed_probe", lambda *_: None)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=free))
-    obstacle = fitness.Fitness(Setup(device="cuda"), waits_for_cpu=True).obstacle(Folders(tmp_path))
+    obstacle = health.Fitness(Setup(device="cuda"), waits_for_cpu=True).obstacle(Folders(tmp_path))
     assert obstacle.startswith(expected) if expected else obstacle is None
 
 
 def test_a_cpu_that_is_always_busy_only_delays_work(monkeypatch, tmp_path):
-    monkeypatch.setattr(fitness, "failed_probe", lambda *_: None)
-    monkeypatch.setattr(fitness, "_idle_seconds", lambda: 0)
-    judge, refused = fitness.Fitness(Setup(device="cpu"), waits_for_cpu=True), []
+    monkeypatch.setattr(health, "failed_probe", lambda *_: None)
+    monkeypatch.setattr(health, "_idle_seconds", lambda: 0)
+    judge, refused = health.Fitness(Setup(device="cpu"), waits_for_cpu=True), []
     for now in (0, 5, 30, 600, 1000, 1030):
         monkeypatch.setattr(
-            fitness, "time", SimpleNamespace(monotonic=lambda now=now: now, sleep=lambda _: None)
+            health, "time", SimpleNamespace(monotonic=lambda now=now: now, sleep=lambda _: None)
         )
         refused.append(bool(judge.obstacle(Folders(tmp_path))))
     assert refused == [True, True, False, False, True, False]
 
 
 def test_the_probe_passes_on_a_real_device_and_names_an_absent_one(device, tmp_path):
-    assert fitness.failed_probe(Setup(device=device.info.kind), Folders(tmp_path)) is None
-    assert "unknown device" in fitness.failed_probe(Setup(device="abacus"), Folders(tmp_path))
+    assert health.failed_probe(Setup(device=device.info.kind), Folders(tmp_path)) is None
+    assert "unknown device" in health.failed_probe(Setup(device="abacus"), Folders(tmp_path))

@@ -7,9 +7,9 @@ import sys
 
 import pytest
 
-from holdpace_runners.measuring.children import WrapperError
-from holdpace_runners.measuring.confinement import Confinement, confined
-from holdpace_runners.measuring.process import Process
+from holdpace_runners.process.children import WrapperError
+from holdpace_runners.process.confinement import Confinement, confined
+from holdpace_runners.process.supervisor import Process
 from tests.support.commands import commit
 from tests.support.processes import ids_in, state_of, until_gone
 from tests.support.suites import shell, suite

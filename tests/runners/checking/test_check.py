@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from holdpace_runners.checking.tolerance import TOLERANCES, default_tolerance, worst_deviation
 from holdpace_runners.failures import CaseError
-from holdpace_runners.workload import Workload, float_type, streamed_plan
+from holdpace_runners.workload.base import Workload, float_type, streamed_plan
+from holdpace_runners.workload.tolerance import TOLERANCES, default_tolerance, worst_deviation
 from tests.support.cases import cases_of, checked
 from tests.support.commands import holdpace, measure
 

@@ -2,11 +2,11 @@ from contextlib import ExitStack
 
 import pytest
 
-from holdpace_runners.checking.hunt import examine
-from holdpace_runners.checking.planted import PLANTED, Halves
+from holdpace_runners.checking.planted_races import PLANTED, Halves
+from holdpace_runners.checking.race_hunt import examine
 from holdpace_runners.checking.self_check import Score, score, subjects
 from holdpace_runners.checking.trials import Trials
-from holdpace_runners.measuring.lanes import Lanes
+from holdpace_runners.workload.lanes import Lanes
 from tests.support.commands import holdpace, measure
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from holdpace_runners import kernels
+from holdpace_runners.devices import kernels
 from holdpace_runners.devices.base import Kernel
 from tests.support.commands import holdpace
 from tests.support.needs import lacking

@@ -7,8 +7,7 @@ import pytest
 
 from holdpace.errors import HoldpaceError
 from holdpace.failures import recognise
-from holdpace_runners import kernels
-from holdpace_runners.devices import DEVICES, find_device
+from holdpace_runners.devices import DEVICES, find_device, kernels
 from holdpace_runners.devices.base import NULL_STREAM, DeviceError, Kernel, KernelCompileError, View
 from holdpace_runners.devices.cpu_compiler import find_compiler
 from tests.support.needs import lacking

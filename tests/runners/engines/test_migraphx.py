@@ -8,7 +8,7 @@ import pytest
 from holdpace.errors import HoldpaceError
 from holdpace_runners.engines.migraphx import load
 from holdpace_runners.failures import CaseError
-from holdpace_runners.suite.loading import load_suite
+from holdpace_runners.suite.loader import load_suite
 from tests.support.cases import checked
 from tests.support.commands import REPOSITORY
 from tests.support.migraphx_double import MigraphxDouble

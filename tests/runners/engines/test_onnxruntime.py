@@ -8,12 +8,12 @@ import onnxruntime
 import pytest
 
 from holdpace.errors import HoldpaceError
-from holdpace_runners.checking.gate import check_case
-from holdpace_runners.checking.tolerance import TOLERANCES
+from holdpace_runners.checking.case_check import check_case
 from holdpace_runners.devices.base import Stream, View
 from holdpace_runners.engines.onnx_providers import CPU, choose_provider, require_ran
 from holdpace_runners.engines.onnxruntime import load
 from holdpace_runners.failures import CaseError
+from holdpace_runners.workload.tolerance import TOLERANCES
 from tests.support.cases import checked, started
 from tests.support.commands import measure
 from tests.support.onnx_files import PretendGpu, onnx_case, write_layer, write_model

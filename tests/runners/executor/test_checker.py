@@ -1,10 +1,10 @@
 import pytest
 
-from holdpace_runners.checking.planted import PLANTED, Halves
+from holdpace_runners.checking.planted_races import PLANTED, Halves
+from holdpace_runners.devices.kernels import ADD_ONE
 from holdpace_runners.executor.checker import find_race
 from holdpace_runners.executor.plan import Plan
 from holdpace_runners.executor.schedule import NULL, Do, Record, Schedule, Wait
-from holdpace_runners.kernels import ADD_ONE
 from holdpace_runners.models.executor_benchmarks import launch_elementwise
 
 

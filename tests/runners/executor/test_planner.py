@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from holdpace_runners.devices.kernels import ADD_ONE, GELU, STALL
 from holdpace_runners.executor.checker import find_race
 from holdpace_runners.executor.plan import Plan
 from holdpace_runners.executor.planner import schedule_plan
 from holdpace_runners.executor.program import Program
 from holdpace_runners.executor.schedule import Do, Record, Wait
-from holdpace_runners.kernels import ADD_ONE, GELU, STALL
 from holdpace_runners.models.executor_benchmarks import fork_join, launch_elementwise
 from tests.runners.executor.graphs import LENGTH, plans, serial_results, unordered_pairs
 

@@ -4,13 +4,13 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 
-from holdpace_runners.measuring.lanes import Block, Lanes
-from holdpace_runners.measuring.launch import Ready
 from holdpace_runners.measuring.samples import sample_of
-from holdpace_runners.measuring.tracing import trace_lanes
-from holdpace_runners.measuring.warm_up import WarmUp
 from holdpace_runners.models.executor_benchmarks import fork_join
-from holdpace_runners.workload import Workload, streamed_plan
+from holdpace_runners.profiling.timeline import trace_lanes
+from holdpace_runners.worker.launch import Ready
+from holdpace_runners.worker.warm_up import WarmUp
+from holdpace_runners.workload.base import Workload, streamed_plan
+from holdpace_runners.workload.lanes import Block, Lanes
 
 
 def warmed(seconds_each, fewest=1):

@@ -6,10 +6,11 @@ import pytest
 import torch
 
 from holdpace.errors import HoldpaceError
-from holdpace_runners.checking.tolerance import TOLERANCES, worst_deviation
 from holdpace_runners.engines import pytorch
 from holdpace_runners.failures import CaseError
-from holdpace_runners.models import MODELS, decoder
+from holdpace_runners.models import decoder
+from holdpace_runners.suite.models import MODELS
+from holdpace_runners.workload.tolerance import TOLERANCES, worst_deviation
 from tests.support.cases import cases_of, checked, started
 
 TEXT = "num_hidden_layers = 2, hidden_size = 72, intermediate_size = 96, vocab_size = 300"

@@ -6,10 +6,10 @@ from types import SimpleNamespace
 import pytest
 
 from holdpace.schema import Conditions
-from holdpace_runners.measuring.retaking import Retaker
+from holdpace_runners.measuring.retakes import Retaker
 from holdpace_runners.measuring.samples import Sample
 from holdpace_runners.monitors import find_monitor
-from holdpace_runners.monitors.watching import POWER_LIMIT, CardState, conditions_of, watching
+from holdpace_runners.monitors.conditions import POWER_LIMIT, CardState, conditions_of, watching
 
 NO_SUCH_PROCESS = 2**31 - 1
 

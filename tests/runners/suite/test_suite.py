@@ -4,7 +4,7 @@ import pytest
 
 from holdpace.errors import HoldpaceError
 from holdpace_runners.suite.cases import select
-from holdpace_runners.suite.loading import load_suite
+from holdpace_runners.suite.loader import load_suite
 from tests.support.cases import cases_of
 
 RESNET = '[[benchmark]]\nname = "r"\nmodel = "resnet50"\n'

@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from holdpace.schema import Rule
-from holdpace_service.alerts import searching
+from holdpace_service.alerts import detection
 from holdpace_service.alerts.accepted import accepted_between
 from holdpace_service.alerts.store import alerts_of_series, count_open_alerts
 from holdpace_service.runs.commits import resolve_commit
@@ -130,8 +130,8 @@ def test_a_slow_slide_makes_one_alert(api, branch, commits, slide):
 def test_a_decision_made_during_a_search_is_kept(api, branch, monkeypatch):
     branch.grow(20, GOOD)
     branch.grow(4, SLOW)
-    file = searching.Filing.file
-    monkeypatch.setattr(searching.Filing, "file", lambda *given: (branch.decide("accepted"), file(*given)))
+    file = detection.Filing.file
+    monkeypatch.setattr(detection.Filing, "file", lambda *given: (branch.decide("accepted"), file(*given)))
     branch.grow(1, SLOW)
     assert (branch.only_alert()["state"], branch.only_alert()["worst"]["points"]) == ("accepted", 5)
 

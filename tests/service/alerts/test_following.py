@@ -5,7 +5,7 @@ import pytest
 from holdpace.api.pulls import Flagged
 from holdpace_service.alerts.accepted import accepted_between
 from holdpace_service.bot.connections import connect
-from holdpace_service.bot.records import note_pull_request
+from holdpace_service.bot.store import note_pull_request
 from holdpace_service.bot.tables import pushes
 from holdpace_service.forges.github import GitHub
 from holdpace_service.runs.commits import resolve_commit

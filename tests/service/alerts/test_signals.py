@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from holdpace_service.alerts.signals import Table
+from holdpace.statistics.detectors import Table
 
 
 def noise(series, commits=120, size=0.01):

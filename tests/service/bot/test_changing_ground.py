@@ -124,7 +124,7 @@ def test_retrying_an_overtaken_job_brings_no_old_result_back(bot):
 
 
 def test_a_job_for_any_agent_says_so_and_is_retried_where_it_failed(bot, monkeypatch):
-    monkeypatch.setattr("holdpace_service.jobs.fleet._AT_HAND_FOR", timedelta())
+    monkeypatch.setattr("holdpace_service.jobs.fleet._ONLINE_FOR", timedelta())
     bot.open()
     assert "holdpace testbed set NAME --uploaded" in bot.comment.body
     failed = bot.agent.claim()["id"]

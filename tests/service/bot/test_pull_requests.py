@@ -7,8 +7,8 @@ import pytest
 from sqlalchemy import update
 
 from holdpace_service.bot import pushes
-from holdpace_service.bot.judging import judge_open_pushes
-from holdpace_service.bot.reading import read_pull_request
+from holdpace_service.bot.status import judge_open_pushes
+from holdpace_service.bot.sync import read_pull_request
 from holdpace_service.forges.api import RefusedError
 from holdpace_service.forges.github import GitHub
 from holdpace_service.outbox.tables import outbox

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from holdpace.api.jobs import Job, Work
 from holdpace.api.pulls import Acceptance, Command, Push
-from holdpace_service.bot.evidence import Evidence
-from holdpace_service.bot.wording import with_commands, write_report
+from holdpace_service.bot.comment import with_commands, write_report
+from holdpace_service.bot.testbed_results import Evidence
 from holdpace_service.comparisons.selection import Selection
 from holdpace_service.web.addresses import Addresses
 from tests.support.runs import HEAD, compared, result

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from holdpace_service.bot.records import heads_of, update_push
+from holdpace_service.bot.store import heads_of, update_push
 from holdpace_service.outbox.store import enqueue
 from holdpace_service.outbox.tables import outbox
 from holdpace_service.projects.store import require_project

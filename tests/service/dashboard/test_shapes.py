@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from holdpace import Row
-from holdpace_service.dashboard.drawing import Bar, bar, reach_of, spark
-from holdpace_service.dashboard.shapes import noise_band, steps_of
+from holdpace_service.dashboard.chart_annotations import noise_band, steps_of
+from holdpace_service.dashboard.svg_geometry import Bar, bar, reach_of, spark
 
 
 def test_the_band_follows_a_step_and_holds_most_of_the_noise():

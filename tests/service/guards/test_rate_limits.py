@@ -5,8 +5,8 @@ from fastapi.testclient import TestClient
 from sqlalchemy import event, select
 
 from holdpace.limits import Limits
-from holdpace_service.auth import counting
-from holdpace_service.auth.counting import MinuteCounts
+from holdpace_service.auth import sliding_window
+from holdpace_service.auth.sliding_window import MinuteCounts
 from holdpace_service.auth.tables import request_counts
 from tests.support.browser import Visitor
 from tests.support.waiting import eventually
@@ -23,8 +23,8 @@ class Clock:
 
 @pytest.fixture
 def clock(monkeypatch):
-    monkeypatch.setattr(counting, "_PAUSE_SECONDS", 0)
-    monkeypatch.setattr(counting, "_PAUSE_AFTER_A_FAULT_SECONDS", 0)
+    monkeypatch.setattr(sliding_window, "_PAUSE_SECONDS", 0)
+    monkeypatch.setattr(sliding_window, "_PAUSE_AFTER_A_FAULT_SECONDS", 0)
     return Clock()
 
 

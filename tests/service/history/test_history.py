@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from holdpace_service.history.ancestry import oldest_first
-from holdpace_service.history.ordering import place_all_again
+from holdpace_service.history.commit_order import place_all_again
 from holdpace_service.history.routes import History
 from holdpace_service.history.timeline import read_timeline
 from holdpace_service.runs.commits import longest_spellings

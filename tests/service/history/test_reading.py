@@ -8,14 +8,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from holdpace.comparison.combining import combine
+from holdpace.comparison.commit_results import combine
 from holdpace.comparison.rows import SeriesKey
 from holdpace.schema import Run
 from holdpace_service.history.catalogue import SeriesInfo, list_series, list_testbeds
 from holdpace_service.history.failures import failing_cases
 from holdpace_service.history.looks import settle
 from holdpace_service.history.overall import overall_trend
-from holdpace_service.history.reading import read_case, recent_values
+from holdpace_service.history.queries import read_case, recent_values
 from holdpace_service.history.window import Window, read_window
 from tests.support.history import ask, sha, store
 from tests.support.runs import metric, result, run

@@ -6,7 +6,7 @@ import pytest
 from holdpace import HoldpaceError
 from holdpace.api.housekeeping import Entry
 from holdpace_service.housekeeping.edits import exclude_run, replay
-from holdpace_service.housekeeping.muting import muted
+from holdpace_service.housekeeping.mutes import muted
 from holdpace_service.projects.store import find_project
 from tests.support.databases import on_sqlite
 from tests.support.housekeeping import edit, outcomes, put_rules

@@ -10,8 +10,8 @@ import pytest
 from sqlalchemy import JSON, Boolean, Float, Integer, LargeBinary, String, insert, inspect, select, text
 
 from holdpace.errors import HoldpaceError
-from holdpace_service.auth.counting import MinuteCounts
-from holdpace_service.operating import copying
+from holdpace_service.auth.sliding_window import MinuteCounts
+from holdpace_service.operating import database_copy
 from holdpace_service.operating.backups import back_up, move, restore
 from holdpace_service.projects.store import NewProject, create_project
 from holdpace_service.storage.columns import UtcTime, metadata
@@ -97,8 +97,8 @@ def test_a_backup_is_of_one_moment_while_uploads_go_on(api, api_of, empty, tmp_p
         return read(*arguments)
 
     upload()
-    read = copying._read
-    monkeypatch.setattr(copying, "_read", read_after_an_upload)
+    read = database_copy._read
+    monkeypatch.setattr(database_copy, "_read", read_after_an_upload)
     with ThreadPoolExecutor(1) as pool:
         back_up(api.database, tmp_path / "backup")
     monkeypatch.undo()

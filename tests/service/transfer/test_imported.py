@@ -1,6 +1,6 @@
 import json
 
-from holdpace.placing import for_upload, place
+from holdpace.run_metadata import for_upload, place
 from tests.support.tables import read
 
 

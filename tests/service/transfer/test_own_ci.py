@@ -34,7 +34,7 @@ def while_waiting(monkeypatch):
     """Each pause of --wait takes no time, and does the next of these things."""
     things = []
     clock = SimpleNamespace(monotonic=lambda: 0, sleep=lambda seconds: things.pop(0)())
-    monkeypatch.setattr("holdpace.ci.verdict.time", clock)
+    monkeypatch.setattr("holdpace.cli.verdict_wait.time", clock)
     return things
 
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from holdpace_service.bot.records import note_pull_request
+from holdpace_service.bot.store import note_pull_request
 from tests.support.databases import on_sqlite
 from tests.support.history import ask
 from tests.support.runs import run

@@ -12,14 +12,14 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from holdpace.comparison.combining import median
+from holdpace.comparison.commit_results import median
 from holdpace.errors import HoldpaceError
 from holdpace.files import naming
 from holdpace.importers.directions import direction
 from holdpace.importers.notices import warn
 from holdpace.importers.source import Format, Source
 from holdpace.importers.tools.findings import ask_direction
-from holdpace.parsing import json_documents
+from holdpace.run_json import json_documents
 from holdpace.schema import Better, Run
 from holdpace.text import count, one_line
 from holdpace.units import base_unit

@@ -10,7 +10,7 @@ from itertools import islice
 from holdpace.errors import HoldpaceError
 from holdpace.importers.source import Format, Source
 from holdpace.importers.tables.grid import ROWS_ABOVE_HEADER, GridRow, find_header, find_table, tidy
-from holdpace.importers.tables.reading import read_tables
+from holdpace.importers.tables.reader import read_tables
 from holdpace.schema import Run
 from holdpace.text import decode, strip_colours
 

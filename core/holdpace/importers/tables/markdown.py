@@ -7,7 +7,7 @@ from itertools import groupby
 
 from holdpace.importers.source import Format, Source
 from holdpace.importers.tables.grid import GridRow, Table, find_table, tidy
-from holdpace.importers.tables.reading import read_tables
+from holdpace.importers.tables.reader import read_tables
 
 _RULE = re.compile(r":?-+:?")
 _PIPE = re.compile(r"(?<!\\)\|")

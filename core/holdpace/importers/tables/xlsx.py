@@ -11,7 +11,7 @@ from typing import Any
 from holdpace.errors import HoldpaceError
 from holdpace.importers.source import Format, Source
 from holdpace.importers.tables.grid import GridRow, Table, Typed, find_table, tidy
-from holdpace.importers.tables.reading import read_tables
+from holdpace.importers.tables.reader import read_tables
 from holdpace.schema import Run
 from holdpace.text import one_line
 

@@ -10,9 +10,9 @@ from holdpace.validation import validate
 from holdpace_service.auth.access import AdminForm, AdminViewable
 from holdpace_service.bot.connections import connect, describe_connection, disconnect
 from holdpace_service.bot.doctor import diagnose
-from holdpace_service.dashboard.rendering import render
-from holdpace_service.dashboard.routing import addresses_of, page_router
-from holdpace_service.dashboard.submitting import given, submit
+from holdpace_service.dashboard.forms import given, submit
+from holdpace_service.dashboard.responses import render
+from holdpace_service.dashboard.urls import addresses_of, page_router
 from holdpace_service.web.forms import Fields
 from holdpace_service.web.state import Configured, Db
 

@@ -4,12 +4,12 @@ from fastapi import Request, Response
 
 from holdpace.api.alerts import NewChannel
 from holdpace.validation import validate
+from holdpace_service.alerts.notifications.channels import list_channels, remove_channel, set_channel
+from holdpace_service.alerts.notifications.delivery import send_test
 from holdpace_service.auth.access import AdminForm, AdminViewable
-from holdpace_service.dashboard.rendering import render
-from holdpace_service.dashboard.routing import addresses_of, page_router
-from holdpace_service.dashboard.submitting import given, submit
-from holdpace_service.notifications.channels import list_channels, remove_channel, set_channel
-from holdpace_service.notifications.sending import send_test
+from holdpace_service.dashboard.forms import given, submit
+from holdpace_service.dashboard.responses import render
+from holdpace_service.dashboard.urls import addresses_of, page_router
 from holdpace_service.web.forms import Fields
 from holdpace_service.web.state import Configured, Db
 

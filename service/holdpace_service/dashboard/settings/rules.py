@@ -8,10 +8,10 @@ from holdpace.schema import Rule
 from holdpace.text import one_line
 from holdpace.validation import validate
 from holdpace_service.auth.access import Actor, AdminForm, AdminViewable
-from holdpace_service.dashboard.rendering import render
-from holdpace_service.dashboard.routing import addresses_of, page_router
-from holdpace_service.dashboard.submitting import given, submit
-from holdpace_service.history.indexing import lock_history
+from holdpace_service.dashboard.forms import given, submit
+from holdpace_service.dashboard.responses import render
+from holdpace_service.dashboard.urls import addresses_of, page_router
+from holdpace_service.history.index import lock_history
 from holdpace_service.housekeeping.edits import apply_edit
 from holdpace_service.housekeeping.record import project_rules
 from holdpace_service.web.forms import Fields

@@ -6,9 +6,9 @@ from holdpace.api.jobs import Testbeds
 from holdpace.errors import HoldpaceError
 from holdpace.validation import validate
 from holdpace_service.auth.access import AdminForm, AdminViewable
-from holdpace_service.dashboard.rendering import render
-from holdpace_service.dashboard.routing import addresses_of, page_router
-from holdpace_service.dashboard.submitting import submit
+from holdpace_service.dashboard.forms import submit
+from holdpace_service.dashboard.responses import render
+from holdpace_service.dashboard.urls import addresses_of, page_router
 from holdpace_service.history import catalogue
 from holdpace_service.jobs.fleet import list_agents, list_testbeds, replace_testbeds
 from holdpace_service.web.forms import Fields

@@ -8,9 +8,9 @@ from holdpace.validation import validate
 from holdpace_service.auth.access import AdminForm, AdminViewable
 from holdpace_service.auth.roles import Role
 from holdpace_service.auth.tokens import create_token, list_tokens, revoke_token
-from holdpace_service.dashboard.rendering import render
-from holdpace_service.dashboard.routing import addresses_of, page_router
-from holdpace_service.dashboard.submitting import given, submit
+from holdpace_service.dashboard.forms import given, submit
+from holdpace_service.dashboard.responses import render
+from holdpace_service.dashboard.urls import addresses_of, page_router
 from holdpace_service.projects.store import Project
 from holdpace_service.storage.database import Database
 from holdpace_service.web.forms import Fields

@@ -1,0 +1,88 @@
+"""Asking the service for the verdict on runs that were just uploaded."""
+
+import sys
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+
+from holdpace.ci.commit_lookup import warn
+from holdpace.ci.summary import add_to_summary, summary_file
+from holdpace.cli.output import EXIT_STATUS, Format, show
+from holdpace.client import Client
+from holdpace.comparison import Comparison
+from holdpace.errors import HoldpaceError
+from holdpace.reports.markdown import render_markdown
+from holdpace.schema import Run
+
+_FIRST_PAUSE_SECONDS = 0.5
+_LONGEST_PAUSE_SECONDS = 15
+
+
+@dataclass(frozen=True)
+class Question:
+    base: str | None
+    head: str
+    testbed: str | None
+
+    @classmethod
+    def about(cls, runs: Sequence[Run]) -> "Question | None":
+        """None unless the runs are of one commit, or of one commit and its base."""
+        bases = {run.base_commit for run in runs}
+        heads = [run for run in runs if run.commit not in bases] or list(runs)
+        commits, testbeds = {run.commit for run in heads}, {run.testbed for run in heads}
+        if len(commits) != 1 or heads[0].commit is None:
+            return None
+        return cls(heads[0].base_commit, heads[0].commit, heads[0].testbed if len(testbeds) == 1 else None)
+
+    def ask(self, client: Client) -> Comparison:
+        return client.get("compare", Comparison, **asdict(self))
+
+    def page(self, client: Client) -> str:
+        return client.comparison_page(**asdict(self))
+
+
+def awaited(comparison: Comparison) -> str | None:
+    """What has yet to arrive that could change the verdict."""
+    rows = [row for row in comparison.rows if row.gated]
+    has_base = any(row.base_status for row in comparison.rows)
+    base_lacks_a_case = any(
+        row.head_status == "ok" and not row.base_status and row.outcome != "new" for row in rows
+    )
+    if comparison.baselines or (comparison.base_commit and (base_lacks_a_case or not has_base)):
+        return "the base's results"
+    if comparison.verdict != "incomplete":
+        return None
+    if any(row.outcome == "missing" and not row.head_status for row in rows):
+        return "other shards"
+    return "further looks" if any(row.remeasure for row in rows) else None
+
+
+def wait_for_verdict(client: Client, question: Question, seconds: float, form: Format) -> int:
+    """Shows the comparison, and returns the exit status."""
+    deadline, pause, said = time.monotonic() + seconds, _FIRST_PAUSE_SECONDS, None
+    comparison = question.ask(client)
+    while (lacking := awaited(comparison)) and (left := deadline - time.monotonic()) > 0:
+        if lacking != said:
+            print(f"Waiting for {lacking}, at most {left:.0f} s.", file=sys.stderr, flush=True)
+        time.sleep(min(pause, left))
+        pause, said = min(pause * 1.5, _LONGEST_PAUSE_SECONDS), lacking
+        comparison = question.ask(client)
+    if lacking:
+        warn(f"judged without {lacking}, which did not arrive within {seconds:g} s (--wait-timeout)")
+    _summarise(comparison, question.page(client))
+    show(comparison, form, unfold=False)
+    return EXIT_STATUS[comparison.verdict]
+
+
+def summarise_so_far(client: Client, question: Question) -> None:
+    if summary_file():
+        try:
+            _summarise(question.ask(client), question.page(client))
+        except HoldpaceError as error:
+            warn(f"no step summary: {error}")
+
+
+def _summarise(comparison: Comparison, page: str) -> None:
+    lacking = awaited(comparison)
+    caveat = f"This is without {lacking}. " if lacking else ""
+    add_to_summary(f"{render_markdown(comparison)}\n{caveat}[The comparison as it is now](<{page}>)")

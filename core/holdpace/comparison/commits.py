@@ -1,0 +1,80 @@
+"""From the runs of two commits to a comparison."""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+from holdpace.comparison.mutes import Muted, mute_rows, muting_notes, summarise_hidden
+from holdpace.comparison.rows import Draft
+from holdpace.comparison.rule_dispatch import describe_rules
+from holdpace.comparison.table import Comparison, quoted
+from holdpace.comparison.testbeds import Testbed, judge_testbed
+from holdpace.comparison.verdict import decide, geometric_mean, worst_first
+from holdpace.errors import HoldpaceError
+from holdpace.schema import Run
+
+RuleChoice = Literal["auto", "threshold"]
+
+
+def compare(base: Run | Sequence[Run], head: Run | Sequence[Run], *, rule: RuleChoice = "auto") -> Comparison:
+    """Compare the runs of one commit with those of another, each given oldest first.
+
+    Testbeds are compared apart. Where the head has paired runs, they bring their own base.
+    `rule="threshold"` judges every row by the fixed threshold, whatever else is known.
+    """
+    bases, heads = ([runs] if isinstance(runs, Run) else list(runs) for runs in (base, head))
+    named = {run.testbed for run in bases + heads if run.testbed}
+    # A file that names no testbed is taken to be from the other file's.
+    unnamed = next(iter(named)) if len(named) == 1 else None
+
+    def on(testbed: str | None, runs: list[Run]) -> list[Run]:
+        return [run for run in runs if (run.testbed or unnamed) == testbed]
+
+    names = {run.testbed or unnamed for run in bases + heads}
+    return compare_testbeds(
+        {name: Testbed(on(name, bases), on(name, heads)) for name in names},
+        _commit_of([run.commit for run in bases] + [run.base_commit for run in heads if run.paired], "base"),
+        _commit_of([run.commit for run in heads], "head"),
+        rule,
+    )
+
+
+def compare_testbeds(
+    testbeds: Mapping[str | None, Testbed],
+    base_commit: str | None,
+    head_commit: str | None,
+    rule: RuleChoice,
+    muted: Muted | None = None,
+) -> Comparison:
+    drafts: list[Draft] = []
+    notes: list[str] = []
+    has_base = bool(testbeds)
+    for name in sorted(testbeds, key=str):
+        judged = judge_testbed(name, testbeds[name], only_threshold=rule == "threshold")
+        drafts += judged.drafts
+        notes += [f"Testbed {quoted(name)}: {text}" if len(testbeds) > 1 else text for text in judged.notes]
+        has_base &= judged.has_base
+    # Muted last, so that a mute changes no row's outcome, and what it hides is known.
+    hidden = mute_rows((draft.row for draft in drafts), muted) if muted else []
+    drafts.sort(key=lambda draft: worst_first(draft.row))
+    rows = [draft.row for draft in drafts]
+    verdict, summary = decide(drafts, has_base)
+    return Comparison(
+        verdict=verdict,
+        summary=f"{summary}; {summarise_hidden(hidden)}" if hidden else summary,
+        rule=describe_rules(rows),
+        base_commit=base_commit,
+        head_commit=head_commit,
+        testbeds=sorted(name for name in testbeds if name),
+        geometric_mean=geometric_mean(rows),
+        notes=[*muting_notes(hidden), *notes],
+        rows=rows,
+    )
+
+
+def _commit_of(commits: list[str | None], side: str) -> str | None:
+    known = [commit for commit in commits if commit]
+    longest = max(known, key=len, default="")
+    for commit in known:
+        if not longest.startswith(commit):
+            raise HoldpaceError(f"the {side} must be one commit, but its runs name {longest} and {commit}")
+    return longest or None

@@ -1,0 +1,59 @@
+"""A series' past, as it bears on a head that runs on one platform."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from holdpace.comparison.commit_results import median
+from holdpace.statistics.robust import Floats
+
+_POINTS_IN_A_LEVEL = 10
+_FEWEST_POINTS_OF_ANOTHER_PLATFORM = 3
+
+
+class Past(NamedTuple):
+    """Oldest first: each value, and the platform on which it was measured."""
+
+    values: Floats
+    platforms: Sequence[str]
+
+    def then(self, value: float, platform: str) -> "Past":
+        return Past(np.concatenate((self.values, (value,))), [*self.platforms, platform])
+
+
+NO_PAST = Past(np.empty(0), ())
+
+
+def past_on(platform: str, past: Past) -> Floats:
+    """Points from under another driver show the series' noise, and not its level.
+
+    So they are scaled to this platform's level. With no point on this platform, nothing is known.
+    """
+    if past.platforms.count(platform) == len(past.values):
+        return past.values
+    return np.array(_scaled_to(platform, list(zip(past.values.tolist(), past.platforms, strict=True))))
+
+
+def _scaled_to(platform: str, points: list[tuple[float, str]]) -> list[float]:
+    groups: dict[str, list[float]] = defaultdict(list)
+    for value, name in points:
+        groups[name].append(value)
+    if platform not in groups:
+        return []
+    levels = {
+        name: level
+        for name, values in groups.items()
+        if (level := median(values[-_POINTS_IN_A_LEVEL:])) > 0
+        and (name == platform or len(values) >= _FEWEST_POINTS_OF_ANOTHER_PLATFORM)
+    }
+    if platform not in levels:
+        return groups[platform]
+    scaled = (
+        value if name == platform else value / levels[name] * levels[platform]
+        for value, name in points
+        if name in levels
+    )
+    return [value for value in scaled if math.isfinite(value)]

@@ -1,0 +1,113 @@
+"""Whether the device is fit to measure on. Each check gives the reason why not, or None."""
+
+import os
+import shutil
+import sys
+import time
+from pathlib import Path
+
+from holdpace.text import count
+from holdpace_runners.agent.env_allowlist import confinement_for
+from holdpace_runners.agent.job_checkouts import Folders
+from holdpace_runners.agent.job_protocol import Setup
+from holdpace_runners.failures import CaseError
+from holdpace_runners.monitors import find_monitor
+from holdpace_runners.monitors.conditions import POWER_LIMIT
+from holdpace_runners.process.children import WrapperError
+from holdpace_runners.process.confinement import confined
+from holdpace_runners.process.supervisor import Process
+
+_LEAST_FREE_BYTES = 1 << 30
+_PROBE_TIMEOUT = 120
+_PROBE_AGAIN_AFTER = {"passed": 600, "failed": 30}
+_CPU_PATIENCE = 10
+_CPU_PATIENCE_RETURNS_AFTER = 900
+_CPU_WATCHED_SECONDS = 0.1
+
+
+def full_disk(folder: Path) -> str | None:
+    free = shutil.disk_usage(folder).free
+    return f"only {free >> 20:,} MiB are free in {folder}" if free < _LEAST_FREE_BYTES else None
+
+
+def busy_card(device: str) -> str | None:
+    if (monitor := find_monitor(device)) is None:
+        return None
+    state = monitor()
+    if others := [each for each in state.process_ids or () if each != os.getpid()]:
+        return f"the GPU is in use by {count(len(others), 'other program')} (id {others[0]})"
+    reasons = sorted(set(state.throttled) - {POWER_LIMIT})
+    return f"the GPU is throttled ({', '.join(reasons)})" if reasons else None
+
+
+def busy_cpu() -> str | None:
+    """Busy means that the cores which we may use do not have half of one to spare."""
+    try:
+        before = _idle_seconds()
+        time.sleep(_CPU_WATCHED_SECONDS)
+        spare = (_idle_seconds() - before) / _CPU_WATCHED_SECONDS
+    except (OSError, AttributeError):
+        return None
+    return "other programs keep every core busy" if spare < 0.5 else None
+
+
+def failed_probe(setup: Setup, folders: Folders) -> str | None:
+    """It goes the way of a job's code, so it also finds a broken wrapper or a lacking variable."""
+    # An agent that was killed may have left a fork's files there.
+    folders.empty_scratch()
+    folder = folders.checkouts(trusted=False) / "probe"
+    folder.mkdir(parents=True, exist_ok=True)
+    command = [sys.executable, "-P", "-m", f"{__package__}.probe", setup.device]
+    try:
+        with (
+            confined(confinement_for(setup, folders.cache(trusted=False), trusted=False)),
+            Process(command, folder, _PROBE_TIMEOUT) as probe,
+        ):
+            if probe.wait():
+                raise probe.failure()
+    except WrapperError as error:
+        return str(error)
+    except CaseError as error:
+        return f"the device failed its probe: {error.message}"
+    return None
+
+
+class Fitness:
+    """A shared machine's CPU may never be idle, and pairs bear load well, so that only delays a job."""
+
+    def __init__(self, setup: Setup, *, waits_for_cpu: bool) -> None:
+        self._setup, self._waits_for_cpu = setup, waits_for_cpu and setup.device == "cpu"
+        self._probe_failure: str | None = None
+        self._next_probe = self._cpu_busy_since = -float("inf")
+
+    def doubt(self) -> None:
+        """A job may have left the device in any state."""
+        self._next_probe = -float("inf")
+
+    def obstacle(self, folders: Folders) -> str | None:
+        if full_disk(folders.top):
+            folders.prune(0)
+        return full_disk(folders.top) or busy_card(self._setup.device) or self._probe(folders) or self._cpu()
+
+    def _probe(self, folders: Folders) -> str | None:
+        if time.monotonic() >= self._next_probe:
+            self._probe_failure = failed_probe(self._setup, folders)
+            self._next_probe = (
+                time.monotonic() + _PROBE_AGAIN_AFTER["failed" if self._probe_failure else "passed"]
+            )
+        return self._probe_failure
+
+    def _cpu(self) -> str | None:
+        waited = time.monotonic() - self._cpu_busy_since
+        if not self._waits_for_cpu or _CPU_PATIENCE < waited < _CPU_PATIENCE_RETURNS_AFTER:
+            return None
+        reason = busy_cpu()
+        if reason and waited >= _CPU_PATIENCE_RETURNS_AFTER:
+            self._cpu_busy_since = time.monotonic()
+        return reason
+
+
+def _idle_seconds() -> float:
+    ours = {f"cpu{core}" for core in os.sched_getaffinity(0)}
+    rows = (line.split() for line in Path("/proc/stat").read_text().splitlines())
+    return sum(int(row[4]) + int(row[5]) for row in rows if row and row[0] in ours) / os.sysconf("SC_CLK_TCK")

@@ -1,0 +1,48 @@
+"""The check that a case must pass before its numbers count."""
+
+from holdpace_runners.checking.race_hunt import Finding, examine
+from holdpace_runners.checking.trials import Trials
+from holdpace_runners.failures import CaseError
+from holdpace_runners.suite.cases import SuiteCase
+from holdpace_runners.suite.models import MODELS
+from holdpace_runners.workload.base import Workload
+from holdpace_runners.workload.lanes import Lanes
+from holdpace_runners.workload.tolerance import default_tolerance
+
+
+def check_case(lanes: Lanes, case: SuiteCase) -> None:
+    trials = _trials(lanes, case)
+    if finding := examine(trials, stalls=case.definition.hunt_races):
+        raise _wrong_output(finding, trials, case, "")
+
+
+def hunt_at_tiny_size(lanes: Lanes, case: SuiteCase, size: str) -> None:
+    """Only a race counts here. Arithmetic that is wrong at another size is not this case's fault."""
+    trials = _trials(lanes, case)
+    if (finding := examine(trials)) and finding.right_when_serialised:
+        raise _wrong_output(finding, trials, case, f" at {size}")
+
+
+def tolerance_of(case: SuiteCase, workload: Workload) -> float:
+    """The suite's, or else the workload's own, or else that of the type it computes in."""
+    by_type = default_tolerance(case.params.get("dtype"), [region.dtype for region in workload.outputs])
+    usual = by_type if workload.tolerance is None else workload.tolerance
+    usual *= MODELS[case.definition.model].rounding if case.definition.model else 1
+    return usual if case.definition.tolerance is None else case.definition.tolerance
+
+
+def _trials(lanes: Lanes, case: SuiteCase) -> Trials:
+    return Trials(lanes, case.seed, tolerance_of(case, lanes.workload))
+
+
+def _wrong_output(finding: Finding, trials: Trials, case: SuiteCase, size: str) -> CaseError:
+    tally, stalled = finding.tally, f" with {finding.stalled} stalled" if finding.stalled else ""
+    kind = "not within tolerance"
+    if finding.right_when_serialised:
+        kind = f"stream-ordering fault: wrong{size}{stalled}, right when serialised"
+        if trials.lanes.is_graph and not finding.stalled:
+            kind = f"stream-ordering or capture fault: wrong{size} as a graph, right when serialised"
+    evidence = f"{tally.worst} (tolerance {trials.tolerance:g}); {tally.passed} of {tally.total} runs passed"
+    return CaseError(
+        "wrong_output", f"{kind}: {evidence}; seed {case.seed}. Reproduce: {case.command_to_reproduce}"
+    )

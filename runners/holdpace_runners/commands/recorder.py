@@ -1,0 +1,78 @@
+"""Where runs go: a file, standard output, the service."""
+
+import os
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from holdpace.ci import detect_build
+from holdpace.ci.commit_lookup import locate
+from holdpace.client import Client, ClientSettings
+from holdpace.errors import HoldpaceError
+from holdpace.files import naming, write_text
+from holdpace.run_metadata import for_upload, place
+from holdpace.schema import Run
+from holdpace.settings import data_folder
+
+
+class Recorder:
+    """Made before measuring, so that a run which could not be recorded is not measured first."""
+
+    def __init__(self, run: Run, output: Path | None) -> None:
+        self.client = Client.from_environment() if ClientSettings.load().url else None
+        self.file = output
+        self._saved: list[Run] = []
+        if self.client:
+            for_upload(run)
+        if output:
+            require_writable(output)
+
+    def save(self, run: Run) -> None:
+        """One run a line, in the chosen file or else in the user's data folder."""
+        name = f"{run.measured_at:%Y%m%d-%H%M%S}-{run.digest().hex()[:8]}.json"
+        self.file = self.file or data_folder() / "runs" / name
+        self._saved.append(run)
+        write_text(self.file, "".join(each.to_json() + "\n" for each in self._saved))
+        print(f"Saved as {self.file}", file=sys.stderr)
+
+    def upload(self, run: Run, trace: str | None = None) -> None:
+        """If there is a service. A run that it does not take is kept."""
+        if self.client is None:
+            return
+        sent = for_upload(run)
+        try:
+            self.client.upload(sent)
+        except HoldpaceError as error:
+            if not any(run is each for each in self._saved):
+                self.save(run)
+            raise HoldpaceError(
+                f"{error}\nThe run is kept. Send it with: holdpace upload {self.file}"
+            ) from error
+        page = self.client.comparison_page(base=sent.base_commit, head=sent.commit, testbed=sent.testbed)
+        print(f"Uploaded. The comparison: {page}", file=sys.stderr)
+        if trace:
+            try:
+                self.client.upload_trace(sent.id, trace)
+            except HoldpaceError as error:
+                print(f"warning: the trace was not uploaded: {error}", file=sys.stderr)
+
+
+def pairs_in_ci(run: Run, folder: Path) -> Run:
+    """The paired run under its CI job's branch and pull request, if its head is the job's. Its base stays."""
+    job = detect_build(folder)
+    if job is None or run.commit not in (job.commit, job.proposal and job.proposal.head):
+        return run
+    position = locate(job, folder, run.commit, is_named=True)
+    if position is None:
+        return run
+    fields = replace(position, base=run.base_commit).fields(folder)
+    return place(run, **fields)
+
+
+def require_writable(file: Path) -> None:
+    with naming(file):
+        if file.is_dir():
+            raise HoldpaceError("is a folder")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        if not os.access(file if file.exists() else file.parent, os.W_OK):
+            raise HoldpaceError("cannot be written")

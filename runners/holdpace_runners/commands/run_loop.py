@@ -1,0 +1,96 @@
+"""What `holdpace run` does: a first look at every case, and more at those that the service suspects."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from holdpace.ci import detect_build
+from holdpace.ci.commit_lookup import locate
+from holdpace.cli.verdict_wait import Question
+from holdpace.client import ClientSettings
+from holdpace.errors import HoldpaceError
+from holdpace.files import write_text
+from holdpace.git import NO_BRANCH, find_revision, is_dirty, merge_base
+from holdpace.reports.terminal import plain_console
+from holdpace.run_metadata import Position
+from holdpace.schema import Run
+from holdpace.text import count
+from holdpace_runners.commands.recorder import Recorder, require_writable
+from holdpace_runners.measuring.sweep import build
+from holdpace_runners.paired.experiment import undecided_cases
+from holdpace_runners.profiling.timeline import Trace
+from holdpace_runners.suite.cases import SuiteCase
+from holdpace_runners.suite.loader import LoadedSuite
+from holdpace_runners.terminal.progress import measure_with_progress, say
+from holdpace_runners.terminal.summary import print_summary
+
+
+def position_of_working_tree(folder: Path, base: str | None, named_commit: bool) -> Position | None:
+    """The base is where this commit left `base`, or its pull request's target, or the default branch.
+
+    If git cannot say, the service looks for it among the ancestors. It is never simply the parent, which
+    in a pull request may already hold the slowdown.
+    """
+    revision = find_revision(folder)
+    if revision and is_dirty(folder) and not named_commit:
+        if ClientSettings.load().url:
+            raise HoldpaceError(
+                f"uncommitted changes would become the numbers of {revision.commit[:12]} for good: "
+                "commit them, unset HOLDPACE_URL, or insist with --commit"
+            )
+        say(f"warning: uncommitted changes are measured, and recorded as {revision.commit[:12]}")
+    if job := detect_build(folder):
+        position = locate(job, folder, revision.commit if revision else None, is_named=named_commit)
+    elif revision:
+        position = Position(revision.commit, revision.branch, base=merge_base(folder, revision.commit, None))
+    else:
+        return None
+    if position and base:
+        return replace(position, base=merge_base(folder, position.merge or position.commit, base))
+    return position
+
+
+def take_looks(
+    run: Run,
+    suite: LoadedSuite,
+    cases: Sequence[SuiteCase],
+    recorder: Recorder,
+    trace_file: Path | None,
+    question: Question | None,
+    waits: bool,
+) -> bool:
+    """False if it was stopped before the end."""
+    trace = Trace()
+    if trace_file:
+        require_writable(trace_file)
+    if recorder.client and run.branch == NO_BRANCH and not run.pull_request:
+        say("warning: no branch is checked out, so this run joins no history unless you give --branch")
+    run.max_looks = suite.max_looks if recorder.client else 1
+    # Standard output is for the run, unless it is a terminal or the verdict is to go there.
+    to_standard_output = not (recorder.file or waits or sys.stdout.isatty())
+    unbuilt = build(suite.build, suite.root)
+    for look in range(1, run.max_looks + 1):
+        results = measure_with_progress(cases, unbuilt, trace if trace_file and look == 1 else None)
+        this = run.model_copy(
+            update={"id": run.id if look == 1 else f"{run.id}-look-{look}", "results": results}
+        )
+        # On disk, or on standard output, before anything else can go wrong.
+        if to_standard_output:
+            print(this.to_json(), flush=True)
+        else:
+            recorder.save(this)
+        if trace_file and look == 1:
+            write_text(trace_file, trace.to_json())
+        print_summary(results, plain_console(stderr=to_standard_output or waits))
+        recorder.upload(this, trace.to_json() if trace_file and look == 1 else None)
+        if len(results) < len(cases):
+            return False
+        if recorder.client is None or question is None or look == run.max_looks:
+            break
+        suspects = undecided_cases(question.ask(recorder.client))
+        cases = [case for case in cases if case.key in suspects]
+        if not cases:
+            break
+        say(f"The service asks for another look at {count(len(cases), 'case')}.")
+    return True

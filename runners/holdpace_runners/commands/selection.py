@@ -1,0 +1,46 @@
+"""From a command's options to a device and cases."""
+
+import shutil
+from pathlib import Path
+
+from holdpace.errors import HoldpaceError
+from holdpace.reports.terminal import plain_console
+from holdpace_runners.devices import find_device
+from holdpace_runners.devices.base import DeviceInfo
+from holdpace_runners.paired.sides import Setting
+from holdpace_runners.suite.cases import SuiteCase, select
+from holdpace_runners.suite.loader import LoadedSuite, load_suite
+
+
+def choose_device(kind: str) -> DeviceInfo:
+    console, reasons = plain_console(stderr=True), list[str]()
+    info = find_device(kind, reasons.append)
+    console.print(f"Device: {info.kind}, {info.name} ({info.architecture})")
+    for reason in reasons if info.kind == "cpu" else ():
+        console.print(f"  {reason}", style="dim")
+    return info
+
+
+def choose_cases(
+    file: Path | None, device: DeviceInfo, only: list[str] | None, samples: int | None, seed: int
+) -> tuple[LoadedSuite, list[SuiteCase]]:
+    suite = load_suite(file, device.kind)
+    for case in suite.cases:
+        case.samples, case.seed = samples or case.samples, seed
+    return suite, select(suite.cases, only or [])
+
+
+def choose_setting(python: str | None, assignments: list[str] | None) -> Setting:
+    variables = {}
+    for assignment in assignments or ():
+        name, equals, value = assignment.partition("=")
+        if not (name and equals):
+            raise HoldpaceError(f"a variable must be NAME=VALUE (got {assignment!r})")
+        variables[name] = value
+    if python is None:
+        return Setting(None, variables)
+    found = shutil.which(python)
+    if found is None:
+        raise HoldpaceError(f"there is no program {python!r}")
+    # Not resolved: a virtual environment's Python is a link, and is known by where the link is.
+    return Setting(str(Path(found).absolute()), variables)

@@ -1,0 +1,1 @@
+"""Supervising child processes: time limits, bounded output, wrappers, and no survivors."""

@@ -1,0 +1,207 @@
+"""The two ways to start measured code: directly, or inside a wrapper."""
+
+import json
+import os
+import queue
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from holdpace.errors import HoldpaceError
+from holdpace.text import one_line
+from holdpace_runners.process.reaper import signal_group, the_guard
+from holdpace_runners.process.relay import CHUNK, GREETING, FrameWriter, Kind, frames
+
+# Long enough to pull an image.
+_WRAPPER_START_SECONDS = 1800
+_WRAPPER_ANSWER_SECONDS = 30
+
+
+class WrapperError(HoldpaceError):
+    """The wrapper did not get as far as the measured code, so this is no result of that code."""
+
+
+@dataclass(frozen=True)
+class Start:
+    """`channel` is a socket for the child, which gets its number as a last argument."""
+
+    command: Sequence[str]
+    folder: Path
+    inherited: Mapping[str, str]
+    variables: Mapping[str, str]
+    channel: int | None
+    output: Callable[[bytes], object]
+
+
+class Child:
+    """It leads a process group of its own."""
+
+    def __init__(self, start: Start) -> None:
+        passed, self._guard = [] if start.channel is None else [start.channel], the_guard()
+        self.started = time.perf_counter()
+        self._process = subprocess.Popen(
+            [*start.command, *map(str, passed)],
+            cwd=start.folder,
+            env={**start.inherited, **start.variables},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            bufsize=0,
+            pass_fds=passed,
+            start_new_session=True,
+        )
+        self.id = self._process.pid
+        self._guard.watch(self.id)
+        self._reader = _in_background(lambda: self._read(start.output))
+
+    @property
+    def running(self) -> bool:
+        return self._process.poll() is None
+
+    def signal(self, number: int) -> None:
+        signal_group(self.id, number)
+
+    def kill(self) -> None:
+        self.signal(signal.SIGKILL)
+
+    def wait(self) -> int:
+        # With a timeout of its own, Popen.wait would poll, and round a wall time up to its next look.
+        return self._process.wait()
+
+    def close(self) -> None:
+        self.kill()
+        self._guard.forget(self.id)
+        self.wait()
+        # A daemon that left the group may hold the pipe for ever.
+        self._reader.join(timeout=2)
+
+    def _read(self, output: Callable[[bytes], object]) -> None:
+        assert self._process.stdout
+        with self._process.stdout as pipe:
+            while chunk := pipe.read(CHUNK):
+                output(chunk)
+
+
+class WrappedChild:
+    """Started by the relay inside the wrapper. Its clock leaves out the wrapper's own start and end."""
+
+    def __init__(self, start: Start, wrapper: Sequence[str]) -> None:
+        try:
+            self._process = subprocess.Popen(
+                [*wrapper, sys.executable, "-P", "-m", f"{__package__}.relay"],
+                env=start.inherited,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise WrapperError(f"cannot start the wrapper {wrapper[0]}: {error.strerror}") from error
+        assert self._process.stdin
+        self.id, self._out, self._output = self._process.pid, FrameWriter(self._process.stdin), start.output
+        self._channel = None if start.channel is None else socket.socket(fileno=os.dup(start.channel))
+        # Each answer of the relay, and None once it is gone.
+        self._answers: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self._ended, self._code, self._complaint = threading.Event(), 1, b""
+        self._readers = _in_background(self._read_frames), _in_background(self._read_complaints)
+        refusal = None
+        if self._answer(_WRAPPER_START_SECONDS) is not None:
+            order = {"command": start.command, "folder": str(start.folder), "variables": start.variables}
+            self.started = time.perf_counter()
+            self._out.send(Kind.START, json.dumps(order | {"channel": bool(self._channel)}).encode())
+            refusal = self._answer(_WRAPPER_ANSWER_SECONDS)
+        if refusal != b"":
+            self.close()
+            if refusal:
+                raise OSError(refusal.decode(errors="replace"))
+            complaint = one_line(self._complaint.decode(errors="replace").strip(), 600)
+            raise WrapperError(
+                f"the wrapper must run {sys.executable} with holdpace installed, and pass on standard input "
+                f"and output. It ended with status {self._process.returncode}: {complaint or 'no message'}"
+            )
+        if self._channel:
+            self._out.forward(Kind.CHANNEL, self._channel.recv)
+
+    @property
+    def running(self) -> bool:
+        return not self._ended.is_set()
+
+    def signal(self, number: int) -> None:
+        if self.running:
+            self._out.send(Kind.SIGNAL, str(int(number)).encode())
+            self._answer(_WRAPPER_ANSWER_SECONDS)
+
+    def kill(self) -> None:
+        # Killing the wrapper first might leave its container running.
+        self._out.close()
+        try:
+            self._process.wait(_WRAPPER_ANSWER_SECONDS)
+        except subprocess.TimeoutExpired:
+            signal_group(self.id, signal.SIGKILL)
+            self._ended.set()
+
+    def wait(self) -> int:
+        self._ended.wait()
+        return self._code
+
+    def close(self) -> None:
+        self.kill()
+        for reader in self._readers:
+            reader.join(timeout=2)
+        if self._channel:
+            self._channel.close()
+
+    def _answer(self, seconds: float) -> bytes | None:
+        try:
+            return self._answers.get(timeout=seconds)
+        except queue.Empty:
+            return None
+
+    def _read_frames(self) -> None:
+        assert self._process.stdout
+        with self._process.stdout as pipe, suppress(ValueError):
+            if any(line.endswith(GREETING) for line in pipe):
+                self._answers.put(b"")
+                for kind, data in frames(pipe):
+                    self._take(kind, data)
+        self._answers.put(None)
+        if self.running:
+            # The relay was ended from outside, as when a container runs out of memory.
+            self._end(self._process.wait() or 1)
+
+    def _take(self, kind: int, data: bytes) -> None:
+        if kind == Kind.OUTPUT:
+            self._output(data)
+        elif kind == Kind.EXIT:
+            self._end(int(data))
+        elif kind != Kind.CHANNEL:
+            self._answers.put(data)
+        elif self._channel:
+            with suppress(OSError):
+                self._channel.sendall(data)
+
+    def _end(self, code: int) -> None:
+        self._code = code
+        self._ended.set()
+        if self._channel:
+            with suppress(OSError):
+                self._channel.shutdown(socket.SHUT_RDWR)
+
+    def _read_complaints(self) -> None:
+        assert self._process.stderr
+        with self._process.stderr as pipe:
+            while chunk := os.read(pipe.fileno(), CHUNK):
+                self._complaint = (self._complaint + chunk)[-CHUNK:]
+
+
+def _in_background(work: Callable[[], None]) -> threading.Thread:
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    return thread

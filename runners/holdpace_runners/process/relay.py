@@ -1,0 +1,120 @@
+"""What runs inside a wrapper: it starts one command, and acts for the runner outside.
+
+A container gets no socket, no signal and no variable from the process that started it. So all of these travel
+as frames on standard input and output, and when the input ends, the command does.
+"""
+
+import json
+import os
+import signal
+import socket
+import struct
+import subprocess
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from enum import IntEnum
+from typing import IO
+
+from holdpace_runners.process.reaper import adopt_orphans, end_descendants, signal_group
+
+# Whatever the wrapper itself prints comes before this line.
+GREETING = b"holdpace relay 1\n"
+CHUNK = 1 << 16
+_HEADER = struct.Struct("!BI")
+_LONGEST_FRAME = 1 << 24
+
+
+class Kind(IntEnum):
+    START = 1  # In: what to run. Out: empty, or why it could not start.
+    SIGNAL = 2  # In: its number. Out: it was sent.
+    CHANNEL = 3
+    OUTPUT = 4
+    EXIT = 5
+
+
+class FrameWriter:
+    def __init__(self, pipe: IO[bytes]) -> None:
+        self._pipe, self._lock = pipe, threading.Lock()
+
+    def send(self, kind: Kind, data: bytes = b"") -> None:
+        """If the other end is gone, the reader will notice."""
+        with self._lock, suppress(OSError, ValueError):
+            self._pipe.write(_HEADER.pack(kind, len(data)) + data)
+            self._pipe.flush()
+
+    def forward(self, kind: Kind, read: Callable[[int], bytes]) -> threading.Thread:
+        def pump() -> None:
+            with suppress(OSError):
+                while chunk := read(CHUNK):
+                    self.send(kind, chunk)
+
+        thread = threading.Thread(target=pump, daemon=True)
+        thread.start()
+        return thread
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._pipe.close()
+
+
+def frames(pipe: IO[bytes]) -> Iterator[tuple[int, bytes]]:
+    while len(header := pipe.read(_HEADER.size)) == _HEADER.size:
+        kind, length = _HEADER.unpack(header)
+        if length > _LONGEST_FRAME:
+            return
+        yield kind, pipe.read(length)
+
+
+def _relay(source: IO[bytes], out: FrameWriter) -> None:
+    incoming = frames(source)
+    if (first := next(incoming, None)) is None:
+        return
+    order = json.loads(first[1])
+    ours, theirs = socket.socketpair()
+    passed = [theirs.fileno()] if order["channel"] else []
+    try:
+        child = subprocess.Popen(
+            [*order["command"], *map(str, passed)],
+            cwd=order["folder"],
+            env=os.environ | order["variables"],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            bufsize=0,
+            pass_fds=passed,
+            start_new_session=True,
+        )
+    except (OSError, ValueError) as error:
+        out.send(Kind.START, str(error).encode(errors="replace"))
+        return
+    theirs.close()
+    out.send(Kind.START)
+    assert child.stdout
+    output, answers = out.forward(Kind.OUTPUT, child.stdout.read), out.forward(Kind.CHANNEL, ours.recv)
+
+    def report_exit() -> None:
+        code = child.wait()
+        # A worker's last answer says why it ends.
+        answers.join(timeout=1)
+        out.send(Kind.EXIT, str(code).encode())
+
+    waiter = threading.Thread(target=report_exit, daemon=True)
+    waiter.start()
+    for kind, data in incoming:
+        if kind == Kind.SIGNAL:
+            signal_group(child.pid, int(data))
+            out.send(Kind.SIGNAL)
+        else:
+            with suppress(OSError):
+                ours.sendall(data)
+    signal_group(child.pid, signal.SIGKILL)
+    waiter.join()
+    end_descendants()
+    output.join(timeout=2)
+
+
+if __name__ == "__main__":
+    adopt_orphans()
+    os.write(1, GREETING)
+    _relay(os.fdopen(0, "rb"), FrameWriter(os.fdopen(1, "wb")))

@@ -1,0 +1,125 @@
+"""A child process that cannot outlive its time, and whose output cannot fill the memory."""
+
+import signal
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Self
+
+from holdpace.failures import recognise
+from holdpace_runners.failures import CaseError, diagnose
+from holdpace_runners.process.children import Child, Start, WrappedChild
+from holdpace_runners.process.confinement import current_confinement
+
+_KEPT_AT_EACH_END = 1 << 20
+
+
+class Process:
+    """It leads a process group of its own, and the whole group ends with it.
+
+    `output` has at least the first `keep_bytes` of what it printed, uncut.
+    """
+
+    def __init__(
+        self,
+        command: Sequence[str],
+        folder: Path,
+        timeout: float,
+        *,
+        variables: Mapping[str, str] | None = None,
+        channel: int | None = None,
+        keep_bytes: int = 0,
+    ) -> None:
+        """`channel` is a socket for the child, which gets its number as a last argument."""
+        self._timeout, self.timed_out, self._closed = timeout, False, False
+        self._start, self._end = bytearray(), bytearray()
+        self._keep_bytes, self.output = keep_bytes, bytearray()
+        confinement = current_confinement()
+        variables = {**confinement.variables, **(variables or {})}
+        start = Start(command, folder, confinement.inherited, variables, channel, self._keep)
+        wrapper = [word.replace("{checkout}", str(folder)) for word in confinement.wrapper]
+        try:
+            self._child = WrappedChild(start, wrapper) if wrapper else Child(start)
+        except (OSError, ValueError) as error:
+            raise CaseError("setup_error", f"cannot start {command[0]}: {error}") from error
+        self.id, self.started, self._time_left = self._child.id, self._child.started, timeout
+        self._timer: threading.Timer | None = None
+        self._start_clock()
+
+    @property
+    def running(self) -> bool:
+        return self._child.running
+
+    def pause(self) -> None:
+        """Stop the whole group, and its clock."""
+        if self._timer:
+            self._timer.cancel()
+            self._timer, self._time_left = None, self._time_left - (time.monotonic() - self._resumed)
+            self._signal(signal.SIGSTOP)
+
+    def resume(self) -> None:
+        if self._timer is None:
+            self._signal(signal.SIGCONT)
+            self._start_clock()
+
+    def wait(self) -> int:
+        return self._child.wait()
+
+    def close(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        if not self._closed:
+            self._child.close()
+            self._closed = True
+
+    def log(self) -> str:
+        cut = b"\n[... cut ...]\n" if len(self._end) >= _KEPT_AT_EACH_END else b""
+        return (self._start + cut + self._end).decode(errors="replace")
+
+    def failure(self) -> CaseError:
+        """Why it ended badly, from its log and its exit status."""
+        code = self.wait()
+        self.close()
+        if self.timed_out:
+            known = recognise(self.log())
+            clue = f": {known[1]}" if known else ""
+            return CaseError("timeout", f"not finished after {self._timeout:g} s{clue}", self.log())
+        ending = (
+            f"exit status {code}" if code >= 0 else f"ended by signal {-code} ({signal.strsignal(-code)})"
+        )
+        if code == -signal.SIGKILL:
+            ending += ", which is how Linux ends a process when the host's memory runs out"
+        failure = diagnose(self.log(), "crash", ending)
+        failure.short_of_memory |= code == -signal.SIGKILL
+        return failure
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _start_clock(self) -> None:
+        self._resumed, self._timer = time.monotonic(), threading.Timer(self._time_left, self._time_out)
+        self._timer.daemon = True
+        self._timer.start()
+
+    def _time_out(self) -> None:
+        # Once the group is gone, its id may be given to somebody else.
+        if not self._closed:
+            self.timed_out = True
+            self._child.kill()
+
+    def _signal(self, number: int) -> None:
+        if not self._closed:
+            self._child.signal(number)
+
+    def _keep(self, chunk: bytes) -> None:
+        if len(self.output) < self._keep_bytes:
+            self.output += chunk
+        if len(self._start) < _KEPT_AT_EACH_END:
+            self._start += chunk
+        else:
+            self._end += chunk
+            del self._end[:-_KEPT_AT_EACH_END]

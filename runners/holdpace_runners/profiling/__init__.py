@@ -1,0 +1,1 @@
+"""Where the time of a case goes. Nothing here runs while a case is timed."""

@@ -1,0 +1,1 @@
+"""What the measuring commands and the agent print: progress and summaries."""

@@ -1,0 +1,83 @@
+"""Showing progress, and stopping without losing what is done."""
+
+import signal
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+from holdpace.reports.terminal import plain_console
+from holdpace.schema import Measurement, Result
+from holdpace.text import count
+from holdpace_runners.measuring.sweep import measure, result_of
+from holdpace_runners.paired.experiment import Experiment
+from holdpace_runners.profiling.timeline import Trace
+from holdpace_runners.suite.cases import SuiteCase
+from holdpace_runners.terminal.summary import headline_text, short_labels
+
+
+def say(text: str) -> None:
+    plain_console(stderr=True).print(text, soft_wrap=True)
+
+
+@contextmanager
+def stopping_cleanly() -> Iterator[None]:
+    """Within it, SIGTERM and a closed terminal stop the work as Ctrl-C does."""
+    stopping = [each for each in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(each) is signal.SIG_DFL]
+    for each in stopping:
+        signal.signal(each, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for each in stopping:
+            signal.signal(each, signal.SIG_DFL)
+
+
+def progress_bar() -> Progress:
+    console = plain_console(stderr=True)
+    columns = (
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeElapsedColumn(),
+        TextColumn("{task.description}", markup=False),
+    )
+    # Drawn seldom: on a small machine, drawing takes cycles from what is measured.
+    return Progress(
+        *columns, console=console, transient=True, refresh_per_second=1, disable=not console.is_terminal
+    )
+
+
+def measure_with_progress(
+    cases: Sequence[SuiteCase], unbuilt: Measurement | None, trace: Trace | None
+) -> list[Result]:
+    """After Ctrl-C, the results of the cases that were finished."""
+    results: list[Result] = []
+    with progress_bar() as progress:
+        bar = progress.add_task("", total=sum(case.samples for case in cases))
+        try:
+            for case, label in zip(cases, short_labels(cases), strict=True):
+                progress.update(
+                    bar, completed=sum(done.samples for done in cases[: len(results)]), description=label
+                )
+                results.append(
+                    result_of(case, unbuilt or measure(case, lambda: progress.advance(bar), trace))
+                )
+                progress.console.print(f"[{len(results)}/{len(cases)}] {label}: {headline_text(results[-1])}")
+        except KeyboardInterrupt:
+            progress.console.print(
+                f"Stopped. Keeping the {len(results)} of {len(cases)} cases that finished."
+            )
+    return results
+
+
+def pair_with_progress(experiment: Experiment, cases: Sequence[SuiteCase]) -> None:
+    labels = dict(zip((case.key for case in cases), short_labels(cases), strict=True))
+    with progress_bar() as progress:
+        bar = progress.add_task("")
+
+        def show(case: SuiteCase, index: int, total: int, pair: int) -> None:
+            if index == 0:
+                progress.console.print(f"Pair {pair}: {count(total, 'case')}")
+            progress.update(bar, completed=index, total=total, description=labels[case.key], refresh=True)
+
+        experiment.measure(show)

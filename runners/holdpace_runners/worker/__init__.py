@@ -1,0 +1,1 @@
+"""The child process that loads, checks and times a case."""

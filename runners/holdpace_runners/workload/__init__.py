@@ -1,0 +1,1 @@
+"""What is measured: a workload, the lanes that run it, and how close its outputs must be."""

@@ -1,0 +1,60 @@
+"""Where the commits that alerts name lie in the history today."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from sqlalchemy import Connection, bindparam, select
+
+from holdpace.api.alerts import AlertRow, Range
+from holdpace_service.history.commit_order import own_place
+from holdpace_service.projects.store import Project
+from holdpace_service.runs.commits import stored_commits
+from holdpace_service.runs.tables import runs
+from holdpace_service.storage.bulk import Lookup
+
+_PLACES = Lookup(
+    select(runs.c.commit_id, runs.c.place).where(
+        runs.c.project_id == bindparam("project"), runs.c.in_history
+    ),
+    runs.c.commit_id,
+)
+
+
+class Places:
+    """A commit whose runs have all been excluded lies at its time."""
+
+    def __init__(self, connection: Connection, project: Project, commits: Iterable[str]) -> None:
+        stored = {
+            given: found[0]
+            for given, found in stored_commits(connection, project, set(commits)).items()
+            if found
+        }
+        found = _PLACES.rows(connection, set(stored.values()), project=project.id)
+        known = {row.commit_id: row.place for row in found}
+        self._places: dict[str, bytes] = {
+            given: known[full] for given, full in stored.items() if full in known
+        }
+
+    def of(self, commit: str, time: datetime) -> bytes:
+        return self._places.get(commit) or own_place(time, 0)
+
+    def ends(self, between: Range) -> tuple[bytes, bytes]:
+        return self.of(between.good, between.good_at), self.of(between.bad, between.bad_at)
+
+    def narrowest(self, rows: list[AlertRow]) -> Range:
+        """The surest row's range, cut down by those that overlap it and are as sure."""
+        lead, *others = sorted(
+            rows, key=lambda row: (row.doubt, row.kind != "failure", -abs(row.change or 0))
+        )
+        found, (start, end) = range_of(lead), self.ends(lead)
+        for row in others:
+            good, bad = self.ends(row)
+            if row.doubt == lead.doubt and start < good < end:
+                start, found.good, found.good_at = good, row.good, row.good_at
+            if row.doubt == lead.doubt and start < bad < end:
+                end, found.bad, found.bad_at = bad, row.bad, row.bad_at
+        return found
+
+
+def range_of(row: AlertRow) -> Range:
+    return Range(**{name: getattr(row, name) for name in Range.model_fields})

@@ -1,0 +1,62 @@
+"""Asking an agent about some rows, and reading its answer."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import Connection
+
+from holdpace.api.alerts import AlertRow
+from holdpace.api.jobs import Job, JobKind, Work
+from holdpace.comparison import Row
+from holdpace.comparison.environments import platform_differences
+from holdpace.comparison.table import case_of
+from holdpace.patterns import pattern_of
+from holdpace_service.alerts.commit_positions import Places
+from holdpace_service.alerts.record import worst_first
+from holdpace_service.comparisons.selection import Selection, compare_stored
+from holdpace_service.jobs.queue import NO_BRANCH
+from holdpace_service.projects.store import Project
+from holdpace_service.runs.store import find_run
+
+MOST_ROWS = 20
+Answers = dict[tuple[str, str, str, str], Row]
+
+
+def work_for(connection: Connection, project: Project, kind: JobKind, rows: Sequence[AlertRow]) -> Work:
+    """For the worst of the rows, between commits that lie outside the doubt of each."""
+    rows = sorted(rows, key=worst_first)[:MOST_ROWS]
+    places = Places(connection, project, (each for row in rows for each in (row.surely_good, row.surely_bad)))
+    return Work(
+        kind=kind,
+        base=min(rows, key=lambda row: places.of(row.surely_good, row.good_at)).surely_good,
+        head=max(rows, key=lambda row: places.of(row.surely_bad, row.bad_at)).surely_bad,
+        branch=NO_BRANCH,
+        only=list(dict.fromkeys(pattern_of(row.benchmark, row.params) for row in rows)),
+    )
+
+
+def answers_of(connection: Connection, project: Project, job: Job) -> Answers:
+    """By the key of an alert's row. Empty unless both sides were measured together, on one platform."""
+    run = find_run(connection, project, job.run) if job.run else None
+    if run is None or not run.paired or platform_differences(run.base_environment or {}, run.environment):
+        return {}
+    answers = {}
+    for row in compare_stored(connection, project, Selection(head_run=run.id)).rows:
+        answers[run.testbed, *case_of(row), row.metric or ""] = row
+        if row.base_status == row.head_status == "ok":
+            # For a row about the case's failure.
+            works = row.model_copy(update={"outcome": "unchanged", "metric": None, "change": None})
+            answers.setdefault((run.testbed, *case_of(row), ""), works)
+    return answers
+
+
+def bears_out(row: AlertRow) -> bool:
+    return row.paired in ("regressed", "broken")
+
+
+def rules_out(row: AlertRow, answer: Row | None) -> bool:
+    """Pairs that could not have seen a change of this size prove nothing."""
+    if answer is None or answer.outcome not in ("unchanged", "improved"):
+        return False
+    if row.change is None or answer.low is None or answer.high is None:
+        return True
+    return answer.high < row.change if row.change > 0 else answer.low > row.change

@@ -1,0 +1,172 @@
+"""What one testbed's recent history shows. It only reads."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import groupby
+from typing import Any, Literal
+
+from sqlalchemy import Connection
+
+from holdpace.api.alerts import AlertRow
+from holdpace.comparison.environments import describe_differences
+from holdpace.comparison.rules import rule_for
+from holdpace.schema import Case, Rule
+from holdpace.statistics.detectors import Signal, Table
+from holdpace.statistics.judgement import reaches, relative_change
+from holdpace_service.history.catalogue import find_series
+from holdpace_service.history.failures import FailingCase, failures_of
+from holdpace_service.history.timeline import HistoryRun, read_timeline
+from holdpace_service.history.window import Window, window_of
+from holdpace_service.housekeeping.mutes import muted
+from holdpace_service.housekeeping.record import project_rules
+from holdpace_service.projects.store import Project
+from holdpace_service.runs.store import find_run_to_compare
+
+COMMITS = 120
+# The first commits of a full window only show the noise.
+_LEAD_IN = 30
+# A slower slide shows in every few of this many commits.
+_LONG_COMMITS, _LONG_POINTS = 1000, 60
+# Machines of one testbed may take turns, so an environment is new if this many points before lack it.
+_RECENT_ENVIRONMENTS = 3
+_FAILURES_IN_A_ROW, _MOST_FOR_FLAKINESS = 2, 6
+# A busy or sick machine does not cause these, so the first one counts.
+_OF_THE_CODE = ("wrong_output", "compile_error")
+
+
+@dataclass(frozen=True)
+class Survey:
+    testbed: str
+    window: Window
+    failing: list[FailingCase]
+    since: datetime
+    """The earliest time of all that was looked at."""
+    changes: list[AlertRow]
+    drifts: list[AlertRow]
+    suspects: list[AlertRow]
+
+
+def take_survey(connection: Connection, project: Project, testbed: str) -> Survey | None:
+    runs = read_timeline(connection, project, testbed, _LONG_COMMITS)
+    commits = [list(own) for _, own in groupby(runs, lambda run: run.place)]
+    if len(commits) < 2:
+        return None
+    series = find_series(connection, project, testbed=testbed)
+    measured = [each for each in series if not each.holds_failures]
+    recent = [run for own in commits[-COMMITS:] for run in own]
+    window, failing = window_of(connection, measured, recent), failures_of(connection, series, recent)
+    describer = _Describer(connection, project, testbed)
+    start = commits[_LEAD_IN - COMMITS][0].place if len(commits) > COMMITS else b""
+
+    table, rows = _table(window)
+    steps = (each for each in table.steps() if window.columns[each.bad].place >= start)
+    changes = list(describer.moved(window, rows, steps, "step"))
+    suspects = list(describer.moved(window, rows, table.suspects(), "step"))
+    for row, is_sure in describer.failed(failing, max(start, commits[-COMMITS:][1][0].place)):
+        (changes if is_sure else suspects).append(row)
+    drifts = list(describer.moved(window, rows, table.drifts(), "drift"))
+    if len(commits) > 2 * COMMITS:
+        thinned = commits[:: -(len(commits) // _LONG_POINTS)][::-1]
+        long = window_of(connection, measured, [run for own in thinned for run in own])
+        table, rows = _table(long)
+        drifts += describer.moved(long, rows, table.drifts(), "drift")
+    return Survey(testbed, window, failing, min(run.time for run in runs), changes, drifts, suspects)
+
+
+def _table(window: Window) -> tuple[Table, list[int]]:
+    rows = [at for at, each in enumerate(window.series) if each.gated and not each.archived]
+    return Table(window.values[rows], [window.series[at].key.better == "higher" for at in rows]), rows
+
+
+class _Describer:
+    """Makes rows, and leaves out those that are muted or that the rules let pass."""
+
+    def __init__(self, connection: Connection, project: Project, testbed: str) -> None:
+        self._connection, self._project, self._testbed = connection, project, testbed
+        self._muted = muted(connection, project, datetime.now(UTC))
+        self._project_rules = project_rules(connection, project)
+        self._seen: dict[str, tuple[list[Rule], dict[str, Any]]] = {}
+
+    def moved(
+        self, window: Window, rows: list[int], signals: Iterable[Signal], kind: Literal["step", "drift"]
+    ) -> Iterator[AlertRow]:
+        for signal in signals:
+            at = rows[signal.row]
+            info, values = window.series[at], window.values[at].tolist()
+            run_at = {
+                column: window.runs[source]
+                for column, source in enumerate(window.sources[at].tolist())
+                if not math.isnan(values[column])
+            }
+            case = Case(benchmark=info.key.benchmark, params=info.params)
+            rule, change = self._rule(case, run_at[signal.good]), relative_change(signal.before, signal.after)
+            if rule is None or not reaches(max(rule.min_effect or 0, rule.threshold or 0), change):
+                continue
+            columns, line = list(run_at), list(run_at.values())
+            ends = (columns.index(each) for each in (signal.surely_good, signal.surely_bad))
+            yield AlertRow(
+                **dict(case),
+                **self._where(run_at[signal.good], run_at[signal.bad], line, *ends),
+                **{
+                    name: getattr(signal, name)
+                    for name in ("doubt", "before", "after", "low", "high", "points")
+                },
+                kind=kind,
+                metric=info.key.metric,
+                unit=info.key.unit,
+                better=info.key.better,
+                change=change,
+            )
+
+    def failed(self, failing: list[FailingCase], start: bytes) -> Iterator[tuple[AlertRow, bool]]:
+        """Cases that fail now, each with whether that has lasted. A flaky one must fail for longer."""
+        for each in failing:
+            spells = [list(own) for _, own in groupby(each.attempts, lambda attempt: attempt.status == "ok")]
+            last, line = spells[-1], [attempt.run for attempt in each.attempts]
+            if last[0].status == "ok" or len(spells) == 1 or last[0].run.place < start:
+                continue
+            split, case = len(line) - len(last), Case(benchmark=each.key[0], params=each.params)
+            if self._rule(case, line[split - 1]) is None:
+                continue
+            earlier = (len(spells) - 1) // 2
+            where = self._where(line[split - 1], line[split], line, split - 1, split)
+            row = AlertRow(**dict(case), **where, kind="failure", status=last[0].status, points=len(last))
+            wanted = min(_FAILURES_IN_A_ROW + earlier, _MOST_FOR_FLAKINESS)
+            yield row, len(last) >= wanted or (row.status in _OF_THE_CODE and not earlier)
+
+    def _rule(self, case: Case, good: HistoryRun) -> Rule | None:
+        """Those of the good commit, so that a change cannot loosen the gate that it has to pass."""
+        rule = rule_for(case, [*self._read(good)[0], *self._project_rules])
+        return (
+            None if rule.gated is False or self._muted(self._testbed, case.benchmark, case.params) else rule
+        )
+
+    def _where(
+        self, good: HistoryRun, bad: HistoryRun, line: list[HistoryRun], first: int, last: int
+    ) -> dict[str, Any]:
+        is_new = (
+            all(
+                run.environment != line[at].environment
+                for run in line[max(0, at - _RECENT_ENVIRONMENTS) : at]
+            )
+            for at in range(first + 1, last + 1)
+        )
+        ends = (line[first], line[last]) if any(is_new) else ()
+        return {
+            "testbed": self._testbed,
+            "good": good.commit,
+            "good_at": good.time,
+            "bad": bad.commit,
+            "bad_at": bad.time,
+            "surely_good": line[first].commit,
+            "surely_bad": line[last].commit,
+            "environment": (ends and describe_differences(*(self._read(run)[1] for run in ends))) or None,
+        }
+
+    def _read(self, run: HistoryRun) -> tuple[list[Rule], dict[str, Any]]:
+        if run.name not in self._seen:
+            stored = find_run_to_compare(self._connection, self._project, run.name)
+            self._seen[run.name] = (stored.rules, stored.environment) if stored else ([], {})
+        return self._seen[run.name]

@@ -1,0 +1,132 @@
+"""Bringing the record of a pull request up to date: from the forge, or without one from uploaded runs."""
+
+from datetime import UTC, datetime
+
+from sqlalchemy import Connection, select, update
+
+from holdpace.api.pulls import Push
+from holdpace.text import one_line
+from holdpace_service.bot.commands import Request, new_requests, obey
+from holdpace_service.bot.connections import forge_of
+from holdpace_service.bot.delivery import marker, our_comments
+from holdpace_service.bot.pushes import add_push, lock_pushes, measure, retire
+from holdpace_service.bot.store import heads_of, note_pull_request, the_pull_request, update_push
+from holdpace_service.bot.tables import pull_requests
+from holdpace_service.bot.uploads import follow_uploads, judge_uploaded
+from holdpace_service.forges.base import Comment, ForgeError, GoneError, PullRequest
+from holdpace_service.outbox.store import Task, enqueue
+from holdpace_service.outbox.worker import Context
+from holdpace_service.projects.store import Project
+
+
+def read_pull_request(context: Context, task: Task) -> float | None:
+    database, project, number = context.database, task.project, int(task.subject)
+    forge = forge_of(database, project)
+    if forge is None:
+        with database.writing() as connection:
+            follow_uploads(connection, project, number)
+        return None
+    try:
+        found = forge.pull_request(number)
+    except GoneError:
+        with database.writing() as connection:
+            _close(connection, project, number, "closed", None)
+        return None
+    if found.state != "open":
+        with database.writing() as connection:
+            _close(connection, project, number, found.state, found.merge_commit)
+        return None
+    comments = forge.comments(number)
+    try:
+        requests = new_requests(database, project, number, forge, comments)
+    except ForgeError:
+        # Anybody can write a command. One that cannot be checked must not keep a new head unseen.
+        with database.writing() as connection:
+            _follow(connection, project, found, comments, [])
+        raise
+    # A command was meant for the head of its time, which may have moved between the two calls.
+    if requests and forge.pull_request(number).head != found.head:
+        return 0
+    with database.writing() as connection:
+        _follow(connection, project, found, comments, requests)
+    return None
+
+
+def _follow(
+    connection: Connection,
+    project: Project,
+    found: PullRequest,
+    comments: list[Comment],
+    requests: list[Request],
+) -> None:
+    lock_pushes(connection, project)
+    now, number = datetime.now(UTC), found.number
+    described = {"title": one_line(found.title, 300), "author": one_line(found.author), "url": found.url}
+    note_pull_request(connection, project, number, **described, state="open", read_at=now)
+    heads = heads_of(connection, project, number)
+    # Another target branch is another comparison.
+    same = (
+        each
+        for each in heads
+        if each.ref and (each.head, each.target_branch) == (found.head, found.target_branch)
+    )
+    push = next(same, None)
+    if push:
+        # A later job is held to the target branch as it is then.
+        push.target, push.ref = found.target, found.ref
+        update_push(connection, push, target=push.target, ref=push.ref)
+    if push is None or not push.is_current:
+        for other in (each for each in heads if each.is_current):
+            retire(connection, project, other, "a newer push replaced it")
+        last_comment = max((comment.id for comment in comments), default=0)
+        push = _make_current(connection, project, found, push, last_comment)
+        note_pull_request(connection, project, number, updated_at=now)
+        measure(connection, project, push, "unmeasured")
+    for request in requests:
+        obey(connection, project, number, request)
+    measure(connection, project, heads_of(connection, project, number)[0], "untried")
+    judge_uploaded(connection, project, number)
+    _mend_comment(connection, project, number, comments)
+
+
+def _make_current(
+    connection: Connection, project: Project, found: PullRequest, known: Push | None, last_comment: int
+) -> Push:
+    """A head that comes back, by a force-push or by reopening, keeps its results and its approval."""
+    if known:
+        update_push(
+            connection, known, is_current=True, seen_at=datetime.now(UTC), comments_before=last_comment
+        )
+        return known
+    return add_push(
+        connection,
+        project,
+        number=found.number,
+        head=found.head,
+        branch=one_line(found.branch, 1000),
+        ref=found.ref,
+        target=found.target,
+        target_branch=found.target_branch,
+        from_fork=found.from_fork,
+        comments_before=last_comment,
+    )
+
+
+def _mend_comment(connection: Connection, project: Project, number: int, comments: list[Comment]) -> None:
+    """If ours was deleted, or there are two."""
+    this = the_pull_request(project, number)
+    known = connection.scalar(select(pull_requests.c.comment_id).where(this))
+    if known and [comment.id for comment in our_comments(marker(project), comments)] != [known]:
+        connection.execute(update(pull_requests).where(this).values(comment_id=None))
+        enqueue(connection, project, "send_comment", str(number))
+
+
+def _close(
+    connection: Connection, project: Project, number: int, state: str, merge_commit: str | None
+) -> None:
+    lock_pushes(connection, project)
+    closed = {"state": state, "merge_commit": merge_commit if state == "merged" else None, "mark": None}
+    connection.execute(update(pull_requests).where(the_pull_request(project, number)).values(closed))
+    for push in heads_of(connection, project, number):
+        if push.is_current:
+            retire(connection, project, push, f"the pull request was {state}")

@@ -1,0 +1,72 @@
+"""Values as the pages word them. Templates have these as filters."""
+
+from collections.abc import Callable, Container
+from datetime import UTC, datetime
+
+from holdpace.api.housekeeping import describe_edit
+from holdpace.comparison.table import split_quoted
+from holdpace.params import Params, params_text, value_text
+from holdpace.patterns import pattern_of, portable_pattern_of, shell_word
+from holdpace.reports.layout import shared_params
+from holdpace.reports.numbers import in_one_unit, number_text, percent_text, size_text
+from holdpace.text import count, one_line, strip_colours
+from holdpace_service.bot.reproduction import reproduction
+
+_SPANS = ((86400, "day"), (3600, "hour"), (60, "minute"))
+_RECENT_SECONDS = 14 * 86400
+
+
+def ago(moment: datetime) -> str:
+    """A date, once it is far off."""
+    seconds = (datetime.now(UTC) - moment).total_seconds()
+    if abs(seconds) >= _RECENT_SECONDS:
+        return moment.date().isoformat()
+    for size, noun in _SPANS:
+        if abs(seconds) >= size:
+            span = count(int(abs(seconds) // size), noun)
+            return f"{span} ago" if seconds > 0 else f"in {span}"
+    return "just now"
+
+
+def utc(moment: datetime) -> str:
+    return f"{moment.date().isoformat()} {moment:%H:%M} UTC"
+
+
+def quantity(value: float | None, unit: str) -> tuple[str, str]:
+    """The number and its unit, in the unit that reads best."""
+    shown, [number] = in_one_unit(unit, value)
+    return number, one_line(shown, 40)
+
+
+def without(params: Params, names: Container[str]) -> Params:
+    return {name: value for name, value in params.items() if name not in names}
+
+
+def sentence(message: str) -> str:
+    return message[:1].upper() + message[1:] + "." * (not message.endswith((".", "?")))
+
+
+FILTERS: dict[str, Callable[..., object]] = {
+    "ago": ago,
+    "as_query": vars,
+    "counted": count,
+    "described": describe_edit,
+    "grouped": "{:,}".format,
+    "number": number_text,
+    "one_line": one_line,
+    "params": params_text,
+    "pattern": pattern_of,
+    "percent": percent_text,
+    "portable_pattern": portable_pattern_of,
+    "quantity": quantity,
+    "reproduction": reproduction,
+    "shared_params": shared_params,
+    "shell": shell_word,
+    "sentence": sentence,
+    "size": size_text,
+    "split_quoted": split_quoted,
+    "strip_colours": strip_colours,
+    "utc": utc,
+    "value_text": value_text,
+    "without": without,
+}

@@ -1,0 +1,102 @@
+"""Where a testbed and each of its series stand, over its last commits."""
+
+from dataclasses import dataclass
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
+from sqlalchemy import Connection
+
+from holdpace.schema import Status
+from holdpace.statistics.robust import Floats, quantile
+from holdpace_service.dashboard.chart import Mark
+from holdpace_service.dashboard.chart_annotations import steps_of
+from holdpace_service.history.catalogue import SeriesInfo
+from holdpace_service.history.failures import FailingCase, failures_of
+from holdpace_service.history.overall import overall_trend
+from holdpace_service.history.timeline import HistoryRun, read_timeline
+from holdpace_service.history.window import window_of
+from holdpace_service.projects.store import Project
+
+_POINTS_IN_A_LEVEL = 5
+
+
+class Standing(NamedTuple):
+    info: SeriesInfo
+    row: Floats
+    """A value or NaN for each of `columns`."""
+    columns: list[HistoryRun]
+    shift: float | None
+    """From the level of its first points to that of its last. Nothing has judged it."""
+    failure: Status | None = None
+    """How its case failed at the testbed's newest commit."""
+
+    @property
+    def values(self) -> list[float]:
+        values: list[float] = self.row[~np.isnan(self.row)].tolist()
+        return values
+
+    def last_step(self) -> Mark | None:
+        steps = steps_of(self.values, self.info.key.better)
+        if not steps:
+            return None
+        runs, at = list(compress(self.columns, ~np.isnan(self.row))), steps[-1].found.index
+        return Mark(runs[at], self.values[at], step=steps[-1], previous=runs[at - 1])
+
+
+@dataclass(frozen=True)
+class TestbedStanding:
+    name: str
+    columns: list[HistoryRun]
+    trend: list[float]
+    shift: float | None
+    failing: list[FailingCase]
+    """At its newest commit."""
+    series: list[Standing]
+
+
+def read_standing(
+    connection: Connection, project: Project, testbed: str, series: list[SeriesInfo], commits: int
+) -> TestbedStanding:
+    """`series` are all of the testbed's, as `find_series` gives them."""
+    runs = read_timeline(connection, project, testbed, commits)
+    measured = [each for each in series if not each.holds_failures]
+    window = window_of(connection, measured, runs)
+    trend = overall_trend(window)
+    has_trend = any(each.gated and not each.archived for each in window.series)
+    found = [
+        Standing(info, row, window.columns, shift)
+        for info, row, shift in zip(window.series, window.values, _shifts(window.values), strict=True)
+    ]
+    recent = {each.id for each in window.series}
+    found += [Standing(each, np.empty(0), [], None) for each in measured if each.id not in recent]
+    failing = failures_of(connection, series, [run for run in runs if run.place == runs[-1].place])
+    statuses = {case.key: case.failures[-1].status for case in failing}
+    if statuses:
+        found = [each._replace(failure=statuses.get(each.info.key[1:3])) for each in found]
+    return TestbedStanding(
+        name=testbed,
+        columns=window.columns,
+        trend=trend.tolist(),
+        shift=_shifts(trend[None])[0] if has_trend else None,
+        failing=[case for case in failing if not case.archived],
+        series=found,
+    )
+
+
+def _shifts(values: Floats) -> list[float | None]:
+    if not values.size:
+        return []
+    present = ~np.isnan(values)
+    rank = present.cumsum(axis=1)
+    points = rank[:, -1:]
+    level = np.clip(points // 2, 1, _POINTS_IN_A_LEVEL)
+    first, last = (
+        quantile(np.where(ends, values, np.nan), 0.5) for ends in (rank <= level, rank > points - level)
+    )
+    with np.errstate(all="ignore"):
+        shifts = last / first - 1
+    known = (points[:, 0] > 1) & (first > 0) & np.isfinite(shifts)
+    return [
+        shift if is_known else None for shift, is_known in zip(shifts.tolist(), known.tolist(), strict=True)
+    ]

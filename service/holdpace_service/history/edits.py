@@ -1,0 +1,165 @@
+"""Housekeeping of the history. No stored document changes. Call these in a writing transaction."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+import numpy as np
+from sqlalchemy import Connection, bindparam, delete, insert, select, update
+
+from holdpace.errors import HoldpaceError
+from holdpace.text import one_line
+from holdpace_service.history.catalogue import SeriesInfo, find_series
+from holdpace_service.history.commit_order import place_all_again
+from holdpace_service.history.index import index_runs, lock_history, search_history, series_ids
+from holdpace_service.history.packed_values import BLOCK_SIZE, pack, unpack
+from holdpace_service.history.tables import archived_benchmarks, points, series
+from holdpace_service.projects.store import Project
+from holdpace_service.runs.documents import read_document
+from holdpace_service.runs.renames import read_renames
+from holdpace_service.runs.store import run_named
+from holdpace_service.runs.tables import renames, runs
+from holdpace_service.storage.bulk import Lookup, insert_rows
+from holdpace_service.storage.columns import lookup_key
+from holdpace_service.storage.database import insert_new
+
+_IN_BLOCKS = select(points).where(points.c.block.in_(bindparam("blocks", expanding=True)))
+_POINTS = Lookup(_IN_BLOCKS, points.c.run_id)
+_DROP_BLOCK = delete(points).where(points.c.run_id == bindparam("run"), points.c.block == bindparam("number"))
+_RUNS_AT_A_TIME = 500
+
+
+def set_excluded(connection: Connection, project: Project, name: str, excluded: bool) -> bool:
+    """An excluded run is in no history, baseline or comparison of commits. False if nothing changed."""
+    lock_history(connection, project)
+    run = connection.execute(select(runs).where(run_named(project, name))).first()
+    if run is None:
+        raise HoldpaceError(f"there is no run with the id {one_line(name)!r}")
+    if run.excluded == excluded:
+        return False
+    belongs = run.branch == project.default_branch and run.pull_request is None and not run.paired
+    change = {"excluded": excluded, "in_history": belongs and not excluded, "place": None}
+    connection.execute(update(runs).where(runs.c.id == run.id).values(change))
+    if belongs:
+        place_all_again(connection, project)
+        search_history(connection, project, run.testbed)
+    return True
+
+
+def set_archived(connection: Connection, project: Project, benchmark: str, archived: bool) -> bool:
+    """Hidden from lists and alerts, with its history kept. False if nothing changed."""
+    lock_history(connection, project)
+    benchmark = read_renames(connection, project).get(benchmark, benchmark)
+    own = _require_series(connection, project, benchmark)
+    if own[0].archived == archived:
+        return False
+    _mark(connection, project, benchmark, archived)
+    _search(connection, project, own)
+    return True
+
+
+def rename_benchmark(connection: Connection, project: Project, old: str, new: str) -> str:
+    """From now on `old` is shown as `new`, in past runs and in later ones. If `new` exists, the two merge.
+
+    Returns the name that it has now: if `new` is itself a former name, the one that this became. In a run
+    that holds a case under both names, each keeps its own.
+    """
+    lock_history(connection, project)
+    if old == new:
+        raise HoldpaceError("the new name is the same as the old one")
+    former = read_renames(connection, project)
+    if former.get(new) != old:
+        new = former.get(new, new)
+    if former.get(old) == new:
+        return new
+    if old in former:
+        raise HoldpaceError(f"{one_line(old)!r} is now called {one_line(former[old])!r}: rename that instead")
+    moving = _require_series(connection, project, old)
+
+    ours = renames.c.project_id == project.id
+    connection.execute(delete(renames).where(ours, renames.c.old == new))
+    connection.execute(update(renames).where(ours, renames.c.new == old).values(new=new))
+    connection.execute(insert(renames).values(project_id=project.id, old=old, new=new))
+    names = {old, new, *(name for name, target in former.items() if target in (old, new))}
+    related = [each for each in find_series(connection, project) if each.key.benchmark in names]
+    # A merge leaves its target as it was.
+    hidden = next((each for each in related if each.key.benchmark == new), moving[0]).archived
+    _mark(connection, project, old, False)
+    _mark(connection, project, new, hidden)
+    _move_points(connection, project, related, old, new)
+    _drop_empty_series(connection, project, names)
+    _search(connection, project, moving)
+    return new
+
+
+def _move_points(
+    connection: Connection, project: Project, related: list[SeriesInfo], old: str, new: str
+) -> None:
+    gated = {each.key: each.gated for each in related}
+    moved = {each.id: each.key._replace(benchmark=new) for each in related if each.key.benchmark == old}
+    ids = series_ids(
+        connection,
+        project,
+        {key: gated.get(key, gated[key._replace(benchmark=old)]) for key in moved.values()},
+    )
+    target = {series_id: ids[key] for series_id, key in moved.items()}
+    name_of = {each.id: each.key.benchmark for each in related}
+    blocks = sorted({each // BLOCK_SIZE for each in [*name_of, *target.values()]})
+    run_ids = _run_ids(connection, project)
+    for start in range(0, len(run_ids), _RUNS_AT_A_TIME):
+        stored = _POINTS.rows(connection, run_ids[start : start + _RUNS_AT_A_TIME], blocks=blocks)
+        by_run = defaultdict(list)
+        for run_id, *entry in zip(*(each.tolist() for each in unpack(stored)), strict=True):
+            by_run[run_id].append(entry)
+        rows, rewritten = [], set()
+        for run_id, entries in by_run.items():
+            names = {name_of[series_id] for series_id, _, _ in entries if series_id in name_of}
+            if len(names) > 1:
+                # Only the document knows which result was uploaded under which name.
+                connection.execute(delete(points).where(points.c.run_id == run_id))
+                index_runs(connection, project, {run_id: read_document(connection, run_id)})
+            elif names == {old}:
+                rewritten.add(run_id)
+                rows += pack(
+                    run_id, [(target.get(each, each), flags, value) for each, flags, value in entries]
+                )
+        if rows:
+            replaced = [
+                {"run": run_id, "number": block} for run_id, block, _ in stored if run_id in rewritten
+            ]
+            connection.execute(_DROP_BLOCK, replaced)
+            insert_rows(connection, points, rows)
+
+
+def _drop_empty_series(connection: Connection, project: Project, names: set[str]) -> None:
+    empty = {each.id for each in find_series(connection, project) if each.key.benchmark in names}
+    blocks, run_ids = sorted({each // BLOCK_SIZE for each in empty}), _run_ids(connection, project)
+    for start in range(0, len(run_ids), _RUNS_AT_A_TIME):
+        stored = _POINTS.rows(connection, run_ids[start : start + _RUNS_AT_A_TIME], blocks=blocks)
+        empty -= set(np.unique(unpack(stored).series).tolist())
+    if empty:
+        connection.execute(
+            delete(series).where(series.c.id == bindparam("series")), [{"series": each} for each in empty]
+        )
+
+
+def _run_ids(connection: Connection, project: Project) -> list[int]:
+    return list(connection.scalars(select(runs.c.id).where(runs.c.project_id == project.id)))
+
+
+def _require_series(connection: Connection, project: Project, benchmark: str) -> list[SeriesInfo]:
+    if found := find_series(connection, project, benchmark):
+        return found
+    raise HoldpaceError(f"the default branch has no benchmark named {one_line(benchmark)!r}")
+
+
+def _mark(connection: Connection, project: Project, benchmark: str, archived: bool) -> None:
+    key = {"project_id": project.id, "benchmark_key": lookup_key(benchmark)}
+    if archived:
+        connection.execute(insert_new(connection, archived_benchmarks), key | {"benchmark": benchmark})
+    else:
+        connection.execute(delete(archived_benchmarks).filter_by(**key))
+
+
+def _search(connection: Connection, project: Project, changed: Iterable[SeriesInfo]) -> None:
+    for testbed in sorted({str(each.key.testbed) for each in changed}):
+        search_history(connection, project, testbed)

@@ -1,0 +1,1 @@
+"""Taking in runs: storing them, indexing them, and queueing the work that follows."""

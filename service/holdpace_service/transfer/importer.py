@@ -1,0 +1,69 @@
+"""One request of an import."""
+
+from datetime import datetime
+from itertools import islice
+from typing import Any
+
+from fastapi import HTTPException
+
+from holdpace.api.transfer import parse_run_line
+from holdpace.errors import HoldpaceError, suggest
+from holdpace.files import naming
+from holdpace.garbage import collector_paused
+from holdpace.limits import Limits
+from holdpace.run_json import json_documents
+from holdpace.schema import Strict, UploadedRun
+from holdpace.text import one_line
+from holdpace.validation import validate
+from holdpace_service.auth.roles import Role
+from holdpace_service.ingest.store import IdTakenError, store_runs
+from holdpace_service.projects.store import Project
+from holdpace_service.storage.database import Database
+from holdpace_service.transfer.arrivals import restore_arrivals
+from holdpace_service.transfer.kinds import KINDS, Kind
+
+# One transaction holds a request's runs, and other writers wait for it.
+MAX_LINES = 2000
+
+
+@collector_paused()
+def import_lines(database: Database, project: Project, role: Role, text: str, limits: Limits) -> list[bool]:
+    """Every line is checked before any is stored. The runs go in first, all or none."""
+    documents = list(islice(json_documents(text, limits), MAX_LINES + 1))
+    if len(documents) > MAX_LINES:
+        raise HoldpaceError(f"more than the limit of {MAX_LINES:,} lines in a request")
+    runs: dict[int, tuple[UploadedRun, datetime | None]] = {}
+    records: dict[int, tuple[Kind[Any], Strict]] = {}
+    for index, (line, document) in enumerate(documents):
+        with naming(f"line {line}"):
+            if isinstance(document, dict) and "record" in document:
+                kind = _kind_named(str(document["record"]), role)
+                records[index] = kind, validate(kind.model, document)
+            else:
+                runs[index] = parse_run_line(document, limits)
+    stored = dict(zip(runs, _store_runs(database, project, list(runs.values())), strict=True))
+    for index, (kind, record) in records.items():
+        stored[index] = kind.store(database, project, record, limits)
+    return [stored[index] for index in range(len(documents))]
+
+
+def _kind_named(name: str, role: Role) -> Kind[Any]:
+    if name not in KINDS:
+        raise HoldpaceError(f"record: unknown kind {one_line(name, 60)!r}; {suggest(name, KINDS)}")
+    if not role.includes(needed := KINDS[name].role):
+        raise HTTPException(403, f"a {name} record needs the role '{needed}', and the token has '{role}'")
+    return KINDS[name]
+
+
+def _store_runs(
+    database: Database, project: Project, runs: list[tuple[UploadedRun, datetime | None]]
+) -> list[bool]:
+    try:
+        are_new = store_runs(database, project, [run for run, _ in runs]) if runs else []
+    except IdTakenError as error:
+        raise HTTPException(
+            409, f"id: a run with other content is stored as {one_line(error.name)!r}"
+        ) from None
+    arrivals = [(run, at) for (run, at), is_new in zip(runs, are_new, strict=True) if is_new and at]
+    restore_arrivals(database, project, arrivals)
+    return are_new
