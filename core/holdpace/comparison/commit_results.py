@@ -1,9 +1,10 @@
 """Several runs of one commit on one testbed (shards and re-runs), as one side of a comparison."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from holdpace.schema import Better, Case, CaseKey, Metric, Result, Run
+from holdpace.statistics.robust import median
 
 
 @dataclass(slots=True)
@@ -160,10 +161,3 @@ def settled_value(looks: Sequence[float]) -> float:
         return looks[0]
     order = sorted(range(len(looks)), key=looks.__getitem__)
     return looks[max(order[(len(looks) - 1) // 2], order[len(looks) // 2])]
-
-
-def median(values: Iterable[float]) -> float:
-    ordered = sorted(values)
-    low, high = ordered[(len(ordered) - 1) // 2], ordered[len(ordered) // 2]
-    # Halved first: the sum of two finite values can overflow.
-    return low if low == high else low / 2 + high / 2

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from holdpace.comparison.commit_results import median
-from holdpace.statistics.robust import Floats
+from holdpace.statistics.robust import Floats, median
 
 _POINTS_IN_A_LEVEL = 10
 _FEWEST_POINTS_OF_ANOTHER_PLATFORM = 3

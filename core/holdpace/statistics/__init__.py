@@ -3,11 +3,9 @@
 from holdpace.statistics.changes import Change, find_changes
 from holdpace.statistics.drift import Drift, find_drift
 from holdpace.statistics.history import MIN_HISTORY, HistoryRow, judge_history
-from holdpace.statistics.judgement import Judgement, Rule, relative_change
-from holdpace.statistics.margins import MIN_PAIRS
-from holdpace.statistics.noise import MAX_HISTORY
-from holdpace.statistics.pairs import PairedRow, judge_pairs
-from holdpace.statistics.threshold import THRESHOLD, judge_threshold
+from holdpace.statistics.judgement import THRESHOLD, Judgement, Rule, judge_threshold, relative_change
+from holdpace.statistics.pairs import MIN_PAIRS, PairedRow, judge_pairs
+from holdpace.statistics.robust import MAX_HISTORY
 
 __all__ = [
     "MAX_HISTORY",

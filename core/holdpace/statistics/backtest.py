@@ -7,13 +7,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from holdpace.statistics.changes import find_changes
-from holdpace.statistics.checks import check_better, check_count, with_gaps
-from holdpace.statistics.history import MIN_HISTORY, HistoryRow, judge_history
-from holdpace.statistics.judgement import Better
-from holdpace.statistics.limits import MOST_LOOKS
-from holdpace.statistics.noise import MAX_HISTORY
-from holdpace.statistics.robust import Floats, Ints
-from holdpace.statistics.threshold import THRESHOLD, threshold_outcome
+from holdpace.statistics.history import MIN_HISTORY, MOST_LOOKS, HistoryRow, judge_history
+from holdpace.statistics.judgement import (
+    THRESHOLD,
+    Better,
+    check_better,
+    check_count,
+    threshold_outcome,
+    with_gaps,
+)
+from holdpace.statistics.robust import MAX_HISTORY, Floats, Ints
 
 SLOWDOWNS = (0.01, 0.02, 0.03, 0.05, 0.10, 0.20)
 # These bound the time: the series and their newest commits that are read, the points that are searched

@@ -9,12 +9,23 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from holdpace.statistics import find_changes, find_drift
-from holdpace.statistics.levels import SIDE, plain_edges, without_steps
-from holdpace.statistics.noise import learn_noise
-from holdpace.statistics.robust import Floats, Ints, median, quantile, running_median
-from holdpace.statistics.scale import LOGARITHMS, Scale, place
+from holdpace.statistics.robust import (
+    LOGARITHMS,
+    NOISE_FLOOR,
+    Bools,
+    Floats,
+    Ints,
+    Scale,
+    learn_noise,
+    median,
+    quantile,
+    running_median,
+    t_limit,
+    to_scale,
+)
 
 # What these give on real histories is in docs/alerts.md.
 _LOOKS = 20_000
@@ -49,7 +60,7 @@ class Signal(NamedTuple):
     points: int
 
 
-class Table:
+class SeriesTable:
     def __init__(self, values: Floats, higher_is_better: list[bool]) -> None:
         # Gaps move to the front, so that each row ends with its newest point.
         self._columns: Ints = np.argsort(~np.isnan(values), axis=1, kind="stable")
@@ -59,7 +70,7 @@ class Table:
         self._scales: dict[int, Scale] = {}
         positions = np.log(np.where(self._values <= 0, 1, self._values))
         for row in np.flatnonzero((self._values <= 0).any(axis=1)).tolist():
-            positions[row], self._scales[row] = place(self._values[row])
+            positions[row], self._scales[row] = to_scale(self._values[row])
         # Up is worse.
         self._costs = positions * self._signs[:, None]
         self._edges = plain_edges(self._costs)
@@ -192,3 +203,74 @@ def _is_habit(earlier: Floats, lasted: int) -> bool:
     is_worse = np.concatenate([[False], smooth[np.abs(smooth - 1 / 2) > 1 / 4] > 1 / 2, [False]])
     spells = np.diff(np.flatnonzero(np.diff(is_worse)))[::2]
     return len(spells) >= _HABIT and lasted <= 2 * min(int(spells.max()), _MOST_POINTS)
+
+
+# An edge parts this many points on each side, by a gap of this many deviations.
+SIDE, _GAP = 3, 6.0
+# Quantiles of the distances between neighbours, each with its value in normal noise with a deviation of 1.
+# The tail sees a coarse timer's flicker. But in a short series it would see the steps themselves.
+_BODY, _TAIL, _POINTS_FOR_TAIL = (0.75, 1.63), (0.9, 2.33), 50
+# With fewer points the noise is too uncertain for a fixed gap.
+_POINTS_FOR_GAP, _SHORT_HISTORY = 12, 8.0
+_EARLY_SPLITS, _EARLY_POINTS = range(SIDE, 22), 24
+# The share of new tables that may get a false edge at one look.
+_EARLY_ERRORS = 0.001
+# A slope passes the t test too, but it leaves no gap of this share of the step.
+_SHARP = 1 / 3
+
+
+def plain_edges(costs: Floats) -> Bools:
+    """True at each first point of a new level, be it better or worse."""
+    counts = (~np.isnan(costs)).sum(axis=1)
+    edges = np.zeros(costs.shape, np.bool_)
+    if costs.shape[1] < 2 * SIDE:
+        return edges
+    threes = sliding_window_view(costs, SIDE, axis=1)
+    low, high = threes.min(axis=2), threes.max(axis=2)
+    gaps = np.maximum(low[:, SIDE:] - high[:, :-SIDE], low[:, :-SIDE] - high[:, SIDE:])
+    distances = np.abs(np.diff(costs))
+    body, tail = (quantile(distances, share) / normal for share, normal in (_BODY, _TAIL))
+    scatter = np.where(counts >= _POINTS_FOR_TAIL, tail, body)
+    noise = np.hypot(scatter, NOISE_FLOOR) * (1 + _SHORT_HISTORY / counts.clip(1))
+    edges[:, SIDE : 1 - SIDE] = gaps > np.where(counts >= _POINTS_FOR_GAP, _GAP * noise, np.inf)[:, None]
+    for row, split in _early_edges(costs, counts):
+        start = costs.shape[1] - counts[row]
+        first, stretch = costs[row, start : start + _EARLY_POINTS], slice(start, start + _EARLY_POINTS)
+        size = abs(first[split:].mean() - first[:split].mean())
+        if gaps[row, start + split - SIDE] > _SHARP * size and not edges[row, stretch].any():
+            edges[row, start + split] = True
+    return edges
+
+
+def without_steps(costs: Floats, edges: Bools) -> Floats:
+    """Each point's distance from the mean of its level."""
+    starts = edges.copy()
+    starts[:, 0] = True
+    level = np.cumsum(starts) - 1
+    sums, counts = (np.bincount(level, each.ravel()) for each in (np.nan_to_num(costs), ~np.isnan(costs)))
+    flat: Floats = costs - (sums / counts.clip(1))[level].reshape(costs.shape)
+    return flat
+
+
+def _early_edges(costs: Floats, counts: Ints) -> list[tuple[int, int]]:
+    """Each row whose first points pass a t test as two levels, with the best split."""
+    found: list[tuple[int, int]] = []
+    sizes = counts.clip(max=_EARLY_POINTS)
+    for size in np.unique(sizes[sizes >= 2 * SIDE]).tolist():
+        rows = np.flatnonzero(sizes == size)
+        first = np.take_along_axis(costs[rows], np.arange(size) - counts[rows, None], axis=1)
+        splits = [split for split in _EARLY_SPLITS if split <= size - SIDE]
+        scores = np.array([_t_scores(first[:, :split], first[:, split:]) for split in splits])
+        stands = scores.max(axis=0) > t_limit(_EARLY_ERRORS / len(costs) / len(splits), size - 2)
+        found += zip(
+            rows[stands].tolist(), np.take(splits, scores.argmax(axis=0)[stands]).tolist(), strict=True
+        )
+    return found
+
+
+def _t_scores(old: Floats, new: Floats) -> Floats:
+    before, after = old.shape[1], new.shape[1]
+    variance = (old.var(axis=1) * before + new.var(axis=1) * after) / (before + after - 2)
+    error = np.sqrt(variance.clip(NOISE_FLOOR**2) * (1 / before + 1 / after))
+    scores: Floats = np.abs(new.mean(axis=1) - old.mean(axis=1)) / error
+    return scores

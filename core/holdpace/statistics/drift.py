@@ -8,11 +8,8 @@ from itertools import pairwise
 import numpy as np
 
 from holdpace.statistics.changes import find_changes
-from holdpace.statistics.checks import without_gaps
-from holdpace.statistics.judgement import relative_change
-from holdpace.statistics.robust import Floats, median
-from holdpace.statistics.scale import place
-from holdpace.statistics.student import t_limit
+from holdpace.statistics.judgement import relative_change, without_gaps
+from holdpace.statistics.robust import Floats, median, t_limit, to_scale
 
 # The series is cut into this many parts, whose medians are the samples. Spikes do not move them,
 # and they are nearly independent even where neighbouring points are not.
@@ -42,7 +39,7 @@ def find_drift(values: Sequence[float | None]) -> Drift | None:
     series = without_gaps("values", values)
     if len(series) < MIN_DRIFT_POINTS:
         return None
-    positions, scale = place(series)
+    positions, scale = to_scale(series)
     steps = [change.index for change in find_changes(series.tolist())]
     start, rise, width = _trend(positions)
     if abs(rise) <= max(width, _LEAST_DRIFT):

@@ -1,8 +1,14 @@
 """What a rule says about one row."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Integral, Real
 from typing import Literal
+
+import numpy as np
+
+from holdpace.statistics.robust import Bools, Floats
 
 # As in holdpace.schema, whose import would cost these functions the start-up time of pydantic.
 Better = Literal["higher", "lower"]
@@ -56,3 +62,125 @@ def reaches(min_effect: float, change: float | None) -> bool:
 def detectable(min_effect: float, limit: float | None) -> float | None:
     """From the change at which a rule begins to flag."""
     return None if limit is None else max(abs(limit), min_effect)
+
+
+def check_better(better: object) -> None:
+    if better not in ("higher", "lower"):
+        raise ValueError(f"better must be 'higher' or 'lower', not {better!r}")
+
+
+def check_fraction(name: str, value: object) -> None:
+    if not isinstance(value, float | Real) or not 0 <= float(value) < math.inf:
+        raise ValueError(f"{name} must be a finite number of at least 0, not {value!r}")
+
+
+def check_count(name: str, value: object) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
+        raise ValueError(f"{name} must be a whole number of at least 1, not {value!r}")
+
+
+def _flat_array(name: str, values: Sequence[float | None] | Floats) -> Floats:
+    try:
+        array = np.asarray(values, dtype=float)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(f"{name} must be a list of numbers: {error}") from error
+    if array.ndim != 1:
+        raise ValueError(f"{name} must be a flat list of numbers")
+    return array
+
+
+def with_gaps(name: str, values: Sequence[float | None] | Floats) -> Floats:
+    """The values as an array, with NaN for each gap."""
+    array = _flat_array(name, values)
+    if np.isinf(array).any():
+        raise ValueError(f"{name} holds an infinite value")
+    return array
+
+
+def without_gaps(name: str, values: Sequence[float | None] | Floats) -> Floats:
+    array = _flat_array(name, values)
+    if np.count_nonzero(np.isfinite(array)) == len(array):
+        return array
+    return array[~np.isnan(with_gaps(name, array))]
+
+
+def measured(name: str, values: Sequence[float]) -> list[float]:
+    """Values that must all be there."""
+    numbers: list[float] = _flat_array(name, values).tolist()
+    if not numbers:
+        raise ValueError(f"{name} holds no value")
+    if not all(map(math.isfinite, numbers)):
+        what = "an infinite value" if any(map(math.isinf, numbers)) else "a value that is not a number"
+        raise ValueError(f"{name} holds {what}")
+    return numbers
+
+
+THRESHOLD = 0.03
+
+
+def judge_threshold(base: float, head: float, better: Better, threshold: float = THRESHOLD) -> Judgement:
+    """A change of more than `threshold` counts, and so does any change from zero."""
+    check_better(better)
+    check_fraction("threshold", threshold)
+    (base,), (head,) = measured("base", [base]), measured("head", [head])
+    return Judgement(
+        outcome=threshold_outcome(base, head, better, threshold),
+        base=base,
+        head=head,
+        change=relative_change(base, head),
+        detectable=threshold if base > 0 else None,
+        rule="threshold",
+        evidence=1,
+    )
+
+
+def threshold_outcome(base: float, head: float, better: Better, threshold: float) -> Outcome:
+    # Rounded so that 100 to 97 is exactly 3%, whatever binary fractions make of it.
+    if head == base or (base != 0 and round(abs(head / base - 1), 12) <= threshold):
+        return "unchanged"
+    return moved(base, head, better)
+
+
+# Sums in another order and changes of unit differ by less than this share.
+ROUNDING = 1e-12
+# A coarse timer repeats itself too, but less often than this,
+_LEAST_REPEATS = 0.7
+# and it flickers: it comes back to a value within this many points of leaving it.
+FLICKER = 3
+
+
+def differs(one: Floats, other: Floats) -> Bools:
+    """False where either is NaN."""
+    different: Bools = np.abs(one / 2 - other / 2) > ROUNDING / 2 * np.abs(one)
+    return different
+
+
+def is_exact(values: Floats) -> Bools:
+    """Which rows are constant between steps. Rows may start with NaN."""
+    steps = differs(values[:, 1:], values[:, :-1])
+    exact: Bools = steps.sum(axis=1) <= (1 - _LEAST_REPEATS) * (~np.isnan(values[:, :-1])).sum(axis=1)
+    if not exact.any():
+        return exact
+    for away in range(1, FLICKER + 1):
+        before, after = values[:, : -away - 1], values[:, away + 1 :]
+        exact &= ~(steps[:, away:] & ~differs(after, before) & ~np.isnan(before)).any(axis=1)
+    return exact
+
+
+def exact_outcome(base: float, head: float, better: Better, min_effect: float) -> Outcome:
+    return threshold_outcome(base, head, better, max(min_effect - ROUNDING, ROUNDING))
+
+
+def judge_exact(base: float, head: float, better: Better, min_effect: float, evidence: int) -> Judgement:
+    change = relative_change(base, head)
+    return Judgement(
+        outcome=exact_outcome(base, head, better, min_effect),
+        base=base,
+        head=head,
+        change=change,
+        low=change,
+        high=change,
+        detectable=min_effect if base > 0 else None,
+        rule="exact",
+        evidence=evidence,
+    )

@@ -1,28 +1,251 @@
 """Judging a base and a head that were measured side by side. A pair of launches is one sample."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from holdpace.statistics.checks import check_better, check_count, check_fraction
-from holdpace.statistics.exact import judge_exact
 from holdpace.statistics.judgement import (
+    THRESHOLD,
     Better,
     Judgement,
     Outcome,
+    check_better,
+    check_count,
+    check_fraction,
     detectable,
+    differs,
+    judge_exact,
+    judge_threshold,
+    measured,
     moved,
     reaches,
     relative_change,
     surely_within,
 )
-from holdpace.statistics.margins import MIN_PAIRS
-from holdpace.statistics.robust import median
-from holdpace.statistics.samples import Launches, Samples, take_samples
-from holdpace.statistics.scale import Scale
-from holdpace.statistics.stopping import Look, take_look
-from holdpace.statistics.threshold import THRESHOLD, judge_threshold
+from holdpace.statistics.robust import (
+    LOGARITHMS,
+    Bools,
+    Floats,
+    Ints,
+    Scale,
+    median,
+    normal_limit,
+    t_limit,
+    unit_of,
+)
+
+Launches = Sequence[Sequence[float]]
+# The share of a pair's blocks that is dropped at each end, where disturbances land.
+_TRIM = 0.25
+# The interquartile range of normal noise with a deviation of 1.
+_QUARTILES_OF_NORMAL = 1.349
+# Values may span this factor, and their squares stay finite.
+_WIDEST_RANGE = 1e30
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Arrays of [row, pair]. A row with fewer pairs than another ends in NaN."""
+
+    scales: list[Scale]
+    base: Floats
+    head: Floats
+    """The median block of each launch, as it was measured."""
+    difference: Floats
+    """Head less base on the row's scale, from blocks that ran side by side."""
+    total: Floats
+    """Head plus base on the row's scale."""
+    block_variance: Floats
+    """What the scatter of the blocks alone adds to the variance of `difference`."""
+    unsteady: Floats
+    """1 where the blocks of either launch differ among themselves, else 0."""
+
+
+def take_samples(rows: Sequence[tuple[Launches, Launches]]) -> Samples:
+    """Each row has as many launches of its base as of its head."""
+    groups = _stack(rows)
+    units = np.full(len(rows), np.nan)
+    for places, blocks in groups:
+        for row in np.unique(places[0][(blocks <= 0).any(axis=(1, 2))]):
+            units[row] = _unit(*rows[row])
+    columns = np.full((6, len(rows), max(len(base) for base, _ in rows)), np.nan)
+    for (row, pair), blocks in groups:
+        linear = ~np.isnan(units[row])
+        positions = np.log(np.where(blocks > 0, blocks, 1))
+        positions[linear] = blocks[linear] / units[row[linear], None, None]
+        columns[:, row, pair] = _summarise(blocks, positions)
+    return Samples([LOGARITHMS if np.isnan(unit) else Scale(float(unit)) for unit in units], *columns)
+
+
+def _unit(base: Launches, head: Launches) -> float:
+    """From the first pairs alone where it can be, so that later pairs do not move a decided row."""
+    first = np.concatenate([*base[:2], *head[:2]], dtype=float)
+    every = np.concatenate([*base, *head], dtype=float)
+    fits = np.abs(first).max() > np.abs(every).max() / _WIDEST_RANGE
+    return unit_of(first if fits else every)
+
+
+def _stack(rows: Sequence[tuple[Launches, Launches]]) -> list[tuple[Ints, Floats]]:
+    """Pairs with as many blocks share an array of [pair, side, block], beside their rows and indices."""
+    places, values = defaultdict(list), defaultdict(list)
+    try:
+        for row, sides in enumerate(rows):
+            for pair, (base, head) in enumerate(zip(*sides, strict=True)):
+                # A block with no partner ran at another time, and is left out.
+                count = min(len(base), len(head))
+                places[count].append((row, pair))
+                values[count].append((base, head) if len(base) == len(head) else (base[:count], head[:count]))
+        groups = [(np.array(places[count]).T, np.array(values[count], dtype=float)) for count in places]
+        if all(blocks.ndim == 3 and blocks.size and np.isfinite(blocks).all() for _, blocks in groups):
+            return groups
+    except (TypeError, ValueError, OverflowError):
+        pass
+    # Checking launch by launch is slow, so it is done only to name the fault.
+    for row, sides in enumerate(rows):
+        for name, launches in zip(("base", "head"), sides, strict=True):
+            for pair, launch in enumerate(launches):
+                measured(f"row {row}: launch {pair} of the {name}", launch)
+    raise ValueError("base and head must each be a list of launches, and a launch a list of numbers")
+
+
+def _summarise(blocks: Floats, positions: Floats) -> tuple[Floats, ...]:
+    count = blocks.shape[-1]
+    # The lower median is a value that was measured, which keeps counts whole.
+    base, head = np.sort(blocks)[..., (count - 1) // 2].T
+    unsteady = np.asarray(differs(blocks, blocks[..., :1]).any(axis=(1, 2)), float)
+    cut = int((count + 1) * _TRIM)
+    differences = np.sort(positions[:, 1] - positions[:, 0])[:, cut : count - cut]
+    totals = np.sort(positions[:, 1] + positions[:, 0])[:, cut : count - cut]
+    deviation = (differences[:, -1] - differences[:, 0]) / _QUARTILES_OF_NORMAL
+    return base, head, differences.mean(axis=1), totals.mean(axis=1), deviation**2 / count, unsteady
+
+
+# Two pairs give a variance with one degree of freedom, which says next to nothing.
+MIN_PAIRS = 3
+# The chance that a table of identical code gets a regressed row.
+TABLE_ERROR = 0.01
+# A smaller table keeps its spare error rate as a margin.
+_FEWEST_ROWS = 4
+# Small changes are decided at the last look, so it gets most of the error rate.
+_LAST_LOOK_SHARE = 0.7
+# The chance that an interval misses, at each end.
+_INTERVAL_TAIL = 0.005
+# Identical code in another checkout can differ by this much for good, through its layout in memory.
+_LEAST_MARGIN = 0.005
+# Launches that each fall on one of two levels can all agree by luck, one time in 4 for each pair,
+# and t cannot see it. Until that luck is ruled out, only a change beyond the usual such gap ends a row early.
+# Graphs of tiny kernels on an H200 have levels 10% to 12% apart.
+_LUCK_OF_A_PAIR, _LEAST_EARLY_MARGIN = 1 / 4, 0.15
+# The deviation of a pair whose launches each vary by 10%: more than a usable benchmark has.
+_NOISE_CEILING = 0.14
+# Where the noise is above that ceiling after all, the last look errs at most this many times as often.
+_CEILING_RISK = 5
+
+
+class Margins(NamedTuple):
+    """One entry a row."""
+
+    error: Floats
+    """The standard error of the mean difference."""
+    interval: Floats
+    flag: Floats
+    visible: Floats
+    """A difference past this is flagged, or else gets the further pairs that rule out luck."""
+
+
+def margins(
+    difference: Floats, total: Floats, block_variance: Floats, max_pairs: int, table_rows: int
+) -> Margins:
+    """For arrays of [row, pair] with at least two pairs."""
+    pairs = difference.shape[1]
+    # Blocks only ever raise the variance: they know nothing of what differs from launch to launch.
+    paired = np.maximum(difference.var(axis=1, ddof=1), block_variance.mean(axis=1) / 2)
+    # Taken as unrelated, the launches give twice the degrees of freedom. What a pair shares only
+    # raises this variance, so it is safe, and it is the sharper one where a pair shares little.
+    apart = (paired + total.var(axis=1, ddof=1)) / 2
+    paired_error, apart_error = np.sqrt(paired / pairs), np.sqrt(apart / pairs)
+
+    def margin(tail: float) -> Floats:
+        sharper: Floats = np.minimum(
+            t_limit(tail / 2, pairs - 1) * paired_error, t_limit(tail / 2, 2 * pairs - 2) * apart_error
+        )
+        return sharper
+
+    share = TABLE_ERROR * _share(pairs, max_pairs)
+    flag = margin(share / max(table_rows, _FEWEST_ROWS))
+    if pairs == max_pairs:
+        # With few pairs t must allow for noise of any size, and would let a doubling pass.
+        tail = share / table_rows / 2
+        by_ceiling = normal_limit(tail) * _NOISE_CEILING / pairs**0.5
+        by_sample = t_limit(_CEILING_RISK * tail, 2 * pairs - 2) * apart_error
+        flag = np.minimum(flag, np.maximum(by_ceiling, by_sample))
+    flag = visible = np.maximum(flag, _LEAST_MARGIN)
+    if pairs < max_pairs and table_rows * _LUCK_OF_A_PAIR**pairs > TABLE_ERROR / 2:
+        flag = np.maximum(flag, _LEAST_EARLY_MARGIN)
+    return Margins(paired_error, np.clip(margin(_INTERVAL_TAIL), _LEAST_MARGIN, flag), flag, visible)
+
+
+def _share(pairs: int, max_pairs: int) -> float:
+    early_looks = max_pairs - MIN_PAIRS
+    if early_looks <= 0:
+        return 1.0
+    return _LAST_LOOK_SHARE if pairs == max_pairs else (1 - _LAST_LOOK_SHARE) / early_looks
+
+
+# A row may stop early as unchanged once its interval lies within this much,
+_RESOLUTION = 0.03
+# unless it leans one way by more than this many standard errors, which more pairs may confirm.
+_LEAN = 2.0
+# A lean of less than this is not worth more pairs.
+_LEAST_LEAN = 0.005
+
+
+class Look(NamedTuple):
+    """What the pairs so far say, with one entry a row."""
+
+    base: Floats
+    head: Floats
+    distance: Floats
+    """The mean difference."""
+    margins: Margins
+    may_decide: bool
+    exact: Bools
+    vanished: Bools
+    """One side is always zero and the other never. No ratio describes that, and no noise explains it."""
+    flagged: Bools
+    settled: Bools
+
+
+def take_look(samples: Samples, rows: Ints, pairs: int, max_pairs: int, table_rows: int) -> Look:
+    seen = rows, slice(pairs)
+    base, head, difference = samples.base[seen], samples.head[seen], samples.difference[seen]
+    found = margins(difference, samples.total[seen], samples.block_variance[seen], max_pairs, table_rows)
+    distance = difference.mean(axis=1)
+    size = np.abs(distance)
+    may_decide = pairs >= min(MIN_PAIRS, max_pairs)
+    varies = differs(base, base[:, :1]) | differs(head, head[:, :1]) | (samples.unsteady[seen] > 0)
+    rose, fell = (base == 0) & (head > 0) & (difference > 0), (head == 0) & (base > 0) & (difference < 0)
+    vanished = _always(rose) | _always(fell)
+    leans = size > np.maximum(_LEAN * found.error, _LEAST_LEAN)
+    return Look(
+        base=base,
+        head=head,
+        distance=distance,
+        margins=found,
+        may_decide=may_decide,
+        exact=_always(~varies) & may_decide,
+        vanished=vanished,
+        flagged=((size > found.flag) | vanished) & may_decide,
+        settled=(size + found.interval < _RESOLUTION) & ~leans & ~vanished & may_decide,
+    )
+
+
+def _always(holds: Bools) -> Bools:
+    return np.asarray(holds.all(axis=1))
+
 
 # Very noisy pairs cannot confirm such a difference, and a reader must still hear of it.
 _TOO_LARGE_FOR_UNCHANGED = 0.1

@@ -17,7 +17,7 @@ from pydantic import (
 from holdpace.errors import suggest
 from holdpace.importers import FORMATS
 from holdpace.schema import Better, Name, ParamValue, Rule, Strict
-from holdpace.statistics.limits import MOST_LOOKS
+from holdpace.statistics.history import MOST_LOOKS
 from holdpace_runners.suite.engines import ENGINES
 from holdpace_runners.suite.models import MODELS
 

@@ -13,7 +13,7 @@ from holdpace.api.alerts import AlertRow
 from holdpace.comparison.environments import describe_differences
 from holdpace.comparison.rules import rule_for
 from holdpace.schema import Case, Rule
-from holdpace.statistics.detectors import Signal, Table
+from holdpace.statistics.detectors import SeriesTable, Signal
 from holdpace.statistics.judgement import reaches, relative_change
 from holdpace_service.history.catalogue import find_series
 from holdpace_service.history.failures import FailingCase, failures_of
@@ -75,9 +75,9 @@ def take_survey(connection: Connection, project: Project, testbed: str) -> Surve
     return Survey(testbed, window, failing, min(run.time for run in runs), changes, drifts, suspects)
 
 
-def _table(window: Window) -> tuple[Table, list[int]]:
+def _table(window: Window) -> tuple[SeriesTable, list[int]]:
     rows = [at for at, each in enumerate(window.series) if each.gated and not each.archived]
-    return Table(window.values[rows], [window.series[at].key.better == "higher" for at in rows]), rows
+    return SeriesTable(window.values[rows], [window.series[at].key.better == "higher" for at in rows]), rows
 
 
 class _Describer:

@@ -8,10 +8,8 @@ import numpy as np
 
 from holdpace.schema import Better
 from holdpace.statistics import MAX_HISTORY, MIN_HISTORY, Change, find_changes
-from holdpace.statistics.exact import is_exact
-from holdpace.statistics.noise import learn_noise
-from holdpace.statistics.robust import median
-from holdpace.statistics.scale import place
+from holdpace.statistics.judgement import is_exact
+from holdpace.statistics.robust import learn_noise, median, to_scale
 
 _BAND_DEVIATIONS = 2
 _LEVEL_REACH = 10
@@ -35,7 +33,7 @@ def noise_band(values: Sequence[float], steps: Sequence[Step]) -> list[tuple[flo
     series = np.array(values)
     if len(series) < MIN_HISTORY or is_exact(series[None])[0]:
         return []
-    positions, scale = place(series)
+    positions, scale = to_scale(series)
     width = min(MAX_HISTORY, len(series))
     starts = np.unique([*range(0, len(series) - width, _NOISE_EVERY), len(series) - width])
     learned = learn_noise(positions[starts[:, None] + np.arange(width)]).deviation

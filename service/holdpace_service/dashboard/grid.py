@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from holdpace.comparison.commit_results import median
 from holdpace.params import Params, Scalar, params_key, value_text
 from holdpace.schema import Metric, Result
+from holdpace.statistics.robust import median
 from holdpace_service.dashboard.case_search import case_order, value_order
 
 _MOST_COLUMNS = 10

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 from fastapi import HTTPException, Query, Request, Response
 from sqlalchemy import select
 
-from holdpace.comparison.commit_results import median
 from holdpace.reports.layout import shared_params
+from holdpace.statistics.robust import median
 from holdpace.text import one_line
 from holdpace_service.auth.access import Viewable
 from holdpace_service.dashboard.case_search import Search, is_found

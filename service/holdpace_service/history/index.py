@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 
 from sqlalchemy import Connection, bindparam, select, update
 
-from holdpace.comparison.commit_results import median
 from holdpace.comparison.rows import SeriesKey
 from holdpace.schema import UploadedRun
+from holdpace.statistics.robust import median
 from holdpace_service.history.packed_values import DISTURBED, GATED, STATUSES, pack
 from holdpace_service.history.tables import points, series
 from holdpace_service.outbox.store import enqueue

@@ -12,7 +12,7 @@ from scipy import stats
 
 from holdpace import HistoryRow, PairedRow, find_changes, judge_history, judge_pairs
 from holdpace.statistics import find_drift, judge_threshold
-from holdpace.statistics.student import t_limit
+from holdpace.statistics.robust import t_limit
 
 pytestmark = pytest.mark.filterwarnings("error")
 thorough = settings(max_examples=200)

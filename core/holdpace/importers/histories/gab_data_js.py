@@ -12,7 +12,6 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from holdpace.comparison.commit_results import median
 from holdpace.errors import HoldpaceError
 from holdpace.files import naming
 from holdpace.importers.directions import direction
@@ -21,6 +20,7 @@ from holdpace.importers.source import Format, Source
 from holdpace.importers.tools.findings import ask_direction
 from holdpace.run_json import json_documents
 from holdpace.schema import Better, Run
+from holdpace.statistics.robust import median
 from holdpace.text import count, one_line
 from holdpace.units import base_unit
 from holdpace.validation import validate
