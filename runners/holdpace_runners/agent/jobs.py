@@ -23,13 +23,13 @@ from holdpace_runners.devices import find_device
 from holdpace_runners.environment import describe_environment
 from holdpace_runners.measuring.new_run import new_run
 from holdpace_runners.measuring.sweep import measure
-from holdpace_runners.paired.bisection import bisect
+from holdpace_runners.paired.bisection import bisect, commit_comparer
 from holdpace_runners.paired.experiment import Effort, Experiment, cases_of_both
 from holdpace_runners.paired.sides import Setting, Side, Workspace
 from holdpace_runners.process.confinement import confined
 from holdpace_runners.suite.cases import SuiteCase, select
 from holdpace_runners.suite.loader import SUITE_FILE, LoadedSuite, load_suite
-from holdpace_runners.terminal.bisection import measuring_commits, row_text, say_step
+from holdpace_runners.terminal.bisection import row_text, say_step
 from holdpace_runners.terminal.progress import measure_with_progress, say
 
 _SEED = 0
@@ -151,7 +151,7 @@ class _Job:
             _measure(experiment)
             runs.append(experiment.run)
 
-        compare = measuring_commits(self._workspace, lender, self._work.only, self._effort, carry_out)
+        compare = commit_comparer(self._workspace, lender, self._work.only, self._effort, carry_out)
         found = bisect(self._mirror.folder, good.commit, bad.commit, compare, say_step)
         words = [f"{row_text(found.target)}."] if found.target else []
         words += [f"Suspects: {', '.join(each[:12] for each in found.suspects)}."] if found.suspects else []

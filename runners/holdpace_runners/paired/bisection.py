@@ -7,12 +7,15 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from holdpace.comparison import Comparison, Row
+from holdpace.comparison import Comparison, Row, compare
 from holdpace.comparison.table import case_of
 from holdpace.errors import HoldpaceError
-from holdpace.git import ask, git
-from holdpace.schema import CaseKey
+from holdpace.git import Revision, ask, git, require_revision
+from holdpace.schema import CaseKey, Rule
 from holdpace_runners.measuring.sweep import BUILD_FAILED
+from holdpace_runners.paired.experiment import Effort, Experiment, cases_of_both
+from holdpace_runners.paired.sides import Setting, SuiteError, Workspace
+from holdpace_runners.suite.cases import SuiteCase, select
 
 # Compares two commits: on one case or on all, and surely past a least size or at any.
 Measure = Callable[[str, str, CaseKey | None, float], Comparison]
@@ -37,6 +40,33 @@ class Bisection(BaseModel):
     target: Row | None = None
     confirmation: Row | None = None
     steps: list[Step] = []
+
+
+def commit_comparer(
+    workspace: Workspace,
+    suite_of: Revision,
+    only: list[str],
+    effort: Effort,
+    carry_out: Callable[[Experiment, list[SuiteCase]], object],
+) -> Measure:
+    def measure(base_commit: str, head_commit: str, case: CaseKey | None, least: float) -> Comparison:
+        revisions = (require_revision(workspace.tree, commit) for commit in (base_commit, head_commit))
+        try:
+            base, head = (workspace.side(revision, Setting(), suite_of) for revision in revisions)
+        except SuiteError:
+            # A commit on the way whose suite cannot be read is stepped over, like one that does not build.
+            if case is None:
+                raise
+            return compare([], [])
+        cases = cases_of_both(base, head)
+        chosen = select(cases, only) if case is None else [each for each in cases if each.key == case]
+        experiment = Experiment(base, head, chosen, workspace.device, effort)
+        if least:
+            experiment.add_rule(Rule(min_effect=least))
+        carry_out(experiment, chosen)
+        return experiment.comparison()
+
+    return measure
 
 
 def bisect(tree: Path, good: str, bad: str, measure: Measure, marked: Callable[[Step], object]) -> Bisection:

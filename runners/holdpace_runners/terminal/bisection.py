@@ -1,47 +1,15 @@
-"""What `holdpace bisect` measures with, and what it prints."""
+"""What `holdpace bisect` prints."""
 
-from collections.abc import Callable
 from pathlib import Path
 
-from holdpace.comparison import Comparison, Row, compare
-from holdpace.git import Revision, require_revision
+from holdpace.comparison import Row
+from holdpace.git import require_revision
 from holdpace.params import params_text
 from holdpace.reports.numbers import interval_text, percent_text
 from holdpace.reports.terminal import plain_console, prose
-from holdpace.schema import CaseKey, Rule
 from holdpace.text import one_line
-from holdpace_runners.paired.bisection import Bisection, Measure, Step
-from holdpace_runners.paired.experiment import Effort, Experiment, cases_of_both
-from holdpace_runners.paired.sides import Setting, SuiteError, Workspace
-from holdpace_runners.suite.cases import SuiteCase, select
-from holdpace_runners.terminal.progress import pair_with_progress, say
-
-
-def measuring_commits(
-    workspace: Workspace,
-    suite_of: Revision,
-    only: list[str],
-    effort: Effort,
-    carry_out: Callable[[Experiment, list[SuiteCase]], object] = pair_with_progress,
-) -> Measure:
-    def measure(base_commit: str, head_commit: str, case: CaseKey | None, least: float) -> Comparison:
-        revisions = (require_revision(workspace.tree, commit) for commit in (base_commit, head_commit))
-        try:
-            base, head = (workspace.side(revision, Setting(), suite_of) for revision in revisions)
-        except SuiteError:
-            # A commit on the way whose suite cannot be read is stepped over, like one that does not build.
-            if case is None:
-                raise
-            return compare([], [])
-        cases = cases_of_both(base, head)
-        chosen = select(cases, only) if case is None else [each for each in cases if each.key == case]
-        experiment = Experiment(base, head, chosen, workspace.device, effort)
-        if least:
-            experiment.add_rule(Rule(min_effect=least))
-        carry_out(experiment, chosen)
-        return experiment.comparison()
-
-    return measure
+from holdpace_runners.paired.bisection import Bisection, Step
+from holdpace_runners.terminal.progress import say
 
 
 def say_step(step: Step) -> None:
