@@ -12,7 +12,7 @@ import numpy as np
 
 from holdpace.schema import UploadedRun
 from holdpace_service.alerts.scan import COMMITS
-from holdpace_service.alerts.tasks import KINDS
+from holdpace_service.alerts.tasks import HANDLERS
 from holdpace_service.history.index import search_history
 from holdpace_service.history.window import read_window
 from holdpace_service.ingest.store import store_runs
@@ -51,7 +51,7 @@ def main(folder: str) -> None:
     migrate(database)
     with database.writing() as connection:
         project = create_project(connection, NewProject(name="wide"))
-    worker = Worker(Context(database, ServiceSettings()), KINDS)
+    worker = Worker(Context(database, ServiceSettings()), HANDLERS)
 
     def search() -> None:
         with database.writing() as connection:

@@ -8,4 +8,4 @@ from holdpace_service.outbox.worker import Context, Worker
 
 
 def create_worker(context: Context) -> Worker:
-    return Worker(context, jobs.KINDS | bot.KINDS | alerts.KINDS | operating.KINDS)
+    return Worker(context, jobs.HANDLERS | bot.HANDLERS | alerts.HANDLERS | operating.HANDLERS)

@@ -13,6 +13,7 @@ import httpx2
 from sqlalchemy import func, select
 
 from holdpace.schema import UploadedRun
+from holdpace_service.outbox.kinds import TaskKind
 from holdpace_service.outbox.store import enqueue
 from holdpace_service.outbox.tables import outbox
 from holdpace_service.projects.store import find_project
@@ -106,7 +107,7 @@ def whole_runs(api, sent):
 def require_a_live_worker(api):
     """Only the service's own worker can do this task: the test never calls `api.work`."""
     with api.database.writing() as connection:
-        enqueue(connection, find_project(connection, "engine"), "prune", "probe")
+        enqueue(connection, find_project(connection, "engine"), TaskKind.prune, "probe")
 
     def is_put_off_until_next_time():
         with api.database.reading() as connection:

@@ -18,12 +18,13 @@ from holdpace_service.history.window import read_window
 from holdpace_service.jobs.fleet import online_testbeds
 from holdpace_service.jobs.queue import UNFINISHED, Priority, Watcher, add_job, watched_jobs
 from holdpace_service.jobs.tables import jobs
+from holdpace_service.outbox.kinds import TaskKind
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.commits import resolve_commit
 from holdpace_service.storage.columns import lookup_key
 from holdpace_service.storage.database import Database
 
-_READER = "read_probe"
+_READER = TaskKind.read_probe
 _FRESH_FOR = timedelta(days=14)
 # A wide table with heavy tails has a suspect at most commits, and a GPU's time is dear.
 _COMMITS_PER_VAIN_JOB = 10

@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from holdpace.api.alerts import OPEN_STATES, AlertEvent, AlertRow, AlertState, Inquiry, Range
 from holdpace.schema import CommitId, Strict
 from holdpace_service.jobs.queue import Watcher
+from holdpace_service.outbox.kinds import TaskKind
 
 
 class AlertRecord(Strict):
@@ -45,7 +46,7 @@ class AlertRecord(Strict):
 
     @property
     def watcher(self) -> Watcher:
-        return Watcher("follow_alert", str(self.number))
+        return Watcher(TaskKind.follow_alert, str(self.number))
 
     def note(
         self, reason: str, state: AlertState | None = None, *, by: str | None = None, job: int | None = None

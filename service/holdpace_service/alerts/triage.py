@@ -19,6 +19,7 @@ from holdpace_service.bot.store import accepted_merges
 from holdpace_service.housekeeping.mutes import muted
 from holdpace_service.jobs.fleet import online_testbeds
 from holdpace_service.jobs.queue import Priority, add_job, watched_jobs
+from holdpace_service.outbox.kinds import TaskKind
 from holdpace_service.outbox.store import Task, enqueue
 from holdpace_service.outbox.worker import Context
 from holdpace_service.projects.store import Project
@@ -178,4 +179,4 @@ class _Inquiry:
     def _name(self, culprits: list[str], reason: str, job: int | None = None) -> None:
         self._record.culprits = culprits
         self._record.note(reason, job=job)
-        enqueue(self._connection, self._project, "blame", str(self._record.number))
+        enqueue(self._connection, self._project, TaskKind.blame, str(self._record.number))

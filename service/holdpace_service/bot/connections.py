@@ -11,6 +11,7 @@ from holdpace.errors import HoldpaceError
 from holdpace_service.bot.tables import forge_connections, pull_requests, pushes
 from holdpace_service.forges import open_forge
 from holdpace_service.forges.base import Forge
+from holdpace_service.outbox.kinds import TaskKind
 from holdpace_service.outbox.store import enqueue, retry_now
 from holdpace_service.projects.store import Project
 from holdpace_service.projects.tables import projects
@@ -29,7 +30,7 @@ def connect(database: Database, project: Project, access: ForgeAccess, public_ur
         unset = (projects.c.id == project.id) & projects.c.repository.is_(None)
         connection.execute(update(projects).where(unset).values(repository=forge.clone_url()))
         retry_now(connection, project)
-        enqueue(connection, project, "poll_forge")
+        enqueue(connection, project, TaskKind.poll_forge)
     if access.webhook_secret:
         # Polling works without it, and `holdpace doctor` says how to add it by hand.
         with suppress(HoldpaceError):

@@ -6,6 +6,7 @@ from holdpace_service.bot.connections import describe_connection, forge_of, note
 from holdpace_service.bot.store import note_pull_request
 from holdpace_service.bot.tables import pull_requests
 from holdpace_service.bot.webhooks import forget_old_webhooks
+from holdpace_service.outbox.kinds import TaskKind
 from holdpace_service.outbox.store import Task, enqueue
 from holdpace_service.outbox.worker import Context
 from holdpace_service.projects.store import Project
@@ -26,10 +27,10 @@ def poll_forge(context: Context, task: Task) -> float:
             is_first = connected.last_poll_at is None
             note_contact(connection, project, "last_poll_at")
             _read_changed(connection, project, marks, is_first)
-            enqueue(connection, project, "read_default_branch")
-            enqueue(connection, project, "read_merge_queue")
+            enqueue(connection, project, TaskKind.read_default_branch)
+            enqueue(connection, project, TaskKind.read_merge_queue)
             until_tags = 0 if is_first else _POLLS_PER_LOOK_AT_TAGS * settings.poll_seconds
-            enqueue(connection, project, "read_tags", delay=until_tags)
+            enqueue(connection, project, TaskKind.read_tags, delay=until_tags)
             forget_old_webhooks(connection, project)
     return settings.poll_seconds
 
@@ -48,4 +49,4 @@ def _read_changed(connection: Connection, project: Project, marks: dict[int, str
     read = sorted((row.read_at, row.number) for row in known if row.read_at)
     wanted |= {number for _, number in (read if is_first else read[:1])}
     for number in sorted(wanted):
-        enqueue(connection, project, "read_pull_request", str(number))
+        enqueue(connection, project, TaskKind.read_pull_request, str(number))

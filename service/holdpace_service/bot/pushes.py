@@ -12,6 +12,7 @@ from holdpace_service.bot.store import find_pushes, update_push
 from holdpace_service.bot.tables import pushes
 from holdpace_service.jobs.fleet import gets_jobs, list_testbeds, testbeds_for_jobs
 from holdpace_service.jobs.queue import Priority, Watcher, add_job, cancel_job, cancel_watched, watched_jobs
+from holdpace_service.outbox.kinds import TaskKind
 from holdpace_service.outbox.store import enqueue
 from holdpace_service.projects.store import Project
 from holdpace_service.storage.database import advisory_lock
@@ -20,7 +21,7 @@ Where = Literal["untried", "unmeasured", "everywhere"]
 
 
 def watcher_of(push: Push) -> Watcher:
-    return Watcher("judge_push", str(push.id))
+    return Watcher(TaskKind.judge_push, str(push.id))
 
 
 def judge_soon(connection: Connection, project: Project, push: Push) -> None:

@@ -14,6 +14,7 @@ from holdpace_service.bot.pushes import cancel_unwanted, judge_soon, lock_pushes
 from holdpace_service.bot.store import FLAGGED, find_pushes, heads_of, update_push
 from holdpace_service.bot.tables import pushes
 from holdpace_service.bot.testbed_results import Evidence, gather
+from holdpace_service.outbox.kinds import TaskKind
 from holdpace_service.outbox.store import Task, enqueue
 from holdpace_service.outbox.worker import Context
 from holdpace_service.projects.store import Project
@@ -60,10 +61,10 @@ def judge_push(context: Context, task: Task) -> float | None:
         )
         if push.acceptance:
             update_push(connection, push, accepted_cases=func.coalesce(pushes.c.accepted_cases, flagged))
-        enqueue(connection, project, "send_check", push.head)
+        enqueue(connection, project, TaskKind.send_check, push.head)
         sharing = find_pushes(connection, project, pushes.c.head == push.head, pushes.c.is_current)
         for number in sorted({str(each.number) for each in (push, *sharing) if not each.in_merge_queue}):
-            enqueue(connection, project, "send_comment", number)
+            enqueue(connection, project, TaskKind.send_comment, number)
     return _next_look(push, evidence, context.settings) if push.is_current else None
 
 

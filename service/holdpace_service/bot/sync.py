@@ -14,6 +14,7 @@ from holdpace_service.bot.store import heads_of, note_pull_request, the_pull_req
 from holdpace_service.bot.tables import pull_requests
 from holdpace_service.bot.uploads import follow_uploads, judge_uploaded
 from holdpace_service.forges.base import Comment, ForgeError, GoneError, PullRequest
+from holdpace_service.outbox.kinds import TaskKind
 from holdpace_service.outbox.store import Task, enqueue
 from holdpace_service.outbox.worker import Context
 from holdpace_service.projects.store import Project
@@ -118,7 +119,7 @@ def _mend_comment(connection: Connection, project: Project, number: int, comment
     known = connection.scalar(select(pull_requests.c.comment_id).where(this))
     if known and [comment.id for comment in our_comments(marker(project), comments)] != [known]:
         connection.execute(update(pull_requests).where(this).values(comment_id=None))
-        enqueue(connection, project, "send_comment", str(number))
+        enqueue(connection, project, TaskKind.send_comment, str(number))
 
 
 def _close(

@@ -5,16 +5,17 @@ from holdpace_service.bot.delivery import send_check, send_comment
 from holdpace_service.bot.poll import poll_forge
 from holdpace_service.bot.status import judge_open_pushes, judge_push
 from holdpace_service.bot.sync import read_pull_request
-from holdpace_service.outbox.worker import Kind
+from holdpace_service.outbox.kinds import TaskKind
+from holdpace_service.outbox.worker import Handler
 
-KINDS = {
-    "poll_forge": Kind(poll_forge, recurring=True),
-    "read_pull_request": Kind(read_pull_request),
-    "read_default_branch": Kind(read_default_branch),
-    "read_merge_queue": Kind(read_merge_queue),
-    "read_tags": Kind(read_tags),
-    "judge_push": Kind(judge_push),
-    "judge_open_pushes": Kind(judge_open_pushes),
-    "send_check": Kind(send_check),
-    "send_comment": Kind(send_comment),
+HANDLERS = {
+    TaskKind.poll_forge: Handler(poll_forge, recurring=True),
+    TaskKind.read_pull_request: Handler(read_pull_request),
+    TaskKind.read_default_branch: Handler(read_default_branch),
+    TaskKind.read_merge_queue: Handler(read_merge_queue),
+    TaskKind.read_tags: Handler(read_tags),
+    TaskKind.judge_push: Handler(judge_push),
+    TaskKind.judge_open_pushes: Handler(judge_open_pushes),
+    TaskKind.send_check: Handler(send_check),
+    TaskKind.send_comment: Handler(send_comment),
 }

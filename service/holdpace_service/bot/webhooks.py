@@ -9,6 +9,7 @@ from sqlalchemy import Connection, delete
 from holdpace_service.bot.connections import find_forge, note_contact
 from holdpace_service.bot.tables import webhooks
 from holdpace_service.forges.base import BadSignatureError
+from holdpace_service.outbox.kinds import TaskKind
 from holdpace_service.outbox.store import enqueue
 from holdpace_service.projects.store import Project, find_project
 from holdpace_service.storage.columns import lookup_key
@@ -36,13 +37,13 @@ def receive(database: Database, name: str, headers: Mapping[str, str], body: byt
             return False
         note_contact(connection, project, "last_webhook_at")
         if webhook.pull_request:
-            enqueue(connection, project, "read_pull_request", str(webhook.pull_request))
+            enqueue(connection, project, TaskKind.read_pull_request, str(webhook.pull_request))
         if webhook.branch == project.default_branch:
-            enqueue(connection, project, "read_default_branch")
+            enqueue(connection, project, TaskKind.read_default_branch)
         if webhook.tags:
-            enqueue(connection, project, "read_tags")
+            enqueue(connection, project, TaskKind.read_tags)
         if webhook.merge_queue:
-            enqueue(connection, project, "read_merge_queue")
+            enqueue(connection, project, TaskKind.read_merge_queue)
     return True
 
 

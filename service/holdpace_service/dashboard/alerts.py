@@ -22,11 +22,12 @@ from holdpace_service.dashboard.responses import render
 from holdpace_service.dashboard.urls import addresses_of, page_router
 from holdpace_service.housekeeping.mutes import muted
 from holdpace_service.jobs.queue import Watcher, watched_jobs
+from holdpace_service.outbox.kinds import TaskKind
 from holdpace_service.web.forms import Fields
 from holdpace_service.web.state import Db
 
 router = page_router()
-FOLLOWS_ALERT = "follow_alert"
+FOLLOWS_ALERT = TaskKind.follow_alert
 _CLOSED_STATES: tuple[AlertState, ...] = ("accepted", "noise", "fixed")
 
 

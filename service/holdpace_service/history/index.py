@@ -9,6 +9,7 @@ from holdpace.schema import UploadedRun
 from holdpace.statistics.robust import median
 from holdpace_service.history.packed_values import DISTURBED, GATED, STATUSES, pack
 from holdpace_service.history.tables import points, series
+from holdpace_service.outbox.kinds import TaskKind
 from holdpace_service.outbox.store import enqueue
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.renames import read_renames, with_new_names
@@ -79,4 +80,4 @@ def _values(run: UploadedRun) -> Iterator[tuple[SeriesKey, int, float]]:
 
 def search_history(connection: Connection, project: Project, testbed: str) -> None:
     """For whatever changes a testbed's history."""
-    enqueue(connection, project, "find_alerts", testbed, _SEARCH_DELAY_SECONDS)
+    enqueue(connection, project, TaskKind.find_alerts, testbed, _SEARCH_DELAY_SECONDS)

@@ -27,6 +27,7 @@ from holdpace_service.housekeeping.checks import check_edit
 from holdpace_service.housekeeping.mutes import archived_benchmarks, mutes_in_force
 from holdpace_service.housekeeping.record import add_entry, last_entries, last_entry_about
 from holdpace_service.housekeeping.tags import store_tag
+from holdpace_service.outbox.kinds import TaskKind
 from holdpace_service.outbox.store import enqueue
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.renames import read_renames
@@ -95,15 +96,15 @@ def _repeats(connection: Connection, project: Project, edit: Edit, last: Entry) 
 def _carry_out(connection: Connection, project: Project, entry: Entry) -> None:
     """Mutes and rules are read from the record itself."""
     if not isinstance(entry.edit, SetTag | Untag | Exclude | Include):
-        enqueue(connection, project, "judge_open_pushes")
+        enqueue(connection, project, TaskKind.judge_open_pushes)
     match edit := entry.edit:
         case Exclude() | Include():
             changed = set_excluded(connection, project, edit.run, isinstance(edit, Exclude))
             number = connection.scalar(select(runs.c.pull_request).where(run_named(project, edit.run)))
             if changed and number:
-                enqueue(connection, project, "read_pull_request", str(number))
+                enqueue(connection, project, TaskKind.read_pull_request, str(number))
             elif changed:
-                enqueue(connection, project, "judge_open_pushes")  # It may be their base.
+                enqueue(connection, project, TaskKind.judge_open_pushes)  # It may be their base.
         case Rename():
             name = rename_benchmark(connection, project, edit.benchmark, edit.to)
             set_archived(connection, project, name, name in archived_benchmarks(connection, project))

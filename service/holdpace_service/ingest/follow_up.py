@@ -7,6 +7,7 @@ from sqlalchemy import Connection
 from holdpace.schema import UploadedRun
 from holdpace_service.history.index import search_history
 from holdpace_service.housekeeping.tags import index_tags
+from holdpace_service.outbox.kinds import TaskKind
 from holdpace_service.outbox.store import enqueue
 from holdpace_service.projects.store import Project
 
@@ -17,4 +18,4 @@ def follow_up(connection: Connection, project: Project, runs: Sequence[UploadedR
     for testbed in sorted({run.testbed for run in on_default if not run.paired}):
         search_history(connection, project, testbed)
     for number in sorted({run.pull_request for run in runs if run.pull_request}):
-        enqueue(connection, project, "read_pull_request", str(number))
+        enqueue(connection, project, TaskKind.read_pull_request, str(number))

@@ -8,6 +8,7 @@ from sqlalchemy import Connection, delete, insert, select, update
 from holdpace.api.jobs import Agent, Claim, Testbed
 from holdpace.errors import HoldpaceError
 from holdpace_service.jobs.tables import agents, jobs, testbeds
+from holdpace_service.outbox.kinds import TaskKind
 from holdpace_service.outbox.store import enqueue
 from holdpace_service.projects.store import Project
 from holdpace_service.storage.columns import lookup_key
@@ -74,7 +75,7 @@ def replace_testbeds(connection: Connection, project: Project, new: list[Testbed
     connection.execute(delete(testbeds).where(testbeds.c.project_id == project.id))
     for position, testbed in enumerate(new):
         connection.execute(insert(testbeds).values(project_id=project.id, position=position, **dict(testbed)))
-    enqueue(connection, project, "judge_open_pushes")
+    enqueue(connection, project, TaskKind.judge_open_pushes)
 
 
 def gets_jobs(name: str | None, declared: Collection[Testbed]) -> bool:

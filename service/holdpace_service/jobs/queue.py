@@ -10,6 +10,7 @@ from sqlalchemy import ColumnElement, Connection, Row, insert, select, update
 
 from holdpace.api.jobs import Finding, Job, JobState, Work
 from holdpace_service.jobs.tables import jobs
+from holdpace_service.outbox.kinds import TaskKind
 from holdpace_service.outbox.store import enqueue
 from holdpace_service.projects.store import Project
 
@@ -31,7 +32,7 @@ class Priority(IntEnum):
 class Watcher(NamedTuple):
     """An outbox task that is asked for whenever a job changes its state."""
 
-    kind: str
+    kind: TaskKind
     subject: str
 
 
@@ -104,7 +105,7 @@ def retry_job(connection: Connection, project: Project, number: int) -> Job:
         raise HTTPException(
             409, f"job {number} is {old.state}: only a failed or cancelled one is tried again"
         )
-    watcher = Watcher(old.watcher_kind, old.watcher_subject) if old.watcher_kind else None
+    watcher = Watcher(TaskKind(old.watcher_kind), old.watcher_subject) if old.watcher_kind else None
     tried = job_of(old)
     # A watcher waits for the testbed that took the job.
     testbed = tried.testbed if watcher else old.testbed
@@ -141,7 +142,7 @@ def tell_watchers(connection: Connection, project: Project, rows: Iterable[Row[A
     for kind, subject in sorted(
         {(row.watcher_kind, row.watcher_subject) for row in rows if row.watcher_kind}
     ):
-        enqueue(connection, project, kind, subject)
+        enqueue(connection, project, TaskKind(kind), subject)
 
 
 def job_row(connection: Connection, project: Project, number: int, lock: bool = False) -> Row[Any]:

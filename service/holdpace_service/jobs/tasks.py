@@ -4,8 +4,9 @@ from datetime import UTC, datetime
 
 from holdpace_service.jobs.fleet import forget_old_agents
 from holdpace_service.jobs.leases import expire_jobs
+from holdpace_service.outbox.kinds import TaskKind
 from holdpace_service.outbox.store import Task
-from holdpace_service.outbox.worker import Context, Kind
+from holdpace_service.outbox.worker import Context, Handler
 
 
 def _sweep(context: Context, task: Task) -> float:
@@ -18,4 +19,4 @@ def _sweep(context: Context, task: Task) -> float:
     return lease if late > lease / 4 else lease / 4
 
 
-KINDS = {"sweep_jobs": Kind(_sweep, recurring=True)}
+HANDLERS = {TaskKind.sweep_jobs: Handler(_sweep, recurring=True)}

@@ -3,8 +3,9 @@
 import time
 
 from holdpace_service.operating.retention import prune
+from holdpace_service.outbox.kinds import TaskKind
 from holdpace_service.outbox.store import Task
-from holdpace_service.outbox.worker import Context, Kind
+from holdpace_service.outbox.worker import Context, Handler
 
 _EVERY_SECONDS = 3600
 # A backlog of years is worked off in turns, with pauses of this length between them.
@@ -20,4 +21,4 @@ def _prune(context: Context, task: Task) -> float:
     return _EVERY_SECONDS
 
 
-KINDS = {"prune": Kind(_prune, recurring=True)}
+HANDLERS = {TaskKind.prune: Handler(_prune, recurring=True)}

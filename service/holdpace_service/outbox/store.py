@@ -13,6 +13,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, case, delete, or_, select, update
 from sqlalchemy.dialects import postgresql, sqlite
 
+from holdpace_service.outbox.kinds import TaskKind
 from holdpace_service.outbox.tables import outbox
 from holdpace_service.projects.store import Project
 from holdpace_service.projects.tables import projects
@@ -24,7 +25,7 @@ from holdpace_service.storage.database import insert_new
 class Task:
     id: int
     project: Project
-    kind: str
+    kind: TaskKind
     subject: str
     due_at: datetime
     failures: int
@@ -56,12 +57,14 @@ def _merging(statement: sqlite.Insert | postgresql.Insert) -> sqlite.Insert | po
 _ENQUEUE = {"sqlite": _merging(sqlite.insert(outbox)), "postgresql": _merging(postgresql.insert(outbox))}
 
 
-def enqueue(connection: Connection, project: Project, kind: str, subject: str = "", delay: float = 0) -> None:
+def enqueue(
+    connection: Connection, project: Project, kind: TaskKind, subject: str = "", delay: float = 0
+) -> None:
     """Have a task done after this transaction commits, in `delay` seconds at the latest."""
     connection.execute(_ENQUEUE[connection.dialect.name], _row(project.id, kind, subject, delay))
 
 
-def ensure_for_every_project(connection: Connection, kinds: Collection[str]) -> None:
+def ensure_for_every_project(connection: Connection, kinds: Collection[TaskKind]) -> None:
     ids = connection.scalars(select(projects.c.id).order_by(projects.c.id)).all()
     if rows := [_row(project_id, kind, "", 0) for project_id in ids for kind in sorted(kinds)]:
         connection.execute(insert_new(connection, outbox), rows)
@@ -79,11 +82,11 @@ def stuck_tasks(connection: Connection, project: Project, limit: int = 20) -> li
     return [Stuck(*row) for row in connection.execute(query.order_by(outbox.c.id).limit(limit))]
 
 
-def any_due(connection: Connection, kinds: Collection[str], now: datetime) -> bool:
+def any_due(connection: Connection, kinds: Collection[TaskKind], now: datetime) -> bool:
     return connection.scalar(select(outbox.c.id).where(_due(kinds, now)).limit(1)) is not None
 
 
-def take(connection: Connection, kinds: Collection[str], now: datetime, hold: timedelta) -> Task | None:
+def take(connection: Connection, kinds: Collection[TaskKind], now: datetime, hold: timedelta) -> Task | None:
     query = select(outbox).where(_due(kinds, now)).order_by(outbox.c.due_at, outbox.c.id).limit(1)
     row = connection.execute(query.with_for_update(skip_locked=True)).first()
     if row is None:
@@ -92,7 +95,9 @@ def take(connection: Connection, kinds: Collection[str], now: datetime, hold: ti
     held = {"holder": holder, "held_until": datetime.now(UTC) + hold}
     connection.execute(update(outbox).where(outbox.c.id == row.id).values(held))
     project = Project(*connection.execute(select(projects).where(projects.c.id == row.project_id)).one())
-    return Task(row.id, project, row.kind, row.subject, row.due_at, row.failures, row.requests, holder)
+    return Task(
+        row.id, project, TaskKind(row.kind), row.subject, row.due_at, row.failures, row.requests, holder
+    )
 
 
 def keep_holding(connection: Connection, task: Task, hold: timedelta) -> None:
@@ -125,12 +130,12 @@ def _release(connection: Connection, task: Task, **values: object) -> None:
     connection.execute(update(outbox).where(_held(task)).values(holder=None, held_until=None, **values))
 
 
-def _row(project_id: int, kind: str, subject: str, delay: float) -> dict[str, Any]:
+def _row(project_id: int, kind: TaskKind, subject: str, delay: float) -> dict[str, Any]:
     identity = {"kind": kind, "subject": subject, "subject_key": lookup_key(kind, subject)}
     return identity | {"project_id": project_id, "requests": 1, "failures": 0, "due_at": _in(delay)}
 
 
-def _due(kinds: Collection[str], now: datetime) -> ColumnElement[bool]:
+def _due(kinds: Collection[TaskKind], now: datetime) -> ColumnElement[bool]:
     free = or_(outbox.c.held_until.is_(None), outbox.c.held_until < now)
     return (outbox.c.due_at <= now) & free & outbox.c.kind.in_(sorted(kinds))
 

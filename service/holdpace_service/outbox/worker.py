@@ -13,6 +13,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from holdpace.errors import HoldpaceError
 from holdpace.text import one_line
 from holdpace_service.outbox import store
+from holdpace_service.outbox.kinds import TaskKind
 from holdpace_service.outbox.store import Task
 from holdpace_service.settings import ServiceSettings
 from holdpace_service.storage.database import Database
@@ -31,7 +32,7 @@ class Context:
 
 
 @dataclass(frozen=True)
-class Kind:
+class Handler:
     """`do` may return the seconds until it wants to run again. It must be safe to repeat.
 
     A `recurring` task is made for every project, with an empty subject. A task that is due again as it
@@ -52,8 +53,8 @@ class TryLaterError(HoldpaceError):
 
 
 class Worker:
-    def __init__(self, context: Context, kinds: Mapping[str, Kind]) -> None:
-        self._context, self._database, self._kinds = context, context.database, kinds
+    def __init__(self, context: Context, handlers: Mapping[TaskKind, Handler]) -> None:
+        self._context, self._database, self._handlers = context, context.database, handlers
         self._hold = timedelta(seconds=context.settings.lease_seconds / 2)
         self._in_hand: dict[int, Task] = {}
         self._stopping = threading.Event()
@@ -81,17 +82,17 @@ class Worker:
     def do_next(self, now: datetime | None = None) -> bool:
         """Do one task that is due at `now`. False if there is none."""
         with self._database.writing() as connection:
-            task = store.take(connection, self._kinds, now or datetime.now(UTC), self._hold)
+            task = store.take(connection, self._handlers, now or datetime.now(UTC), self._hold)
         if task is None:
             return False
         self._in_hand[task.id] = task
         try:
-            again_in = self._kinds[task.kind].do(self._context, task)
+            again_in = self._handlers[task.kind].do(self._context, task)
         except Exception as error:
             self._record_failure(task, error)
         else:
             with self._database.writing() as connection:
-                store.finish(connection, task, again_in, self._kinds[task.kind].rest)
+                store.finish(connection, task, again_in, self._handlers[task.kind].rest)
         finally:
             self._in_hand.pop(task.id, None)
         return True
@@ -101,7 +102,7 @@ class Worker:
         cause = one_line(str(error), 500) if expected else f"an internal error: {type(error).__name__}"
         wait = min(2.0 ** min(task.failures, 20), _LONGEST_BACK_OFF)
         wait = max(wait, error.seconds) if isinstance(error, TryLaterError) else wait
-        about = {"project": task.project.name, "kind": task.kind, "subject": task.subject}
+        about = {"project": task.project.name, "kind": task.kind.value, "subject": task.subject}
         structlog.get_logger().warning(
             "task failed", **about, cause=cause, again_in=wait, exc_info=not expected
         )
@@ -126,10 +127,10 @@ class Worker:
 
     def _any_due(self) -> bool:
         with self._database.reading() as connection:
-            return store.any_due(connection, self._kinds, datetime.now(UTC))
+            return store.any_due(connection, self._handlers, datetime.now(UTC))
 
     def _keep_house(self) -> Callable[[], None]:
-        recurring = [name for name, kind in self._kinds.items() if kind.recurring]
+        recurring = [kind for kind, handler in self._handlers.items() if handler.recurring]
         next_look = 0.0
 
         def step() -> None:

@@ -15,8 +15,24 @@ from starlette.exceptions import HTTPException
 
 from holdpace.errors import HoldpaceError, TooLargeError
 from holdpace.validation import describe
+from holdpace_service.errors import (
+    ConflictError,
+    ForbiddenError,
+    NotAuthenticatedError,
+    NotFoundError,
+    RefusalError,
+)
 
 ErrorPage = Callable[[Request, int, str], Response]
+# The first that fits counts.
+_STATUSES = {
+    NotAuthenticatedError: 401,
+    ForbiddenError: 403,
+    NotFoundError: 404,
+    ConflictError: 409,
+    TooLargeError: 413,
+    HoldpaceError: 422,
+}
 _MEANINGS = {
     400: "The body cannot be decoded.",
     401: "No token, or one that is unknown or revoked.",
@@ -54,7 +70,14 @@ def answer_errors(app: FastAPI, error_page: ErrorPage) -> None:
         response.headers.update(headers)
         return response
 
-    for kind in (HTTPException, RequestValidationError, HoldpaceError, DBAPIError, PoolTimeoutError):
+    for kind in (
+        HTTPException,
+        RequestValidationError,
+        RefusalError,
+        HoldpaceError,
+        DBAPIError,
+        PoolTimeoutError,
+    ):
         app.add_exception_handler(kind, answer)
 
 
@@ -63,8 +86,9 @@ def _explain(error: Exception) -> tuple[int, str, Mapping[str, str]]:
         return error.status_code, error.detail, error.headers or {}
     if isinstance(error, RequestValidationError):
         return 422, describe([problem | {"loc": problem["loc"][1:]} for problem in error.errors()]), {}
-    if isinstance(error, HoldpaceError):
-        return 413 if isinstance(error, TooLargeError) else 422, str(error), {}
+    for kind, status in _STATUSES.items():
+        if isinstance(error, kind):
+            return status, str(error), {}
     return _explain_database(error)
 
 

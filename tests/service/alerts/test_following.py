@@ -84,7 +84,7 @@ def test_only_a_single_culprit_gets_a_comment_and_only_one(api, branch, agent, s
     number, commit = merge(stage)
     with pytest.MonkeyPatch.context() as patch:
         # The bot's own measuring of the repository is not under test.
-        patch.setattr("holdpace_service.bot.tasks.KINDS", {})
+        patch.setattr("holdpace_service.bot.tasks.HANDLERS", {})
         slow_down(branch)
         answer(api, agent, {"resnet": 0.9})
         stage.fail_after_write()
@@ -106,7 +106,7 @@ def test_a_culprit_inside_a_merged_branch_is_traced_to_its_pull_request(
     stage.push("main", {"a": "2"})
     # As on Gitea, which knows a pull request only by the commit that it landed as.
     monkeypatch.setattr(GitHub, "pull_request_of", lambda _, commit: number if commit == merged else None)
-    monkeypatch.setattr("holdpace_service.bot.tasks.KINDS", {})
+    monkeypatch.setattr("holdpace_service.bot.tasks.HANDLERS", {})
     slow_down(branch)
     answer(api, agent, {"resnet": 0.9})
     bisect(api, agent, inside if is_merged else direct)
@@ -127,7 +127,7 @@ def test_what_was_accepted_on_the_pull_request_is_accepted(api, branch, told, be
 
 
 def test_an_accepted_culprit_gets_no_comment(api, branch, agent, stage, told, monkeypatch):
-    monkeypatch.setattr("holdpace_service.bot.tasks.KINDS", {})
+    monkeypatch.setattr("holdpace_service.bot.tasks.HANDLERS", {})
     number, commit = merge(stage)
     accept(api, number, commit, "resnet")
     slow_down(branch)

@@ -6,6 +6,7 @@ import re
 import pytest
 
 from holdpace_service.bot.store import heads_of, update_push
+from holdpace_service.outbox.kinds import TaskKind
 from holdpace_service.outbox.store import enqueue
 from holdpace_service.outbox.tables import outbox
 from holdpace_service.projects.store import require_project
@@ -143,7 +144,7 @@ def test_the_fleet_orders_its_jobs_and_shows_what_is_stuck(api, admin):
     assert listed() == ["3", "4", "5", "1", "2"]
 
     with api.database.writing() as connection:
-        enqueue(connection, require_project(connection, "engine"), "send_comment", "7")
+        enqueue(connection, require_project(connection, "engine"), TaskKind.send_comment, "7")
         connection.execute(outbox.update().values(failures=3, error="the forge is away"))
     assert "Send comment 7 the forge is away" in text_of(admin.get(f"{HOME}/fleet"))
     reader = text_of(Visitor(api.app).get(f"{HOME}/fleet", headers=api.token("read")))

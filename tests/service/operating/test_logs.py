@@ -18,7 +18,7 @@ CARELESS = """
 import os, warnings, httpx2
 from holdpace.cli.main import main
 from holdpace_service.operating.routes import router
-from holdpace_service.operating.tasks import KINDS, Kind
+from holdpace_service.operating.tasks import HANDLERS, Handler, TaskKind
 
 secret = os.environ["SECRET"]
 
@@ -30,7 +30,7 @@ def crash():
 def call(context, task):
     httpx2.post(f"{context.settings.public_url}/healthz?key={secret}").raise_for_status()
 
-KINDS["call"] = Kind(call, recurring=True)
+HANDLERS[TaskKind.prune] = Handler(call, recurring=True)
 main()
 """
 

@@ -4,6 +4,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import delete, text, update
 
 from holdpace_service.jobs.tables import jobs
+from holdpace_service.outbox.kinds import TaskKind
 from holdpace_service.outbox.store import enqueue
 from holdpace_service.outbox.tables import outbox
 from holdpace_service.projects.store import find_project
@@ -49,7 +50,7 @@ def test_the_depth_and_age_of_the_queue_and_the_outbox(api):
         connection.execute(update(jobs).values(created_at=datetime.now(UTC) - timedelta(hours=1)))
         connection.execute(delete(outbox))
         for subject, delay in (("late", -7200), ("due", 0), ("failed", 7200)):
-            enqueue(connection, find_project(connection, "engine"), "any", subject, delay)
+            enqueue(connection, find_project(connection, "engine"), TaskKind.notify, subject, delay)
         connection.execute(update(outbox).filter_by(subject="failed").values(failures=1))
     found = {key[0]: value for key, value in scrape(api).items()}
     names = ("database_up", "jobs_queued", "jobs_running", "outbox_due", "outbox_failing")

@@ -6,6 +6,7 @@ from sqlalchemy import update
 from holdpace.errors import HoldpaceError
 from holdpace_service.jobs.tables import jobs
 from holdpace_service.operating.retention import prune
+from holdpace_service.outbox.kinds import TaskKind
 from holdpace_service.outbox.store import enqueue
 from holdpace_service.projects.store import find_project
 from holdpace_service.runs.tables import runs
@@ -92,7 +93,7 @@ def test_the_service_prunes_only_if_it_is_told_to(sqlite_api):
     for days in (None, 30):
         api.app.state.settings = ServiceSettings(retention_days=days)
         with api.database.writing() as connection:
-            enqueue(connection, project_of(api), "prune")
+            enqueue(connection, project_of(api), TaskKind.prune)
         api.work()
         assert has_iterations(api, "old") == (days is None)
 

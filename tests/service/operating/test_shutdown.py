@@ -17,13 +17,13 @@ from tests.support.waiting import eventually
 WITH_A_LONG_TASK = """
 import os, time
 from holdpace.cli.main import main
-from holdpace_service.operating.tasks import KINDS, Kind
+from holdpace_service.operating.tasks import HANDLERS, Handler, TaskKind
 
 def wait(context, task):
     while not os.path.exists("go"):
         time.sleep(0.01)
 
-KINDS["long"] = Kind(wait, recurring=True)
+HANDLERS[TaskKind.prune] = Handler(wait, recurring=True)
 main()
 """
 
@@ -44,7 +44,7 @@ def test_a_request_and_a_task_in_flight_are_finished_before_exit_0(sqlite_api, t
     command = [sys.executable, "-c", WITH_A_LONG_TASK]
     with Service(str(api.database), command, cwd=tmp_path, log=subprocess.PIPE) as service:
         address = ("127.0.0.1", urlsplit(service.url).port)
-        eventually(lambda: "long" in held())
+        eventually(lambda: "prune" in held())
         with socket.create_connection(address) as sender, sender.makefile("rb") as answer:
             sender.sendall(
                 f"POST {api.root}/runs HTTP/1.1\r\nHost: x\r\n"
@@ -58,7 +58,7 @@ def test_a_request_and_a_task_in_flight_are_finished_before_exit_0(sqlite_api, t
             assert b"HTTP/1.1 201" in answer.read()
         with service.process.stderr as log:
             assert any("Finished server process" in line for line in log)
-            assert "long" in held()
+            assert "prune" in held()
             (tmp_path / "go").touch()
             assert json.loads(log.readlines()[-1])["event"] == "stopped"
         assert service.process.wait(60) == 0

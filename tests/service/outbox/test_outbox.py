@@ -4,8 +4,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from holdpace.errors import HoldpaceError
+from holdpace_service.outbox.kinds import TaskKind
 from holdpace_service.outbox.store import enqueue, stuck_tasks, take
-from holdpace_service.outbox.worker import Context, Kind, TryLaterError, Worker
+from holdpace_service.outbox.worker import Context, Handler, TryLaterError, Worker
 from holdpace_service.projects.store import require_project
 
 
@@ -14,7 +15,9 @@ class Box:
         self.database, self.done, self.do = api.database, [], lambda task: None
         with self.database.reading() as connection:
             self.project = require_project(connection, "engine")
-        self.worker = Worker(Context(self.database, api.app.state.settings), {"send": Kind(self._record)})
+        self.worker = Worker(
+            Context(self.database, api.app.state.settings), {TaskKind.send_check: Handler(self._record)}
+        )
 
     def _record(self, _, task):
         self.done.append(task.subject)
@@ -22,7 +25,7 @@ class Box:
 
     def ask(self, subject):
         with self.database.writing() as connection:
-            enqueue(connection, self.project, "send", subject)
+            enqueue(connection, self.project, TaskKind.send_check, subject)
 
     def step(self, ahead=0):
         return self.worker.do_next(datetime.now(UTC) + timedelta(seconds=ahead))
@@ -45,7 +48,9 @@ def raising(error):
 
 
 def test_a_task_that_was_asked_for_while_it_ran_can_rest(api, box):
-    box.worker = Worker(Context(box.database, api.app.state.settings), {"send": Kind(box._record, rest=600)})
+    box.worker = Worker(
+        Context(box.database, api.app.state.settings), {TaskKind.send_check: Handler(box._record, rest=600)}
+    )
     box.do = lambda task: box.ask(task.subject)
     box.ask("a")
     assert [box.step(ahead) for ahead in (0, 0, 601)] == [True, False, True]
@@ -54,7 +59,7 @@ def test_a_task_that_was_asked_for_while_it_ran_can_rest(api, box):
 def test_requests_merge_and_roll_back_with_their_transaction(box):
     def ask_and_fail():
         with box.database.writing() as connection:
-            enqueue(connection, box.project, "send", "never")
+            enqueue(connection, box.project, TaskKind.send_check, "never")
             raise ZeroDivisionError
 
     with pytest.raises(ZeroDivisionError):
@@ -95,7 +100,7 @@ def test_a_failure_is_tried_again_but_not_before_a_rate_limit_ends(box):
 def test_the_task_of_a_dead_process_moves_on(box):
     box.ask("a")
     with box.database.writing() as connection:
-        assert take(connection, ["send"], datetime.now(UTC), timedelta(seconds=30))
+        assert take(connection, [TaskKind.send_check], datetime.now(UTC), timedelta(seconds=30))
     assert [box.step(20), box.step(31)] == [False, True]
 
 
@@ -118,7 +123,7 @@ def test_a_task_that_outlasts_the_shutdown_is_free_at_once(box, monkeypatch):
         assert begun.wait(60)
     try:
         with box.database.writing() as connection:
-            task = take(connection, ["send"], datetime.now(UTC), timedelta(seconds=30))
+            task = take(connection, [TaskKind.send_check], datetime.now(UTC), timedelta(seconds=30))
         assert (task.subject, task.failures) == ("a", 0)
     finally:
         may_end.set()

@@ -14,6 +14,7 @@ from holdpace_service.alerts.notifications.tables import channels, notifications
 from holdpace_service.alerts.notifications.webhook import post_webhook
 from holdpace_service.alerts.store import IS_OPEN, require_alert
 from holdpace_service.alerts.tables import alerts
+from holdpace_service.outbox.kinds import TaskKind
 from holdpace_service.outbox.store import Task, enqueue
 from holdpace_service.outbox.worker import Context
 from holdpace_service.projects.store import Project
@@ -33,7 +34,7 @@ def announce(connection: Connection, project: Project, number: int, delay: float
     for channel_id, name in connection.execute(query.order_by(channels.c.id)).all():
         row = {"channel_id": channel_id, "alert_id": alert_id, "due_at": due_at}
         connection.execute(insert_new(connection, notifications), row)
-        enqueue(connection, project, "notify", name, delay)
+        enqueue(connection, project, TaskKind.notify, name, delay)
 
 
 def hasten(connection: Connection, project: Project, number: int) -> None:
@@ -46,7 +47,7 @@ def hasten(connection: Connection, project: Project, number: int) -> None:
     for channel_id, alert_id, name in connection.execute(query.order_by(channels.c.id)).all():
         this = update(notifications).filter_by(channel_id=channel_id, alert_id=alert_id)
         connection.execute(this.values(due_at=datetime.now(UTC)))
-        enqueue(connection, project, "notify", name)
+        enqueue(connection, project, TaskKind.notify, name)
 
 
 def notify(context: Context, task: Task) -> float | None:

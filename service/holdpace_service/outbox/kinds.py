@@ -1,0 +1,28 @@
+"""The name of every background task. `background.py` collects the functions that do them."""
+
+from enum import StrEnum
+
+
+class TaskKind(StrEnum):
+    """What a task does. The values are stored, in the outbox and in jobs, so they must not change."""
+
+    # jobs/tasks.py
+    sweep_jobs = "sweep_jobs"
+    # bot/tasks.py
+    poll_forge = "poll_forge"
+    read_pull_request = "read_pull_request"
+    read_default_branch = "read_default_branch"
+    read_merge_queue = "read_merge_queue"
+    read_tags = "read_tags"
+    judge_push = "judge_push"
+    judge_open_pushes = "judge_open_pushes"
+    send_check = "send_check"
+    send_comment = "send_comment"
+    # alerts/tasks.py
+    find_alerts = "find_alerts"
+    read_probe = "read_probe"
+    follow_alert = "follow_alert"
+    blame = "blame"
+    notify = "notify"
+    # operating/tasks.py
+    prune = "prune"
