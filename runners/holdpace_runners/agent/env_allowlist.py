@@ -10,6 +10,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from holdpace.client import ClientSettings
+from holdpace.credentials import find_credentials
 from holdpace_runners.agent.job_protocol import Setup
 from holdpace_runners.process.confinement import Confinement, without_token
 from holdpace_runners.process.reaper import prctl
@@ -28,7 +29,6 @@ _SETTINGS = re.compile(
     r"|ROC\w+|RCCL|MIOPEN|MIGRAPHX|ORT|PYTORCH|TORCH\w*|TRITON|OMP|KMP|MKL|OPENBLAS)_\w+"
 )
 _SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|AUTH|KEY", re.IGNORECASE)
-_ADDRESS_WITH_ACCOUNT = re.compile(r"(^|://)[^/\s]*:[^/\s]*@|://[^/\s]*@")
 
 
 def allowed_variables(passed: Sequence[str]) -> dict[str, str]:
@@ -41,7 +41,7 @@ def allowed_variables(passed: Sequence[str]) -> dict[str, str]:
         if any(fnmatchcase(name, pattern) for pattern in passed):
             return True
         is_listed = any(names.fullmatch(name) for names in (_SETTINGS, _CACHES, NETWORK))
-        return is_listed and not _SECRET_NAME.search(name) and not _ADDRESS_WITH_ACCOUNT.search(value)
+        return is_listed and not _SECRET_NAME.search(name) and not find_credentials(value)
 
     return {name: value for name, value in without_token(os.environ).items() if is_allowed(name, value)}
 

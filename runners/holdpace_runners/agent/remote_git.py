@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from holdpace.credentials import without_credentials
 from holdpace.text import one_line
 from holdpace_runners.agent.env_allowlist import NETWORK
 from holdpace_runners.agent.job_protocol import RetryableError
 from holdpace_runners.process.reaper import signal_group
 
-_ACCOUNT = re.compile(r"(?<=://)[^/\s]*@")
 _NEVER_ASKING = {"GIT_TERMINAL_PROMPT": "0", "GCM_INTERACTIVE": "never", "SSH_ASKPASS_REQUIRE": "never"}
 _LOCATIONS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 _SETTINGS = (
@@ -73,7 +73,7 @@ class Git:
             process.wait()
             raise RetryableError(f"git {arguments[0]}: not finished after {self.timeout:g} s") from None
         if process.returncode:
-            cause = _ACCOUNT.sub("", complaint.decode(errors="replace").strip())
+            cause = without_credentials(complaint.decode(errors="replace").strip())
             raise RetryableError(f"git {arguments[0]}: {one_line(cause, 600)}")
         return output
 
@@ -82,7 +82,7 @@ def reaching(git: Git, address: str) -> tuple[Git, str]:
     """The address without a password, fit for a log or a checkout, and a git that puts it back."""
     if os.path.exists(address):  # noqa: PTH110 (it answers False for an address that no path could be)
         return git, str(Path(address).absolute())
-    if found := re.match(r"(https?://)[^/]*@([^/]*/)", address, re.IGNORECASE):
-        site = found[1] + found[2]
+    found = re.match(r"https?://[^/]*/", address, re.IGNORECASE)
+    if found and (site := without_credentials(found[0])) != found[0]:
         return git.with_setting(f"url.{found[0]}.insteadOf", site), site + address[found.end() :]
     return git, address

@@ -5,10 +5,10 @@ import traceback
 
 from sqlalchemy.exc import DBAPIError, IntegrityError, OperationalError, ProgrammingError
 
+from holdpace.credentials import without_credentials
 from holdpace.errors import HoldpaceError
 
-_HIDDEN = (
-    (re.compile(r"(?<=://)[^\s/]*@"), ""),
+_SECRETS = (
     # A webhook's secret is its path or its query.
     (re.compile(r"(https?://[^\s/?#]+)[/?#]\S*", re.IGNORECASE), r"\1/***"),
     (re.compile(r"holdpace_[0-9a-f]{16,}"), "***"),
@@ -19,13 +19,15 @@ _SAFE_TO_QUOTE = (HoldpaceError, OSError, AttributeError, TypeError, NameError, 
 
 
 def redact(text: str) -> str:
-    for pattern, replacement in _HIDDEN:
+    """`text` without URLs' credentials, webhooks' paths, tokens, passwords and session cookies."""
+    text = without_credentials(text)
+    for pattern, replacement in _SECRETS:
         text = pattern.sub(replacement, text)
     return text
 
 
 def safe_traceback(error: BaseException) -> str:
-    """Every frame and type of the chain, with no variable's value, and a message only where it is safe."""
+    """A traceback of the whole chain of errors, with no variable's value and only messages that are safe."""
     chain = [error]
     while (earlier := chain[-1].__cause__ or chain[-1].__context__) and earlier not in chain:
         chain.append(earlier)

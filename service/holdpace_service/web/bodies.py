@@ -4,7 +4,6 @@ A route names one of these after its access, so that no stranger's body is read.
 would have FastAPI read any amount, from anybody.
 """
 
-import re
 import zlib
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from anyio.lowlevel import RunVar
 from fastapi import Depends, HTTPException, Request
 from pydantic import BaseModel
 
+from holdpace.credentials import find_credentials
 from holdpace.errors import HoldpaceError
 from holdpace.limits import Limits, check_run_limits
 from holdpace.run_json import json_documents
@@ -82,8 +82,10 @@ def one_document(body: bytes, limits: Limits, what: str = "one JSON object") -> 
 
 def _without_credentials(body: bytes, repository: str | None) -> bytes:
     """An agent's logs and errors may quote the repository's URL, and every reader sees them."""
-    found = re.match(r"https?:(//[^/]+@)", repository or "", re.IGNORECASE)
-    return body.replace(found[1].encode(), b"//") if found else body
+    # The user in an ssh URL is no secret.
+    if repository and repository.lower().startswith("http") and (credentials := find_credentials(repository)):
+        return body.replace(f"//{credentials}".encode(), b"//")
+    return body
 
 
 @dataclass(frozen=True)
