@@ -38,6 +38,12 @@ def count_open_alerts(connection: Connection, project: Project) -> int:
     return _count(connection, project, [IS_OPEN])
 
 
+def count_alerts_by_state(connection: Connection, project: Project) -> dict[AlertState, int]:
+    """Count a project's alerts in each state that has any."""
+    query = select(alerts.c.state, func.count()).where(_of(project)).group_by(alerts.c.state)
+    return {row[0]: row[1] for row in connection.execute(query)}
+
+
 def require_alert(connection: Connection, project: Project, number: int) -> AlertDetail:
     record = require_record(connection, project, number)
     rows = sorted(record.rows, key=worst_first)

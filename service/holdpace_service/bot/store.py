@@ -6,7 +6,7 @@ from typing import Any
 
 from fastapi import HTTPException
 from pydantic import TypeAdapter
-from sqlalchemy import ColumnElement, Connection, Row, select, update
+from sqlalchemy import ColumnElement, Connection, Row, func, select, update
 
 from holdpace.api.pulls import Acceptance, Command, Flagged, Pull, Push
 from holdpace_service.bot.tables import commands, pull_requests, pushes
@@ -69,6 +69,18 @@ def list_pulls(connection: Connection, project: Project, limit: int, offset: int
         for push in find_pushes(connection, project, pushes.c.id.in_([row.latest for row in rows]))
     }
     return [Pull(**row._mapping, pushes=[found[row.latest]]) for row in rows]
+
+
+def count_pulls(connection: Connection, project: Project) -> int:
+    """Count the pull requests that `list_pulls` can list."""
+    query = select(func.count(pushes.c.number.distinct()))
+    return connection.scalar(query.where(pushes.c.project_id == project.id, ~pushes.c.in_merge_queue)) or 0
+
+
+def has_pushes(connection: Connection, project: Project, number: int) -> bool:
+    """Whether any push of this pull request is on record."""
+    query = select(pushes.c.id).where(pushes.c.project_id == project.id, pushes.c.number == number)
+    return connection.scalar(query.limit(1)) is not None
 
 
 def require_pull(connection: Connection, project: Project, number: int) -> Pull:
