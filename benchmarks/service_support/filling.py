@@ -6,7 +6,7 @@ from itertools import cycle, islice
 from sqlalchemy import insert, select, text
 
 from holdpace.schema import UploadedRun
-from holdpace_service.history.commit_order import own_place
+from holdpace_service.history.commit_order import default_position
 from holdpace_service.history.tables import points
 from holdpace_service.ingest.store import store_runs
 from holdpace_service.runs.tables import run_documents, runs
@@ -43,7 +43,7 @@ def add_older(stored: Store, count: int) -> None:
                     original
                     | {"id": run_id, "name": name, "name_key": lookup_key(name), "commit_id": spelled[at]}
                     | {"parents": spelled[at + 1], "ancestors": " ".join(spelled[at + 1 : at + 17])}
-                    | {"committed_at": time, "measured_at": time, "place": own_place(time, run_id)}
+                    | {"committed_at": time, "measured_at": time, "place": default_position(time, run_id)}
                 )
             insert_rows(connection, runs, rows)
             shift = ids[0] - originals[0]["id"]

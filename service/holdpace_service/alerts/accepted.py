@@ -13,17 +13,17 @@ from holdpace_service.alerts.record import AlertRecord
 from holdpace_service.alerts.store import list_alerts
 from holdpace_service.bot.store import accepted_merges
 from holdpace_service.bot.tables import pull_requests
-from holdpace_service.history.timeline import place_of
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.commits import Commit
 from holdpace_service.runs.tables import runs
+from holdpace_service.runs.timeline import position_of
 
 
 def accepted_between(
     connection: Connection, project: Project, base: Commit, head: Commit
 ) -> list[AcceptedRegression]:
     """After `base` and up to `head`, in the order of their acceptance. Both must be in the history."""
-    start, end = place_of(connection, project, base), place_of(connection, project, head)
+    start, end = position_of(connection, project, base), position_of(connection, project, head)
     if start is None or end is None:
         return []
     accepted = list_alerts(connection, project, ["accepted"], None).alerts

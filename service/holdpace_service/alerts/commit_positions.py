@@ -6,7 +6,7 @@ from datetime import datetime
 from sqlalchemy import Connection, bindparam, select
 
 from holdpace.api.alerts import AlertRow, Range
-from holdpace_service.history.commit_order import own_place
+from holdpace_service.history.commit_order import default_position
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.commits import stored_commits
 from holdpace_service.runs.tables import runs
@@ -36,7 +36,7 @@ class Places:
         }
 
     def of(self, commit: str, time: datetime) -> bytes:
-        return self._places.get(commit) or own_place(time, 0)
+        return self._places.get(commit) or default_position(time, 0)
 
     def ends(self, between: Range) -> tuple[bytes, bytes]:
         return self.of(between.good, between.good_at), self.of(between.bad, between.bad_at)

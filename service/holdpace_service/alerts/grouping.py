@@ -26,7 +26,7 @@ class Filing:
 
     def __init__(self, survey: Survey, records: list[AlertRecord], places: Places, next_number: int) -> None:
         self._survey, self._places, self._next_number = survey, places, next_number
-        self._line = [run.place for run in survey.window.columns]
+        self._line = [run.position for run in survey.window.columns]
         self._recovery = Recovery(survey)
         self.records = records
         self.created: list[AlertRecord] = []

@@ -13,7 +13,6 @@ from holdpace_service.alerts.grouping import Filing
 from holdpace_service.alerts.pair_jobs import answers_of, work_for
 from holdpace_service.alerts.scan import Survey
 from holdpace_service.alerts.store import lock_alerts
-from holdpace_service.history.timeline import just_after, place_of
 from holdpace_service.history.window import read_window
 from holdpace_service.jobs.fleet import online_testbeds
 from holdpace_service.jobs.queue import UNFINISHED, Priority, Watcher, add_job, watched_jobs
@@ -21,6 +20,7 @@ from holdpace_service.jobs.tables import jobs
 from holdpace_service.outbox.kinds import TaskKind
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.commits import resolve_commit
+from holdpace_service.runs.timeline import just_after, position_of
 from holdpace_service.storage.columns import lookup_key
 from holdpace_service.storage.database import Database
 
@@ -71,7 +71,7 @@ def _as_rows(connection: Connection, project: Project, job: Job, answers: list[R
     """At the history's own level, by which a recovery will be known. Pairs may sit at another."""
     testbed, ends = job.testbed or "", []
     for commit in (job.work.head, job.work.base or ""):
-        place = place_of(connection, project, resolve_commit(connection, project, commit, "commit"))
+        place = position_of(connection, project, resolve_commit(connection, project, commit, "commit"))
         window = place and read_window(connection, project, testbed, 10, before=just_after(place))
         if not window or not window.columns:
             return []

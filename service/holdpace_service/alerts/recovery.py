@@ -33,7 +33,7 @@ class Recovery:
         last = [
             each
             for each in np.flatnonzero(~np.isnan(values))[-wanted:].tolist()
-            if columns[each].place >= bad
+            if columns[each].position >= bad
         ]
         if not last:
             return None, None
@@ -50,11 +50,13 @@ class Recovery:
     def is_unfounded(self, row: AlertRow, good: bytes, bad: bytes) -> bool:
         """No point is left that shows it, after an exclusion or a further look."""
         columns, at = self._window.columns, self._series_of(row)
-        if at is None or bears_out(row) or columns[0].place > good or good >= bad:
+        if at is None or bears_out(row) or columns[0].position > good or good >= bad:
             return False
         if row.kind == "failure":
-            return not any(each.status != "ok" and each.run.place > good for each in self._attempts_of(row))
-        since = self._window.values[at, bisect_right(columns, good, key=lambda run: run.place) :]
+            return not any(
+                each.status != "ok" and each.run.position > good for each in self._attempts_of(row)
+            )
+        since = self._window.values[at, bisect_right(columns, good, key=lambda run: run.position) :]
         return not any(_left(row, value) > _LEFT for value in since.tolist())
 
     def _series_of(self, row: AlertRow) -> int | None:

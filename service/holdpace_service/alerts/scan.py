@@ -17,12 +17,12 @@ from holdpace.statistics.detectors import SeriesTable, Signal
 from holdpace.statistics.judgement import reaches, relative_change
 from holdpace_service.history.catalogue import find_series
 from holdpace_service.history.failures import FailingCase, failures_of
-from holdpace_service.history.timeline import HistoryRun, read_timeline
 from holdpace_service.history.window import Window, window_of
 from holdpace_service.housekeeping.mutes import muted
 from holdpace_service.housekeeping.record import project_rules
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.store import find_run_to_compare
+from holdpace_service.runs.timeline import HistoryRun, read_timeline
 
 COMMITS = 120
 # The first commits of a full window only show the noise.
@@ -50,7 +50,7 @@ class Survey:
 
 def take_survey(connection: Connection, project: Project, testbed: str) -> Survey | None:
     runs = read_timeline(connection, project, testbed, _LONG_COMMITS)
-    commits = [list(own) for _, own in groupby(runs, lambda run: run.place)]
+    commits = [list(own) for _, own in groupby(runs, lambda run: run.position)]
     if len(commits) < 2:
         return None
     series = find_series(connection, project, testbed=testbed)
@@ -58,13 +58,13 @@ def take_survey(connection: Connection, project: Project, testbed: str) -> Surve
     recent = [run for own in commits[-COMMITS:] for run in own]
     window, failing = window_of(connection, measured, recent), failures_of(connection, series, recent)
     describer = _Describer(connection, project, testbed)
-    start = commits[_LEAD_IN - COMMITS][0].place if len(commits) > COMMITS else b""
+    start = commits[_LEAD_IN - COMMITS][0].position if len(commits) > COMMITS else b""
 
     table, rows = _table(window)
-    steps = (each for each in table.steps() if window.columns[each.bad].place >= start)
+    steps = (each for each in table.steps() if window.columns[each.bad].position >= start)
     changes = list(describer.moved(window, rows, steps, "step"))
     suspects = list(describer.moved(window, rows, table.suspects(), "step"))
-    for row, is_sure in describer.failed(failing, max(start, commits[-COMMITS:][1][0].place)):
+    for row, is_sure in describer.failed(failing, max(start, commits[-COMMITS:][1][0].position)):
         (changes if is_sure else suspects).append(row)
     drifts = list(describer.moved(window, rows, table.drifts(), "drift"))
     if len(commits) > 2 * COMMITS:
@@ -125,7 +125,7 @@ class _Describer:
         for each in failing:
             spells = [list(own) for _, own in groupby(each.attempts, lambda attempt: attempt.status == "ok")]
             last, line = spells[-1], [attempt.run for attempt in each.attempts]
-            if last[0].status == "ok" or len(spells) == 1 or last[0].run.place < start:
+            if last[0].status == "ok" or len(spells) == 1 or last[0].run.position < start:
                 continue
             split, case = len(line) - len(last), Case(benchmark=each.key[0], params=each.params)
             if self._rule(case, line[split - 1]) is None:

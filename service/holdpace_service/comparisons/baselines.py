@@ -12,11 +12,11 @@ from holdpace.comparison.series_history import Past
 from holdpace.errors import HoldpaceError
 from holdpace.schema import UploadedRun
 from holdpace.statistics import MAX_HISTORY
-from holdpace_service.history.timeline import just_after, place_of
 from holdpace_service.history.window import read_window
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.commits import Commit, resolve_commit
 from holdpace_service.runs.store import parents_of, runs_of_commit
+from holdpace_service.runs.timeline import just_after, position_of
 
 # Further back, a change is too likely to be somebody else's.
 _FURTHEST_ANCESTOR = 200
@@ -65,7 +65,7 @@ class Baselines:
         return history
 
     def _place(self, commit: Commit) -> bytes | None:
-        return place_of(self._connection, self._project, commit)
+        return position_of(self._connection, self._project, commit)
 
     def _ancestors(self, start: Commit, hints: Sequence[str] = ()) -> Iterator[Commit]:
         return islice(self._walk(start, hints), _FURTHEST_ANCESTOR)

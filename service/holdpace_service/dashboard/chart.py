@@ -12,7 +12,7 @@ from holdpace.units import readable_unit
 from holdpace_service.dashboard.chart_annotations import Step, noise_band, steps_of
 from holdpace_service.history.failures import Attempt
 from holdpace_service.history.queries import StoredSeries
-from holdpace_service.history.timeline import HistoryRun
+from holdpace_service.runs.timeline import HistoryRun
 from holdpace_service.web.addresses import Addresses
 
 
@@ -60,7 +60,7 @@ def marks_of(series: StoredSeries | None, failures: Sequence[Attempt]) -> list[M
         for mark, band in zip(marks, noise_band(series.values, steps), strict=False):
             mark.band = band
     marks += [Mark(attempt.run, failure=attempt.status) for attempt in failures]
-    marks.sort(key=lambda mark: mark.run.place)
+    marks.sort(key=lambda mark: mark.run.position)
     for earlier, mark in pairwise(marks):
         mark.previous = earlier.previous if earlier.value is None else earlier.run
     return marks
@@ -71,13 +71,13 @@ def chart_of(
 ) -> dict[str, Any]:
     """By testbed, the page's own first. Commits stand evenly, in the order of the history."""
     everything = [mark for marks in lines.values() for mark in marks]
-    runs = dict(sorted({mark.run.place: mark.run for mark in everything}.items()))
+    runs = dict(sorted({mark.run.position: mark.run for mark in everything}.items()))
     x_of = {place: x for x, place in enumerate(runs)}
     shown, size = readable_unit(unit, max((abs(mark.value or 0) for mark in everything), default=0))
 
     def point(mark: Mark, testbed: str) -> dict[str, Any]:
         facts = {
-            "x": x_of[mark.run.place],
+            "x": x_of[mark.run.position],
             "y": None if mark.value is None else mark.value / size,
             "text": None if mark.value is None else number_text(mark.value / size),
             "band": mark.band and [float(f"{end / size:.6g}") for end in mark.band],

@@ -16,10 +16,10 @@ from holdpace_service.dashboard.case_search import Search, case_order, is_found
 from holdpace_service.dashboard.pagination import PageNumber, Paging
 from holdpace_service.dashboard.svg_geometry import Bar, bar, reach_of
 from holdpace_service.history.catalogue import find_series
-from holdpace_service.history.timeline import END, just_after, place_of, read_timeline
 from holdpace_service.history.window import window_of
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.commits import resolve_commit
+from holdpace_service.runs.timeline import END, just_after, position_of, read_timeline
 
 _COMMITS_OF_HISTORY = 40
 
@@ -101,7 +101,7 @@ def _histories(
     for testbed, own in wanted.items():
         base = comparison.baselines.get(testbed, comparison.base_commit)
         head_place, base_place = (
-            place_of(connection, project, resolve_commit(connection, project, commit, "commit"))
+            position_of(connection, project, resolve_commit(connection, project, commit, "commit"))
             if commit
             else None
             for commit in (comparison.head_commit, base)

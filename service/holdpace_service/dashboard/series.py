@@ -119,4 +119,4 @@ def _histories(
 def _series_of(case: CaseHistory, metric: str | None) -> StoredSeries | None:
     """Gated first. Where a metric changed its unit or direction, the series that goes on."""
     fitting = (each for each in case.series if metric in (None, each.key.metric))
-    return max(fitting, key=lambda each: (each.gated, each.points[-1].run.place), default=None)
+    return max(fitting, key=lambda each: (each.gated, each.points[-1].run.position), default=None)

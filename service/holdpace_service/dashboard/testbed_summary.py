@@ -14,9 +14,9 @@ from holdpace_service.dashboard.chart_annotations import steps_of
 from holdpace_service.history.catalogue import SeriesInfo
 from holdpace_service.history.failures import FailingCase, failures_of
 from holdpace_service.history.overall import overall_trend
-from holdpace_service.history.timeline import HistoryRun, read_timeline
 from holdpace_service.history.window import window_of
 from holdpace_service.projects.store import Project
+from holdpace_service.runs.timeline import HistoryRun, read_timeline
 
 _POINTS_IN_A_LEVEL = 5
 
@@ -70,7 +70,7 @@ def read_standing(
     ]
     recent = {each.id for each in window.series}
     found += [Standing(each, np.empty(0), [], None) for each in measured if each.id not in recent]
-    failing = failures_of(connection, series, [run for run in runs if run.place == runs[-1].place])
+    failing = failures_of(connection, series, [run for run in runs if run.position == runs[-1].position])
     statuses = {case.key: case.failures[-1].status for case in failing}
     if statuses:
         found = [each._replace(failure=statuses.get(each.info.key[1:3])) for each in found]

@@ -37,7 +37,7 @@ _FORGET = delete(awaited).where(*(column == bindparam(column.name) for column in
 _MOVE = update(runs).where(runs.c.id == bindparam("run")).values(place=bindparam("to"))
 
 
-def own_place(time: datetime, run_id: int) -> bytes:
+def default_position(time: datetime, run_id: int) -> bytes:
     """Where a run lies if nothing else is known. Arrival settles equal times."""
     moment = ((time - _EARLIEST) // _TICK).to_bytes(8) + run_id.to_bytes(8)
     return moment + _TOP.to_bytes(4) + moment
@@ -73,14 +73,14 @@ def place_commits(
     graph.settle({*commits, *children})
 
 
-def place_all_again(connection: Connection, project: Project) -> None:
+def reorder_all_commits(connection: Connection, project: Project) -> None:
     """For when a run has left the history, and its word on time and ancestry with it."""
     connection.execute(delete(awaited).where(awaited.c.project_id == project.id))
     graph = _Graph(connection, project)
     query = _RUNS.add_columns(func.coalesce(runs.c.committed_at, runs.c.measured_at))
     query = query.where(runs.c.project_id == project.id)
     for run_id, commit, place, older, time in connection.execute(query, {"project": project.id}).all():
-        graph.add(run_id, commit, place, older, own_place(time, run_id))
+        graph.add(run_id, commit, place, older, default_position(time, run_id))
     graph.settle(set(graph.commits))
 
 

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, bindparam, delete, insert, select, update
 from holdpace.errors import HoldpaceError
 from holdpace.text import one_line
 from holdpace_service.history.catalogue import SeriesInfo, find_series
-from holdpace_service.history.commit_order import place_all_again
+from holdpace_service.history.commit_order import reorder_all_commits
 from holdpace_service.history.index import index_runs, lock_history, search_history, series_ids
 from holdpace_service.history.packed_values import BLOCK_SIZE, pack, unpack
 from holdpace_service.history.tables import archived_benchmarks, points, series
@@ -40,7 +40,7 @@ def set_excluded(connection: Connection, project: Project, name: str, excluded: 
     change = {"excluded": excluded, "in_history": belongs and not excluded, "place": None}
     connection.execute(update(runs).where(runs.c.id == run.id).values(change))
     if belongs:
-        place_all_again(connection, project)
+        reorder_all_commits(connection, project)
         search_history(connection, project, run.testbed)
     return True
 

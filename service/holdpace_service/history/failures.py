@@ -13,9 +13,9 @@ from holdpace.params import Params
 from holdpace.schema import CaseKey, Status
 from holdpace_service.history.catalogue import SeriesInfo, find_series
 from holdpace_service.history.packed_values import STATUSES
-from holdpace_service.history.timeline import HistoryRun, read_timeline
 from holdpace_service.history.window import window_of
 from holdpace_service.projects.store import Project
+from holdpace_service.runs.timeline import HistoryRun, read_timeline
 
 
 class Attempt(NamedTuple):

@@ -13,9 +13,9 @@ from holdpace.comparison.rows import SeriesKey
 from holdpace.params import Params
 from holdpace_service.history.catalogue import SeriesInfo, find_series
 from holdpace_service.history.failures import Attempt, failures_of
-from holdpace_service.history.timeline import HistoryRun, read_timeline
 from holdpace_service.history.window import Window, window_of
 from holdpace_service.projects.store import Project
+from holdpace_service.runs.timeline import HistoryRun, read_timeline
 
 
 class StoredPoint(NamedTuple):
@@ -133,5 +133,5 @@ def _series_in(window: Window) -> list[StoredSeries]:
         points = list(map(StoredPoint, values[present].tolist(), runs))
         found.append(StoredSeries(each.key, each.gated, each.archived, points))
     return sorted(
-        found, key=lambda each: (each.key[:3], not each.gated, each.key.metric, each.points[0].run.place)
+        found, key=lambda each: (each.key[:3], not each.gated, each.key.metric, each.points[0].run.position)
     )

@@ -11,8 +11,8 @@ from holdpace_service.history.catalogue import SeriesInfo, find_series
 from holdpace_service.history.looks import settle
 from holdpace_service.history.packed_values import BLOCK_SIZE, DISTURBED, GATED, Entries, unpack
 from holdpace_service.history.tables import points
-from holdpace_service.history.timeline import END, HistoryRun, read_timeline
 from holdpace_service.projects.store import Project
+from holdpace_service.runs.timeline import END, HistoryRun, read_timeline
 from holdpace_service.storage.bulk import Lookup
 
 _POINTS = Lookup(select(points), points.c.run_id)
@@ -51,7 +51,7 @@ def window_of(connection: Connection, series: Sequence[SeriesInfo], runs: list[H
     """These series over these runs, which are in order and of the same testbed."""
     firsts: dict[tuple[bytes, bytes], tuple[int, HistoryRun]] = {}
     column_of = np.array(
-        [firsts.setdefault((run.place, run.environment), (len(firsts), run))[0] for run in runs], np.intp
+        [firsts.setdefault((run.position, run.environment), (len(firsts), run))[0] for run in runs], np.intp
     )
     series = sorted(series)
     run, row, flags, value = read_entries(connection, series, runs)

@@ -11,7 +11,7 @@ from sqlalchemy import Connection, select
 
 from holdpace.comparison.environments import platform_key
 from holdpace.schema import UploadedRun
-from holdpace_service.history.commit_order import own_place, place_commits
+from holdpace_service.history.commit_order import default_position, place_commits
 from holdpace_service.history.index import index_runs, lock_history
 from holdpace_service.ingest.follow_up import follow_up
 from holdpace_service.projects.store import Project
@@ -89,7 +89,7 @@ def _insert(connection: Connection, project: Project, new: list[_Prepared]) -> N
         row.update(id=run_id, commit_id=pinned[run.commit])
         documents.append({"run_id": run_id, "document": document})
         if row["in_history"]:
-            row["place"] = own_place(row["committed_at"] or row["measured_at"], run_id)
+            row["place"] = default_position(row["committed_at"] or row["measured_at"], run_id)
             history[run_id] = run
     insert_rows(connection, runs, [each.row for each in new])
     insert_rows(connection, run_documents, documents)

@@ -6,7 +6,7 @@ from datetime import datetime
 from sqlalchemy import bindparam, select, update
 
 from holdpace.schema import UploadedRun
-from holdpace_service.history.commit_order import place_all_again
+from holdpace_service.history.commit_order import reorder_all_commits
 from holdpace_service.history.index import lock_history, search_history
 from holdpace_service.housekeeping.tables import tags
 from holdpace_service.projects.store import Project
@@ -43,6 +43,6 @@ def reorder_history(database: Database, project: Project) -> None:
     with database.writing() as connection:
         lock_history(connection, project)
         if testbeds := sorted(connection.scalars(query.distinct())):
-            place_all_again(connection, project)
+            reorder_all_commits(connection, project)
         for testbed in testbeds:
             search_history(connection, project, testbed)

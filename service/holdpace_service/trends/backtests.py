@@ -6,10 +6,10 @@ from holdpace_service.history.queries import StoredSeries
 
 
 def backtest_testbed(testbed: str, series: list[StoredSeries], max_looks: int) -> TestbedBacktest:
-    places = sorted({point.run.place for each in series for point in each.points})
+    places = sorted({point.run.position for each in series for point in each.points})
     aligned = []
     for each in series:
-        values = {point.run.place: point.value for point in each.points}
+        values = {point.run.position: point.value for point in each.points}
         aligned.append(BacktestSeries([values.get(place) for place in places], each.key.better))
     found = backtest(aligned, max_looks)
     return TestbedBacktest(

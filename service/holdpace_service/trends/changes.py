@@ -12,9 +12,9 @@ def movements(series: StoredSeries, start: bytes) -> Iterator[Movement]:
     """From the place `start` on. Steps are searched in the whole series, which knows its noise best."""
     points = series.points
     for step in find_changes(series.values):
-        if points[step.index].run.place > start:
+        if points[step.index].run.position > start:
             yield _movement(series, step, points[step.index - 1], points[step.index], kind="step")
-    recent = [point for point in points if point.run.place >= start]
+    recent = [point for point in points if point.run.position >= start]
     if drift := find_drift([point.value for point in recent]):
         yield _movement(series, drift, recent[0], recent[-1], kind="drift", low=drift.low, high=drift.high)
 

@@ -9,8 +9,8 @@ from holdpace.schema import CommitId, Name
 from holdpace.statistics.drift import MIN_DRIFT_POINTS
 from holdpace_service.auth.access import Readable
 from holdpace_service.history.queries import read_series
-from holdpace_service.history.timeline import place_of
 from holdpace_service.runs.commits import resolve_commit
+from holdpace_service.runs.timeline import position_of
 from holdpace_service.trends.backtests import backtest_testbed
 from holdpace_service.trends.changes import movements
 from holdpace_service.web.state import Db
@@ -29,16 +29,20 @@ def get_changes(
     """The steps and the slow drift in the gated series of the default branch."""
     with database.reading() as connection:
         start = (
-            place_of(connection, access, resolve_commit(connection, access, since, "since")) if since else b""
+            position_of(connection, access, resolve_commit(connection, access, since, "since"))
+            if since
+            else b""
         )
         if start is None:
             raise HoldpaceError(f"since: {since} has no run on the default branch")
         found = read_series(connection, access, benchmark=benchmark, testbed=testbed)
     gated = [series for series in found if series.gated and (benchmark or not series.archived)]
-    places = {point.run.commit: point.run.place for series in gated for point in series.points}
+    places = {point.run.commit: point.run.position for series in gated for point in series.points}
     changes = [movement for series in gated for movement in movements(series, start)]
     changes.sort(key=lambda movement: (movement.kind == "step", places[movement.commit]), reverse=True)
-    short = sum(sum(point.run.place >= start for point in each.points) < MIN_DRIFT_POINTS for each in gated)
+    short = sum(
+        sum(point.run.position >= start for point in each.points) < MIN_DRIFT_POINTS for each in gated
+    )
     return Changes(series=len(gated), too_short=short, changes=changes)
 
 

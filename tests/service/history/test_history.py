@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from holdpace_service.history.ancestry import oldest_first
-from holdpace_service.history.commit_order import place_all_again
+from holdpace_service.history.commit_order import reorder_all_commits
 from holdpace_service.history.routes import History
-from holdpace_service.history.timeline import read_timeline
 from holdpace_service.runs.commits import longest_spellings
+from holdpace_service.runs.timeline import read_timeline
 from tests.support.history import ask, store
 from tests.support.runs import metric, result, run
 
@@ -136,7 +136,7 @@ def test_the_order_does_not_depend_on_how_the_runs_arrive(api):
         assert all(found.index(one[:7]) < found.index(each[:7]) for each in ids for one in parents[each])
         if most == 1:
             assert found == [each[:7] for each in oldest_first(sorted(ids, key=days.get), parents)]
-        ask(api, place_all_again)
+        ask(api, reorder_all_commits)
         assert order() == found
 
 

@@ -40,7 +40,7 @@ def test_a_window_holds_the_last_commits_of_one_testbed(api, monkeypatch):
     assert [column.name for column in window.columns] == ["first shard", "old driver", "new driver"]
     np.testing.assert_equal(window.values, [[2, 3, math.nan], [7, math.nan, 8]])
     assert window.runs[window.sources[1, 0]].name == "second shard"
-    assert ask(api, read_window, "gpu", 1, before=window.columns[0].place).values.tolist() == [[1], [1]]
+    assert ask(api, read_window, "gpu", 1, before=window.columns[0].position).values.tolist() == [[1], [1]]
     assert ask(api, read_window, "absent", 5).values.shape == (0, 0)
     last = api.get("history", benchmark="resnet", last=1)["series"]
     assert [[point["value"] for point in each["points"]] for each in last] == [[3], [9]]

@@ -17,7 +17,7 @@ class HistoryRun(NamedTuple):
     name: str
     """The id that its sender chose."""
     commit: str
-    place: bytes
+    position: bytes
     """Sorts a project's commits, oldest first. It may change when more runs arrive, so do not store it."""
     environment: bytes
     platform: str
@@ -54,10 +54,10 @@ def read_timeline(
     """The runs of the last `commits` commits before a place, or of all. Within a commit, as they arrived."""
     given = {"testbed": testbed_key(project.id, testbed), "before": before, "commits": commits}
     found = map(HistoryRun._make, connection.execute(_ALL if commits is None else _LAST, given).all())
-    return sorted(found, key=lambda run: (run.place, run.id))
+    return sorted(found, key=lambda run: (run.position, run.id))
 
 
-def place_of(connection: Connection, project: Project, commit: Commit) -> bytes | None:
+def position_of(connection: Connection, project: Project, commit: Commit) -> bytes | None:
     """None if the commit has no run in the history, on any testbed."""
     return next((place for (place,) in _PLACES.rows(connection, commit.spellings, project=project.id)), None)
 
