@@ -19,7 +19,10 @@ _LIBRARIES = re.compile(
 
 
 def describe_environment(device: DeviceInfo) -> dict[str, JsonValue]:
-    """Nothing here depends on the moment or on which cases ran: only runs of equal environment combine."""
+    """The device, driver and library versions that a run records.
+
+    Nothing here depends on the moment or on which cases ran: only runs of equal environment combine.
+    """
     libraries: dict[str, str] = {}
     for distribution in distributions():
         name = (distribution.name or "").lower().replace("_", "-")
@@ -37,6 +40,7 @@ def describe_environment(device: DeviceInfo) -> dict[str, JsonValue]:
 
 
 def default_testbed(device: DeviceInfo) -> str:
+    """A testbed's name from the device's, such as `nvidia-h100-80gb-hbm3`."""
     name = f"{device.name} {device.processors} cores" if device.kind == "cpu" else device.name
     words = re.findall("[a-z0-9]+", re.sub(r"\((r|tm)\)", "", name.lower()))
     return "-".join(words) or device.architecture

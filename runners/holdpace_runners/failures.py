@@ -12,9 +12,8 @@ class CaseError(Exception):
         super().__init__(message)
         self.status, self.message, self.log = status, message, log
         # Also true of a reference that could not run for that reason.
-        self.short_of_memory = (
-            status == "out_of_memory" or (recognise(message) or [None])[0] == "out_of_memory"
-        )
+        cause, _ = recognise(message) or (None, None)
+        self.short_of_memory = "out_of_memory" in (status, cause)
 
 
 def diagnose(log: str, status: Status, ending: str) -> CaseError:

@@ -1,1 +1,1 @@
-"""Correctness gates speed: outputs against a reference, and the hunt for races."""
+"""The checks that a case must pass for its speed to count: outputs against a reference, and the race hunt."""

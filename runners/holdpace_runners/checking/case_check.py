@@ -1,6 +1,6 @@
 """The check that a case must pass before its numbers count."""
 
-from holdpace_runners.checking.race_hunt import Finding, examine
+from holdpace_runners.checking.race_hunt import WrongOutputs, examine
 from holdpace_runners.checking.trials import Trials
 from holdpace_runners.failures import CaseError
 from holdpace_runners.suite.cases import SuiteCase
@@ -11,20 +11,21 @@ from holdpace_runners.workload.tolerance import default_tolerance
 
 
 def check_case(lanes: Lanes, case: SuiteCase) -> None:
+    """Raise `wrong_output` unless the outputs match the reference, also with each stream stalled."""
     trials = _trials(lanes, case)
     if finding := examine(trials, stalls=case.definition.hunt_races):
         raise _wrong_output(finding, trials, case, "")
 
 
 def hunt_at_tiny_size(lanes: Lanes, case: SuiteCase, size: str) -> None:
-    """Only a race counts here. Arithmetic that is wrong at another size is not this case's fault."""
+    """Raise `wrong_output` for a race at another size. Wrong arithmetic there is not this case's fault."""
     trials = _trials(lanes, case)
     if (finding := examine(trials)) and finding.right_when_serialised:
         raise _wrong_output(finding, trials, case, f" at {size}")
 
 
 def tolerance_of(case: SuiteCase, workload: Workload) -> float:
-    """The suite's, or else the workload's own, or else that of the type it computes in."""
+    """The tolerance that the suite gives, or else the workload, or else the type that it computes in."""
     by_type = default_tolerance(case.params.get("dtype"), [region.dtype for region in workload.outputs])
     usual = by_type if workload.tolerance is None else workload.tolerance
     usual *= MODELS[case.definition.model].rounding if case.definition.model else 1
@@ -35,7 +36,7 @@ def _trials(lanes: Lanes, case: SuiteCase) -> Trials:
     return Trials(lanes, case.seed, tolerance_of(case, lanes.workload))
 
 
-def _wrong_output(finding: Finding, trials: Trials, case: SuiteCase, size: str) -> CaseError:
+def _wrong_output(finding: WrongOutputs, trials: Trials, case: SuiteCase, size: str) -> CaseError:
     tally, stalled = finding.tally, f" with {finding.stalled} stalled" if finding.stalled else ""
     kind = "not within tolerance"
     if finding.right_when_serialised:

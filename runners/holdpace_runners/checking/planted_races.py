@@ -1,6 +1,6 @@
-"""Schedules with a known ordering fault, each of which can also be had with its fault mended.
+"""Schedules with a known ordering fault, and each with the fault fixed.
 
-They show that the hunt has teeth on a device. All compute GELU of both halves of the input.
+They show that the race hunt works on a device. All compute GELU of both halves of the input.
 """
 
 from collections.abc import Callable, Mapping
@@ -14,7 +14,7 @@ from holdpace_runners.workload.base import Workload
 
 
 class Halves:
-    """The steps for each half: up, GELU, down."""
+    """The upload, GELU and download steps for each half of the input."""
 
     def __init__(self, size: int) -> None:
         plan, self._right = Plan(), gelu(2 * size)
@@ -42,30 +42,30 @@ def _after(event: int, earlier: int, later: int, present: bool = True) -> list[I
     return [Record(event, earlier), Wait(event, later)] if present else []
 
 
-def unordered_read_back(h: Halves, mended: bool) -> Workload:
+def unordered_read_back(h: Halves, fixed: bool) -> Workload:
     """A plain copy to the host overtakes the kernel: the fault of ONNX Runtime's GELU and LayerNorm."""
     computed = [*h.whole(0, 0), Do(h.up[1], 0), Do(h.gelu[1], 0)]
-    return h.workload([*computed, *_after(0, 0, HOST, mended), Do(h.down[1], NULL)])
+    return h.workload([*computed, *_after(0, 0, HOST, fixed), Do(h.down[1], NULL)])
 
 
-def unordered_upload(h: Halves, mended: bool) -> Workload:
+def unordered_upload(h: Halves, fixed: bool) -> Workload:
     """A plain copy from the host replaces an input that a kernel has yet to read."""
     second = [Do(h.up[1], NULL), Do(h.gelu[1], 0), Do(h.down[1], 0)]
-    return h.workload([*h.whole(0, 0), *_after(0, 0, HOST, mended), *second], h.sharing_x())
+    return h.workload([*h.whole(0, 0), *_after(0, 0, HOST, fixed), *second], h.sharing_x())
 
 
-def missing_wait(h: Halves, mended: bool) -> Workload:
+def missing_wait(h: Halves, fixed: bool) -> Workload:
     """A kernel does not wait for the upload on another stream."""
     upload = [*_after(0, 0, 1), Do(h.up[1], 1), Record(1, 1)]
     second = [Do(h.gelu[1], 0), Do(h.down[1], 0)]
-    ordered: list[Instruction] = [Wait(1, 0), *second] if mended else [*second, Wait(1, 0)]
+    ordered: list[Instruction] = [Wait(1, 0), *second] if fixed else [*second, Wait(1, 0)]
     return h.workload([*upload, *h.whole(0, 0), *ordered])
 
 
-def buffer_reused_too_early(h: Halves, mended: bool) -> Workload:
+def buffer_reused_too_early(h: Halves, fixed: bool) -> Workload:
     """Memory goes to its next use while a kernel on another stream still has to read it."""
     first = [Do(h.up[0], 0), *_after(0, 0, 1), Do(h.gelu[0], 1), Do(h.down[0], 1)]
-    return h.workload([*first, *_after(1, 1, 0, mended), *h.whole(1, 0), *_after(2, 1, 0)], h.sharing_x())
+    return h.workload([*first, *_after(1, 1, 0, fixed), *h.whole(1, 0), *_after(2, 1, 0)], h.sharing_x())
 
 
 PLANTED: dict[str, Callable[[Halves, bool], Workload]] = {

@@ -1,4 +1,4 @@
-"""Making races show. A missing wait almost never shows by itself; it does once the right stream is late."""
+"""The race hunt: stalling each stream in turn, since a missing wait almost never shows by itself."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -24,29 +24,34 @@ _ROUNDS = 2
 
 
 @dataclass(frozen=True)
-class Finding:
-    """`stalled` names what was held back when the outputs were wrong; None if nothing was."""
+class WrongOutputs:
+    """Wrong outputs, and when they appeared.
+
+    `stalled` names what was held back when the outputs were wrong; None if nothing was.
+    """
 
     stalled: str | None
     tally: Tally
     right_when_serialised: bool
 
 
-def examine(trials: Trials, *, stalls: bool = True) -> Finding | None:
-    """None if the outputs are right as they are timed, and with each stream held back in turn."""
+def examine(trials: Trials, *, stalls: bool = True) -> WrongOutputs | None:
+    """Check the outputs as they are timed, and with each stream stalled in turn. None if all are right."""
     with ExitStack() as scope:
         stalled, tally = None, trials.run()
-        for name, launch in _stalled_launches(trials.lanes, scope) if stalls and tally.right else ():
-            stalled, tally = name, trials.run(_ROUNDS, launch)
-            if not tally.right:
-                break
+        if stalls and tally.right:
+            for name, launch in _stalled_launches(trials.lanes, scope):
+                stalled, tally = name, trials.run(_ROUNDS, launch)
+                if not tally.right:
+                    break
         if tally.right:
             return None
         serialised = trials.run(launch=_launcher(trials.lanes, partial(_serialise, trials.lanes), None))
-        return Finding(stalled, tally, serialised.right)
+        return WrongOutputs(stalled, tally, serialised.right)
 
 
 def _stalled_launches(lanes: Lanes, scope: ExitStack) -> Iterator[tuple[str, Launcher]]:
+    """A way to launch the workload for each stream that can be stalled, with that stream's name."""
     device, schedule = lanes.device, lanes.programs[0].schedule
     on_cpu = device.info.kind == "cpu"
     iteration = lanes.time_block(1).seconds
@@ -91,7 +96,7 @@ def _stalled_launches(lanes: Lanes, scope: ExitStack) -> Iterator[tuple[str, Lau
 
 
 def _stall_sites(schedule: Schedule, stream: int) -> set[Do]:
-    """Every step of a short stream. On a long one, the steps where it has just met another stream."""
+    """The steps to stall: all of a short stream's, and on a long one those that follow a wait or a record."""
     own = [instruction for instruction in schedule.instructions if instruction.stream == stream]
     sites = [instruction for instruction in own if isinstance(instruction, Do)]
     if len(sites) > _MOST_STALLS_A_LAUNCH:
@@ -118,7 +123,10 @@ def _watched(lanes: Lanes, do: Do, operation: Operation, before: Callable[[Strea
 
 
 def _launcher(lanes: Lanes, instrument: Instrument, graph_scope: ExitStack | None) -> Launcher:
-    """With a scope to own them, the instrumented launches are captured as graphs."""
+    """Prepare launches with each step passed through `instrument`.
+
+    With a scope to own them, the instrumented launches are captured as graphs.
+    """
     launches = {program: program.instrumented(instrument) for program in lanes.programs}
     for program, operations in launches.items():
         if graph_scope:

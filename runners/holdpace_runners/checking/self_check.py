@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from holdpace_runners.checking.planted_races import PLANTED, Halves
-from holdpace_runners.checking.race_hunt import Finding, examine
+from holdpace_runners.checking.race_hunt import WrongOutputs, examine
 from holdpace_runners.checking.trials import Trials
 from holdpace_runners.devices.base import Device
 from holdpace_runners.executor.checker import find_race
@@ -21,6 +21,8 @@ _SIZES = (8, 768, 6144, 61_440)
 
 @dataclass(frozen=True)
 class Subject:
+    """A workload that the hunt is tried on. `make` takes its size."""
+
     name: str
     faulty: bool
     make: Callable[[int], Workload]
@@ -29,13 +31,16 @@ class Subject:
 
 @dataclass(frozen=True)
 class Score:
-    """`alarms` counts the tries with wrong outputs; for a fault, only those put down to ordering."""
+    """How the hunt did on one subject.
+
+    `alarms` counts the tries with wrong outputs; for a fault, only those put down to ordering.
+    """
 
     subject: Subject
     tries: int
     alarms: int
     checker_objects: bool
-    example: Finding | None
+    example: WrongOutputs | None
 
     @property
     def as_it_should_be(self) -> bool:
@@ -44,8 +49,8 @@ class Score:
 
 
 def subjects() -> list[Subject]:
-    def planted(name: str, mended: bool, size: int) -> Workload:
-        return PLANTED[name](Halves(size), mended)
+    def planted(name: str, fixed: bool, size: int) -> Workload:
+        return PLANTED[name](Halves(size), fixed)
 
     return [
         *(
@@ -53,7 +58,7 @@ def subjects() -> list[Subject]:
             for name, make in (("GELU", gelu), ("LayerNorm", layer_norm))
             for graph in (False, True)
         ),
-        *(Subject(f"{name}, mended", False, partial(planted, name, True)) for name in PLANTED),
+        *(Subject(f"{name}, fixed", False, partial(planted, name, True)) for name in PLANTED),
         *(Subject(name, True, partial(planted, name, False)) for name in PLANTED),
     ]
 
@@ -61,12 +66,16 @@ def subjects() -> list[Subject]:
 def share_tries(
     chosen: Sequence[Subject], fault_tries: int, clean_tries: int
 ) -> Iterator[tuple[Subject, int]]:
+    """Give each faulty subject `fault_tries`, and split `clean_tries` among the others."""
     clean = sum(not subject.faulty for subject in chosen)
     return ((subject, fault_tries if subject.faulty else -(-clean_tries // clean)) for subject in chosen)
 
 
 def score(device: Device, subject: Subject, tries: int, tried: Callable[[], object] = lambda: None) -> Score:
-    """A try is one whole hunt, with new buffers and streams, its own seed, and the next size."""
+    """Hunt for races in a subject many times.
+
+    A try is one whole hunt, with new buffers and streams, its own seed, and the next size.
+    """
     alarms, example, objects = 0, None, False
     for seed in range(tries):
         with ExitStack() as scope:
@@ -74,7 +83,8 @@ def score(device: Device, subject: Subject, tries: int, tried: Callable[[], obje
             lanes.start(graph=subject.graph)
             objects |= find_race(lanes.programs[0].schedule) is not None
             if finding := examine(Trials(lanes, seed, TOLERANCES["fp32"])):
-                alarms += finding.right_when_serialised or not subject.faulty
+                if finding.right_when_serialised or not subject.faulty:
+                    alarms += 1
                 example = finding
         tried()
     return Score(subject, tries, alarms, objects, example)

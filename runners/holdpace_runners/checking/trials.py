@@ -22,6 +22,8 @@ _POISON = 0xFF
 
 @dataclass(frozen=True)
 class Tally:
+    """How many runs gave the right outputs, and the worst element of any."""
+
     passed: int
     total: int
     worst: Deviation
@@ -32,7 +34,10 @@ class Tally:
 
 
 class Trials:
-    """A reference can be slow, so a few sets of inputs take turns. No run gets the set of the run before."""
+    """Runs a workload on fresh inputs and checks each output.
+
+    A reference can be slow, so a few sets of inputs take turns. No run gets the set of the run before.
+    """
 
     def __init__(self, lanes: Lanes, seed: int, tolerance: float) -> None:
         self.lanes, self.tolerance = lanes, tolerance
@@ -43,7 +48,7 @@ class Trials:
         self._turns = itertools.count()
 
     def run(self, rounds: int = _INPUT_SETS, launch: Launcher = Program.launch) -> Tally:
-        """In a round all lanes are in flight at once, as when they are timed."""
+        """Run and check some rounds. In a round all lanes are in flight at once, as when they are timed."""
         lanes, deviations = self.lanes, []
         for turn in itertools.islice(self._turns, rounds):
             sets = {program: self._sets[(turn + n) % _INPUT_SETS] for n, program in enumerate(lanes.programs)}
@@ -68,7 +73,7 @@ class Trials:
 
 
 def _poison(program: Program, workload: Workload) -> None:
-    """The host's outputs, and the scratch that they are copied from."""
+    """Fill the outputs, and the scratch that they are copied from, with NaN, so unwritten parts show."""
     for region in workload.outputs:
         program.array(region).reshape(-1).view(np.uint8)[:] = _POISON
     buffers = {region.buffer for region in workload.outputs}
@@ -85,6 +90,7 @@ def _poison(program: Program, workload: Workload) -> None:
 
 
 def _reference(workload: Workload, inputs: Arrays) -> Arrays:
+    """Compute the right outputs, and check that the reference itself is usable."""
     assert workload.reference
     try:
         # Copies, because a reference that works in place must not change what the device is given.

@@ -14,7 +14,10 @@ DEVICES = {
 
 
 def find_device(kind: str = "auto", passed_over: Callable[[str], object] = lambda _: None) -> DeviceInfo:
-    """Only `auto` ever settles for another device, and it tells `passed_over` why."""
+    """Describe the device of a kind, or with `auto` the best one present.
+
+    Only `auto` falls back on another device, and it tells `passed_over` why.
+    """
     if kind != "auto":
         return _device_class(kind).describe()
     *others, last = DEVICES

@@ -34,11 +34,13 @@ class DeviceError(RuntimeError):
 
 
 class KernelCompileError(DeviceError):
-    """The message holds the compiler's log."""
+    """A kernel did not compile. The message holds the compiler's log."""
 
 
 @dataclass(frozen=True)
 class DeviceInfo:
+    """What identifies a device and its software. `processors` counts SMs, CUs or CPU cores."""
+
     kind: str
     name: str
     architecture: str
@@ -50,7 +52,7 @@ class DeviceInfo:
 
 @dataclass(frozen=True)
 class Stream:
-    """`address` is the vendor's stream handle, as engines take it."""
+    """A queue of device work. `address` is the vendor's stream handle, as engines take it."""
 
     address: int
 
@@ -81,10 +83,12 @@ Argument = View | np.generic
 
 @dataclass(frozen=True)
 class Kernel:
-    """`source` is CUDA or HIP C++ that defines `extern "C" __global__ void NAME(...)`.
+    """A function that runs on a device.
 
-    The CPU device calls `on_cpu` with NumPy arrays. Without one, it compiles `source` with the
-    system's C++ compiler, which works for kernels whose threads do not cooperate.
+    `source` is CUDA or HIP C++ that defines `extern "C" __global__ void NAME(...)`.
+
+    The CPU device calls `on_cpu` with NumPy arrays. Without one, it compiles `source` with the system's C++
+    compiler, which works for kernels whose threads do not cooperate.
     """
 
     name: str
@@ -93,7 +97,10 @@ class Kernel:
 
 
 class Device(ABC):
-    """Streams are non-blocking: nothing orders one against another, or against the null stream."""
+    """A GPU or the CPU: memory, streams, events, kernels and graphs.
+
+    Streams are non-blocking: nothing orders one against another, or against the null stream.
+    """
 
     info: DeviceInfo
     ticks_per_second: float
@@ -134,7 +141,7 @@ class Device(ABC):
 
     @abstractmethod
     def copy(self, target: int, source: int, nbytes: int, stream: Stream) -> Operation:
-        """On the null stream this is the plain, blocking copy."""
+        """Copy bytes between any two kinds of memory. On the null stream this is the plain, blocking copy."""
 
     @abstractmethod
     def fill(self, target: int, byte: int, nbytes: int, stream: Stream) -> Operation: ...
@@ -164,11 +171,13 @@ class Device(ABC):
         return on_host(work)
 
     def function(self, kernel: Kernel) -> Function:
+        """The compiled kernel. Each is compiled once."""
         if kernel not in self._functions:
             self._functions[kernel] = self.compile(kernel)
         return self._functions[kernel]
 
     def submit(self, operations: Sequence[Operation]) -> None:
+        """Issue operations in order, and raise at the first that fails."""
         # The hot path: each bytecode here is paid once per kernel.
         for operation in operations:
             if status := operation()[0]:
@@ -186,7 +195,7 @@ def on_host(work: Callable[[], object]) -> Operation:
 
 
 def check(result: tuple[Any, ...]) -> Any:
-    """The value of a vendor's call, which is garbage unless its status is success."""
+    """Unwrap a vendor call's (status, value), and raise unless the status is success."""
     if result[0]:
         raise DeviceError(result[0].name)
     return result[1] if len(result) > 1 else None

@@ -32,7 +32,7 @@ from holdpace_runners.devices.cpu_compiler import CompiledKernel
 
 
 class _Marker:
-    """One place in one stream."""
+    """A point in a stream, which notes when the stream reached it."""
 
     def __init__(self) -> None:
         self.reached = threading.Event()
@@ -44,7 +44,10 @@ class _Marker:
 
 
 class _Event:
-    """As on a GPU, a wait means the latest record before it, and no record means no wait."""
+    """An event of the CPU device.
+
+    As on a GPU, a wait means the latest record before it, and no record means no wait.
+    """
 
     def __init__(self) -> None:
         self.latest = _Marker()
@@ -52,6 +55,8 @@ class _Event:
 
 
 class CpuDevice(Device):
+    """Runs streams as threads, and kernels as NumPy functions or compiled C++."""
+
     ticks_per_second = 1e9
 
     def __init__(self) -> None:
@@ -126,7 +131,7 @@ class CpuDevice(Device):
         return self.call(partial(ctypes.memset, target, byte, nbytes), stream)
 
     def call(self, work: Callable[[], object], stream: Stream) -> Operation:
-        """On the CPU an engine computes in the call, so the call belongs on the stream's thread."""
+        """Queue an engine's work on the stream's thread, since on the CPU the call is the computation."""
         return on_host(partial(self._queue(stream).put, work))
 
     def record(self, event: Event, stream: Stream) -> Operation:

@@ -41,6 +41,8 @@ extern "C" __attribute__((visibility("default"))) void holdpace_launch(const dim
 
 
 class CompiledKernel:
+    """A kernel's source, built with the system's C++ compiler and loaded as a library."""
+
     def __init__(self, kernel: Kernel) -> None:
         compiler = find_compiler()
         if compiler is None:

@@ -129,7 +129,7 @@ class CudaDevice(Device):
 
 
 def compile_for(kernel: Kernel, architecture: str) -> bytes:
-    """Needs NVRTC, and no card."""
+    """Compile a kernel to a cubin. Needs NVRTC, and no card."""
     try:
         program = check(
             nvrtc.nvrtcCreateProgram(kernel.source.encode(), f"{kernel.name}.cu".encode(), 0, [], [])

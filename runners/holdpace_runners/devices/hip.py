@@ -139,7 +139,10 @@ class HipDevice(Device):
 
 
 def compile_for(kernel: Kernel, architecture: str) -> bytearray:
-    """Needs hiprtc, and no card. hiprtc ends the process on an architecture that it does not know."""
+    """Compile a kernel to a code object.
+
+    Needs hiprtc, and no card. hiprtc ends the process on an architecture that it does not know.
+    """
     program = check(
         hiprtc.hiprtcCreateProgram(kernel.source.encode(), f"{kernel.name}.hip".encode(), 0, [], [])
     )

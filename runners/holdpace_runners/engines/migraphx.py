@@ -31,6 +31,7 @@ _CALIBRATION_SETS = 8
 
 
 def prepare(case: SuiteCase, device: Device) -> tuple[Any, OnnxModel]:
+    """Import MIGraphX and open the model, or say why this case cannot run."""
     if device.info.kind != "hip":
         raise HoldpaceError(f"MIGraphX needs an AMD card (--device hip), and this is {device.info.kind}")
     try:
@@ -56,6 +57,7 @@ def prepare(case: SuiteCase, device: Device) -> tuple[Any, OnnxModel]:
 
 
 def load(case: SuiteCase, device: Device) -> Workload:
+    """Compile the case's model for the card."""
     migraphx, model = prepare(case, device)
     examples = model.inputs(np.random.default_rng(case.seed))
     unbound = [_compile(migraphx, model, case, examples)]
@@ -86,7 +88,7 @@ def load(case: SuiteCase, device: Device) -> Workload:
     workload = model.workload(case, bind, examples, outputs, traits)
 
     def reference(*arrays: Any) -> Arrays:
-        """In the order in which MIGraphX writes, which may be channels last: reordering would be timed."""
+        """The right outputs in MIGraphX's layout, which may be channels last: reordering would be timed."""
         assert workload.reference
         expected = zip(workload.reference(*arrays), layouts, strict=True)
         return [array.reshape(sizes).transpose(axes) for array, (sizes, axes) in expected]
@@ -121,7 +123,7 @@ def _compile(migraphx: Any, model: OnnxModel, case: SuiteCase, examples: Arrays)
 def _arguments(
     migraphx: Any, program: Any, inputs: dict[str, View], outputs: list[View]
 ) -> tuple[dict[str, Any], list[tuple[int, View]]]:
-    """One for each parameter. Also the outputs that have none of their own, and must be copied."""
+    """Bind each of the program's parameters. Also returns the outputs that have none, and must be copied."""
     arguments, elsewhere = {}, dict(enumerate(outputs))
     for name, shape in program.get_parameter_shapes().items():
         view, output = inputs.get(name), _OUTPUT_PARAMETER.fullmatch(name)

@@ -25,7 +25,7 @@ from holdpace_runners.suite.models import MODELS
 
 _FILE = "model.onnx"
 _EXPORTERS = ("torch", "transformers", "onnx", "onnxscript")
-_outlines: dict[str, TorchModel] = {}
+_weightless_models: dict[str, TorchModel] = {}
 
 
 def exported(case: SuiteCase, dtype: str) -> tuple[Path, TorchModel]:
@@ -38,24 +38,24 @@ def exported(case: SuiteCase, dtype: str) -> tuple[Path, TorchModel]:
         if not find_spec("onnxscript"):
             raise ModuleNotFoundError(name="onnxscript")
     case = case.model_copy(update={"params": case.params | {"dtype": dtype}})
-    if (known := case.model_dump_json()) not in _outlines:
-        _outlines[known] = _build(case, "meta")
+    if (known := case.model_dump_json()) not in _weightless_models:
+        _weightless_models[known] = _build(case, "meta")
     folder = (
         platformdirs.user_cache_path("holdpace") / "onnx" / f"{case.definition.model}-{fingerprint(case)}"
     )
     if not folder.exists():
         with naming(folder.parent):
-            _export_apart(case, folder)
-    return folder / _FILE, _outlines[known]
+            _export_in_subprocess(case, folder)
+    return folder / _FILE, _weightless_models[known]
 
 
 def fingerprint(case: SuiteCase) -> str:
-    """Of everything that changes the file."""
+    """A hash of everything that changes the exported file."""
     definition = case.definition
     sources = [Path(__file__), *sorted(Path(models.__file__).parent.glob("*.py"))]
     described = [
         definition.model,
-        definition.config,
+        MODELS[str(definition.model)].config | definition.config,
         {name: case.params[name] for name in MODELS[str(definition.model)].params},
         _weights_stamp(definition.weights, case.root) if definition.weights else None,
         [version(package) for package in _EXPORTERS],
@@ -73,8 +73,8 @@ def _weights_stamp(weights: str, root: Path) -> list[object]:
     return [(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
 
 
-def _export_apart(case: SuiteCase, folder: Path) -> None:
-    """In a process of its own, or the launch that exports would have another heap and peak than the rest."""
+def _export_in_subprocess(case: SuiteCase, folder: Path) -> None:
+    """Export in a process of its own, so that this process's heap and peak memory are not affected."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=folder.parent) as temporary:
         unfinished = Path(temporary) / folder.name
@@ -96,8 +96,10 @@ def _export_apart(case: SuiteCase, folder: Path) -> None:
                 raise
 
 
-def _build(case: SuiteCase, place: str) -> TorchModel:
-    model: TorchModel = resolve_name(MODELS[str(case.definition.model)].build)(case, torch.device(place))
+def _build(case: SuiteCase, torch_device: str) -> TorchModel:
+    model: TorchModel = resolve_name(MODELS[str(case.definition.model)].build)(
+        case, torch.device(torch_device)
+    )
     return model
 
 

@@ -36,7 +36,10 @@ class Port:
 
 @dataclass(frozen=True)
 class OnnxFile:
-    """`precision` is what most of it computes in, as a `dtype` param. `precisions` is all that it touches."""
+    """The inputs, outputs and operators of an ONNX file.
+
+    `precision` is what most of it computes in, as a `dtype` param. `precisions` is all that it touches.
+    """
 
     path: Path
     inputs: list[Port]
@@ -113,9 +116,9 @@ def _require_external_data(weights: list[TensorProto], folder: Path) -> None:
     ends: Counter[str] = Counter()
     for tensor in weights:
         if tensor.data_location == TensorProto.EXTERNAL:
-            place = {entry.key: entry.value for entry in tensor.external_data}
-            end = sum(int(place[key]) for key in ("offset", "length") if place.get(key, "").isdecimal())
-            name = place.get("location", "")
+            external = {entry.key: entry.value for entry in tensor.external_data}
+            end = sum(int(external[key]) for key in ("offset", "length") if external.get(key, "").isdecimal())
+            name = external.get("location", "")
             ends[name] = max(ends[name], end)
     for name, end in ends.items():
         if not (folder / name).is_file():

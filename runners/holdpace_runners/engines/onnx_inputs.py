@@ -21,7 +21,10 @@ Draw = Callable[[np.random.Generator], NDArray[Any]]
 
 
 def plan_inputs(ports: list[Port], case: SuiteCase) -> tuple[MakeInputs, int]:
-    """What makes the inputs, and the batch that they really hold."""
+    """Resolve the inputs' shapes.
+
+    Returns the function that draws them, and the batch that they really hold.
+    """
     given, names = case.definition.inputs, [port.name for port in ports]
     for name in given:
         if name not in names:

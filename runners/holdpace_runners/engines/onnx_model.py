@@ -17,20 +17,22 @@ from holdpace_runners.workload.tolerance import TOLERANCES
 
 @dataclass(frozen=True)
 class OnnxModel:
+    """An ONNX file with its inputs. One inference does `items` of work."""
+
     file: OnnxFile
     make_inputs: MakeInputs
     items: float
     unit: str = "inferences/s"
 
     def inputs(self, rng: np.random.Generator) -> Arrays:
-        """Dense, and in the file's own types."""
+        """Draw inputs, dense and in the file's own types."""
         made = zip(self.file.inputs, self.make_inputs(rng), strict=True)
         return [np.asarray(array, port.dtype, order="C") for port, array in made]
 
     def workload(
         self, case: SuiteCase, bind: Bind, inputs: Arrays, outputs: Arrays, traits: EngineTraits
     ) -> Workload:
-        """The arrays give only shapes and types."""
+        """Wrap an engine's `bind` as a workload. The arrays give only shapes and types."""
         for port, output in zip(self.file.outputs, outputs, strict=True):
             if not output.size:
                 raise _shape_depends_on_values(f"output {port.name!r} is empty")
@@ -62,7 +64,10 @@ class OnnxModel:
 
 
 def open_model(case: SuiteCase, export_as: str) -> OnnxModel:
-    """`export_as` is the precision in which a built-in model is written."""
+    """Read the case's ONNX file, exporting a built-in model first.
+
+    `export_as` is the precision in which a built-in model is written.
+    """
     if case.definition.onnx:
         with naming(case.definition.onnx):
             file = read_file(case.root / case.definition.onnx)

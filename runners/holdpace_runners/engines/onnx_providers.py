@@ -17,7 +17,10 @@ _HEAVY = re.compile(r"Conv(?!ert)|MatMul|Gemm|Einsum|Attention|LSTM|GRU|RNN")
 
 @dataclass(frozen=True)
 class Provider:
-    """`helper` is the provider on the same card that gets the nodes that this one leaves."""
+    """An execution provider.
+
+    `helper` is the provider on the same card that gets the nodes that this one leaves.
+    """
 
     name: str
     device: str = "cpu"
@@ -26,7 +29,7 @@ class Provider:
     helper: "Provider | None" = None
 
     def chain(self, stream: Stream | None) -> list[tuple[str, dict[str, str]]]:
-        """As a session takes its providers."""
+        """This provider and its helpers, in the form that a session takes."""
         on_stream = {"user_compute_stream": str(stream.address)} if stream and self.takes_stream else {}
         return [(self.name, self.options | on_stream), *(self.helper.chain(stream) if self.helper else ())]
 
@@ -45,6 +48,7 @@ _KNOWN = (
 
 
 def choose_provider(asked: object, device: str) -> Provider:
+    """The provider that `params.provider` names, or else the device's default."""
     available = onnxruntime.get_available_providers()
     others = [Provider(name) for name in (*onnxruntime.get_all_providers(), *available)]
     providers = {_short(provider.name): provider for provider in (*others, *_KNOWN)}
@@ -65,13 +69,16 @@ def choose_provider(asked: object, device: str) -> Provider:
 
 
 def require_started(provider: Provider, started: Sequence[str]) -> None:
-    """A provider that lacks its libraries is dropped with only a warning."""
+    """Raise unless the provider started. One that lacks its libraries is dropped with only a warning."""
     if provider.name not in started:
         raise HoldpaceError(f"{provider.name} failed to start, and {started[0]} would run in its place")
 
 
 def require_ran(provider: Provider, nodes: Sequence[tuple[str, str]]) -> None:
-    """`nodes` has the operator and the provider of each node that ran. Shapes on the CPU are normal."""
+    """Raise unless the provider did the model's arithmetic.
+
+    `nodes` has the operator and the provider of each node that ran. Shapes on the CPU are normal.
+    """
     nodes = [(operator, ran) for operator, ran in nodes if not operator.startswith("Memcpy")]
     if not any(ran == provider.name for _, ran in nodes):
         instead = " and ".join(sorted({ran for _, ran in nodes})) or "nothing"

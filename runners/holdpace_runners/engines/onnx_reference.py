@@ -18,7 +18,7 @@ _FIRST_FORMAT_WITH_PLAIN_WEIGHTS = 4
 
 
 class Reference:
-    """Loaded at its first call, which comes after the timing."""
+    """Computes an ONNX file's right outputs. Loaded at its first call, which comes after the timing."""
 
     def __init__(self, file: OnnxFile) -> None:
         self._file = file
@@ -48,6 +48,7 @@ class Reference:
 
 
 def _widened(model: ModelProto, folder: Path) -> ModelProto:
+    """Turn the model's 16-bit floats into fp32."""
     model.ir_version = max(model.ir_version, _FIRST_FORMAT_WITH_PLAIN_WEIGHTS)
     for attribute in (attribute for node in all_nodes(model) for attribute in node.attribute):
         if attribute.name in ("to", "dtype", "output_dtype") and attribute.i in _NARROW:
@@ -65,7 +66,7 @@ def _widened(model: ModelProto, folder: Path) -> ModelProto:
 
 
 def _cast_weights(graph: GraphProto) -> None:
-    """Weights stay as they are stored and are widened as they are used, so no wide copy is ever kept."""
+    """Put a cast in front of each 16-bit weight, so that no fp32 copy of the weights is ever kept."""
     narrow = {tensor.name: tensor for tensor in graph.initializer if tensor.data_type in _NARROW}
     for index in reversed(range(len(graph.input))):
         if graph.input[index].name in narrow:

@@ -31,6 +31,7 @@ from holdpace_runners.workload.base import Arrays, EngineTraits, Workload
 
 
 def prepare(case: SuiteCase, device: Device) -> tuple[Provider, OnnxModel]:
+    """Choose the provider and open the model, or say why this case cannot run."""
     provider = choose_provider(case.params.get("provider"), device.info.kind)
     dtype = case.params.get("dtype")
     if case.definition.model and (dtype == "int8" or (dtype == "bf16" and provider.name == CPU)):
@@ -110,7 +111,10 @@ def _open_session(
 
 
 def _first_inference(file: OnnxFile, provider: Provider, inputs: Arrays) -> tuple[Any, Arrays, float]:
-    """A session, the outputs' shapes and the time. Only a profile says who ran each node in every release."""
+    """Run once. Returns the session, arrays shaped like the outputs, and the seconds taken.
+
+    The run is profiled, because only a profile says in every release which provider ran each node.
+    """
     with tempfile.TemporaryDirectory() as folder:
         profile = None if provider.name == CPU else Path(folder) / "profile"
         session = _open_session(file, provider, None, profile)

@@ -26,11 +26,14 @@ from holdpace_runners.workload.base import Arrays, EngineTraits, Workload, float
 def load(case: SuiteCase, device: Device) -> Workload:
     if case.definition.python:
         return load_users_model(call_user_function(case), case, device)
-    place = _prepare_torch(case, device)
-    return torch_workload(resolve_name(MODELS[str(case.definition.model)].build)(case, place), case, device)
+    torch_device = _prepare_torch(case, device)
+    return torch_workload(
+        resolve_name(MODELS[str(case.definition.model)].build)(case, torch_device), case, device
+    )
 
 
 def load_users_model(model: object, case: SuiteCase, device: Device) -> Workload:
+    """Move the user's `TorchModel` to the device and the case's dtype, and make it a workload."""
     if not isinstance(model, TorchModel):
         raise HoldpaceError(f"for this engine, {case.definition.python} must return a TorchModel")
     module = model.module.to(_prepare_torch(case, device)).eval()
@@ -40,8 +43,12 @@ def load_users_model(model: object, case: SuiteCase, device: Device) -> Workload
 
 
 def torch_workload(model: TorchModel, case: SuiteCase, device: Device) -> Workload:
+    """Make a workload of a model that is already on the device."""
     on_gpu = device.info.kind != "cpu"
-    place, compiled = torch.device("cuda" if on_gpu else "cpu"), case.params["engine"] == "torch-compile"
+    torch_device, compiled = (
+        torch.device("cuda" if on_gpu else "cpu"),
+        case.params["engine"] == "torch-compile",
+    )
 
     def new_forward() -> Forward:
         with torch.inference_mode():
@@ -51,7 +58,7 @@ def torch_workload(model: TorchModel, case: SuiteCase, device: Device) -> Worklo
         return torch.compile(forward, dynamic=False) if compiled else forward
 
     def on_device(arrays: Arrays) -> list[torch.Tensor]:
-        return [to_tensor(array).to(place, copy=True) for array in arrays]
+        return [to_tensor(array).to(torch_device, copy=True) for array in arrays]
 
     def bind(stream: Stream, reads: list[View], writes: list[View]) -> Callable[[], None]:
         inputs, outputs = ([_as_tensor(view, on_gpu) for view in views] for views in (reads, writes))
@@ -111,6 +118,7 @@ def _dtype(case: SuiteCase) -> str:
 
 
 def _prepare_torch(case: SuiteCase, device: Device) -> torch.device:
+    """Check that PyTorch can run the case on this device, and return PyTorch's name for it."""
     if _dtype(case) not in TORCH_FLOATS:
         raise CaseError("skipped", f"PyTorch has no {_dtype(case)} here")
     if device.info.kind == "cpu":
@@ -129,7 +137,10 @@ def _prepare_torch(case: SuiteCase, device: Device) -> torch.device:
 
 
 def require_one_hip_runtime(memory_map: str) -> None:
-    """A ROCm build of torch may bring its own runtime, which would not know the executor's streams."""
+    """Raise if the process has loaded two HIP runtimes.
+
+    A ROCm build of torch may bring its own runtime, which would not know the executor's streams.
+    """
     copies = sorted(
         {line.split(maxsplit=5)[-1] for line in memory_map.splitlines() if "/libamdhip64.so" in line}
     )

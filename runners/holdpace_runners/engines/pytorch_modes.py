@@ -1,4 +1,4 @@
-"""Two ways to stand between a PyTorch model and its operators. Neither is used while timing."""
+"""PyTorch dispatch modes that intercept a model's operators for the checks. Neither is used while timing."""
 
 from collections.abc import Callable
 from typing import Any
@@ -28,11 +28,11 @@ class HigherPrecision(TorchDispatchMode):
         wide_args, wide_kwargs = tree_map_only(torch.Tensor, self._widen, (args, kwargs))
         result = func(*wide_args, **wide_kwargs)
         # An operator that writes in place wrote to the wide copy of a narrow input or buffer.
-        for place, argument in enumerate(func._schema.arguments):
+        for index, argument in enumerate(func._schema.arguments):
             if argument.alias_info and argument.alias_info.is_write:
                 own, wide = (
-                    (args[place], wide_args[place])
-                    if place < len(args)
+                    (args[index], wide_args[index])
+                    if index < len(args)
                     else (kwargs.get(argument.name), wide_kwargs.get(argument.name))
                 )
                 if isinstance(own, torch.Tensor) and wide is not own:

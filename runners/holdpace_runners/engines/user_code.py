@@ -11,7 +11,7 @@ from holdpace_runners.suite.cases import SuiteCase
 
 
 def user_function(case: SuiteCase) -> Callable[[], object]:
-    """With those of the case's params that it names already filled in."""
+    """The benchmark's function, with those of the case's params that it takes already bound."""
     name = str(case.definition.python)
     try:
         function = resolve_name(name)

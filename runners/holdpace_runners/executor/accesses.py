@@ -15,7 +15,10 @@ _WRITTEN, _TOUCHED = 0, 1
 
 
 class Accesses:
-    """Each buffer is cut at the edges of all its regions, so that a region is a range of pieces."""
+    """The latest step of each stream that read or wrote each byte range.
+
+    Each buffer is cut at the edges of all its regions, so that a region is a range of pieces.
+    """
 
     def __init__(
         self, steps: Iterable[Step], streams: int, home: Callable[[Buffer], Buffer] = lambda buffer: buffer
@@ -42,6 +45,7 @@ class Accesses:
         return latest
 
     def is_written(self, region: Region) -> bool:
+        """Whether earlier steps have written every byte of the region."""
         return bool(self._pieces(region)[_WRITTEN].any(axis=0).all())
 
     def add(self, step: Step, stream: int, number: int) -> None:

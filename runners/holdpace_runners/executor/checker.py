@@ -35,10 +35,10 @@ class Race:
 
 
 def find_race(schedule: Schedule) -> Race | None:
-    """None proves that no two steps can race, given what each declares that it reads and writes.
+    """Find two steps that can race, by what each declares that it reads and writes.
 
-    The proof covers a launch, the next one issued straight after it, and then the host, which waits
-    for stream 0 only, reads the pinned outputs and writes the next inputs.
+    None proves that there are none. The proof covers a launch, the next one issued straight after it, and
+    then the host, which waits for stream 0 only, reads the pinned outputs and writes the next inputs.
     """
     script = list(_script(schedule))
     streams = {stream: index for index, stream in enumerate([HOST, *schedule.streams])}
@@ -70,6 +70,7 @@ def find_race(schedule: Schedule) -> Race | None:
 
 
 def _script(schedule: Schedule) -> Iterator[tuple[int, Instruction]]:
+    """The instructions of three launches and the host's turns between them, each with its launch's number."""
     steps = schedule.steps
     inputs = tuple(region for step in steps for region in step.reads if region.buffer.kind == "pinned")
     outputs = tuple(region for step in steps for region in step.writes if region.buffer.kind == "pinned")

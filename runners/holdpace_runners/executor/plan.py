@@ -20,6 +20,8 @@ Bind = Callable[[Stream, list[View], list[View]], Callable[[], object]]
 
 @dataclass(frozen=True, eq=False)
 class Buffer:
+    """One allocation of a plan. `Plan.pinned`, `Plan.buffer` and `Plan.scratch` describe the kinds."""
+
     name: str
     nbytes: int
     kind: Literal["pinned", "device", "scratch"]
@@ -58,6 +60,8 @@ class Region:
 
 @dataclass(frozen=True, eq=False)
 class Step:
+    """One node of a plan, with the memory that it reads and writes."""
+
     name: str
     reads: tuple[Region, ...]
     writes: tuple[Region, ...]
@@ -65,11 +69,13 @@ class Step:
 
 @dataclass(frozen=True, eq=False)
 class Copy(Step):
-    pass
+    """A step that copies one region to another."""
 
 
 @dataclass(frozen=True, eq=False)
 class Launch(Step):
+    """A step that launches a kernel."""
+
     kernel: Kernel
     grid: Dimensions
     block: Dimensions
@@ -78,10 +84,14 @@ class Launch(Step):
 
 @dataclass(frozen=True, eq=False)
 class Call(Step):
+    """A step that calls into an engine."""
+
     bind: Bind
 
 
 class Plan:
+    """A graph of device work, built by allocating buffers and adding steps."""
+
     def __init__(self) -> None:
         self.buffers: list[Buffer] = []
         self.steps: list[Step] = []
@@ -99,6 +109,7 @@ class Plan:
         return self._allocate(name, shape, dtype, "scratch")
 
     def copy(self, target: Region, source: Region, *, name: str | None = None) -> Step:
+        """Copy a region to another of the same size."""
         name = name or f"copy {source.buffer.name} to {target.buffer.name}"
         if target.nbytes != source.nbytes:
             raise ValueError(f"{name}: {source.nbytes:,} bytes do not fit {target.nbytes:,}")

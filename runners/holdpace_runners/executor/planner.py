@@ -15,7 +15,12 @@ _START = 1
 
 
 @dataclass
-class _Placed:
+class _Assigned:
+    """A step on its stream.
+
+    `clock` is all that has ended once it has, and `waits` the steps that it awaits.
+    """
+
     step: Step | None
     stream: int
     clock: Clock
@@ -37,56 +42,62 @@ def schedule_plan(plan: Plan, streams: int = 1) -> Schedule:
                 )
         needed = accesses.conflicts(step)
         stream = timeline.choose_stream(needed)
-        number, before = timeline.place(step, stream, needed)
+        number, before = timeline.append(step, stream, needed)
         accesses.add(step, stream, number)
         lifetimes.append((step, stream, number, before))
-    timeline.place(None, 0, timeline.tails())
+    timeline.append(None, 0, timeline.tails())
     return Schedule(timeline.instructions(), share_scratch(lifetimes, streams))
 
 
 class _Timeline:
+    """The steps assigned to streams so far, numbered in the order of issue."""
+
     def __init__(self, streams: int) -> None:
-        self._placed = [_Placed(None, 0, np.zeros(streams, np.int32))]
+        self._assigned = [_Assigned(None, 0, np.zeros(streams, np.int32))]
         self._tails = [0] * streams
         self._loads = [0] * streams
-        self.place(None, 0, self.tails())
+        self.append(None, 0, self.tails())
 
     def tails(self) -> Clock:
+        """The last step of each stream."""
         return np.array(self._tails, np.int32)
 
     def choose_stream(self, needed: Clock) -> int:
-        """Carry on a chain; else take a stream that would hold nothing up; else the least loaded."""
+        """Pick a step's stream: the one that it continues, else one that it need not wait for, else the
+        emptiest.
+        """
         numbers = needed.tolist()
         chains = [stream for stream, tail in enumerate(self._tails) if tail and tail == numbers[stream]]
         if chains:
             return chains[0]
-        known = np.maximum.reduce([self._placed[number].clock for number in (_START, *numbers)])
+        known = np.maximum.reduce([self._assigned[number].clock for number in (_START, *numbers)])
         free = [stream for stream, tail in enumerate(self._tails) if tail <= known[stream]]
         return free[0] if free else self._loads.index(min(self._loads))
 
-    def place(self, step: Step | None, stream: int, needed: Clock) -> tuple[int, Clock]:
-        """Returns the step's number, and all that is known to end before it starts."""
-        number = len(self._placed)
-        clock, waits = self._placed[self._tails[stream]].clock, []
+    def append(self, step: Step | None, stream: int, needed: Clock) -> tuple[int, Clock]:
+        """Append a step to a stream. Returns its number, and all that is known to end before it starts."""
+        number = len(self._assigned)
+        clock, waits = self._assigned[self._tails[stream]].clock, []
         # Latest first: only a later step can imply an earlier one.
         for earlier in sorted({*needed.tolist(), min(_START, number - 1)}, reverse=True):
-            if clock[self._placed[earlier].stream] < earlier:
+            if clock[self._assigned[earlier].stream] < earlier:
                 waits.append(earlier)
-                clock = np.maximum(clock, self._placed[earlier].clock)
+                clock = np.maximum(clock, self._assigned[earlier].clock)
         after = clock.copy()
         after[stream] = self._tails[stream] = number
-        self._loads[stream] += step is not None
-        self._placed.append(_Placed(step, stream, after, waits))
+        if step is not None:
+            self._loads[stream] += 1
+        self._assigned.append(_Assigned(step, stream, after, waits))
         return number, clock
 
     def instructions(self) -> list[Instruction]:
-        awaited = sorted({number for placed in self._placed for number in placed.waits})
+        awaited = sorted({number for assigned in self._assigned for number in assigned.waits})
         events = {number: event for event, number in enumerate(awaited)}
         instructions: list[Instruction] = []
-        for number, placed in enumerate(self._placed):
-            instructions += [Wait(events[earlier], placed.stream) for earlier in placed.waits]
-            if placed.step:
-                instructions.append(Do(placed.step, placed.stream))
+        for number, assigned in enumerate(self._assigned):
+            instructions += [Wait(events[earlier], assigned.stream) for earlier in assigned.waits]
+            if assigned.step:
+                instructions.append(Do(assigned.step, assigned.stream))
             if number in events:
-                instructions.append(Record(events[number], placed.stream))
+                instructions.append(Record(events[number], assigned.stream))
         return instructions

@@ -43,6 +43,7 @@ class Program:
         return self.view(region).array()
 
     def view(self, region: Region) -> View:
+        """Where a region lies in this program's memory."""
         home = self.schedule.home(region.buffer)
         if home not in self._addresses:
             raise ValueError(f"no step of this program uses {region.buffer.name!r}")
@@ -53,9 +54,11 @@ class Program:
         self.device.submit(self._operations)
 
     def wait(self) -> None:
+        """Wait until the launches so far have ended."""
         self.device.synchronize(self.streams[0])
 
     def run(self) -> None:
+        """Launch the plan once and wait for it."""
         self.launch()
         self.wait()
 
@@ -66,7 +69,9 @@ class Program:
         self._operations = [self.device.capture(self._direct, self.streams[0], self._scope)]
 
     def instrumented(self, instrument: Instrument) -> list[Operation]:
-        """For checks and traces: a direct launch's operations, each step's passed through `instrument`."""
+        """The operations of a direct launch, with each step passed through `instrument`, for checks and
+        traces.
+        """
         operations = []
         for instruction, operation in zip(self.schedule.instructions, self._direct, strict=True):
             if isinstance(instruction, Do):
@@ -86,7 +91,7 @@ class Program:
         self.close()
 
     def _allocate(self) -> int:
-        """One allocation of each kind of memory, zeroed. Returns the device's bytes."""
+        """Make one zeroed allocation of each kind of memory. Returns the bytes taken on the device."""
         regions = (region for step in self.schedule.steps for region in step.reads + step.writes)
         homes = dict.fromkeys(self.schedule.home(region.buffer) for region in regions)
         totals = {}

@@ -15,7 +15,10 @@ HOST = -2
 
 @dataclass(frozen=True)
 class Do:
-    """A copy on the null stream is the plain `hipMemcpy`, for which the host waits."""
+    """Run a step on a stream.
+
+    A copy on the null stream is the plain `hipMemcpy`, for which the host waits.
+    """
 
     step: Step
     stream: int
@@ -23,12 +26,16 @@ class Do:
 
 @dataclass(frozen=True)
 class Record:
+    """Record an event on a stream."""
+
     event: int
     stream: int
 
 
 @dataclass(frozen=True)
 class Wait:
+    """Make a stream wait for an event."""
+
     event: int
     stream: int
 
@@ -43,6 +50,7 @@ class Schedule:
     homes: Mapping[Buffer, Buffer] = field(default_factory=dict)
 
     def home(self, buffer: Buffer) -> Buffer:
+        """The buffer whose memory this one uses: itself, unless it shares another's."""
         return self.homes.get(buffer, buffer)
 
     @property

@@ -37,9 +37,9 @@ class _FixedCache(DynamicCache):  # type: ignore[misc]
         return self.stored[layer_idx]
 
     def clone(self) -> "_FixedCache":
-        twin = _FixedCache(self.length)
-        twin.stored = {layer: [kept.clone() for kept in pair] for layer, pair in self.stored.items()}
-        return twin
+        copy = _FixedCache(self.length)
+        copy.stored = {layer: [kept.clone() for kept in pair] for layer, pair in self.stored.items()}
+        return copy
 
 
 class _LastLogits(torch.nn.Module):
@@ -115,8 +115,8 @@ class Decode(TorchModel):
         return lambda tokens, position: self._logits.cached(cache, tokens, position)
 
 
-def build(case: SuiteCase, place: torch.device) -> TorchModel:
-    model = load_model(AutoModelForCausalLM, case, place)
+def build(case: SuiteCase, torch_device: torch.device) -> TorchModel:
+    model = load_model(AutoModelForCausalLM, case, torch_device)
     batch, sequence, decodes = case.number("batch"), case.number("sequence"), case.params["phase"] == "decode"
-    require_positions(sequence + decodes, model.config.max_position_embeddings)
+    require_positions(sequence + 1 if decodes else sequence, model.config.max_position_embeddings)
     return (Decode if decodes else Prefill)(model, batch, sequence)

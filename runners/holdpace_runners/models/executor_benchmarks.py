@@ -44,7 +44,10 @@ def fork_join(kernels: int, spread: int) -> Workload:
 
 
 def copy_bandwidth(size: int, direction: str) -> Workload:
-    """Only the copy that is measured is large. A small one at its other end lets it be checked."""
+    """One large copy in a direction.
+
+    Only the copy that is measured is large. A small one at its other end lets it be checked.
+    """
     plan, edge = Plan(), min(size, _WARP)
     uploaded, downloaded = (size if direction == each else edge for each in ("upload", "download"))
     source, result = plan.pinned("input", uploaded), plan.pinned("output", downloaded)
@@ -52,7 +55,7 @@ def copy_bandwidth(size: int, direction: str) -> Workload:
     plan.copy(here[-uploaded:], source)
     copies = _DEVICE_COPIES if direction == "device" else 1
     if direction == "device":
-        there = plan.buffer("twin", size)
+        there = plan.buffer("second buffer", size)
         for _ in range(copies):
             plan.copy(there, here)
             here, there = there, here
@@ -78,12 +81,14 @@ def overlap(size: int, spread: int) -> Workload:
 
 
 def gelu(size: int, kernels: int = 1) -> Workload:
+    """GELU of `size` values, `kernels` times."""
     return _operator(
         (size,), kernels, lambda plan, y, x: launch_elementwise(plan, built_in.GELU, y, x), exact_gelu
     )
 
 
 def layer_norm(size: int, kernels: int = 1) -> Workload:
+    """LayerNorm of about `size` values, `kernels` times."""
     width = min(size, _ROW_WIDTH)
     rows = -(-size // width)
 
@@ -126,7 +131,7 @@ def _chain(plan: Plan, name: str, source: Region, kernels: int) -> Region:
 def _exact(
     plan: Plan, source: Region, result: Region, expected: Callable[[Array], Array], **measure: Any
 ) -> Workload:
-    """Whole numbers stay exact in fp32, so a single lost launch shows."""
+    """A workload that must be exactly right. Whole numbers stay exact in fp32, so one lost launch shows."""
     return Workload(
         plan=plan,
         inputs=[source],
@@ -144,7 +149,7 @@ def _operator(
     launch: Callable[[Plan, Region, Region], Step],
     exact: Callable[[Array], Array],
 ) -> Workload:
-    """The kernel is repeated so that it, and not the copies, takes the time."""
+    """A workload that repeats one kernel, so that the kernel and not the copies takes the time."""
     plan = Plan()
     source, result = plan.pinned("input", shape), plan.pinned("output", shape)
     x, y = plan.scratch("x", shape), plan.scratch("y", shape)

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from transformers import AutoModelForImageClassification
 
-from holdpace_runners.models.torch_model import Headline, TorchModel, few_rows_at_a_time
+from holdpace_runners.models.torch_model import OneOutput, TorchModel, few_rows_at_a_time
 from holdpace_runners.models.weights import load_model
 from holdpace_runners.suite.cases import SuiteCase
 from holdpace_runners.workload.base import Arrays
@@ -12,8 +12,10 @@ from holdpace_runners.workload.base import Arrays
 _SIDE = 224
 
 
-def build(case: SuiteCase, place: torch.device) -> TorchModel:
-    model = load_model(AutoModelForImageClassification, case, place).to(memory_format=torch.channels_last)
+def build(case: SuiteCase, torch_device: torch.device) -> TorchModel:
+    model = load_model(AutoModelForImageClassification, case, torch_device).to(
+        memory_format=torch.channels_last
+    )
     batch, channels = case.number("batch"), model.config.num_channels
 
     def images(rng: np.random.Generator) -> Arrays:
@@ -21,5 +23,5 @@ def build(case: SuiteCase, place: torch.device) -> TorchModel:
         tint = rng.uniform(-2, 2, (batch, channels, 1, 1)).astype(np.float32)
         return [rng.standard_normal((batch, channels, _SIDE, _SIDE), np.float32) / 2 + tint]
 
-    module = Headline(model, "logits")
+    module = OneOutput(model, "logits")
     return TorchModel(module, images, items=batch, reference=few_rows_at_a_time(module))

@@ -17,7 +17,9 @@ _ROWS_AT_A_TIME = 8
 
 @dataclass
 class TorchModel:
-    """`module(*inputs)` returns a tensor or several. `make_inputs(rng)` gives a NumPy array for each input.
+    """A PyTorch module with its inputs.
+
+    `module(*inputs)` returns a tensor or several. `make_inputs(rng)` gives a NumPy array for each input.
 
     One call does `items` of work. The reference is the module itself, or `reference`, in higher precision.
     """
@@ -33,7 +35,7 @@ class TorchModel:
         return self.module
 
 
-class Headline(torch.nn.Module):
+class OneOutput(torch.nn.Module):
     """A transformers model that takes its inputs by position and returns one tensor."""
 
     def __init__(self, model: torch.nn.Module, output: str) -> None:
@@ -46,7 +48,7 @@ class Headline(torch.nn.Module):
 
 
 def few_rows_at_a_time(forward: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
-    """For a reference, whose wider activations must not decide which batch still fits."""
+    """Run a reference on slices of the batch, so that its wider activations do not limit the batch size."""
 
     def in_pieces(*batches: torch.Tensor) -> torch.Tensor:
         pieces = zip(*(batch.split(_ROWS_AT_A_TIME) for batch in batches), strict=True)
@@ -56,7 +58,7 @@ def few_rows_at_a_time(forward: Callable[..., torch.Tensor]) -> Callable[..., to
 
 
 def to_tensor(array: NDArray[Any]) -> torch.Tensor:
-    """The same memory. NumPy and torch each have a bfloat16, and neither knows the other's."""
+    """View an array as a tensor. NumPy and torch each have a bfloat16, and neither knows the other's."""
     if array.dtype.name == "bfloat16":
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
     return torch.from_numpy(array)

@@ -14,13 +14,14 @@ from holdpace_runners.suite.models import MODELS
 _WEIGHTS_SEED = 0
 
 
-def load_model(auto_class: Any, case: SuiteCase, place: torch.device) -> PreTrainedModel:
+def load_model(auto_class: Any, case: SuiteCase, torch_device: torch.device) -> PreTrainedModel:
+    """The case's model on the device, with `config` applied, in evaluation mode."""
     definition, dtype = case.definition, TORCH_FLOATS[str(case.params["dtype"])]
     torch.manual_seed(_WEIGHTS_SEED)
     if definition.weights is None:
         built_in = MODELS[str(definition.model)].config
         _check_keys(definition.config, AutoConfig.for_model(**built_in))
-        with place:
+        with torch_device:
             model = auto_class.from_config(AutoConfig.for_model(**built_in | definition.config), dtype=dtype)
         return model.eval()
     folder = case.root / definition.weights
@@ -30,7 +31,7 @@ def load_model(auto_class: Any, case: SuiteCase, place: torch.device) -> PreTrai
         model = auto_class.from_pretrained(source, dtype=dtype, **definition.config)
     except (OSError, ValueError) as error:
         raise HoldpaceError(f"weights: cannot load {definition.weights!r}: {error}") from error
-    return model.to(place).eval()
+    return model.to(torch_device).eval()
 
 
 def _check_keys(changes: dict[str, Any], config: Any) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from transformers import AutoModelForSpeechSeq2Seq
 
-from holdpace_runners.models.torch_model import Headline, TorchModel, few_rows_at_a_time
+from holdpace_runners.models.torch_model import OneOutput, TorchModel, few_rows_at_a_time
 from holdpace_runners.models.weights import load_model, require_positions
 from holdpace_runners.suite.cases import SuiteCase
 from holdpace_runners.workload.base import Arrays
@@ -26,8 +26,8 @@ class _LastLogits(torch.nn.Module):
         return logits
 
 
-def build(case: SuiteCase, place: torch.device) -> TorchModel:
-    model = load_model(AutoModelForSpeechSeq2Seq, case, place)
+def build(case: SuiteCase, torch_device: torch.device) -> TorchModel:
+    model = load_model(AutoModelForSpeechSeq2Seq, case, torch_device)
     config, batch, sequence = model.config, case.number("batch"), case.number("sequence")
 
     def sound(rng: np.random.Generator) -> Arrays:
@@ -39,7 +39,7 @@ def build(case: SuiteCase, place: torch.device) -> TorchModel:
         return [rng.integers(config.vocab_size, size=(batch, sequence)), encoded]
 
     if case.params["phase"] == "encoder":
-        encoder = Headline(model.get_encoder(), "last_hidden_state")
+        encoder = OneOutput(model.get_encoder(), "last_hidden_state")
         return TorchModel(encoder, sound, items=batch, reference=few_rows_at_a_time(encoder))
     require_positions(sequence, config.max_target_positions)
     decoder = _LastLogits(model)

@@ -14,7 +14,10 @@ _MONITORS = {
 
 @cache
 def find_monitor(device: str) -> Monitor | None:
-    """None where the vendor's library is absent or cannot see the card."""
+    """The function that reads a card's state.
+
+    None where the vendor's library is absent or cannot see the card.
+    """
     if device not in _MONITORS:
         return None
     try:

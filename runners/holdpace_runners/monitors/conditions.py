@@ -16,7 +16,7 @@ _SECONDS_BETWEEN_READINGS = 0.5
 
 @dataclass(frozen=True)
 class CardState:
-    """None for what the card does not report."""
+    """One reading of a card. None for what the card does not report."""
 
     clock_mhz: float | None
     memory_clock_mhz: float | None
@@ -30,7 +30,7 @@ Monitor = Callable[[], CardState]
 
 @contextmanager
 def watching(monitor: Monitor | None) -> Iterator[list[CardState]]:
-    """Reads the card at the start, now and then, and at the end."""
+    """Collect readings of the card: at the start of the block, twice a second, and at its end."""
     states: list[CardState] = []
     if monitor is None:
         yield states
@@ -53,7 +53,10 @@ def watching(monitor: Monitor | None) -> Iterator[list[CardState]]:
 
 
 def conditions_of(states: Sequence[CardState], workers: Collection[int]) -> Conditions | None:
-    """`workers` are the ids of our own processes on the card. Without any, a command ran in between."""
+    """Summarise the readings taken during one sample.
+
+    `workers` are the ids of our own processes on the card. Without any, a command ran in between.
+    """
     if not states:
         return None
     # A command may put any number of processes on the card, so only those before and after it are others.
@@ -79,6 +82,7 @@ def conditions_of(states: Sequence[CardState], workers: Collection[int]) -> Cond
 
 
 def _others(process_ids: Sequence[int], workers: Collection[int]) -> int:
+    """Count the processes on the card that are not ours."""
     # In a container the card reports the host's ids, which match none of ours. Then only the count tells.
     ours = sum(_session_of(process_id) in workers for process_id in process_ids)
     return max(0, len(process_ids) - max(ours, len(workers)))

@@ -18,6 +18,8 @@ _ITERATIONS_A_LANE = 3
 
 @dataclass(frozen=True)
 class Span:
+    """One step on one stream, in seconds from the start of the trace."""
+
     track: str
     name: str
     start: float
@@ -25,7 +27,7 @@ class Span:
 
 
 def trace_lanes(lanes: Lanes) -> list[Span]:
-    """A few more iterations with an event around each step. A graph is one step: it is launched whole."""
+    """Run a few more iterations with an event around each step. A graph is one step: it is launched whole."""
     device = lanes.device
     marks: list[tuple[str, str, Event, Event]] = []
     with ExitStack() as scope:
@@ -61,7 +63,7 @@ def trace_lanes(lanes: Lanes) -> list[Span]:
 
 
 class Trace:
-    """Each case is a process of the trace, and each stream a thread of it."""
+    """The timelines of a run's cases. Each case is a process of the trace, and each stream a thread of it."""
 
     def __init__(self) -> None:
         self._cases: dict[str, list[Span]] = {}

@@ -64,16 +64,17 @@ class SuiteCase(Case):
         return [str(self.root / folder) for folder in self.python_path]
 
     def number(self, param: str) -> int:
+        """The value of a param that must be a whole number."""
         value = self.params[param]
         assert isinstance(value, int), "checked when the suite was read"
         return value
 
     def command_line(self) -> list[str]:
-        """Each word stays one word whatever a param holds."""
+        """The command with its placeholders filled in. Each word stays one word whatever a param holds."""
         return [self.filled(word) for word in self.definition.command or ()]
 
     def filled(self, text: str) -> str:
-        """Braces that name no param stay as they are."""
+        """Replace each `{param}` with its value. Braces that name no param stay as they are."""
 
         def fill(found: re.Match[str]) -> str:
             return value_text(self.written[found[1]]) if found[1] in self.params else found[0]
@@ -82,6 +83,7 @@ class SuiteCase(Case):
 
 
 def expand(suite: Suite, file: Path | None, root: Path, device: str, limits: Limits) -> list[SuiteCase]:
+    """Every combination of each benchmark's params, on one device."""
     cases: dict[object, SuiteCase] = {}
     for index, benchmark in enumerate(suite.benchmark):
         with naming(f"benchmark[{index}] ({benchmark.name})"):
@@ -120,14 +122,17 @@ def expand(suite: Suite, file: Path | None, root: Path, device: str, limits: Lim
 
 
 def _with_tolerance(benchmark: Benchmark, params: Params, suite: Suite) -> Benchmark:
-    """A benchmark's own tolerance, or else that of the last rule which gives one for the case."""
+    """Give a benchmark the tolerance of the last rule that matches the case, unless it has its own."""
     given = [rule.tolerance for rule in suite.rule if matches(rule.match, benchmark.name, params)]
     chosen = [tolerance for tolerance in (*given, benchmark.tolerance) if tolerance is not None]
     return benchmark.model_copy(update={"tolerance": chosen[-1]}) if chosen else benchmark
 
 
 def _axes(benchmark: Benchmark) -> dict[str, list[Scalar]]:
-    """Defaults are written out, so that spelling one out later does not start a new series."""
+    """The values of each of a benchmark's params.
+
+    Defaults are written out, so that spelling one out later does not start a new series.
+    """
     given = dict(benchmark.params)
     if "device" in given:
         raise HoldpaceError("params.device: the device is chosen with --device")

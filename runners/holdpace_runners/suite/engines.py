@@ -1,13 +1,15 @@
-"""Engines. To add one, write `load(case, device) -> Workload` in a file of its own and list it here."""
+"""The table of engines. To add one, write `load(case, device) -> Workload` in `engines/` and list it here."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Engine:
-    """`runs` lists what it can run. It is the default engine for the first, unless an earlier one is.
+    """Where an engine's code is, and what it takes.
 
-    `prepare(case, device)` does ahead of `load` what is not the engine's load time, such as an export.
+    `runs` lists the kinds of benchmark that it can run. It is the default for the first of them, unless an
+    earlier engine is. `prepare(case, device)` does ahead of `load` what must not count as load time, such as
+    an export.
     """
 
     load: str | None

@@ -18,7 +18,7 @@ SUITE_FILE = Path("holdpace.toml")
 
 @dataclass(frozen=True)
 class LoadedSuite:
-    """Paths in the suite, and its commands, start at `root`."""
+    """A suite, expanded into cases. Paths in the suite, and its commands, start at `root`."""
 
     root: Path
     build: str | None

@@ -8,7 +8,9 @@ from holdpace.params import Scalar
 
 @dataclass(frozen=True)
 class BuiltIn:
-    """`build` names a function of the case. `params` holds the defaults of all that it takes.
+    """A built-in model.
+
+    `build` names a function of the case. `params` holds the defaults of all that it takes.
 
     Where the defaults are words, and not `dtype`, they are also the only values.
     """

@@ -59,6 +59,8 @@ class Input(Strict):
 
 
 class Benchmark(Strict):
+    """One `[[benchmark]]` table."""
+
     model_config = ConfigDict(serialize_by_alias=True)
 
     name: Name
@@ -113,10 +115,14 @@ class Benchmark(Strict):
 
 
 class SuiteRule(Rule):
+    """One `[[rule]]` table."""
+
     tolerance: Annotated[float, Field(ge=0)] | None = None
 
 
 class Suite(Strict):
+    """The whole file."""
+
     build: str | None = None
     python_path: Annotated[list[str], Listed] = []
     samples: Samples = 3

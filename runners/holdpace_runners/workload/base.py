@@ -46,7 +46,9 @@ class EngineTraits:
 
 @dataclass(frozen=True, kw_only=True)
 class Workload:
-    """One iteration is one run of `plan`, spread over at most `streams` streams, and does `items` of work.
+    """What one case runs.
+
+    One iteration is one run of `plan`, spread over at most `streams` streams, and does `items` of work.
 
     `inputs` and `outputs` are pinned regions. `make_inputs(rng)` gives an array for each input, and
     `reference(*inputs)` the right array for each output. Without a reference nothing is checked.
@@ -68,7 +70,7 @@ class Workload:
         return self._traits
 
     def fresh_inputs(self, rng: np.random.Generator) -> Arrays:
-        """In the inputs' own types, so that the reference starts from the values that the device gets."""
+        """Draw new inputs, cast to the regions' types so that the reference gets the device's values."""
         made = self.make_inputs(rng)
         if isinstance(made, np.ndarray) or len(made) != len(self.inputs):
             raise ValueError(

@@ -25,6 +25,8 @@ class Block:
 
 
 class Lanes:
+    """Copies of a workload's program that run at the same time. `count` is the suite's `streams`."""
+
     def __init__(
         self, workload: Workload, device: Device, count: int, scope: ExitStack, seed: int = 0
     ) -> None:
@@ -49,13 +51,17 @@ class Lanes:
         first_iteration = time.perf_counter() - started
         for program in self.programs[1:]:
             program.run()
-        for program in self.programs if graph else ():
-            program.capture()
+        if graph:
+            for program in self.programs:
+                program.capture()
         self.is_graph = graph
         return first_iteration
 
     def time_block(self, iterations: int, launch: Callable[[Program], None] = Program.launch) -> Block:
-        """A lane starts its next iteration as soon as the host has the output of its last."""
+        """Time a number of iterations.
+
+        A lane starts its next iteration as soon as the host has the output of its last.
+        """
         programs, now = self.programs[:iterations], time.perf_counter
         lanes = len(programs)
         launched, latencies = [0.0] * lanes, []

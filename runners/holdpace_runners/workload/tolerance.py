@@ -35,16 +35,16 @@ class Deviation:
     stale: bool = False
 
     def __str__(self) -> str:
-        place = f"output {self.output} at [{', '.join(map(str, self.index))}]"
+        element = f"output {self.output} at [{', '.join(map(str, self.index))}]"
         if self.stale:
             return f"output {self.output} is the answer to other inputs than this run's"
         if np.isnan(self.got):
-            return f"{place} is not a number (unwritten, or undefined), where {self.expected:.6g} is right"
-        return f"{place} is {self.got:.6g} where {self.expected:.6g} is right, an error of {self.error:.3g}"
+            return f"{element} is not a number (unwritten, or undefined), where {self.expected:.6g} is right"
+        return f"{element} is {self.got:.6g} where {self.expected:.6g} is right, an error of {self.error:.3g}"
 
 
 def default_tolerance(dtype: object, outputs: list[np.dtype[np.generic]]) -> float:
-    """By the case's `dtype`, or else by the narrowest type among its outputs."""
+    """The tolerance for the case's `dtype`, or else for the narrowest type among its outputs."""
     if isinstance(dtype, str) and dtype in TOLERANCES:
         return TOLERANCES[dtype]
     names = ["fp32", *(_DTYPE_NAMES.get(output.name, "fp32") for output in outputs)]
@@ -54,7 +54,9 @@ def default_tolerance(dtype: object, outputs: list[np.dtype[np.generic]]) -> flo
 def worst_deviation(
     outputs: Arrays, references: Arrays, others: Sequence[Arrays] = (), *, exact_integers: bool = True
 ) -> Deviation:
-    """`others` are the references for other inputs, which a wide tolerance alone may not tell apart.
+    """Find the output element that is furthest from its reference.
+
+    `others` are the references for other inputs, which a wide tolerance alone may not tell apart.
 
     Without `exact_integers` half of them may differ, because a 16-bit arg-max falls either way on a near tie.
     """
@@ -85,6 +87,7 @@ def _flat(array: NDArray[Any]) -> Floats:
 
 
 def _errors(got: Floats, expected: Floats) -> Floats:
+    """Each element's error, on the scale of `TOLERANCES`."""
     # Code that masks with its type's lowest number writes another one in the wider reference.
     at_the_limit = (
         (np.abs(expected) > 1e38) & (np.abs(got) > 6e4) & np.isfinite(got) & (got * np.sign(expected) > 0)
@@ -103,7 +106,7 @@ def _errors(got: Floats, expected: Floats) -> Floats:
 
 
 def _ordinary(expected: Floats) -> NDArray[np.bool_]:
-    """Not infinite and no mask, beside which every other error would look small."""
+    """Which elements are finite and not a mask value, beside which every other error would look small."""
     finite = np.isfinite(expected)
     sizes = np.where(finite, np.abs(expected), 0)
     rest = finite & (sizes < sizes.max())
