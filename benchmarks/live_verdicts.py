@@ -16,7 +16,7 @@ from pathlib import Path
 from statistics import median
 
 from holdpace.git import git
-from holdpace.reports.numbers import interval_text, percent_text
+from holdpace.percentages import change_text, interval_text
 
 CODE = """
 import time
@@ -126,7 +126,9 @@ def count_verdicts(label: str, folder: Path, head: str, times: int, options: lis
         verdicts[comparison["verdict"]] += 1
         for row in (row for row in comparison["rows"] if row["gated"]):
             outcomes[row["outcome"]] += 1
-            change = f"{percent_text(row['change'])} ({interval_text(row['low'], row['high'])})"
+            metric = row["unit"], row["better"]
+            interval = interval_text(row["low"], row["high"], *metric)
+            change = f"{change_text(row['change'], *metric)} ({interval})"
             evidence = f"{row['evidence']} pairs, {seconds[-1]:.0f} s {row['message'] or ''}"
             print(f"  {row['outcome']} {change}, {evidence}", file=sys.stderr, flush=True)
     if times:

@@ -68,14 +68,14 @@ function rules() {
 
 const toneOf = (point) => ({ regressed: "bad", improved: "good" })[point.step?.outcome] ?? "warn";
 
-// The newest steps in view, as far as there is room for their sizes.
+// The newest steps in view, as far as there is room for their labels.
 function labels([from, to]) {
-  const gap = ((to - from) * 64) / chart.clientWidth, shown = [];
+  const gap = ((to - from) * 100) / chart.clientWidth, shown = [];
   for (const point of own.filter((each) => each.step && each.x >= from && each.x <= to).reverse()) {
     if (shown.length < MOST_LABELS && (!shown.length || shown.at(-1).x - point.x > gap)) shown.push(point);
   }
   return shown.map((point) => ({
-    x: point.x, yref: "paper", y: 1, yanchor: "bottom", showarrow: false, text: plain(point.step.size),
+    x: point.x, yref: "paper", y: 1, yanchor: "bottom", showarrow: false, text: plain(point.step.text),
     font: { size: 11, color: theme(toneOf(point)) },
   }));
 }

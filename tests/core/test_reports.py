@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from holdpace.reports.markdown import render_markdown
-from holdpace.reports.numbers import in_one_unit, number_text, percent_text
+from holdpace.reports.numbers import in_one_unit, number_text
 from holdpace.text import strip_colours
 from tests.support.commands import HOLDPACE, holdpace
 from tests.support.runs import BASE, HEAD, compared, compared_runs, metric, result, run
@@ -73,13 +73,6 @@ def test_numbers_keep_their_digits():
         "3.000e-09",
         "-1,234.50",
     ]
-    assert list(map(percent_text, (-0.05167, 0.1012, 0.00004, 0, 25))) == [
-        "-5.17%",
-        "+10.12%",
-        "+0.004%",
-        "0.00%",
-        "+2,500.00%",
-    ]
     assert in_one_unit("s", 0.00125, 0.0009) == ("ms", ["1.250", "0.9000"])
 
 
@@ -107,7 +100,7 @@ def test_markdown_fits_a_comment_and_keeps_the_worst_rows(stem):
     shown = render_markdown(compared(base, head))
     rows = shown.count("🔴") + 1
     assert 50_000 < len(shown.encode()) <= 60_000
-    assert shown.index("crash") < shown.index("-39.99%") < shown.index("-39.98%")
+    assert shown.index("crash") < shown.index("39.99% slower") < shown.index("39.98% slower")
     assert f"Left out to fit a comment: {3000 - rows:,} more rows" in shown
 
 

@@ -13,7 +13,9 @@ from holdpace.comparison.rule_dispatch import describe_rules, weigh
 from holdpace.comparison.table import Comparison, Outcome, Row, quoted
 from holdpace.comparison.testbeds import side_notes
 from holdpace.comparison.verdict import geometric_mean, worst_first
+from holdpace.coverage import is_coverage
 from holdpace.params import Params, params_key
+from holdpace.percentages import mean_change_text
 from holdpace.schema import Case, CaseKey, Run, same_commit
 
 AnyCase = TypeVar("AnyCase", bound=Case)
@@ -88,7 +90,11 @@ def _counts(rows: Sequence[Row]) -> str:
     tally = Counter(_WORDS.get(row.outcome, row.outcome) for row in rows if row.gated)
     counts = ", ".join(f"{number:,} {word}" for word, number in tally.items()) or "nothing to compare"
     mean = geometric_mean(rows)
-    return counts if mean is None else f"{counts}; geometric mean {mean:+.1%} (plus is better)"
+    if mean is None:
+        return counts
+    averaged = (row for row in rows if row.gated and row.gain is not None)
+    metrics = ((row.unit, row.better) for row in averaged if not is_coverage(row.benchmark, row.metric))
+    return f"{counts}; geometric mean {mean_change_text(mean, metrics)}"
 
 
 def _line_up(bases: list[Run], heads: list[Run]) -> tuple[list[Run], list[Run]]:

@@ -7,16 +7,9 @@ from holdpace.comparison import Comparison, Outcome, Row, Verdict
 from holdpace.comparison.table import quoted
 from holdpace.coverage import is_coverage
 from holdpace.params import Params, params_text, value_text
+from holdpace.percentages import ABSENT, change_text, interval_text, mean_change_text, percent_text
 from holdpace.reports import coverage
-from holdpace.reports.numbers import (
-    ABSENT,
-    in_one_unit,
-    interval_text,
-    number_text,
-    percent_text,
-    points_text,
-    size_text,
-)
+from holdpace.reports.numbers import in_one_unit, number_text, points_text
 from holdpace.text import count, one_line
 
 VERDICT_SYMBOLS: dict[Verdict, str] = {"pass": "✅", "fail": "❌", "incomplete": "⚠️"}
@@ -36,6 +29,7 @@ _SECTIONS: dict[Outcome, tuple[str, str]] = {
 _UNGATED_FLAGS: dict[Outcome, str] = {"regressed": "worse", "improved": "better"}
 _FAILING = ("broken", "regressed", "missing", "incomparable")
 _TESTBEDS_SHOWN = 8
+_DETECTABLE = "Detectable is the smallest change that would have been flagged."
 
 
 @dataclass(frozen=True)
@@ -130,10 +124,10 @@ def lay_out(comparison: Comparison) -> Report:
     return Report(
         verdict=comparison.verdict,
         headline=_headline(comparison),
-        facts=_facts(comparison, measured, shared),
+        facts=_facts(comparison, shared),
         notes=comparison.notes,
         sections=sections,
-        rule=comparison.rule,
+        rule=f"{comparison.rule} {_DETECTABLE}" if knows_noise else comparison.rule,
     )
 
 
@@ -157,7 +151,21 @@ def own_params_text(params: Params, shared: Params) -> str:
     return params_text({name: value for name, value in params.items() if name not in (*shared, "batch")})
 
 
-def _facts(comparison: Comparison, measured: list[Row], shared: Params) -> list[str]:
+def geometric_mean_text(comparison: Comparison) -> str | None:
+    """The comparison's geometric mean in words, if it has one."""
+    if comparison.geometric_mean is None:
+        return None
+    metrics = ((row.unit, row.better) for row in _averaged(comparison))
+    return mean_change_text(comparison.geometric_mean, metrics)
+
+
+def _averaged(comparison: Comparison) -> list[Row]:
+    """The rows that the geometric mean is taken over."""
+    gated = (row for row in comparison.rows if row.gated and row.gain is not None)
+    return [row for row in gated if not is_coverage(row.benchmark, row.metric)]
+
+
+def _facts(comparison: Comparison, shared: Params) -> list[str]:
     head, base = (
         quoted(commit[:12]) if commit else "(no commit)"
         for commit in (comparison.head_commit, comparison.base_commit)
@@ -168,9 +176,8 @@ def _facts(comparison: Comparison, measured: list[Row], shared: Params) -> list[
         if len(testbeds) > _TESTBEDS_SHOWN:
             where += f" and {len(testbeds) - _TESTBEDS_SHOWN:,} more"
     facts = [f"Head {head} against base {base}{where}."]
-    if (mean := comparison.geometric_mean) is not None:
-        rows = count(sum(row.gated and row.gain is not None for row in measured), "row")
-        facts.append(f"Geometric mean {percent_text(mean)} over {rows} (plus is better).")
+    if mean := geometric_mean_text(comparison):
+        facts.append(f"Geometric mean of {count(len(_averaged(comparison)), 'row')}: {mean}.")
     if shared:
         facts.append(f"Every row has {quoted(params_text(shared), 400)}.")
     return facts
@@ -179,8 +186,9 @@ def _facts(comparison: Comparison, measured: list[Row], shared: Params) -> list[
 def _columns(rows: list[Row], knows_noise: bool) -> tuple[str, ...]:
     are_rates = all(row.unit is None or row.metric == "rate" or row.unit.endswith("/s") for row in rows)
     noun = "rate" if are_rates else "value"
-    certainty = ("Interval", "Could see") if knows_noise else ()
-    return "Test", "Batch", f"New {noun}", f"Old {noun}", "Unit", "Difference", *certainty, "Flag"
+    certainty = ("Interval", "Detectable") if knows_noise else ()
+    batch = ("Batch",) if any("batch" in row.params for row in rows) else ()
+    return "Test", *batch, f"New {noun}", f"Old {noun}", "Unit", "Difference", *certainty, "Flag"
 
 
 def _line(row: Row, shared: Params, name_testbed: bool, knows_noise: bool) -> Line:
@@ -193,6 +201,7 @@ def _line(row: Row, shared: Params, name_testbed: bool, knows_noise: bool) -> Li
         unit, (new, old) = "", map(number_text, (row.head, row.base))
     else:
         unit, (new, old) = in_one_unit(row.unit or "", row.head, row.base)
+    interval = interval_text(row.low, row.high, row.unit, row.better)
     return Line(
         row=row,
         test=one_line(row.benchmark),
@@ -201,8 +210,8 @@ def _line(row: Row, shared: Params, name_testbed: bool, knows_noise: bool) -> Li
         new=new,
         old=old,
         unit=one_line(unit, 40),
-        difference=percent_text(row.change),
-        certainty=(interval_text(row.low, row.high), size_text(row.detectable)) if knows_noise else (),
+        difference=change_text(row.change, row.unit, row.better),
+        certainty=(interval, percent_text(row.detectable)) if knows_noise else (),
         symbol=_SECTIONS[row.outcome][1] if row.gated else "",
         flag=_flag(row),
         message=one_line((row.message or "").strip(), 300),

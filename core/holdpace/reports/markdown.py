@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 
 from holdpace.comparison import Comparison, Row
 from holdpace.comparison.table import split_quoted
+from holdpace.percentages import ABSENT
 from holdpace.reports.layout import VERDICT_SYMBOLS, Line, Section, lay_out
-from holdpace.reports.numbers import ABSENT
 from holdpace.text import count
 
 # GitHub takes 65,536 characters in a comment and 65,535 bytes in a check's summary.

@@ -9,8 +9,8 @@ from rich.text import Text
 
 from holdpace.comparison import Comparison, Outcome
 from holdpace.comparison.table import split_quoted
+from holdpace.percentages import ABSENT
 from holdpace.reports.layout import Line, Section, lay_out
-from holdpace.reports.numbers import ABSENT
 
 _VERDICT_STYLES = {"pass": "bold green", "fail": "bold red", "incomplete": "bold yellow"}
 _OUTCOME_STYLES: dict[Outcome | None, str] = {

@@ -2,10 +2,12 @@
 
 from rich.console import Console
 
-from holdpace.api.trends import Backtests, Changes, RuleScore
+from holdpace.api.trends import Backtests, Changes, Movement, RuleScore
 from holdpace.params import params_text
-from holdpace.reports.numbers import ABSENT, in_one_unit, interval_text, percent_text
+from holdpace.percentages import ABSENT, change_text, interval_text
+from holdpace.reports.numbers import in_one_unit
 from holdpace.reports.terminal import plain_table, print_table
+from holdpace.schema import Better
 from holdpace.text import count
 
 
@@ -35,12 +37,18 @@ def print_changes(found: Changes, console: Console) -> None:
             each.testbed,
             *values,
             unit,
-            percent_text(each.change),
-            interval_text(each.low, each.high),
+            change_text(each.change, each.unit, _better(each)),
+            interval_text(each.low, each.high, each.unit, _better(each)),
             each.outcome + ", but the environment changed too" * each.environment_changed,
         )
     if found.changes:
         print_table(table, console)
+
+
+def _better(movement: Movement) -> Better:
+    """The metric's direction, which the service's answer only implies."""
+    rose = movement.after > movement.before
+    return "higher" if rose == (movement.outcome == "improved") else "lower"
 
 
 def print_backtests(found: Backtests, console: Console) -> None:

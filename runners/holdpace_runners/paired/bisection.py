@@ -69,7 +69,9 @@ def commit_comparer(
     return measure
 
 
-def bisect(tree: Path, good: str, bad: str, measure: Measure, marked: Callable[[Step], object]) -> Bisection:
+def bisect(
+    tree: Path, good: str, bad: str, measure: Measure, marked: Callable[[Step, Row], object]
+) -> Bisection:
     if good == bad or ask(tree, "merge-base", good, bad) != good:
         raise HoldpaceError(f"the good commit {good[:12]} must be an ancestor of the bad one, {bad[:12]}")
     ends = measure(good, bad, None, 0)
@@ -99,7 +101,9 @@ def bisect(tree: Path, good: str, bad: str, measure: Measure, marked: Callable[[
 
 
 class _Search:
-    def __init__(self, tree: Path, target: Row, measure: Measure, marked: Callable[[Step], object]) -> None:
+    def __init__(
+        self, tree: Path, target: Row, measure: Measure, marked: Callable[[Step, Row], object]
+    ) -> None:
         self._tree, self._target, self._measure, self._marked = tree, target, measure, marked
         self.steps: list[Step] = []
 
@@ -119,7 +123,7 @@ class _Search:
             at = min(untried, key=lambda at: abs(2 * at + 2 - len(line)))
             step = _mark(line[at], self._target, self.row_between(good, line[at], -math.expm1(-half)), half)
             self.steps.append(step)
-            self._marked(step)
+            self._marked(step, self._target)
             skipped |= {step.commit} if step.mark == "skip" else set()
             line = {"good": line[at + 1 :], "bad": line[: at + 1], "skip": line}[step.mark]
 

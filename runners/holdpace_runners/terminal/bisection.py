@@ -5,16 +5,21 @@ from pathlib import Path
 from holdpace.comparison import Row
 from holdpace.git import require_revision
 from holdpace.params import params_text
-from holdpace.reports.numbers import interval_text, percent_text
+from holdpace.percentages import change_text, interval_text
 from holdpace.reports.terminal import plain_console, prose
 from holdpace.text import one_line
 from holdpace_runners.paired.bisection import Bisection, Step
 from holdpace_runners.terminal.progress import say
 
 
-def say_step(step: Step) -> None:
-    detail = one_line(step.reason) if step.reason else percent_text(step.change) if step.change else ""
-    say(f"{step.commit[:12]}: {step.mark} {detail}".rstrip())
+def say_step(step: Step, target: Row) -> None:
+    """Print how one commit of the search was marked. `target` is the row that is being bisected."""
+    line = f"{step.commit[:12]}: {step.mark}"
+    if step.reason:
+        line += f" {one_line(step.reason)}"
+    elif step.change:
+        line += f" ({change_text(step.change, target.unit, target.better)})"
+    say(line)
 
 
 def print_bisection(found: Bisection, tree: Path) -> None:
@@ -32,5 +37,7 @@ def print_bisection(found: Bisection, tree: Path) -> None:
 def row_text(row: Row) -> str:
     what = f"{row.head_status}: {one_line(row.message or '')}"
     if row.metric:
-        what = f"{row.metric} {percent_text(row.change)} ({interval_text(row.low, row.high)}), {row.outcome}"
+        change = change_text(row.change, row.unit, row.better)
+        interval = interval_text(row.low, row.high, row.unit, row.better)
+        what = f"{row.metric} {change} ({interval}), {row.outcome}"
     return f"{row.benchmark} {params_text(row.params)}: {what}"

@@ -8,8 +8,9 @@ from rich.console import Console
 from rich.text import Text
 
 from holdpace.params import Scalar, params_text, value_text
+from holdpace.percentages import ABSENT
 from holdpace.reports.layout import own_params_text, shared_params
-from holdpace.reports.numbers import ABSENT, in_one_unit
+from holdpace.reports.numbers import in_one_unit
 from holdpace.reports.terminal import plain_table, print_table
 from holdpace.schema import Case, Metric, Result
 from holdpace.text import one_line

@@ -4,7 +4,7 @@ from collections import defaultdict
 from itertools import islice
 
 from holdpace.api.alerts import AlertDetail
-from holdpace.reports.alerts import change_text
+from holdpace.reports.alerts import row_text
 from holdpace.reports.markdown import code_span
 from holdpace.text import count, one_line
 from holdpace_service.alerts import store
@@ -73,7 +73,7 @@ def _comment(alert: AlertDetail, url: str) -> str:
     rows = [row for row in alert.rows if bears_out(row)]
     lines = [
         "- {} on {}: {}".format(
-            *(code_span(one_line(text)) for text in (row.label, row.testbed, change_text(row)))
+            *(code_span(one_line(text)) for text in (row.label, row.testbed, row_text(row)))
         )
         for row in rows[:_ROWS_SHOWN]
     ]

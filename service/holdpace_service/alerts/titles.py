@@ -2,18 +2,18 @@
 
 from holdpace.api.alerts import Alert, AlertRow
 from holdpace.comparison.table import quoted
-from holdpace.reports.numbers import size_text
+from holdpace.percentages import change_text
 from holdpace.text import count
 
 
 def title_of(alert: Alert) -> str:
     row = alert.worst
     more = f", with {count(alert.row_count - 1, 'more row')}" if alert.row_count > 1 else ""
-    size = "" if row.change is None else f"{size_text(abs(row.change))} "
+    change = "worse" if row.change is None else change_text(row.change, row.unit, row.better)
     what = {
         "failure": f"began to fail ({row.status})",
-        "step": f"got {size}worse",
-        "drift": f"slowly got {size}worse",
+        "step": f"got {change}",
+        "drift": f"slowly got {change}",
     }
     return f"{quoted(row.label)} {what[row.kind]}{more}"
 

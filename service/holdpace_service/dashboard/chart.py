@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
-from holdpace.reports.numbers import number_text, percent_text
+from holdpace.reports.numbers import number_text
 from holdpace.schema import Status
 from holdpace.text import one_line
 from holdpace.units import readable_unit
@@ -36,7 +36,7 @@ class Mark:
 
     @property
     def notes(self) -> list[str]:
-        notes = [f"{self.step.outcome} {percent_text(self.step.found.change)}"] if self.step else []
+        notes = [self.step.text] if self.step else []
         notes += [self.failure.replace("_", " ")] if self.failure else []
         return notes + ["environment changed"] * self.new_environment
 
@@ -54,7 +54,7 @@ def marks_of(series: StoredSeries | None, failures: Sequence[Attempt]) -> list[M
     marks = []
     if series:
         marks = [Mark(point.run, point.value) for point in series.points]
-        steps = steps_of(series.values, series.key.better)
+        steps = steps_of(series.values, series.key)
         for step in steps:
             marks[step.found.index].step = step
         for mark, band in zip(marks, noise_band(series.values, steps), strict=False):
@@ -81,8 +81,7 @@ def chart_of(
             "y": None if mark.value is None else mark.value / size,
             "text": None if mark.value is None else number_text(mark.value / size),
             "band": mark.band and [float(f"{end / size:.6g}") for end in mark.band],
-            "step": mark.step
-            and {"outcome": mark.step.outcome, "size": percent_text(mark.step.found.change)},
+            "step": mark.step and {"outcome": mark.step.outcome, "text": mark.step.text},
             "environment": mark.new_environment or None,
             "notes": mark.notes or None,
             "run": urls.run(mark.run.name),

@@ -6,7 +6,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from holdpace.schema import Better
+from holdpace.comparison.rows import SeriesKey
+from holdpace.percentages import change_text
 from holdpace.statistics import MAX_HISTORY, MIN_HISTORY, Change, find_changes
 from holdpace.statistics.judgement import is_exact
 from holdpace.statistics.robust import learn_noise, median, to_scale
@@ -17,15 +18,23 @@ _NOISE_EVERY = 25
 
 
 class Step(NamedTuple):
+    """A lasting change of level in a series."""
+
     found: Change
     outcome: Literal["regressed", "improved"]
+    text: str
+    """The change in words, as in "12.00% slower"."""
 
 
-def steps_of(values: Sequence[float], better: Better) -> list[Step]:
-    return [
-        Step(found, "improved" if (found.after > found.before) == (better == "higher") else "regressed")
-        for found in find_changes(values)
-    ]
+def steps_of(values: Sequence[float], key: SeriesKey) -> list[Step]:
+    """The steps in the values of the series `key`, oldest first."""
+    steps = []
+    for found in find_changes(values):
+        improved = (found.after > found.before) == (key.better == "higher")
+        outcome: Literal["regressed", "improved"] = "improved" if improved else "regressed"
+        text = outcome if found.change is None else change_text(found.change, key.unit, key.better)
+        steps.append(Step(found, outcome, text))
+    return steps
 
 
 def noise_band(values: Sequence[float], steps: Sequence[Step]) -> list[tuple[float, float]]:

@@ -7,8 +7,9 @@ from holdpace.api.housekeeping import describe_edit
 from holdpace.comparison.table import split_quoted
 from holdpace.params import Params, params_text, value_text
 from holdpace.patterns import pattern_of, portable_pattern_of, shell_word
-from holdpace.reports.layout import shared_params
-from holdpace.reports.numbers import in_one_unit, number_text, percent_text, size_text
+from holdpace.percentages import change_text, interval_text, percent_text
+from holdpace.reports.layout import geometric_mean_text, shared_params
+from holdpace.reports.numbers import in_one_unit, number_text
 from holdpace.text import count, one_line, strip_colours
 from holdpace_service.bot.reproduction import reproduction
 
@@ -49,9 +50,12 @@ def sentence(message: str) -> str:
 FILTERS: dict[str, Callable[..., object]] = {
     "ago": ago,
     "as_query": vars,
+    "change": change_text,
     "counted": count,
     "described": describe_edit,
+    "geometric_mean": geometric_mean_text,
     "grouped": "{:,}".format,
+    "interval": interval_text,
     "number": number_text,
     "one_line": one_line,
     "params": params_text,
@@ -63,7 +67,6 @@ FILTERS: dict[str, Callable[..., object]] = {
     "shared_params": shared_params,
     "shell": shell_word,
     "sentence": sentence,
-    "size": size_text,
     "split_quoted": split_quoted,
     "strip_colours": strip_colours,
     "utc": utc,

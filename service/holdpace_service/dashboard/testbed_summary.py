@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from sqlalchemy import Connection
 
+from holdpace.percentages import mean_change_text
 from holdpace.schema import Status
 from holdpace.statistics.robust import Floats, quantile
 from holdpace_service.dashboard.chart import Mark
@@ -37,7 +38,7 @@ class Standing(NamedTuple):
         return values
 
     def last_step(self) -> Mark | None:
-        steps = steps_of(self.values, self.info.key.better)
+        steps = steps_of(self.values, self.info.key)
         if not steps:
             return None
         runs, at = list(compress(self.columns, ~np.isnan(self.row))), steps[-1].found.index
@@ -49,7 +50,8 @@ class TestbedStanding:
     name: str
     columns: list[HistoryRun]
     trend: list[float]
-    shift: float | None
+    overall_change: str | None
+    """The change of `trend` over the span, in words."""
     failing: list[FailingCase]
     """At its newest commit."""
     series: list[Standing]
@@ -63,7 +65,8 @@ def read_standing(
     measured = [each for each in series if not each.holds_failures]
     window = window_of(connection, measured, runs)
     trend = overall_trend(window)
-    has_trend = any(each.gated and not each.archived for each in window.series)
+    metrics = [(each.key.unit, each.key.better) for each in window.series if each.gated and not each.archived]
+    gain = _shifts(trend[None])[0] if metrics else None
     found = [
         Standing(info, row, window.columns, shift)
         for info, row, shift in zip(window.series, window.values, _shifts(window.values), strict=True)
@@ -78,7 +81,7 @@ def read_standing(
         name=testbed,
         columns=window.columns,
         trend=trend.tolist(),
-        shift=_shifts(trend[None])[0] if has_trend else None,
+        overall_change=None if gain is None else mean_change_text(gain, metrics),
         failing=[case for case in failing if not case.archived],
         series=found,
     )

@@ -98,9 +98,9 @@ def test_coverage_beside_benchmarks_is_short_and_outside_their_mean():
 
     status, shown = report(both(100, "1" * 100), both(101, "1" * 96 + "0" * 4))
     assert status == 1
-    assert "Geometric mean +1.00% over 1 row " in shown
+    assert "Geometric mean of 1 row: 1.00% better." in shown
     assert "**Coverage**" in shown
-    assert "| 99.00 | 100.00 | `%` | -1.00 points | 🔴 regressed |" in shown
+    assert "| 99.00 | 100.00 | `%` | 1.00 points lower | 🔴 regressed |" in shown
     assert "Coverage of other files (1)" in shown
     assert "steady" not in shown
 

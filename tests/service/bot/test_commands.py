@@ -36,7 +36,8 @@ def test_accepting_needs_write_access_a_verdict_and_a_reason_and_holds_for_one_c
     bot.say("/holdpace accept the price of correct rounding")
     assert bot.stage.check(head) == "success"
     assert all(
-        text in bot.comment.body for text in ("`maintainer`", "`the price of correct rounding`", "-20.00%")
+        text in bot.comment.body
+        for text in ("`maintainer`", "`the price of correct rounding`", "20.00% slower")
     )
     acceptance = bot.api.get("pulls/1")["pushes"][0]["acceptance"]
     assert (acceptance["by"], [row["benchmark"] for row in acceptance["rows"]]) == ("maintainer", ["resnet"])

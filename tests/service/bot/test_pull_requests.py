@@ -37,7 +37,7 @@ def test_one_comment_and_one_check_follow_the_pushes(bot):
     body = bot.comment.body
     assert all(
         word in body
-        for word in ("1 broken, 1 regressed", "-20.00%", "/projects/engine/series?benchmark=resnet")
+        for word in ("1 broken, 1 regressed", "20.00% slower", "/projects/engine/series?benchmark=resnet")
     )
     assert f"holdpace ab {bot.stage.tip()[:12]} {slow[:12]} --only bert --only resnet" in body
 

@@ -57,7 +57,7 @@ def test_two_testbeds_line_up_and_give_no_verdict(api):
         {"z": "broken", "w": "regressed", "x": "improved", "y": "unchanged"},
     )
     assert not any(row["gated"] or row["params"] for row in comparison["rows"])
-    assert "1 failing, 1 worse, 1 better, 1 alike; geometric mean +0.3%" in comparison["summary"]
+    assert "1 failing, 1 worse, 1 better, 1 alike; geometric mean 0.33% faster" in comparison["summary"]
     report = api.get("compare", base_testbed="a", testbed="b", head=BASE, format="markdown")
     assert "No verdict on the code" in report
     assert "regressed" not in report.lower()

@@ -23,7 +23,7 @@ def test_a_comparison_as_json_markdown_and_a_page(api):
     for shown in (api.get("compare", head=HEAD, format="markdown"), page):
         assert all(
             text in shown
-            for text in ("Fail", "1 regressed", "6,592.64", "-5.17%", BASE, HEAD, "3% threshold")
+            for text in ("Fail", "1 regressed", "6,592.64", "5.17% slower", BASE, HEAD, "3% threshold")
         )
 
 

@@ -42,7 +42,7 @@ def test_noise_is_learned_for_each_series_and_suspects_are_measured_again(api):
     assert rows["quiet"]["low"] < -0.025 < rows["quiet"]["high"] < 0
     assert rows["quiet"]["detectable"] < 0.025 < rows["noisy"]["detectable"]
     assert comparison["rule"] == "Decided 3 rows by each series' own noise (learned from 40 earlier commits)."
-    assert "Could see" in api.get("compare", head=HEAD, format="markdown")
+    assert "Detectable" in api.get("compare", head=HEAD, format="markdown")
 
     assert look(api, {"quiet": 100}, base, max_looks=9)[0]["verdict"] == "fail", (
         "nobody can re-run until green"

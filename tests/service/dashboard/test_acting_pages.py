@@ -57,7 +57,7 @@ def test_an_alert_from_the_overview_to_the_release_report(api, admin, branch):
         branch.call("POST", "housekeeping", {"action": "tag", "name": name, "commit": sha(number)})
     assert "Nobody accepted one" in text_of(admin.get(f"{HOME}/compare?base=v1&head=v2"))
     assert re.search(
-        r"bert got .* worse : exact \| rounding", text_of(admin.get(f"{HOME}/compare?base=v1&head=v3"))
+        r"bert got .* slower : exact \| rounding", text_of(admin.get(f"{HOME}/compare?base=v1&head=v3"))
     )
     assert r"`exact \| rounding` |" in admin.get(f"{HOME}/compare?base=v1&head=v3&format=markdown").text
 

@@ -98,15 +98,15 @@ def test_the_overview_and_the_series_agree_on_what_got_slower(api, visitor):
 
     overview = visitor.get(URLS.page(testbed="gpu"))
     assert names_in(overview) == ["slower", "faster"]
-    assert re.search(r"regressed \+100.00% at c0de06 · just now · new environment", text_of(overview))
-    assert "gpu 1 case failing -13.40%" in text_of(overview)
+    assert re.search(r"100.00% slower at c0de06 · just now · new environment", text_of(overview))
+    assert "gpu 1 case failing 13.40% slower" in text_of(overview)
     assert names_in(visitor.get(URLS.page(q="device=hip"))) == ["slower"]
 
     series = visitor.get(URLS.series("slower", {"device": "cuda"}, "time", None))
-    assert "+100.00% regressed at c0de06" in text_of(series)
+    assert "100.00% slower regressed at c0de06" in text_of(series)
     own, other = chart_in(series)["lines"]
     assert [point["y"] for point in own["points"]] == [1] * 6 + [2] * 6
-    assert own["points"][6]["notes"] == ["regressed +100.00%", "environment changed"]
+    assert own["points"][6]["notes"] == ["100.00% slower", "environment changed"]
     assert (other["testbed"], other["points"][0]["x"]) == ("amd", 11)
     assert "Latest crash" in text_of(visitor.get(URLS.series("failing", {}, None, "gpu")))
     assert "no history on amd" in text_of(visitor.get(URLS.series("faster", {}, None, "amd")))

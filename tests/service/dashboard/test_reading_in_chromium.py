@@ -76,7 +76,9 @@ def test_from_signing_in_to_the_verdict_by_keyboard(site):
         expect(page.get_by_label("Token")).to_be_focused()
         page.keyboard.type(f"{site.token}\n")
         page.wait_for_url(site.urls.page())
-        expect(page.locator("#benchmarks tbody tr").first).to_contain_text(re.compile("regressed -(19|20)"))
+        expect(page.locator("#benchmarks tbody tr").first).to_contain_text(
+            re.compile(r"(19|20)\.\d\d% slower")
+        )
         assert page.evaluate("document.cookie") == ""
 
         tab_to(page, "Runs")
@@ -147,7 +149,7 @@ def test_the_chart_marks_zooms_and_leads_to_the_run(site):
         expect(page.locator(".xtick text").first).to_contain_text("c0de00")
 
         page.mouse.move(x, y)
-        expect(page.locator(".hovertext")).to_contain_text(re.compile("<img src=x.*regressed -"))
+        expect(page.locator(".hovertext")).to_contain_text(re.compile("<img src=x.*% slower"))
         page.mouse.click(x, y)
         page.get_by_role("link", name="Open the run").click()
         expect(page.locator("h1")).to_have_text(f"Run main/{STEP}")

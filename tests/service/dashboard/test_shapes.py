@@ -2,13 +2,14 @@ import numpy as np
 import pytest
 
 from holdpace import Row
+from holdpace.comparison.rows import SeriesKey
 from holdpace_service.dashboard.chart_annotations import noise_band, steps_of
 from holdpace_service.dashboard.svg_geometry import Bar, bar, reach_of, spark
 
 
 def test_the_band_follows_a_step_and_holds_most_of_the_noise():
     values = (np.repeat([100, 80], 150) * np.random.default_rng(0).lognormal(0, 0.01, 300)).tolist()
-    [step] = steps_of(values, "lower")
+    [step] = steps_of(values, SeriesKey("gpu", "bert", "{}", "time", "s", "lower"))
     assert (step.found.index, step.outcome) == (150, "improved")
     low, high = np.array(noise_band(values, [step])).T
     assert 0.92 < np.mean((low < values) & (values < high)) < 1

@@ -25,7 +25,7 @@ def test_coverage_stands_beside_the_benchmarks(api):
         send(api, f"SF:{file}\n{lines}end_of_record", commit=commit)
     shown = api.get("compare", base="aaaaaa", head="bbbbbb", format="markdown")
     assert "Fail: 1 regressed, 1 unchanged" in shown
-    assert "-1.00 points" in shown
+    assert "1.00 points lower" in shown
 
 
 def test_the_exported_csv_reads_back(api):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from holdpace.api.alerts import AlertDetail
 from holdpace.comparison.table import quoted
-from holdpace.reports.alerts import change_text, place_text
+from holdpace.reports.alerts import location_text, row_text
 from holdpace.text import count
 from holdpace_service.web.addresses import Addresses
 
@@ -24,11 +24,11 @@ class Message:
 
 
 def alert_message(alert: AlertDetail, addresses: Addresses) -> Message:
-    lines = [f"Where: {place_text(alert)}"]
+    lines = [f"Where: {location_text(alert)}"]
     if alert.environment:
         lines.append(f"Environment: {alert.environment}")
     lines += [
-        f"- {quoted(row.label)} on {quoted(row.testbed, 40)}: {change_text(row)}"
+        f"- {quoted(row.label)} on {quoted(row.testbed, 40)}: {row_text(row)}"
         for row in alert.rows[:_ROWS_SHOWN]
     ]
     if len(alert.rows) > _ROWS_SHOWN:
