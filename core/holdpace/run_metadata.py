@@ -16,7 +16,7 @@ TAGS_SENT = 100
 
 
 @dataclass(frozen=True)
-class Position:
+class RunOrigin:
     """Where a run belongs. `merge` is the test merge that was measured in place of `commit`."""
 
     commit: str
@@ -44,7 +44,7 @@ class Position:
         }
 
 
-class Placer:
+class MetadataOverride:
     """Puts the given fields in place of a run's own. A field that is None changes nothing."""
 
     def __init__(self, **fields: object) -> None:
@@ -65,8 +65,8 @@ class Placer:
         return run.model_copy(update=stale | self._given)
 
 
-def place(run: Run, **fields: object) -> Run:
-    return Placer(**fields)(run)
+def with_metadata(run: Run, **fields: object) -> Run:
+    return MetadataOverride(**fields)(run)
 
 
 def content_id(run: Run) -> str:
@@ -74,12 +74,12 @@ def content_id(run: Run) -> str:
     return run.digest().hex()[:24]
 
 
-def require_placed(run: Run) -> None:
+def require_metadata(run: Run) -> None:
     if lacking := [name for name in ("commit", "branch", "testbed") if getattr(run, name) is None]:
         flags = " and ".join(f"--{name}" for name in lacking)
         raise HoldpaceError(f"the service needs the run's {' and '.join(lacking)}: give {flags}")
 
 
 def for_upload(run: Run) -> UploadedRun:
-    require_placed(run)
-    return validate(UploadedRun, vars(run) | {"id": run.id or content_id(run)})
+    require_metadata(run)
+    return validate(UploadedRun, dict(run) | {"id": run.id or content_id(run)})

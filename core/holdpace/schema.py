@@ -6,7 +6,6 @@ import math
 import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from functools import cached_property
 from operator import attrgetter
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -136,7 +135,7 @@ class Case(Strict):
     benchmark: Name
     params: dict[Name, ParamValue] = Field(default_factory=dict)
 
-    @cached_property
+    @property
     def key(self) -> CaseKey:
         return self.benchmark, params_key(self.params)
 

@@ -8,10 +8,10 @@ from holdpace.ci.build import Build, Proposal
 from holdpace.ci.clone import Clone
 from holdpace.errors import HoldpaceError
 from holdpace.git import NO_BRANCH, find_revision
-from holdpace.run_metadata import Position
+from holdpace.run_metadata import RunOrigin
 
 
-def locate(build: Build, folder: Path, measured: str | None, *, is_named: bool = False) -> Position | None:
+def locate(build: Build, folder: Path, measured: str | None, *, is_named: bool = False) -> RunOrigin | None:
     """`measured` is the commit that was checked out, if one was. `is_named`: the user chose it."""
     commit = measured or build.commit
     if commit is None:
@@ -40,16 +40,16 @@ class _Locator:
     clone: Clone
     has_checkout: bool
 
-    def of_branch(self, commit: str) -> Position:
+    def of_branch(self, commit: str) -> RunOrigin:
         build = self.build
         self.clone.reach_back(commit)
         if commit != build.commit:
             # Whatever its local branch is called, it may be a fork's.
             warn(f"{commit[:12]} is not the commit of this CI job, so its branch is not known")
-            return Position(commit, NO_BRANCH)
+            return RunOrigin(commit, NO_BRANCH)
         # A tag may have the name of a branch.
         branch = f"refs/tags/{build.tag}" if build.tag else build.branch or NO_BRANCH
-        position = Position(commit, branch, base=build.base, tag=build.tag)
+        position = RunOrigin(commit, branch, base=build.base, tag=build.tag)
         if build.base or branch == build.default_branch or not self.has_checkout:
             return position
         tip = self.clone.branch(build.default_branch)
@@ -58,8 +58,8 @@ class _Locator:
             self._lacks_base(build.default_branch)
         return replace(position, base=None if base == commit else base)
 
-    def of_proposal(self, proposal: Proposal, commit: str) -> Position:
-        position = Position(proposal.head, proposal.branch, proposal.number)
+    def of_proposal(self, proposal: Proposal, commit: str) -> RunOrigin:
+        position = RunOrigin(proposal.head, proposal.branch, proposal.number)
         known_base = self.build.base if commit == self.build.commit else None
         if commit != proposal.head:
             merged_with = self._other_parent(commit, proposal.head)
@@ -78,7 +78,7 @@ class _Locator:
         if commit != proposal.head:
             if base == commit and proposal.target:
                 warn(f"{commit[:12]} is on {proposal.target!r}, so it is not recorded as the pull request")
-                return Position(commit, proposal.target)
+                return RunOrigin(commit, proposal.target)
             warn(f"{commit[:12]} is checked out, and not the pull request's head {proposal.head[:12]}")
         if base is None:
             self._lacks_base(proposal.target)

@@ -10,7 +10,7 @@ from holdpace.ci.clone import Clone
 from holdpace.ci.commit_lookup import locate, warn
 from holdpace.errors import HoldpaceError
 from holdpace.git import find_revision
-from holdpace.run_metadata import Placer, Position, content_id, place
+from holdpace.run_metadata import MetadataOverride, RunOrigin, content_id, with_metadata
 from holdpace.schema import Run, same_commit
 
 # All that an untrusted file may say. It has no say in where it belongs, nor in the rules that judge it.
@@ -29,7 +29,7 @@ class JobFiles:
         return self._build.trusted
 
     @cached_property
-    def position(self) -> Position | None:
+    def position(self) -> RunOrigin | None:
         build, checkout = self._build, find_revision(self._folder)
         measured = None if self._is_passed_on or checkout is None else checkout.commit
         # Such an event checks out the target, so only the user can say that the head was measured.
@@ -49,7 +49,7 @@ class JobFiles:
             else None
         )
 
-    def place(self, run: Run, flags: Placer) -> Run:
+    def place(self, run: Run, flags: MetadataOverride) -> Run:
         if not self.trusted:
             return self._place_untrusted(run, flags)
         position = self.position
@@ -57,28 +57,28 @@ class JobFiles:
             return flags(run)
         if position.merge and run.commit and same_commit(run.commit, position.merge):
             # The tool read the test merge off the checkout. No page and no bot would find it there.
-            run = place(run, commit=position.commit, branch=position.branch)
+            run = with_metadata(run, commit=position.commit, branch=position.branch)
         if run.parents and run.branch:
             # Described by `holdpace run`, which may have uploaded it.
-            return flags(place(run, pull_request=run.pull_request or position.pull_request))
+            return flags(with_metadata(run, pull_request=run.pull_request or position.pull_request))
         lacking = {name: value for name, value in self._fields.items() if not getattr(run, name)}
         if run.base_commit:
             lacking.pop("base_ancestors", None)
-        placed = flags(place(run, **lacking))
-        return place(placed, id=placed.id or content_id(placed))
+        placed = flags(with_metadata(run, **lacking))
+        return with_metadata(placed, id=placed.id or content_id(placed))
 
     @cached_property
     def _fields(self) -> dict[str, Any]:
         return self.position.fields(self._folder) if self.position else {}
 
     @staticmethod
-    def _is_of_the_job(run: Run, position: Position) -> bool:
+    def _is_of_the_job(run: Run, position: RunOrigin) -> bool:
         own = run.commit
         return own is None or any(
             same_commit(own, each) for each in (position.commit, position.merge) if each
         )
 
-    def _place_untrusted(self, run: Run, flags: Placer) -> Run:
+    def _place_untrusted(self, run: Run, flags: MetadataOverride) -> Run:
         position = self.position
         if position is None:
             raise HoldpaceError("this job does not say which commit its files are of")
@@ -93,12 +93,12 @@ class JobFiles:
         bare = Run.model_construct(**{name: getattr(run, name) for name in _MEASUREMENTS})
         # The base's run says which cases are required. Pairs are held against none, and need their own list.
         bare.cases = run.cases if run.paired else None
-        placed = flags(place(bare, **position.fields(self._folder) | {"tags": None}))
+        placed = flags(with_metadata(bare, **position.fields(self._folder) | {"tags": None}))
         if self._is_passed_on and placed.pull_request is None and placed.branch and ":" not in placed.branch:
             placed.branch = fork_branch(None, placed.branch)
-        return place(placed, id=placed.id or content_id(placed))
+        return with_metadata(placed, id=placed.id or content_id(placed))
 
-    def _refuse_a_commit_of_the_project(self, position: Position) -> None:
+    def _refuse_a_commit_of_the_project(self, position: RunOrigin) -> None:
         """A fork can point its branch at one, and its numbers would become that commit's."""
         clone = Clone(self._folder)
         tip = clone.branch(self._build.default_branch)
@@ -115,7 +115,7 @@ class JobFiles:
                 f"{base[:12]} is on the default branch, and an untrusted job may not speak for it"
             )
 
-    def _checked_base(self, claimed: str, position: Position) -> str | None:
+    def _checked_base(self, claimed: str, position: RunOrigin) -> str | None:
         """A test merge's base is on the target, and no older than the merge base."""
         clone, proposal = Clone(self._folder), self._build.proposal
         tip, base = clone.branch(proposal.target if proposal else None), clone.commit(claimed)

@@ -13,7 +13,7 @@ from holdpace.client import Client
 from holdpace.errors import HoldpaceError
 from holdpace.files import naming
 from holdpace.importers.coverage.diffs import fork_point
-from holdpace.run_metadata import Placer, for_upload, require_placed
+from holdpace.run_metadata import MetadataOverride, for_upload, require_metadata
 from holdpace.schema import Run
 from holdpace.text import count, one_line
 from holdpace.transfer.batches import send_in_batches
@@ -29,11 +29,11 @@ class Uploader:
         self, client: Client, flags: dict[str, Any], job: JobFiles | None, report: Callable[[str], None]
     ) -> None:
         self._client, self._job, self._report = client, job, report
-        self._flags = Placer(**flags)
+        self._flags = MetadataOverride(**flags)
         # On the benchmarks' testbed, coverage would lose its rule, or displace their environment.
-        self._flags_of_coverage = Placer(**flags | {"testbed": None})
+        self._flags_of_coverage = MetadataOverride(**flags | {"testbed": None})
 
-    def _flags_for(self, run: Run) -> Placer:
+    def _flags_for(self, run: Run) -> MetadataOverride:
         return self._flags_of_coverage if run.testbed == coverage.TESTBED else self._flags
 
     @cached_property
@@ -62,7 +62,7 @@ class Uploader:
         for run in placed if is_history else ():
             run.branch = run.branch or self._terms.default_branch
         for run in placed:
-            require_placed(run)
+            require_metadata(run)
         return placed
 
     def send(self, runs: Sequence[Run]) -> None:

@@ -33,7 +33,7 @@ _WORDS: dict[Outcome, str] = {
 
 
 @dataclass(frozen=True)
-class Place:
+class MeasuredSide:
     """Where one side was measured. `runs` are unpaired and come oldest first."""
 
     testbed: str
@@ -46,7 +46,7 @@ class Place:
         return f"testbed {quoted(self.testbed)}{within}"
 
 
-def compare_across(base: Place, head: Place, muted: Muted) -> Comparison:
+def compare_across(base: MeasuredSide, head: MeasuredSide, muted: Muted) -> Comparison:
     """No row is gated, so the verdict is never a pass or a fail."""
     bases, heads = _line_up(*pick_environments(base.runs, head.runs))
     sides = Sides(head.testbed, combine(bases, is_base=True), combine(heads, is_base=False), [], {}, "")
@@ -110,9 +110,7 @@ def _line_up(bases: list[Run], heads: list[Run]) -> tuple[list[Run], list[Run]]:
         params = _without_device(case)
         if (case.benchmark, params_key(params)) in several:
             return case
-        copy = case.model_copy(update={"params": params})
-        vars(copy).pop("key", None)  # The cached one, which names the device.
-        return copy
+        return case.model_copy(update={"params": params})
 
     def of_run(run: Run) -> Run:
         cases = run.cases and [lined_up(case) for case in run.cases]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from holdpace.comparison.commit_results import CommitResults, Looks, Value
+from holdpace.comparison.commit_results import CaseLooks, CommitResults, MetricLooks
 from holdpace.comparison.rules import rule_for
 from holdpace.comparison.series_history import NO_PAST, Past, past_on
 from holdpace.comparison.table import Outcome, Row
@@ -30,8 +30,8 @@ class Evidence:
     """The numbers behind a row. `past` ends with the base's value, unless `base` is None: it has none."""
 
     past: Floats
-    base: Value | None
-    head: Value
+    base: MetricLooks | None
+    head: MetricLooks
 
 
 @dataclass(slots=True)
@@ -52,7 +52,7 @@ class Sides:
     history: History
     platform: str
 
-    def evidence(self, key: CaseKey, metric: str, base: Value | None, head: Value) -> Evidence:
+    def evidence(self, key: CaseKey, metric: str, base: MetricLooks | None, head: MetricLooks) -> Evidence:
         past = self.history.get(SeriesKey(self.testbed, *key, metric, head.unit, head.better), NO_PAST)
         if base:
             past = past.then(base.value, self.platform)
@@ -61,17 +61,17 @@ class Sides:
 
 def draft_rows(sides: Sides) -> Iterator[Draft]:
     base, head = sides.base, sides.head
-    cases: dict[CaseKey, Case] = {key: looks.deciding for key, looks in head.looks.items()}
-    cases |= {key: looks.deciding for key, looks in base.looks.items() if key not in cases}
+    cases: dict[CaseKey, Case] = {key: looks.result for key, looks in head.cases.items()}
+    cases |= {key: looks.result for key, looks in base.cases.items() if key not in cases}
     cases |= {key: case for key, case in (head.declared or {}).items() if key not in cases}
     for key, case in cases.items():
-        old, new, rule = base.looks.get(key), head.looks.get(key), rule_for(case, sides.rules)
+        old, new, rule = base.cases.get(key), head.cases.get(key), rule_for(case, sides.rules)
         identity = {
             "benchmark": case.benchmark,
             "params": case.params,
             "testbed": sides.testbed,
-            "base_status": old.deciding.status if old else None,
-            "head_status": new.deciding.status if new else None,
+            "base_status": old.result.status if old else None,
+            "head_status": new.result.status if new else None,
         }
         for fields in _case_rows(sides, key, old, new):
             evidence = fields.pop("evidence", None)
@@ -82,14 +82,14 @@ def draft_rows(sides: Sides) -> Iterator[Draft]:
 
 
 def _case_rows(
-    sides: Sides, key: CaseKey, base: Looks | None, head: Looks | None
+    sides: Sides, key: CaseKey, base: CaseLooks | None, head: CaseLooks | None
 ) -> Iterator[dict[str, Any]]:
-    old, new = base.values() if base else {}, head.values() if head else {}
-    base_failed = base is not None and base.deciding.failed
-    absent: Outcome = "removed" if not new and sides.head.lists(key) is False else "missing"
-    message = head.deciding.message if head and not new else None
+    old, new = base.metrics if base else {}, head.metrics if head else {}
+    base_failed = base is not None and base.result.failed
+    absent: Outcome = "removed" if not new and sides.head.declares(key) is False else "missing"
+    message = head.result.message if head and not new else None
 
-    if head and head.deciding.failed:
+    if head and head.result.failed:
         outcome = "still_broken" if base_failed else "broken"
         yield {"outcome": outcome, "message": message, **_headline("base", old)}
     elif base_failed and new:
@@ -111,22 +111,22 @@ def _case_rows(
                 yield fields | {"outcome": absent}
             elif name in old:
                 yield fields | _both_measured(old[name], sides.evidence(key, name, old[name], value))
-            elif old or sides.base.lists(key) is False:
+            elif old or sides.base.declares(key) is False:
                 yield fields | {"outcome": "new"}
             else:
-                awaited = base is None and bool(sides.base.lists(key))
+                awaited = base is None and bool(sides.base.declares(key))
                 yield fields | _without_base(sides.evidence(key, name, None, value), awaited)
-    elif head is None and sides.head.lists(key):
+    elif head is None and sides.head.declares(key):
         yield {"outcome": "missing", "message": "listed in the head's cases, but no result has arrived"}
 
 
-def _headline(side: str, values: dict[str, Value]) -> dict[str, Any]:
+def _headline(side: str, values: dict[str, MetricLooks]) -> dict[str, Any]:
     """The good side's first gated value, to show beside a failure."""
     value = next((value for value in values.values() if value.gated), None)
     return {side: value.value, "unit": value.unit} if value else {}
 
 
-def _shared_fields(base: Value | None, head: Value | None) -> dict[str, Any]:
+def _shared_fields(base: MetricLooks | None, head: MetricLooks | None) -> dict[str, Any]:
     present = list(filter(None, (head, base)))
     return {
         "unit": present[0].unit,
@@ -138,7 +138,7 @@ def _shared_fields(base: Value | None, head: Value | None) -> dict[str, Any]:
     }
 
 
-def _both_measured(base: Value, evidence: Evidence) -> dict[str, Any]:
+def _both_measured(base: MetricLooks, evidence: Evidence) -> dict[str, Any]:
     head = evidence.head
     if base.unit != head.unit:
         message = f"the unit changed from {base.unit or 'none'} to {head.unit or 'none'}"

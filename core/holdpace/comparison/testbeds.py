@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from holdpace.comparison.commit_results import CommitResults, combine, halves
+from holdpace.comparison.commit_results import CommitResults, combine, split_pairs
 from holdpace.comparison.environments import (
     describe_differences,
     pick_environments,
@@ -52,7 +52,7 @@ def judge_testbed(name: str | None, testbed: Testbed, only_threshold: bool) -> J
     if paired_runs:
         _, kept = pick_environments([], paired_runs)
         left_out = 0, len(paired_runs) - len(kept)
-        judged.append(_judge(name, *halves(kept), None, left_out, testbed.project_rules, only_threshold))
+        judged.append(_judge(name, *split_pairs(kept), None, left_out, testbed.project_rules, only_threshold))
     whole = judged[0] if len(judged) == 1 else _prefer_pairs(*judged)
     return Judged(whole.drafts, [*testbed.notes, *whole.notes], whole.has_base)
 

@@ -34,7 +34,7 @@ _LEAST_STEP, _LEAST_DRIFT = 0.01, 0.03
 _MOST_POINTS = 16
 _FEWEST_POINTS, _FEWEST_FOR_DRIFT = 7, 40
 _SCREENS, _SCREEN_SHARE = (3, 8, 16), 0.7
-# A step of this many deviations leaves no doubt of its place.
+# A step of this many deviations leaves no uncertainty of its place.
 _PLAIN, _MOST_DOUBT = 8.0, 8
 _DRIFT_DEVIATIONS = 4.0
 # Of a 99% interval, for a difference of medians.
@@ -52,7 +52,7 @@ class Signal(NamedTuple):
     good: int
     bad: int
     surely_bad: int
-    doubt: int
+    uncertainty: int
     before: float
     after: float
     low: float | None
@@ -101,12 +101,12 @@ class SeriesTable:
                 if size >= max(_LEAST_STEP, self._bar * error) and not _is_habit(
                     (costs[:split] - level) / size, end - split
                 ):
-                    doubt = (
+                    uncertainty = (
                         0
                         if size > _PLAIN * noise
                         else min(_MOST_DOUBT, 1 + math.ceil(16 * (noise / size) ** 2))
                     )
-                    yield self._signal(row, old, new, doubt, _INTERVAL * error)
+                    yield self._signal(row, old, new, uncertainty, _INTERVAL * error)
 
     def suspects(self) -> Iterator[Signal]:
         """The newest point or two stand out, beyond any earlier spike. It may be the start of a step."""
@@ -180,16 +180,21 @@ class SeriesTable:
         own = slice(-int(self._counts[row]), None)
         return self._values[row, own], self._costs[row, own], float(self._noise[row])
 
-    def _signal(self, row: int, old: slice, new: slice, doubt: int, width: float) -> Signal:
+    def _signal(self, row: int, old: slice, new: slice, uncertainty: int, width: float) -> Signal:
         values = self._own(row)[0]
         before, after = median(values[old]), median(values[new])
         scale = self._scales.get(row, LOGARITHMS)
         distance = scale.position(after) - scale.position(before)
         low, high = scale.interval(before, scale.change(before, distance), distance - width, distance + width)
         split = new.start
-        at = [max(old.start, split - 1 - doubt), split - 1, split, min(new.stop - 1, split + doubt)]
+        at = [
+            max(old.start, split - 1 - uncertainty),
+            split - 1,
+            split,
+            min(new.stop - 1, split + uncertainty),
+        ]
         first, good, bad, last = self._columns[row, -len(values) :][at].tolist()
-        return Signal(row, first, good, bad, last, doubt, before, after, low, high, len(values) - split)
+        return Signal(row, first, good, bad, last, uncertainty, before, after, low, high, len(values) - split)
 
 
 def _is_habit(earlier: Floats, lasted: int) -> bool:

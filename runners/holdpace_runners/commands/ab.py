@@ -57,7 +57,7 @@ def ab(
     from holdpace.ci.summary import add_to_summary
     from holdpace.git import require_revision
     from holdpace.reports.markdown import render_markdown
-    from holdpace.run_metadata import place
+    from holdpace.run_metadata import with_metadata
     from holdpace_runners.commands.recorder import Recorder, pairs_in_ci
     from holdpace_runners.commands.selection import choose_device, choose_setting
     from holdpace_runners.paired.experiment import Effort, Experiment, cases_of_both
@@ -74,7 +74,9 @@ def ab(
         chosen = select(cases_of_both(base, head), only or [])
         experiment = Experiment(base, head, chosen, workspace.device, Effort(max_pairs, budget, rule.value))
         experiment.run = pairs_in_ci(experiment.run, workspace.tree)
-        experiment.run = place(experiment.run, testbed=testbed, branch=branch, pull_request=pull_request)
+        experiment.run = with_metadata(
+            experiment.run, testbed=testbed, branch=branch, pull_request=pull_request
+        )
         recorder = Recorder(experiment.run, output)
         try:
             pair_with_progress(experiment, chosen)

@@ -10,7 +10,7 @@ from holdpace.ci.commit_lookup import locate
 from holdpace.client import Client, ClientSettings
 from holdpace.errors import HoldpaceError
 from holdpace.files import naming, write_text
-from holdpace.run_metadata import for_upload, place
+from holdpace.run_metadata import for_upload, with_metadata
 from holdpace.schema import Run
 from holdpace.settings import data_folder
 
@@ -66,7 +66,7 @@ def pairs_in_ci(run: Run, folder: Path) -> Run:
     if position is None:
         return run
     fields = replace(position, base=run.base_commit).fields(folder)
-    return place(run, **fields)
+    return with_metadata(run, **fields)
 
 
 def require_writable(file: Path) -> None:

@@ -41,7 +41,7 @@ def run(
     from holdpace.cli.verdict_wait import Question, summarise_so_far, wait_for_verdict
     from holdpace.errors import HoldpaceError
     from holdpace.git import find_revision
-    from holdpace.run_metadata import place
+    from holdpace.run_metadata import with_metadata
     from holdpace_runners.commands.recorder import Recorder
     from holdpace_runners.commands.run_loop import position_of_working_tree, take_looks
     from holdpace_runners.commands.selection import choose_cases, choose_device
@@ -53,8 +53,8 @@ def run(
     started = new_run(loaded, info, None)
     position = position_of_working_tree(loaded.root, base_commit, named_commit=commit is not None)
     if position:
-        started = place(started, **position.fields(loaded.root))
-    started = place(
+        started = with_metadata(started, **position.fields(loaded.root))
+    started = with_metadata(
         started,
         id=run_id,
         commit=commit,

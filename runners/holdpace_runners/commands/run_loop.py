@@ -13,7 +13,7 @@ from holdpace.errors import HoldpaceError
 from holdpace.files import write_text
 from holdpace.git import NO_BRANCH, find_revision, is_dirty, merge_base
 from holdpace.reports.terminal import plain_console
-from holdpace.run_metadata import Position
+from holdpace.run_metadata import RunOrigin
 from holdpace.schema import Run
 from holdpace.text import count
 from holdpace_runners.commands.recorder import Recorder, require_writable
@@ -26,7 +26,7 @@ from holdpace_runners.terminal.progress import measure_with_progress, say
 from holdpace_runners.terminal.summary import print_summary
 
 
-def position_of_working_tree(folder: Path, base: str | None, named_commit: bool) -> Position | None:
+def position_of_working_tree(folder: Path, base: str | None, named_commit: bool) -> RunOrigin | None:
     """The base is where this commit left `base`, or its pull request's target, or the default branch.
 
     If git cannot say, the service looks for it among the ancestors. It is never simply the parent, which
@@ -43,7 +43,7 @@ def position_of_working_tree(folder: Path, base: str | None, named_commit: bool)
     if job := detect_build(folder):
         position = locate(job, folder, revision.commit if revision else None, is_named=named_commit)
     elif revision:
-        position = Position(revision.commit, revision.branch, base=merge_base(folder, revision.commit, None))
+        position = RunOrigin(revision.commit, revision.branch, base=merge_base(folder, revision.commit, None))
     else:
         return None
     if position and base:

@@ -109,10 +109,8 @@ class _Describer:
             yield AlertRow(
                 **dict(case),
                 **self._where(run_at[signal.good], run_at[signal.bad], line, *ends),
-                **{
-                    name: getattr(signal, name)
-                    for name in ("doubt", "before", "after", "low", "high", "points")
-                },
+                **{name: getattr(signal, name) for name in ("before", "after", "low", "high", "points")},
+                doubt=signal.uncertainty,
                 kind=kind,
                 metric=info.key.metric,
                 unit=info.key.unit,

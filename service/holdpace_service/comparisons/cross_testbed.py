@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, func, select
 
-from holdpace.comparison.cross_testbed import Place
+from holdpace.comparison.cross_testbed import MeasuredSide
 from holdpace.errors import HoldpaceError
 from holdpace_service.comparisons.environments import comparable_runs, comparable_testbeds, environment_id
 from holdpace_service.housekeeping.suggestions import nearest, shown
@@ -53,13 +53,13 @@ def newest_commits(
     )
 
 
-def load_place(connection: Connection, project: Project, where: Where, commit: Commit) -> Place:
+def load_place(connection: Connection, project: Project, where: Where, commit: Commit) -> MeasuredSide:
     found = [
         run
         for run in runs_of_commit(connection, project, commit, where.testbed)
         if not run.paired and where.environment in (None, environment_id(run))
     ]
-    return Place(where.testbed, where.environment, commit.id, found)
+    return MeasuredSide(where.testbed, where.environment, commit.id, found)
 
 
 def _measured(connection: Connection, project: Project, where: Where) -> list[str]:

@@ -12,7 +12,7 @@ from sqlalchemy import Connection
 from holdpace.params import Params
 from holdpace.schema import CaseKey, Status
 from holdpace_service.history.catalogue import SeriesInfo, find_series
-from holdpace_service.history.packed_values import STATUSES
+from holdpace_service.history.packed_values import STATUS_OF_CODE
 from holdpace_service.history.window import window_of
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.timeline import HistoryRun, read_timeline
@@ -68,7 +68,7 @@ def failures_of(
             for column, value, source in zip(
                 at.tolist(), values[at].tolist(), sources[at].tolist(), strict=True
             ):
-                own[column] = Attempt(runs[source], STATUSES[int(value)] if window is failed else "ok")
+                own[column] = Attempt(runs[source], STATUS_OF_CODE[int(value)] if window is failed else "ok")
     found = (
         FailingCase(
             each.key[1:3], each.archived, [attempt for _, attempt in sorted(attempts[each.key[1:3]].items())]

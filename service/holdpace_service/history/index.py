@@ -7,7 +7,7 @@ from sqlalchemy import Connection, bindparam, select, update
 from holdpace.comparison.rows import SeriesKey
 from holdpace.schema import UploadedRun
 from holdpace.statistics.robust import median
-from holdpace_service.history.packed_values import DISTURBED, GATED, STATUSES, pack
+from holdpace_service.history.packed_values import DISTURBED, GATED, STATUS_CODES, pack
 from holdpace_service.history.tables import points, series
 from holdpace_service.outbox.kinds import TaskKind
 from holdpace_service.outbox.store import enqueue
@@ -70,7 +70,7 @@ def series_ids(
 def _values(run: UploadedRun) -> Iterator[tuple[SeriesKey, int, float]]:
     for result in run.results:
         if result.failed:
-            yield SeriesKey(run.testbed, *result.key, "", "", "lower"), GATED, STATUSES.index(result.status)
+            yield SeriesKey(run.testbed, *result.key, "", "", "lower"), GATED, STATUS_CODES[result.status]
         elif result.status == "ok":
             disturbed = DISTURBED * any(each.disturbed for each in result.conditions or ())
             for metric in result.metrics:

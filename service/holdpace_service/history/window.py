@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from sqlalchemy import Connection, bindparam, select
 
+from holdpace.comparison import looks
 from holdpace.statistics.robust import Floats, Ints
 from holdpace_service.history.catalogue import SeriesInfo, find_series
-from holdpace_service.history.looks import settle
 from holdpace_service.history.packed_values import BLOCK_SIZE, DISTURBED, GATED, Entries, unpack
 from holdpace_service.history.tables import points
 from holdpace_service.projects.store import Project
@@ -61,7 +61,9 @@ def window_of(connection: Connection, series: Sequence[SeriesInfo], runs: list[H
     values, sources, gated = np.full(shape, np.nan), np.zeros(shape, np.intp), np.zeros(shape, np.bool_)
     if len(runs) > len(firsts) and len(again := np.flatnonzero(np.bincount(cell)[cell] > 1)):
         max_looks = np.array([each.max_looks for each in runs])[run[again]]
-        first, middle = settle(cell[again], run[again], value[again], flags[again] & DISTURBED > 0, max_looks)
+        precedence = np.where(flags[again] & DISTURBED, looks.DISTURBED, looks.SOUND)
+        first, counted = looks.counted_looks(cell[again], run[again], precedence, max_looks)
+        middle = counted[looks.median_looks(cell[again[counted]], value[again[counted]])]
         value = value.copy()
         value[again[first]] = value[again[middle]]
         counts = np.ones(len(cell), np.bool_)

@@ -52,9 +52,7 @@ def _rules_following(rules: Sequence[Rule], renamed: Set[str], new_names: Mappin
 
 
 def _renamed(cases: Sequence[AnyCase], chosen: Mapping[CaseKey, str]) -> list[AnyCase]:
-    renamed = list(cases)
-    for index, case in enumerate(cases):
-        if case.key in chosen:
-            renamed[index] = case.model_copy(update={"benchmark": chosen[case.key]})
-            vars(renamed[index]).pop("key", None)  # which is cached
-    return renamed
+    return [
+        case.model_copy(update={"benchmark": chosen[case.key]}) if case.key in chosen else case
+        for case in cases
+    ]

@@ -7,7 +7,7 @@ from holdpace.ci import detect_build
 from holdpace.ci.files import JobFiles
 from holdpace.ci.summary import add_to_summary
 from holdpace.errors import HoldpaceError
-from holdpace.run_metadata import Placer
+from holdpace.run_metadata import MetadataOverride
 from tests.support.runs import metric, result
 
 
@@ -17,7 +17,7 @@ def placed(enter):
         enter(variables)
         job = JobFiles(detect_build(folder), folder, (flags or {}).get("commit"))
         run = Run.model_validate({"results": [result("resnet", 1)]} | fields)
-        return job.place(run, Placer(**flags or {}))
+        return job.place(run, MetadataOverride(**flags or {}))
 
     return placing
 

@@ -6,7 +6,7 @@ from holdpace.ci import detect_build
 from holdpace.ci.commit_lookup import locate
 from holdpace.errors import HoldpaceError
 from holdpace.git import common_ancestor, find_revision, shallow_commits
-from holdpace.run_metadata import Position
+from holdpace.run_metadata import RunOrigin
 from tests.support.ci import Forge
 from tests.support.commands import commit, git
 
@@ -32,7 +32,7 @@ def test_a_test_merge_is_recorded_under_the_head_with_its_first_parent_as_base(
 ):
     clone = forge.checkout(tmp_path / "job", forge.merge, reachable=reachable)
     position = located(clone, forge.pull_request(tmp_path))
-    assert position == Position(forge.head, "visitor:main", 7, base=forge.tip, merge=forge.merge)
+    assert position == RunOrigin(forge.head, "visitor:main", 7, base=forge.tip, merge=forge.merge)
     fields = position.fields(clone)
     expected = ([forge.middle], [forge.fork[:12], forge.root[:12]]) if reachable else ([], [])
     assert (fields["parents"], fields["base_ancestors"]) == expected
@@ -41,13 +41,15 @@ def test_a_test_merge_is_recorded_under_the_head_with_its_first_parent_as_base(
 @pytest.mark.parametrize("depth", [1, None])
 def test_the_head_itself_is_held_against_the_merge_base(forge, located, tmp_path, depth):
     clone = forge.checkout(tmp_path / "job", forge.head, branch="main", depth=depth)
-    assert located(clone, forge.pull_request(tmp_path)) == Position(forge.head, "visitor:main", 7, forge.fork)
+    assert located(clone, forge.pull_request(tmp_path)) == RunOrigin(
+        forge.head, "visitor:main", 7, forge.fork
+    )
     assert not shallow_commits(clone)
 
 
 def test_a_clone_that_cannot_be_deepened_names_no_base_and_says_what_to_do(forge, located, tmp_path, capsys):
     clone = forge.checkout(tmp_path / "job", forge.head, reachable=False)
-    assert located(clone, forge.pull_request(tmp_path)) == Position(forge.head, "visitor:main", 7)
+    assert located(clone, forge.pull_request(tmp_path)) == RunOrigin(forge.head, "visitor:main", 7)
     assert "fetch-depth: 0" in capsys.readouterr().err
 
 
@@ -71,16 +73,18 @@ def test_an_older_common_ancestor_that_a_shallow_clone_shows_is_not_taken_for_th
 
 def test_other_commits_in_a_pull_requests_job(forge, located, tmp_path):
     variables = forge.pull_request(tmp_path)
-    assert located(forge.checkout(tmp_path / "base", forge.tip), variables) == Position(forge.tip, "main")
+    assert located(forge.checkout(tmp_path / "base", forge.tip), variables) == RunOrigin(forge.tip, "main")
     of_the_fork = forge.checkout(tmp_path / "fork", forge.middle, branch="main")
-    assert located(of_the_fork, variables) == Position(forge.middle, "visitor:main", 7, forge.fork)
+    assert located(of_the_fork, variables) == RunOrigin(forge.middle, "visitor:main", 7, forge.fork)
 
 
 def test_a_forks_main_never_joins_the_history_whatever_started_the_job(forge, located, tmp_path):
     clone = forge.checkout(tmp_path / "job", forge.head, branch="main")
     variables = forge.github(tmp_path, "issue_comment", forge.tip, "refs/heads/main")
-    assert located(clone, variables) == Position(forge.head, "HEAD")
-    assert located(clone, forge.workflow_run(tmp_path)) == Position(forge.head, "visitor:main", 7, forge.fork)
+    assert located(clone, variables) == RunOrigin(forge.head, "HEAD")
+    assert located(clone, forge.workflow_run(tmp_path)) == RunOrigin(
+        forge.head, "visitor:main", 7, forge.fork
+    )
 
 
 def test_pull_request_target_never_passes_the_target_off_as_the_pull_request(forge, located, tmp_path):
@@ -88,15 +92,15 @@ def test_pull_request_target_never_passes_the_target_off_as_the_pull_request(for
     target = forge.checkout(tmp_path / "target", forge.tip, branch="main")
     with pytest.raises(HoldpaceError, match="check out the pull request's head"):
         located(target, variables)
-    assert located(target, variables, is_named=True) == Position(forge.tip, "main")
+    assert located(target, variables, is_named=True) == RunOrigin(forge.tip, "main")
     assert located(forge.checkout(tmp_path / "head", forge.head), variables).base == forge.fork
     merged = located(forge.checkout(tmp_path / "merge", forge.merge), variables)
-    assert merged == Position(forge.head, "visitor:main", 7, forge.tip, forge.merge)
+    assert merged == RunOrigin(forge.head, "visitor:main", 7, forge.tip, forge.merge)
 
 
 def test_pushes_tags_queues_and_merged_pull_requests(forge, located, tmp_path):
     clone = forge.checkout(tmp_path / "tip", forge.tip)
-    on_main = Position(forge.tip, "main")
+    on_main = RunOrigin(forge.tip, "main")
     assert located(clone, forge.github(tmp_path, "push", forge.tip, "refs/heads/main")) == on_main
     assert on_main.fields(clone)["ancestors"] == [forge.fork[:12], forge.root[:12]]
     assert (
@@ -116,7 +120,7 @@ def test_pushes_tags_queues_and_merged_pull_requests(forge, located, tmp_path):
     variables = forge.github(
         tmp_path, "merge_group", forge.merge, f"refs/heads/{queue}", merge_group={"base_sha": forge.tip}
     )
-    assert located(forge.checkout(tmp_path / "queue", forge.merge), variables) == Position(
+    assert located(forge.checkout(tmp_path / "queue", forge.merge), variables) == RunOrigin(
         forge.merge, queue, base=forge.tip
     )
 
@@ -126,7 +130,7 @@ def test_gitea_checks_out_the_head(forge, located, tmp_path):
         "GITEA_ACTIONS": "true"
     }
     clone = forge.checkout(tmp_path / "job", forge.head)
-    assert located(clone, variables) == Position(forge.head, "visitor:main", 7, forge.fork)
+    assert located(clone, variables) == RunOrigin(forge.head, "visitor:main", 7, forge.fork)
 
 
 def test_a_pull_request_without_its_event_is_refused(forge, located, tmp_path):
@@ -155,13 +159,13 @@ def test_gitlab(forge, located, tmp_path):
     # The variables suffice, for a job that has no checkout.
     for of_head, of_merge in ((head, merge), (tmp_path, tmp_path)):
         detached = located(of_head, pipeline(forge.head, EVENT_TYPE="detached"))
-        assert detached == Position(forge.head, "visitor:main", 7, forge.fork)
+        assert detached == RunOrigin(forge.head, "visitor:main", 7, forge.fork)
         result = located(of_merge, pipeline(forge.merge, EVENT_TYPE="merged_result", **merged))
-        assert result == Position(forge.head, "visitor:main", 7, forge.tip, forge.merge)
+        assert result == RunOrigin(forge.head, "visitor:main", 7, forge.tip, forge.merge)
         train = located(of_merge, pipeline(forge.merge, EVENT_TYPE="merge_train", **merged))
-        assert train == Position(forge.merge, "refs/merge-requests/7/train", base=forge.tip)
+        assert train == RunOrigin(forge.merge, "refs/merge-requests/7/train", base=forge.tip)
     on_a_branch = located(head, plain(forge.head) | {"CI_COMMIT_BRANCH": "work"})
-    assert on_a_branch == Position(forge.head, "work", base=forge.fork)
+    assert on_a_branch == RunOrigin(forge.head, "work", base=forge.fork)
     assert located(head, plain(forge.head) | {"CI_COMMIT_TAG": "v1"}).branch == "refs/tags/v1"
 
 
@@ -169,17 +173,17 @@ def test_jenkins_multibranch(forge, located, tmp_path):
     clone = forge.checkout(tmp_path / "job", forge.head, depth=None)
     variables = {"JENKINS_URL": "http://ci.example", "BRANCH_NAME": "PR-7", "CHANGE_ID": "7"}
     variables |= {"CHANGE_BRANCH": "main", "CHANGE_TARGET": "main", "CHANGE_FORK": "visitor"}
-    assert located(clone, variables) == Position(forge.head, "visitor:main", 7, forge.fork)
+    assert located(clone, variables) == RunOrigin(forge.head, "visitor:main", 7, forge.fork)
 
     git(clone, "merge", "--no-edit", forge.tip, env={"GIT_COMMITTER_EMAIL": "nobody@nowhere"})
     merge = git(clone, "rev-parse", "HEAD")
     for built in ({}, {"GIT_COMMIT": merge}, {"GIT_COMMIT": forge.head}):
-        assert located(clone, variables | built) == Position(forge.head, "visitor:main", 7, forge.tip, merge)
+        assert located(clone, variables | built) == RunOrigin(forge.head, "visitor:main", 7, forge.tip, merge)
 
     git(clone, "commit", "--amend", "--message", "the author's own merge")
     own = git(clone, "rev-parse", "HEAD")
     git(clone, "update-ref", "refs/remotes/origin/PR-7", own)
-    assert located(clone, variables) == Position(own, "visitor:main", 7, forge.tip)
+    assert located(clone, variables) == RunOrigin(own, "visitor:main", 7, forge.tip)
 
 
 @pytest.mark.parametrize(

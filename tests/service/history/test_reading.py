@@ -5,15 +5,10 @@ import random
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from holdpace.comparison.commit_results import combine
 from holdpace.comparison.rows import SeriesKey
-from holdpace.schema import Run
 from holdpace_service.history.catalogue import SeriesInfo, list_series, list_testbeds
 from holdpace_service.history.failures import failing_cases
-from holdpace_service.history.looks import settle
 from holdpace_service.history.overall import overall_trend
 from holdpace_service.history.queries import read_case, recent_values
 from holdpace_service.history.window import Window, read_window
@@ -64,24 +59,6 @@ def test_an_undisturbed_look_replaces_a_disturbed_one(api):
     store(api, run(sha(0), {"resnet": 100}, id="calm"), run(sha(0), {"resnet": 70}))
     [point] = api.get("history", benchmark="resnet")["series"][0]["points"]
     assert (point["value"], point["run"]) == (100, "calm")
-
-
-_LOOK = st.tuples(st.integers(0, 2), st.integers(1, 5), st.booleans(), st.integers(1, 5))
-
-
-@given(st.lists(_LOOK, min_size=1, max_size=14))
-def test_looks_settle_as_in_the_base_of_a_comparison(looks):
-    runs = [
-        Run.model_validate(
-            run(sha(0), [result(str(cell), value, **DISTURBED if bad else {})], max_looks=most)
-        )
-        for cell, value, bad, most in looks
-    ]
-    expected = sorted(combine(runs, is_base=True).looks.items())
-    cells, values, disturbed, max_looks = map(np.array, zip(*looks, strict=True))
-    first, middle = settle(cells, np.arange(len(looks)), values, disturbed, max_looks)
-    assert values[middle].tolist() == [each.values()["rate"].value for _, each in expected]
-    assert [runs[index].id for index in first] == [each.first_run.id for _, each in expected]
 
 
 def test_series_are_listed_searched_and_paged(api):

@@ -1,13 +1,13 @@
 import json
 
-from holdpace.run_metadata import for_upload, place
+from holdpace.run_metadata import for_upload, with_metadata
 from tests.support.tables import read
 
 
 def send(api, text, status=201, **fields):
     for run in read(text):
         where = {"branch": "main", "testbed": run.testbed or "gpu"} | fields
-        api.post(json.loads(for_upload(place(run, **where)).to_json()), status)
+        api.post(json.loads(for_upload(with_metadata(run, **where)).to_json()), status)
 
 
 def test_a_history_with_no_dates_keeps_its_order_and_goes_in_once(api):
