@@ -1,8 +1,9 @@
-"""Records a release: `python -m tests.service.promises.record VERSION`."""
+"""Records the checked-out code as a release: `python -m tests.service.promises.record VERSION`."""
 
 import gzip
 import json
 import sqlite3
+import subprocess
 import sys
 import tempfile
 from contextlib import closing
@@ -14,6 +15,7 @@ from holdpace_service.bot.tables import forge_connections
 from holdpace_service.storage.columns import metadata
 from tests.service.promises.filling import fill
 from tests.support.api import Api
+from tests.support.commands import REPOSITORY
 from tests.support.databases import migrated
 from tests.support.surface import describe_api, describe_commands, describe_python
 
@@ -76,6 +78,7 @@ def record(folder):
     }
     for name, content in described.items():
         (folder / f"{name}.json").write_text(json.dumps(content, separators=(",", ":")) + "\n")
+    subprocess.run([sys.executable, "-m", "build", "--wheel", "--outdir", folder, REPOSITORY], check=True)
 
 
 if __name__ == "__main__":
