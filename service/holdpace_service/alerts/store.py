@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
-from fastapi import HTTPException
 from sqlalchemy import ColumnElement, Connection, func, insert, select, update
 
 from holdpace.api.alerts import OPEN_STATES, Alert, AlertDetail, AlertRow, Alerts, AlertState, Decision
@@ -11,6 +10,7 @@ from holdpace.params import Params, params_key
 from holdpace_service.alerts.record import AlertRecord, worst_first
 from holdpace_service.alerts.tables import alert_series, alerts
 from holdpace_service.alerts.titles import next_step_of, title_of
+from holdpace_service.errors import NotFoundError
 from holdpace_service.jobs.queue import cancel_watched
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.renames import read_renames
@@ -99,7 +99,7 @@ def next_number(connection: Connection, project: Project) -> int:
 def require_record(connection: Connection, project: Project, number: int) -> AlertRecord:
     if found := read_records(connection, project, alerts.c.number == number):
         return found[0]
-    raise HTTPException(404, f"there is no alert {number}")
+    raise NotFoundError(f"there is no alert {number}")
 
 
 def records_since(connection: Connection, project: Project, since: datetime) -> list[AlertRecord]:

@@ -58,7 +58,7 @@ def read_default_branch(context: Context, task: Task) -> None:
             insert_new(connection, branch_commits),
             [{"project_id": project.id, "commit_id": commit} for commit in new],
         )
-        testbeds = testbeds_for_jobs(connection, project, or_at_hand=True)
+        testbeds = testbeds_for_jobs(connection, project, each_online=True)
         for commit in new[:1] if is_first else new:
             work = Work(kind="commit", head=commit, branch=project.default_branch)
             for testbed in testbeds:

@@ -78,7 +78,7 @@ def measure(
         only=list(only),
     )
     earlier = watched_jobs(connection, project, watcher_of(push))
-    testbeds = testbeds_for_jobs(connection, project, or_at_hand=True)
+    testbeds = testbeds_for_jobs(connection, project, each_online=True)
     # A second try goes where the first went, or its verdict would stand beside the new one.
     if not list_testbeds(connection, project) and earlier:
         testbeds = list(latest_by_testbed(earlier))

@@ -1,6 +1,6 @@
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request
+from fastapi import APIRouter, Depends, Path, Query, Request
 from pydantic import BaseModel
 
 from holdpace.api.forges import Diagnoses, ForgeAccess, ForgeConnection
@@ -9,6 +9,7 @@ from holdpace_service.auth.access import Administrable, Readable, Runnable
 from holdpace_service.bot import connections, store
 from holdpace_service.bot.doctor import diagnose
 from holdpace_service.bot.webhooks import receive
+from holdpace_service.errors import NotFoundError
 from holdpace_service.web.bodies import JsonBody, RawBody
 from holdpace_service.web.state import Configured, Db
 
@@ -39,7 +40,7 @@ def get_forge(access: Administrable, database: Db, settings: Configured) -> Forg
     with database.reading() as connection:
         found = connections.describe_connection(connection, access, settings.public_url)
     if found is None:
-        raise HTTPException(404, "no forge is connected")
+        raise NotFoundError("no forge is connected")
     return found
 
 

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from fastapi import HTTPException
 from pydantic import TypeAdapter
 from sqlalchemy import ColumnElement, Connection, Row, func, select, update
 
 from holdpace.api.pulls import Acceptance, Command, Flagged, Pull, Push
 from holdpace_service.bot.tables import commands, pull_requests, pushes
+from holdpace_service.errors import NotFoundError
 from holdpace_service.projects.store import Project
 from holdpace_service.storage.database import insert_new
 
@@ -87,7 +87,7 @@ def require_pull(connection: Connection, project: Project, number: int) -> Pull:
     row = connection.execute(select(pull_requests).where(the_pull_request(project, number))).first()
     found = find_pushes(connection, project, pushes.c.number == number)
     if row is None or not found:
-        raise HTTPException(404, f"nothing is known of pull request {number}")
+        raise NotFoundError(f"nothing is known of pull request {number}")
     return Pull(**row._mapping, pushes=found, commands=commands_of(connection, project, number))
 
 

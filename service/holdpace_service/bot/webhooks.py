@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 
-from fastapi import HTTPException
 from sqlalchemy import Connection, delete
 
 from holdpace_service.bot.connections import find_forge, note_contact
 from holdpace_service.bot.tables import webhooks
+from holdpace_service.errors import NotAuthenticatedError
 from holdpace_service.forges.base import BadSignatureError
 from holdpace_service.outbox.kinds import TaskKind
 from holdpace_service.outbox.store import enqueue
@@ -30,7 +30,7 @@ def receive(database: Database, name: str, headers: Mapping[str, str], body: byt
         webhook = forge.read_webhook(headers, body)
     except BadSignatureError:
         # One answer for all causes, so that it does not show which projects exist.
-        raise HTTPException(401, "the signature does not fit this project's webhook secret") from None
+        raise NotAuthenticatedError("the signature does not fit this project's webhook secret") from None
     row = {"project_id": project.id, "id_key": lookup_key(webhook.id), "received_at": datetime.now(UTC)}
     with database.writing() as connection:
         if not connection.scalar(insert_new(connection, webhooks).returning(webhooks.c.project_id), row):

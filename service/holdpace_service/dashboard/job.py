@@ -9,7 +9,7 @@ from holdpace_service.dashboard.forms import within
 from holdpace_service.dashboard.links import commit_links
 from holdpace_service.dashboard.responses import render
 from holdpace_service.dashboard.urls import addresses_of, page_router
-from holdpace_service.jobs import queue
+from holdpace_service.jobs import logs, queue
 from holdpace_service.jobs.routes import Number
 from holdpace_service.web.forms import Fields
 from holdpace_service.web.state import Db
@@ -20,7 +20,7 @@ router = page_router()
 @router.get("/jobs/{number}")
 def job_page(request: Request, access: Viewable, number: Number, database: Db) -> Response:
     with database.reading() as connection:
-        row, log = queue.job_row(connection, access, number), queue.job_log(connection, access, number)
+        row, log = queue.job_row(connection, access, number), logs.job_log(connection, access, number)
         commit_url = commit_links(connection, access)
     alert = row.watcher_subject if row.watcher_kind == FOLLOWS_ALERT else None
     return render(request, "job.html", job=queue.job_of(row), log=log, alert=alert, commit_url=commit_url)

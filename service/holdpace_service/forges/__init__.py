@@ -12,7 +12,10 @@ _FORGES: dict[ForgeKind, type[Forge]] = {"github": GitHub, "gitlab": GitLab, "gi
 
 
 def open_forge(access: ForgeAccess) -> Forge:
-    """Calls nobody. Equal accesses share one Forge, with its tokens, and any thread may use it."""
+    """Get the client of a repository, without calling the forge.
+
+    Equal accesses share one Forge, with its tokens, and any thread may use it.
+    """
     return _open(access.model_dump_json())
 
 

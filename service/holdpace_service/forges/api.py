@@ -18,19 +18,19 @@ from holdpace.text import one_line
 from holdpace_service.forges.base import ForgeError, GoneError
 from holdpace_service.forges.rate_limits import RateLimit, seconds_to_wait
 
-Shape = TypeVar("Shape")
-_SILENCE_SECONDS = 10
+Schema = TypeVar("Schema")
+_TIMEOUT_SECONDS = 10
 _ANSWER_SECONDS = 30
-# Or the tasks of one silent forge would take all of the outbox's threads from other projects.
-_PAUSE_AFTER_SILENCE = 30
+# Without this pause, the tasks of one unresponsive forge would take all of the outbox's threads.
+_PAUSE_AFTER_TIMEOUT = 30
 _MOST_BYTES = 32 << 20
 _MOST_PAGES = 100
 _MOST_LISTED_BYTES = 128 << 20
-_MOST_REMEMBERED_BYTES = 8 << 20
+_MOST_CACHED_BYTES = 8 << 20
 
 
 class RefusedError(ForgeError):
-    """The forge answered, and not with a success."""
+    """The forge answered with an error status or a redirect."""
 
     def __init__(self, message: str, status: int) -> None:
         super().__init__(message)
@@ -38,21 +38,25 @@ class RefusedError(ForgeError):
 
 
 @dataclass(frozen=True)
-class _Answer:
+class _Response:
     body: bytes
     etag: str | None
     next_query: str | None
 
 
 def segment(name: str) -> str:
-    """A name as one part of a path."""
+    """Quote a name as one segment of a URL's path."""
     if not name.strip("."):
         raise GoneError(f"no forge knows the name {name!r}")
     return quote(name, safe="", errors="replace")
 
 
 class Api:
-    """`grant` says what the credentials need. `account` tells whose rate limit the calls count against."""
+    """A client of one forge's REST API, which parses answers into schemas.
+
+    `account` says whose rate limit the calls count against. `permission_hint` is the advice added to a 403.
+    `secrets` are hidden in error messages. `conditional` caches answers by their ETag.
+    """
 
     def __init__(
         self,
@@ -60,49 +64,61 @@ class Api:
         headers: Callable[[], Mapping[str, str]],
         *,
         account: str,
-        grant: str,
+        permission_hint: str,
         secrets: Sequence[str | None],
         conditional: bool = False,
         on_unauthorized: Callable[[], None] = lambda: None,
     ) -> None:
-        self._root, self._headers, self._grant, self._secrets = root, headers, grant, secrets
+        self._root, self._headers, self._permission_hint, self._secrets = (
+            root,
+            headers,
+            permission_hint,
+            secrets,
+        )
         self._conditional, self._on_unauthorized = conditional, on_unauthorized
         self._limit = RateLimit(root, account)
-        self._remembered: OrderedDict[str, _Answer] = OrderedDict()
-        self._remembering = threading.Lock()
+        self._cache: OrderedDict[str, _Response] = OrderedDict()
+        self._cache_lock = threading.Lock()
 
-    def get(self, path: str, shape: type[Shape], **query: object) -> Shape:
-        return self._parse(self._call("GET", path, urlencode(query, doseq=True)), path, shape)
+    def get(self, path: str, schema: type[Schema], **query: object) -> Schema:
+        return self._parse(self._call("GET", path, urlencode(query, doseq=True)), path, schema)
 
-    def each(self, path: str, shape: type[Shape], **query: object) -> Iterator[Shape]:
-        """A list, page by page. One that is too long is an error: a part must not pass for the whole."""
-        following: str | None = urlencode(query)
+    def each(self, path: str, schema: type[Schema], **query: object) -> Iterator[Schema]:
+        """Iterate over a list, page by page.
+
+        A list that is too long is an error, so that a part of it never passes for the whole.
+        """
+        page_query: str | None = urlencode(query)
         pages = size = 0
-        while following is not None:
+        while page_query is not None:
             if pages == _MOST_PAGES or size > _MOST_LISTED_BYTES:
                 raise ForgeError(
                     f"the list at {self._root}{path} is too long: it goes on after {pages} pages"
                 )
-            answer = self._call("GET", path, following)
-            yield from self._parse(answer, path, list[shape])  # type: ignore[valid-type]
-            following, pages, size = answer.next_query, pages + 1, size + len(answer.body)
+            answer = self._call("GET", path, page_query)
+            yield from self._parse(answer, path, list[schema])  # type: ignore[valid-type]
+            page_query, pages, size = answer.next_query, pages + 1, size + len(answer.body)
 
-    def create(self, path: str, body: Mapping[str, object], shape: type[Shape]) -> Shape:
-        return self._parse(self._call("POST", path, body=body), path, shape)
+    def create(self, path: str, body: Mapping[str, object], schema: type[Schema]) -> Schema:
+        """POST `body`, and parse the answer."""
+        return self._parse(self._call("POST", path, body=body), path, schema)
 
     def delete(self, path: str) -> None:
         self._call("DELETE", path)
 
     def change(self, method: str, path: str, body: Mapping[str, object]) -> None:
+        """Send a PUT or PATCH whose answer is not needed."""
         # Whatever else answers 200, such as a proxy's sign-in page, has not made the change.
         self._parse(self._call(method, path, body=body), path, dict[str, Any])
 
-    def _call(self, method: str, path: str, query: str = "", body: object = None) -> _Answer:
+    def _call(self, method: str, path: str, query: str = "", body: object = None) -> _Response:
         self._limit.check()
-        address = f"{self._root}{path}{'?' if query else ''}{query}"
+        address = f"{self._root}{path}?{query}" if query else f"{self._root}{path}"
         credentials = self._headers()
-        known = self._remembered.get(address) if method == "GET" else None
-        headers = {**credentials, **({"If-None-Match": known.etag} if known and known.etag else {})}
+        cached = self._cache.get(address) if method == "GET" else None
+        headers = dict(credentials)
+        if cached and cached.etag:
+            headers["If-None-Match"] = cached.etag
         secrets = [*self._secrets, *credentials.get("Authorization", "").split()[1:]]
         call = f"{method} {self._root}{path}"
         try:
@@ -110,16 +126,16 @@ class Api:
                 content = _read(response, call)
         except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
             if isinstance(error, httpx2.TimeoutException):
-                self._limit.begin(_PAUSE_AFTER_SILENCE, "did not answer in time")
-            cause = _without(secrets, str(error) or type(error).__name__)
+                self._limit.begin(_PAUSE_AFTER_TIMEOUT, "did not answer in time")
+            cause = _hide_secrets(secrets, str(error) or type(error).__name__)
             raise ForgeError(f"no answer to {call}: {cause}") from None
-        if known and response.status_code == 304:
-            return known
+        if cached and response.status_code == 304:
+            return cached
         if not response.is_success:
-            raise self._refusal(response, call, _without(secrets, _message(content)))
-        answer = _Answer(content, response.headers.get("etag"), _next_query(response, query))
+            raise self._refusal(response, call, _hide_secrets(secrets, _message(content)))
+        answer = _Response(content, response.headers.get("etag"), _next_query(response, query))
         if self._conditional and method == "GET" and answer.etag:
-            self._remember(address, answer)
+            self._add_to_cache(address, answer)
         return answer
 
     def _refusal(self, response: httpx2.Response, call: str, message: str) -> Exception:
@@ -133,23 +149,23 @@ class Api:
             self._on_unauthorized()
             said += ": the credentials are wrong or have expired"
         elif status == 403:
-            said += f": {self._grant}"
+            said += f": {self._permission_hint}"
         elif 300 <= status < 400:
             said += ": redirects are not followed; connect with the present address and repository name"
         return RefusedError(said, status)
 
-    def _remember(self, address: str, answer: _Answer) -> None:
-        with self._remembering:
-            self._remembered[address] = answer
-            self._remembered.move_to_end(address)
-            size = sum(len(key) + len(kept.body) for key, kept in self._remembered.items())
-            while size > _MOST_REMEMBERED_BYTES:
-                key, dropped = self._remembered.popitem(last=False)
+    def _add_to_cache(self, address: str, answer: _Response) -> None:
+        with self._cache_lock:
+            self._cache[address] = answer
+            self._cache.move_to_end(address)
+            size = sum(len(key) + len(kept.body) for key, kept in self._cache.items())
+            while size > _MOST_CACHED_BYTES:
+                key, dropped = self._cache.popitem(last=False)
                 size -= len(key) + len(dropped.body)
 
-    def _parse(self, answer: _Answer, path: str, shape: type[Shape]) -> Shape:
+    def _parse(self, answer: _Response, path: str, schema: type[Schema]) -> Schema:
         try:
-            parsed: Shape = _adapter(shape).validate_json(answer.body)  # type: ignore[arg-type]
+            parsed: Schema = _adapter(schema).validate_json(answer.body)  # type: ignore[arg-type]
         except ValidationError as error:
             # The values stay out of the message: one of them may be a token.
             first = error.errors()[0]
@@ -161,9 +177,9 @@ class Api:
 
 @cache
 def _client() -> httpx2.Client:
-    """All projects share its connections, so it must keep no cookies."""
+    """Get the HTTP client. All projects share it, so it must keep no cookies."""
     return httpx2.Client(
-        timeout=_SILENCE_SECONDS,
+        timeout=_TIMEOUT_SECONDS,
         follow_redirects=False,
         cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
         headers={"User-Agent": "holdpace", "Accept": "application/json"},
@@ -171,8 +187,8 @@ def _client() -> httpx2.Client:
 
 
 @cache
-def _adapter(shape: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(shape)
+def _adapter(schema: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(schema)
 
 
 def _read(response: httpx2.Response, call: str) -> bytes:
@@ -187,7 +203,10 @@ def _read(response: httpx2.Response, call: str) -> bytes:
 
 
 def _next_query(response: httpx2.Response, query: str) -> str | None:
-    """Only a link's query is used. Its host is wrong behind a proxy, and the token must go nowhere else."""
+    """Find the query string of the next page, or None on the last page.
+
+    Only a link's query is used: its host is wrong behind a proxy, and the token must go nowhere else.
+    """
     if link := response.links.get("next"):
         return link["url"].partition("?")[2]
     page = response.headers.get("x-next-page")
@@ -195,6 +214,7 @@ def _next_query(response: httpx2.Response, query: str) -> str | None:
 
 
 def _message(content: bytes) -> str:
+    """Extract the forge's own explanation from the body of an error."""
     try:
         answer = from_json(content)
     except ValueError:
@@ -203,7 +223,7 @@ def _message(content: bytes) -> str:
     return "; ".join(str(answer[field]) for field in fields if answer.get(field))
 
 
-def _without(secrets: Sequence[str | None], text: str) -> str:
+def _hide_secrets(secrets: Sequence[str | None], text: str) -> str:
     for secret in filter(None, secrets):
         text = text.replace(secret, "[secret]")
     return one_line(text)

@@ -1,4 +1,7 @@
-"""What the bot needs of a forge. Every call is made once: trying again is the outbox's business."""
+"""The interface that every forge implements, with its types and errors.
+
+Every call is made once. Retrying is the outbox's job.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
@@ -16,19 +19,24 @@ CheckState = Literal["pending", "running", "success", "failure", "incomplete", "
 
 
 class ForgeError(HoldpaceError):
-    """The forge is away or refuses; a write may have succeeded anyway. A rate limit is a TryLaterError."""
+    """The forge is unreachable or refused a call.
+
+    A write may have succeeded anyway. A rate limit is a TryLaterError instead.
+    """
 
 
 class GoneError(ForgeError):
-    """The forge says that there is no such thing."""
+    """The forge says that the thing asked for does not exist."""
 
 
 class BadSignatureError(HoldpaceError):
-    pass
+    """A webhook is not signed with the connection's secret."""
 
 
 @dataclass(frozen=True)
 class PullRequest:
+    """A pull request or merge request, as the forge has it now."""
+
     number: int
     title: str
     author: str
@@ -48,7 +56,7 @@ class PullRequest:
 
 @dataclass(frozen=True)
 class Comment:
-    """Later comments have higher ids."""
+    """A comment on a pull request. Later comments have higher ids."""
 
     id: int
     author: str
@@ -60,13 +68,15 @@ class Comment:
 
 @dataclass(frozen=True)
 class BranchCommit:
+    """A commit in a branch's log, with its parents."""
+
     id: str
     parents: list[str]
 
 
 @dataclass(frozen=True)
 class MergeGroup:
-    """What a merge queue or train is about to land."""
+    """A commit that a merge queue or merge train is about to land."""
 
     head: str
     base: str
@@ -77,6 +87,8 @@ class MergeGroup:
 
 @dataclass(frozen=True)
 class Check:
+    """The check run or commit status that holdpace sets on a commit."""
+
     state: CheckState
     # One line without users' text. The forge cuts it to its own limit.
     title: str
@@ -89,7 +101,10 @@ class Check:
 
 @dataclass(frozen=True)
 class Webhook:
-    """What to read again. Nothing else in a payload is believed, so their order cannot matter."""
+    """A received webhook, reduced to what should be read again from the forge.
+
+    Nothing else in a payload is trusted, so the order of deliveries cannot matter.
+    """
 
     id: str
     pull_request: int | None = None
@@ -99,6 +114,8 @@ class Webhook:
 
 
 class Forge(ABC):
+    """One repository on GitHub, GitLab or Gitea."""
+
     def __init__(self, access: ForgeAccess) -> None:
         self.access = access
         self.web_url = f"{access.url.rstrip('/')}/{quote(access.repository)}"
@@ -111,42 +128,42 @@ class Forge(ABC):
 
     @abstractmethod
     def read_webhook(self, headers: Mapping[str, str], body: bytes) -> Webhook:
-        """Checks the signature before it parses, and calls nobody. Header names are in lower case."""
+        """Check a webhook's signature, then parse it, offline. Header names are in lower case."""
 
     def clone_url(self) -> str:
-        """Over HTTP, without credentials. Calls nobody."""
+        """Build the HTTP address to clone from, without credentials. This makes no call."""
         return f"{self.web_url}.git"
 
     @abstractmethod
     def commit_url(self, commit: str) -> str:
-        """The commit's web page. Calls nobody."""
+        """Build the address of a commit's web page. This makes no call."""
 
     @abstractmethod
     def pull_request(self, number: int) -> PullRequest: ...
 
     @abstractmethod
     def open_pull_requests(self) -> dict[int, str]:
-        """For each, a mark that changes with its head, its target branch or its comments."""
+        """Map each open pull request to a mark that changes with its head, target or comments."""
 
     @abstractmethod
     def pull_request_of(self, commit: str) -> int | None:
-        """The merged pull request that brought a commit to the default branch."""
+        """Find the merged pull request that brought a commit to the default branch."""
 
     @abstractmethod
     def commits(self, branch: str) -> Iterator[BranchCommit]:
-        """The tip first. Further pages are fetched as they are needed."""
+        """Iterate over a branch's commits from its tip. Pages are fetched as they are needed."""
 
     @abstractmethod
     def tags(self) -> dict[str, str]:
-        """The commit of each tag; the newest thousand at most."""
+        """Map the newest `MOST_TAGS` tags to their commits."""
 
     @abstractmethod
     def merge_groups(self) -> list[MergeGroup]:
-        """Those now waiting to land, on any branch."""
+        """List what is now waiting in the merge queue of any branch."""
 
     @abstractmethod
     def comments(self, number: int) -> list[Comment]:
-        """All that people or bots wrote, oldest first."""
+        """List the comments that people or bots wrote on a pull request, oldest first."""
 
     @abstractmethod
     def create_comment(self, number: int, body: str) -> int: ...
@@ -159,11 +176,11 @@ class Forge(ABC):
 
     @abstractmethod
     def may_write(self, comment: Comment) -> bool:
-        """Whether its author may push to the repository."""
+        """Whether a comment's author may push to the repository."""
 
     @abstractmethod
     def set_check(self, commit: str, check: Check) -> None:
-        """Safe to repeat, and from any state to any other."""
+        """Set holdpace's check on a commit. It is safe to repeat, and from any state to any other."""
 
     @abstractmethod
     def install_webhook(self, url: str) -> None:
@@ -171,4 +188,4 @@ class Forge(ABC):
 
     @abstractmethod
     def diagnose(self, webhook_url: str | None) -> list[Diagnosis]:
-        """The credentials, their permissions and the webhook. It writes nothing and raises nothing."""
+        """Check the credentials, their permissions and the webhook. It writes and raises nothing."""

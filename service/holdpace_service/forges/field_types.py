@@ -1,4 +1,4 @@
-"""Values in a forge's answers that go on to git or to the database."""
+"""Validated types for the values in a forge's answers that go on to git or to the database."""
 
 import re
 from typing import Annotated
@@ -24,4 +24,6 @@ Address = Annotated[str, Field(pattern=r"^https?://[^\x00-\x20]+$", max_length=2
 
 
 class Identified(BaseModel):
+    """Any answer that has an `id`."""
+
     id: Id

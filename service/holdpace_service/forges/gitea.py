@@ -1,4 +1,4 @@
-"""Gitea."""
+"""The client for Gitea, where its API differs from GitHub's."""
 
 from dataclasses import replace
 
@@ -12,23 +12,23 @@ from holdpace_service.forges.field_types import Identified, Number
 from holdpace_service.forges.github_like import GitHubLike, GitRef, Pull, Repository
 from holdpace_service.outbox.worker import TryLaterError
 
-_GRANT = (
+_PERMISSION_HINT = (
     "make the account an administrator of the repository, "
     "and give its token write:repository, write:issue and read:user"
 )
 
 
-class _Side(BaseModel):
+class _ListedBranch(BaseModel):
     ref: str
     sha: str
 
 
-class _Listed(BaseModel):
-    """Lenient, so that one damaged pull request does not hide the others."""
+class _ListedPull(BaseModel):
+    """A pull request in a list. It is lenient, so that one damaged entry does not hide the others."""
 
     number: Number
-    head: _Side
-    base: _Side
+    head: _ListedBranch
+    base: _ListedBranch
     updated_at: str
     comments: int = 0
 
@@ -44,7 +44,7 @@ class Gitea(GitHubLike):
             f"{access.url.rstrip('/')}/api/v1",
             lambda: {"Authorization": f"Bearer {access.token}"},
             account=str(access.token),
-            grant=_GRANT,
+            permission_hint=_PERMISSION_HINT,
             secrets=[access.webhook_secret],
         )
         super().__init__(access, api)
@@ -54,9 +54,9 @@ class Gitea(GitHubLike):
         # AGit lets any reader push a pull request into the repository itself. Its head has no branch.
         on_own_branch = pull.in_one_repository and pull.head.label == pull.head.ref
         found = replace(
-            pull.described(), branch=pull.head.label or f"pull/{number}", from_fork=not on_own_branch
+            pull.to_pull_request(), branch=pull.head.label or f"pull/{number}", from_fork=not on_own_branch
         )
-        if found.state != "open" or self._holds(found.ref, found.head):
+        if found.state != "open" or self._ref_points_at(found.ref, found.head):
             return found
         # Gitea names a new head at once, and moves the pull request's ref some time later.
         if on_own_branch:
@@ -66,7 +66,7 @@ class Gitea(GitHubLike):
     def open_pull_requests(self) -> dict[int, str]:
         # The oldest first, so that one which is opened meanwhile shifts no page.
         listed = self._api.each(
-            f"{self._repo}/pulls", _Listed, state="open", sort="oldest", **self._page_size
+            f"{self._repo}/pulls", _ListedPull, state="open", sort="oldest", **self._page_size
         )
         return {
             one.number: f"{one.head.sha} {one.base.ref} {one.updated_at} {one.comments}" for one in listed
@@ -74,7 +74,7 @@ class Gitea(GitHubLike):
 
     def pull_request_of(self, commit: str) -> int | None:
         try:
-            return self._api.get(f"{self._repo}/commits/{segment(commit)}/pull", _Listed).number
+            return self._api.get(f"{self._repo}/commits/{segment(commit)}/pull", _ListedPull).number
         except GoneError:
             return None
 
@@ -89,25 +89,25 @@ class Gitea(GitHubLike):
             self._api.delete(f"{self._repo}/hooks/{hook.id}")
 
     def diagnose(self, webhook_url: str | None) -> list[Diagnosis]:
-        return diagnose(self._account, self._lacking, self._hooks, webhook_url, _GRANT)
+        return diagnose(self._account, self._missing_permissions, self._hooks, webhook_url, _PERMISSION_HINT)
 
-    def _holds(self, ref: str, commit: str) -> bool:
+    def _ref_points_at(self, ref: str, commit: str) -> bool:
         try:
             found = self._api.get(f"{self._repo}/git/{ref}", list[GitRef])
         except GoneError:
             return False
         return any(one.ref == ref and one.object.sha == commit for one in found)
 
-    def _lacking(self) -> list[str]:
+    def _missing_permissions(self) -> list[str]:
         # Only an administrator may ask who has write access.
         is_administrator = self._api.get(self._repo, Repository).permissions.admin
-        lacking = [] if is_administrator else ["administrator access to the repository"]
+        missing = [] if is_administrator else ["administrator access to the repository"]
         try:
             self._api.get(f"{self._repo}/issues/comments", list[Identified], limit=1)
         except RefusedError as error:
             if error.status != 403:
                 raise
-            lacking.append("the scope write:issue")
+            missing.append("the scope write:issue")
         except GoneError:
             pass  # The repository has its issues switched off.
-        return lacking
+        return missing

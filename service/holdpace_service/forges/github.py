@@ -1,4 +1,7 @@
-"""GitHub, Enterprise Cloud and Enterprise Server. An App writes check runs, and a token commit statuses."""
+"""The client for github.com, Enterprise Cloud and Enterprise Server.
+
+An App writes check runs, and a token writes commit statuses.
+"""
 
 import re
 from collections.abc import Mapping
@@ -21,16 +24,16 @@ _HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "20
 _QUEUE = "gh-readonly-queue/"
 _SUMMARY_BYTES = 65_535
 _APP_NEEDS = {"checks": "write", "pull_requests": "write", "contents": "read"}
-_APP_GRANT = (
+_APP_PERMISSION_HINT = (
     "give the App write access to Checks and Pull requests, read access to Contents, "
     "and write access to Webhooks if holdpace is to install its own"
 )
-_TOKEN_GRANT = (
+_TOKEN_PERMISSION_HINT = (
     "give the account write access to the repository, and its token the scope repo, or write access to "
     "Commit statuses and Pull requests and read access to Contents; only an admin installs a webhook"
 )
 # Never `neutral` or `skipped`, which satisfy a required check.
-_RUNS: dict[CheckState, dict[str, str]] = {
+_CHECK_RUN_FIELDS: dict[CheckState, dict[str, str]] = {
     "pending": {"status": "queued"},
     "running": {"status": "in_progress"},
     "success": {"status": "completed", "conclusion": "success"},
@@ -40,23 +43,23 @@ _RUNS: dict[CheckState, dict[str, str]] = {
 }
 
 
-class _Repository(BaseModel):
+class _BaseRepository(BaseModel):
     default_branch: str
 
 
-class _Side(BaseModel):
+class _ListedBranch(BaseModel):
     ref: str
     sha: str
 
 
-class _Base(_Side):
-    repo: _Repository
+class _ListedBase(_ListedBranch):
+    repo: _BaseRepository
 
 
-class _Listed(BaseModel):
+class _ListedPull(BaseModel):
     number: Number
-    head: _Side
-    base: _Base
+    head: _ListedBranch
+    base: _ListedBase
     updated_at: str
     merged_at: str | None = None
     merge_commit_sha: str | None = None
@@ -66,15 +69,16 @@ class _RecentComment(Identified):
     issue_url: str
 
 
-class _Run(Identified):
+class _CheckRun(Identified):
     status: str
 
 
-class _Runs(BaseModel):
-    check_runs: list[_Run]
+class _CheckRuns(BaseModel):
+    check_runs: list[_CheckRun]
 
 
 def api_root(url: str) -> str:
+    """Derive the REST API's address from the web address."""
     url = url.rstrip("/")
     hosted = re.fullmatch(
         r"https?://(?:www\.|api\.)?(github\.com|[a-z0-9-]+\.ghe\.com)(?::443)?", url.lower()
@@ -90,13 +94,13 @@ class GitHub(GitHubLike):
     def __init__(self, access: ForgeAccess) -> None:
         root = api_root(access.url)
         app = self._app = App(access, root, _HEADERS) if access.app_id else None
-        self._grant = _APP_GRANT if app else _TOKEN_GRANT
+        self._permission_hint = _APP_PERMISSION_HINT if app else _TOKEN_PERMISSION_HINT
         api = Api(
             root,
             lambda: {**_HEADERS, "Authorization": f"Bearer {app.token() if app else access.token}"},
             # An App has one installation, and so one limit, for each owner.
             account=access.token or f"App {access.app_id} {access.repository.partition('/')[0].lower()}",
-            grant=self._grant,
+            permission_hint=self._permission_hint,
             secrets=[access.webhook_secret],
             conditional=True,
             on_unauthorized=app.forget_token if app else lambda: None,
@@ -108,10 +112,10 @@ class GitHub(GitHubLike):
         return Webhook(found.id, merge_queue=True) if (found.branch or "").startswith(_QUEUE) else found
 
     def pull_request(self, number: int) -> PullRequest:
-        found = self._api.get(f"{self._repo}/pulls/{number}", Pull).described()
+        found = self._api.get(f"{self._repo}/pulls/{number}", Pull).to_pull_request()
         if found.state != "open":
             return found
-        # `base.sha` does not follow its branch, and may lie before the place where the head left it.
+        # `base.sha` does not follow its branch, and may lie before the merge base.
         tip = self._api.get(f"{self._repo}/git/ref/heads/{quote(found.target_branch)}", GitRef)
         return replace(found, target=tip.object.sha)
 
@@ -126,7 +130,7 @@ class GitHub(GitHubLike):
         )
         newest = {comment.issue_url.rpartition("/")[2]: comment.id for comment in reversed(recent)}
         listed = self._api.each(
-            f"{self._repo}/pulls", _Listed, state="open", direction="asc", **self._page_size
+            f"{self._repo}/pulls", _ListedPull, state="open", direction="asc", **self._page_size
         )
         return {
             one.number: f"{one.head.sha} {one.base.ref} {one.updated_at} {newest.get(str(one.number), 0)}"
@@ -134,7 +138,9 @@ class GitHub(GitHubLike):
         }
 
     def pull_request_of(self, commit: str) -> int | None:
-        listed = self._api.each(f"{self._repo}/commits/{segment(commit)}/pulls", _Listed, **self._page_size)
+        listed = self._api.each(
+            f"{self._repo}/commits/{segment(commit)}/pulls", _ListedPull, **self._page_size
+        )
         merged = [one for one in listed if one.merged_at and one.base.ref == one.base.repo.default_branch]
         merged.sort(key=lambda one: (one.merge_commit_sha != commit, one.merged_at))
         return merged[0].number if merged else None
@@ -156,10 +162,12 @@ class GitHub(GitHubLike):
             "title": one_line(check.title),
             "summary": cut_middle(check.report or check.title, _SUMMARY_BYTES),
         }
-        run = {**_RUNS[check.state], "output": output, **({"details_url": check.url} if check.url else {})}
+        run: dict[str, object] = {**_CHECK_RUN_FIELDS[check.state], "output": output}
+        if check.url:
+            run["details_url"] = check.url
         ours = self._api.get(
             f"{self._repo}/commits/{segment(commit)}/check-runs",
-            _Runs,
+            _CheckRuns,
             check_name=CHECK_NAME,
             app_id=self.access.app_id,
             **self._page_size,
@@ -181,7 +189,9 @@ class GitHub(GitHubLike):
             self._api.create(f"{self._repo}/hooks", {"name": "web", **settings}, Identified)
 
     def diagnose(self, webhook_url: str | None) -> list[Diagnosis]:
-        return diagnose(self._account, self._lacking, self._hooks, webhook_url, self._grant)
+        return diagnose(
+            self._account, self._missing_permissions, self._hooks, webhook_url, self._permission_hint
+        )
 
     def _account(self) -> str:
         return f"{self._app.installation().app_slug}[bot]" if self._app else super()._account()
@@ -190,7 +200,7 @@ class GitHub(GitHubLike):
         # No person's login has brackets.
         return user.login == self._app.login() if self._app else super()._is_us(user)
 
-    def _lacking(self) -> list[str]:
+    def _missing_permissions(self) -> list[str]:
         repository = self._api.get(self._repo, Repository)
         if not self._app:
             return [] if repository.permissions.push else ["write access to the repository"]

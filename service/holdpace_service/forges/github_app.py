@@ -1,4 +1,4 @@
-"""Acting as a GitHub App: its private key gets a token that lasts an hour, for one repository."""
+"""Authentication as a GitHub App: its private key gets a token that lasts an hour, for one repository."""
 
 import threading
 import time
@@ -26,13 +26,15 @@ class _Token(BaseModel):
 
 
 class App:
+    """Holds an App's installation token, and renews it before it expires."""
+
     def __init__(self, access: ForgeAccess, root: str, headers: Mapping[str, str]) -> None:
         self._access = access
         self._api = Api(
             root,
-            lambda: {**headers, "Authorization": f"Bearer {self._signed_claim()}"},
+            lambda: {**headers, "Authorization": f"Bearer {self._signed_jwt()}"},
             account=f"App {access.app_id}",
-            grant="see that the App's installation is not suspended",
+            permission_hint="check that the App's installation is not suspended",
             secrets=[],
         )
         self._renewing = threading.Lock()
@@ -51,7 +53,7 @@ class App:
         try:
             return self._api.get(f"/repos/{quote(self._access.repository)}/installation", Installation)
         except GoneError as error:
-            # Not a GoneError, which callers take to speak of their own comment or pull request.
+            # Not a GoneError, which callers take to mean that their comment or pull request is gone.
             raise ForgeError(
                 f"install App {self._access.app_id} on {self._access.repository}: {error}"
             ) from None
@@ -71,7 +73,7 @@ class App:
         except GoneError as error:
             raise ForgeError(f"the App's installation is gone: {error}") from None
 
-    def _signed_claim(self) -> str:
+    def _signed_jwt(self) -> str:
         # Slow to import, and only an App needs them.
         import jwt
         from cryptography.exceptions import UnsupportedAlgorithm

@@ -42,10 +42,12 @@ class User(Identified):
     login: Text
 
 
-_NOBODY = User(id=0, login="ghost")
+_DELETED_USER = User(id=0, login="ghost")
 
 
 class Pointer(BaseModel):
+    """Any object in an answer that names a commit."""
+
     sha: Sha
 
 
@@ -70,11 +72,11 @@ class Pull(BaseModel):
     def in_one_repository(self) -> bool:
         return self.head.repo is not None and self.head.repo == self.base.repo
 
-    def described(self) -> PullRequest:
+    def to_pull_request(self) -> PullRequest:
         return PullRequest(
             number=self.number,
             title=self.title,
-            author=(self.user or _NOBODY).login,
+            author=(self.user or _DELETED_USER).login,
             url=self.html_url,
             state="merged" if self.merged_at else self.state,
             head=self.head.sha,
@@ -93,13 +95,13 @@ class GitRef(BaseModel):
     object: Pointer
 
 
-class _Rights(BaseModel):
+class _Permissions(BaseModel):
     admin: bool = False
     push: bool = False
 
 
 class Repository(BaseModel):
-    permissions: _Rights = _Rights()
+    permissions: _Permissions = _Permissions()
 
 
 class _Comment(Identified):
@@ -116,7 +118,7 @@ class _Tag(BaseModel):
     commit: Pointer
 
 
-class _Permission(BaseModel):
+class _UserPermission(BaseModel):
     permission: str
     user: User | None
 
@@ -140,18 +142,20 @@ class _Issue(BaseModel):
     pull_request: object = None
 
 
-class _Named(BaseModel):
+class _EventRepository(BaseModel):
     full_name: str
 
 
 class _Event(BaseModel):
-    repository: _Named
+    repository: _EventRepository
     pull_request: _Issue | None = None
     issue: _Issue | None = None
     ref: Ref | None = None
 
 
 class GitHubLike(Forge):
+    """The base class of the GitHub and Gitea clients."""
+
     _page_size: Mapping[str, int]
     _commit_options: Mapping[str, str] = {}
     _events: frozenset[str]
@@ -204,7 +208,7 @@ class GitHubLike(Forge):
     def comments(self, number: int) -> list[Comment]:
         found = {}
         for comment in self._api.each(f"{self._repo}/issues/{number}/comments", _Comment, **self._page_size):
-            user = comment.user or _NOBODY
+            user = comment.user or _DELETED_USER
             found[comment.id] = Comment(comment.id, user.login, user.id, comment.body, self._is_us(user))
         return [found[key] for key in sorted(found)]
 
@@ -222,7 +226,7 @@ class GitHubLike(Forge):
             return False
         try:
             found = self._api.get(
-                f"{self._repo}/collaborators/{segment(comment.author)}/permission", _Permission
+                f"{self._repo}/collaborators/{segment(comment.author)}/permission", _UserPermission
             )
         except GoneError:
             return False
@@ -235,8 +239,9 @@ class GitHubLike(Forge):
             "context": CHECK_NAME,
             "state": _STATUSES[check.state],
             "description": one_line(check.title, _DESCRIPTION_LENGTH),
-            **({"target_url": check.url} if check.url else {}),
         }
+        if check.url:
+            status["target_url"] = check.url
         self._api.create(f"{self._repo}/statuses/{segment(commit)}", status, Identified)
 
     @cached_property
@@ -256,7 +261,7 @@ class GitHubLike(Forge):
     def _hooks(self) -> Iterator[Hook]:
         for hook in self._api.each(f"{self._repo}/hooks", _Hook, **self._page_size):
             events, last = hook.events or [], hook.last_response
-            lacking = set() if "*" in events else set(self._events).difference(events)
+            missing = set() if "*" in events else set(self._events).difference(events)
             failed = last.status not in (None, "active", "unused")
             failure = f"{last.code or last.status} {last.message}" if failed else None
-            yield Hook(hook.id, str(hook.config.get("url")), hook.active, lacking, failure)
+            yield Hook(hook.id, str(hook.config.get("url")), hook.active, missing, failure)

@@ -1,4 +1,4 @@
-"""GitLab. A merge request's number is its `iid`."""
+"""The client for GitLab. A merge request's number is its `iid`."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from holdpace.api.forges import Diagnosis, ForgeAccess
 from holdpace.text import one_line
-from holdpace_service.forges import gitlab_schemas as shapes
+from holdpace_service.forges import gitlab_schemas as schemas
 from holdpace_service.forges import webhooks
 from holdpace_service.forges.api import Api, RefusedError, segment
 from holdpace_service.forges.base import (
@@ -29,7 +29,7 @@ from holdpace_service.forges.doctor import Hook, diagnose
 from holdpace_service.forges.field_types import Identified
 from holdpace_service.outbox.worker import TryLaterError
 
-_GRANT = "give the token the scope api, and its account the Maintainer role in the project"
+_PERMISSION_HINT = "give the token the scope api, and its account the Maintainer role in the project"
 _DEVELOPER, _MAINTAINER = 30, 40
 _PAGE = 100
 _FIELD_LENGTH = 255
@@ -54,7 +54,7 @@ class GitLab(Forge):
             f"{access.url.rstrip('/')}/api/v4",
             lambda: {"Authorization": f"Bearer {access.token}"},
             account=str(access.token),
-            grant=_GRANT,
+            permission_hint=_PERMISSION_HINT,
             secrets=[access.webhook_secret],
         )
 
@@ -62,7 +62,7 @@ class GitLab(Forge):
         webhooks.check_gitlab_secret(self.access.webhook_secret, headers, body)
         delivery = webhooks.delivery_id(headers.get("idempotency-key") or headers.get("webhook-id"), body)
         try:
-            event = shapes.Event.model_validate_json(body)
+            event = schemas.Event.model_validate_json(body)
         except ValidationError:
             return Webhook(delivery)
         if event.project.path_with_namespace.lower() != self.access.repository.lower():
@@ -84,14 +84,14 @@ class GitLab(Forge):
         found = self._merge_request(number)
         if found.sha is None:
             raise TryLaterError(f"GitLab has not yet found the head of merge request {number}", 5)
-        state = shapes.STATES[found.state]
+        state = schemas.STATES[found.state]
         # `diff_refs` are worked out in the background, and may still belong to the head before.
         target = found.diff_refs.start_sha if found.diff_refs and state != "open" else None
         landed = found.merge_commit_sha or found.squash_commit_sha or found.sha
         return PullRequest(
             number=found.iid,
             title=found.title,
-            author=(found.author or shapes.NOBODY).username,
+            author=(found.author or schemas.DELETED_USER).username,
             url=found.web_url,
             state=state,
             head=found.sha,
@@ -107,29 +107,35 @@ class GitLab(Forge):
         path = f"{self._project}/merge_requests"
         return {
             one.iid: f"{one.sha} {one.target_branch} {one.updated_at} {one.user_notes_count}"
-            for one in self._api.each(path, shapes.Listed, state="opened", sort="asc", per_page=_PAGE)
+            for one in self._api.each(
+                path, schemas.ListedMergeRequest, state="opened", sort="asc", per_page=_PAGE
+            )
         }
 
     def pull_request_of(self, commit: str) -> int | None:
         path = f"{self._project}/repository/commits/{segment(commit)}/merge_requests"
-        merged = [one for one in self._api.each(path, shapes.Listed, per_page=_PAGE) if one.state == "merged"]
-        default = self._api.get(self._project, shapes.Project).default_branch if merged else None
+        merged = [
+            one
+            for one in self._api.each(path, schemas.ListedMergeRequest, per_page=_PAGE)
+            if one.state == "merged"
+        ]
+        default = self._api.get(self._project, schemas.Project).default_branch if merged else None
         return min((one.iid for one in merged if one.target_branch == default), default=None)
 
     def commits(self, branch: str) -> Iterator[BranchCommit]:
-        # The list for an unknown branch is merely empty. Starting from a commit also keeps the pages still.
+        # The list for an unknown branch is merely empty. Starting from a commit also fixes the pages.
         path = f"{self._project}/repository/commits"
-        for commit in self._api.each(path, shapes.Commit, ref_name=self._tip(branch), per_page=_PAGE):
+        for commit in self._api.each(path, schemas.Commit, ref_name=self._tip(branch), per_page=_PAGE):
             yield BranchCommit(commit.id, commit.parent_ids)
 
     def tags(self) -> dict[str, str]:
-        found = self._api.each(f"{self._project}/repository/tags", shapes.Tag, per_page=_PAGE)
+        found = self._api.each(f"{self._project}/repository/tags", schemas.Tag, per_page=_PAGE)
         return {tag.name: tag.commit.id for tag in islice(found, MOST_TAGS) if tag.commit}
 
     def merge_groups(self) -> list[MergeGroup]:
         path = f"{self._project}/merge_trains"
         try:
-            cars = list(self._api.each(path, shapes.Car, scope="active", sort="asc", per_page=_PAGE))
+            cars = list(self._api.each(path, schemas.TrainCar, scope="active", sort="asc", per_page=_PAGE))
         except (GoneError, RefusedError) as error:
             if isinstance(error, RefusedError) and error.status != 403:
                 raise
@@ -140,7 +146,7 @@ class GitLab(Forge):
                 branch = car.target_branch
                 # Not the first parent: a train that rebases has several commits to a car.
                 ends = {"refs[]": [last.get(branch, f"refs/heads/{branch}"), pipeline.sha]}
-                base = self._api.get(f"{self._project}/repository/merge_base", shapes.Commit, **ends)
+                base = self._api.get(f"{self._project}/repository/merge_base", schemas.Commit, **ends)
                 groups.append(MergeGroup(pipeline.sha, base.id, pipeline.ref, car.merge_request.iid, branch))
                 last[branch] = pipeline.sha
         return groups
@@ -148,12 +154,12 @@ class GitLab(Forge):
     def comments(self, number: int) -> list[Comment]:
         # Oldest first, so that a note written meanwhile shifts no page.
         notes = self._api.each(
-            self._notes(number), shapes.Note, sort="asc", order_by="created_at", per_page=_PAGE
+            self._notes(number), schemas.Note, sort="asc", order_by="created_at", per_page=_PAGE
         )
         found = {}
         for note in notes:
             if not note.system:
-                by = note.author or shapes.NOBODY
+                by = note.author or schemas.DELETED_USER
                 found[note.id] = Comment(note.id, by.username, by.id, note.body, by.id == self._me.id)
         return [found[key] for key in sorted(found)]
 
@@ -174,13 +180,14 @@ class GitLab(Forge):
             "name": CHECK_NAME,
             "state": _STATUSES[check.state],
             "description": one_line(check.title, _FIELD_LENGTH),
-            **({"target_url": check.url} if 0 < len(check.url) <= _FIELD_LENGTH else {}),
         }
-        for pipeline, ref in self._places(commit, check.ref).items():
-            place = {"ref": ref, **({"pipeline_id": pipeline} if pipeline else {})}
+        if 0 < len(check.url) <= _FIELD_LENGTH:
+            status["target_url"] = check.url
+        for pipeline, ref in self._status_targets(commit, check.ref).items():
+            target = {"ref": ref, "pipeline_id": pipeline} if pipeline else {"ref": ref}
             try:
                 self._api.create(
-                    f"{self._project}/statuses/{segment(commit)}", {**status, **place}, Identified
+                    f"{self._project}/statuses/{segment(commit)}", {**status, **target}, Identified
                 )
             except RefusedError as error:
                 if error.status == 409:
@@ -199,43 +206,48 @@ class GitLab(Forge):
 
     def diagnose(self, webhook_url: str | None) -> list[Diagnosis]:
         return diagnose(
-            lambda: self._api.get("/user", shapes.User).username,
-            self._lacking,
+            lambda: self._api.get("/user", schemas.User).username,
+            self._missing_permissions,
             self._hooks,
             webhook_url,
-            _GRANT,
+            _PERMISSION_HINT,
         )
 
     @cached_property
-    def _me(self) -> shapes.User:
-        return self._api.get("/user", shapes.User)
+    def _me(self) -> schemas.User:
+        return self._api.get("/user", schemas.User)
 
-    def _merge_request(self, number: int) -> shapes.MergeRequest:
-        return self._api.get(f"{self._project}/merge_requests/{number}", shapes.MergeRequest)
+    def _merge_request(self, number: int) -> schemas.MergeRequest:
+        return self._api.get(f"{self._project}/merge_requests/{number}", schemas.MergeRequest)
 
     def _notes(self, number: int) -> str:
         return f"{self._project}/merge_requests/{number}/notes"
 
     def _tip(self, branch: str) -> str:
         return self._api.get(
-            f"{self._project}/repository/branches/{segment(branch)}", shapes.Branch
+            f"{self._project}/repository/branches/{segment(branch)}", schemas.Branch
         ).commit.id
 
     def _role(self, user: int) -> int:
+        """Get a user's access level in the project, or 0 if they are not an active member."""
         try:
-            member = self._api.get(f"{self._project}/members/all/{user}", shapes.Member)
+            member = self._api.get(f"{self._project}/members/all/{user}", schemas.Member)
         except GoneError:
             return 0
         return member.access_level if member.state == member.membership_state == "active" else 0
 
-    def _places(self, commit: str, ref: str) -> dict[int | None, str]:
-        """The pipelines that get a status, with their refs. None makes a new pipeline, and comes last."""
+    def _status_targets(self, commit: str, ref: str) -> dict[int | None, str]:
+        """Map each pipeline that gets the status to its ref.
+
+        The key None makes a new pipeline, and comes last.
+        """
         refs = [ref]
         if number := re.fullmatch(r"refs/merge-requests/([0-9]+)/head", ref):
             request = self._merge_request(int(number[1]))
             # A fork's branch may be called `main`, and must not appear among the pipelines of ours.
-            refs += [] if request.from_fork else [request.source_branch]
-        pipelines = self._api.each(f"{self._project}/pipelines", shapes.Pipeline, sha=commit, per_page=_PAGE)
+            if not request.from_fork:
+                refs.append(request.source_branch)
+        pipelines = self._api.each(f"{self._project}/pipelines", schemas.Pipeline, sha=commit, per_page=_PAGE)
         # A merge request shows its own pipeline in preference to its branch's.
         shown = max(
             (one for one in pipelines if one.ref in refs),
@@ -244,20 +256,20 @@ class GitLab(Forge):
         )
         path = f"{self._project}/repository/commits/{segment(commit)}/statuses"
         # A status in a pipeline that has since been superseded would stay pending for ever.
-        places: dict[int | None, str] = {
+        targets: dict[int | None, str] = {
             one.pipeline_id: one.ref
-            for one in self._api.each(path, shapes.Status, name=CHECK_NAME, per_page=_PAGE)
+            for one in self._api.each(path, schemas.CommitStatus, name=CHECK_NAME, per_page=_PAGE)
             if one.pipeline_id and one.status in _UNFINISHED and one.ref in refs
         }
-        return places | ({shown.id: shown.ref} if shown else {None: refs[-1]})
+        return targets | ({shown.id: shown.ref} if shown else {None: refs[-1]})
 
-    def _lacking(self) -> list[str]:
-        self._api.get(self._project, shapes.Project)
-        lacking = [] if self._role(self._me.id) >= _MAINTAINER else ["the Maintainer role"]
-        scopes = self._api.get("/personal_access_tokens/self", shapes.Token).scopes
-        return lacking if "api" in scopes else [*lacking, "the scope api"]
+    def _missing_permissions(self) -> list[str]:
+        self._api.get(self._project, schemas.Project)
+        missing = [] if self._role(self._me.id) >= _MAINTAINER else ["the Maintainer role"]
+        scopes = self._api.get("/personal_access_tokens/self", schemas.Token).scopes
+        return missing if "api" in scopes else [*missing, "the scope api"]
 
     def _hooks(self) -> Iterator[Hook]:
-        for hook in self._api.each(f"{self._project}/hooks", shapes.Hook, per_page=_PAGE):
-            lacking = {event for event in _EVENTS if not getattr(hook, event)}
-            yield Hook(hook.id, hook.url, hook.alert_status == "executable", lacking)
+        for hook in self._api.each(f"{self._project}/hooks", schemas.Hook, per_page=_PAGE):
+            missing = {event for event in _EVENTS if not getattr(hook, event)}
+            yield Hook(hook.id, hook.url, hook.alert_status == "executable", missing)

@@ -19,7 +19,7 @@ class User(Identified):
     username: Text
 
 
-NOBODY = User(id=0, username="ghost")
+DELETED_USER = User(id=0, username="ghost")
 
 
 class Member(BaseModel):
@@ -55,7 +55,7 @@ class Tag(BaseModel):
     commit: _Pointer | None
 
 
-class Listed(BaseModel):
+class ListedMergeRequest(BaseModel):
     iid: Number
     state: str
     sha: str | None
@@ -99,7 +99,7 @@ class Pipeline(Identified):
     ref: Ref
 
 
-class Status(BaseModel):
+class CommitStatus(BaseModel):
     status: str
     ref: str
     pipeline_id: Id | None = None
@@ -109,7 +109,7 @@ class _Numbered(BaseModel):
     iid: Number | None = None
 
 
-class Car(BaseModel):
+class TrainCar(BaseModel):
     merge_request: _Numbered
     pipeline: Pipeline | None
     target_branch: str

@@ -1,4 +1,4 @@
-"""Reading a forge's rate limits, and staying away while they last."""
+"""Reading a forge's rate limits, and making no calls while they last."""
 
 import hashlib
 import math
@@ -9,20 +9,21 @@ from email.utils import parsedate_to_datetime
 
 from holdpace_service.outbox.worker import TryLaterError
 
-_UNSTATED_SECONDS = 60.0
+_DEFAULT_WAIT_SECONDS = 60.0
 _LONGEST_SECONDS = 3600.0
 _lock = threading.Lock()
 _ends: dict[bytes, tuple[float, str]] = {}
 
 
 class RateLimit:
-    """Shared by all of this process that acts as one account, whatever the repository."""
+    """The pause in one account's calls to a forge. All of its repositories in this process share it."""
 
     def __init__(self, forge: str, account: str) -> None:
         self._forge = forge
         self._key = hashlib.sha256(f"{forge} {account}".encode()).digest()
 
     def check(self) -> None:
+        """Raise TryLaterError if the pause is still on."""
         with _lock:
             end, cause = _ends.get(self._key, (0, ""))
             if (left := end - time.monotonic()) <= 0:
@@ -31,6 +32,7 @@ class RateLimit:
         raise self._error(left, cause)
 
     def begin(self, seconds: float, cause: str = "has set a rate limit") -> TryLaterError:
+        """Start a pause, and return the error to raise."""
         with _lock:
             _ends[self._key] = max(_ends.get(self._key, (0, "")), (time.monotonic() + seconds, cause))
         return self._error(seconds, cause)
@@ -40,7 +42,7 @@ class RateLimit:
 
 
 def seconds_to_wait(status: int, headers: Mapping[str, str], message: str) -> float | None:
-    """None if a refusal is not a rate limit."""
+    """Work out how long a rate limit lasts. None if this refusal is not a rate limit."""
     if status not in (403, 429):
         return None
     # The forge's own clock, since it may differ from ours.
@@ -50,12 +52,12 @@ def seconds_to_wait(status: int, headers: Mapping[str, str], message: str) -> fl
     for prefix in ("x-ratelimit", "ratelimit"):
         if headers.get(f"{prefix}-remaining") == "0":
             return _bounded(_since(now, headers.get(f"{prefix}-reset", "")))
-    return _UNSTATED_SECONDS if status == 429 or "rate limit" in message.lower() else None
+    return _DEFAULT_WAIT_SECONDS if status == 429 or "rate limit" in message.lower() else None
 
 
 def _since(now: float, then: str) -> float:
     moment = _moment(then)
-    return _UNSTATED_SECONDS if moment is None else moment - now
+    return _DEFAULT_WAIT_SECONDS if moment is None else moment - now
 
 
 def _moment(text: str) -> float | None:

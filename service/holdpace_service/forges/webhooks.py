@@ -1,4 +1,4 @@
-"""What the forges' webhooks have in common: proving who sent one, and naming it."""
+"""What the forges' webhooks have in common: checking the signature, and identifying a delivery."""
 
 import base64
 import binascii
@@ -13,12 +13,17 @@ SIGNING_PREFIX = "whsec_"
 
 
 def check_hub_signature(secret: str | None, headers: Mapping[str, str], body: bytes) -> None:
+    """Check the HMAC with which GitHub and Gitea sign a webhook."""
     digest = hmac.new(_required(secret).encode(), body, "sha256").hexdigest()
     _check(f"sha256={digest}", [headers.get("x-hub-signature-256", "")], "X-Hub-Signature-256")
 
 
 def check_gitlab_secret(secret: str | None, headers: Mapping[str, str], body: bytes) -> None:
-    """A signing token signs, as Standard Webhooks lays down. Any other secret comes as it is."""
+    """Check a GitLab webhook's secret.
+
+    A signing token signs the body, as the Standard Webhooks specification says. Any other secret is sent as
+    it is.
+    """
     secret = _required(secret)
     if not (secret.startswith(SIGNING_PREFIX) and "webhook-signature" in headers):
         _check(secret, [headers.get("x-gitlab-token", "")], "X-Gitlab-Token")
@@ -33,10 +38,12 @@ def check_gitlab_secret(secret: str | None, headers: Mapping[str, str], body: by
 
 
 def delivery_id(given: str | None, body: bytes) -> str:
+    """Identify a delivery by the forge's id, or by the body's hash if that id is missing or odd."""
     return given if given and re.fullmatch(r"[!-~]{1,64}", given) else hashlib.sha256(body).hexdigest()
 
 
 def pushed(delivery: str, ref: str) -> Webhook:
+    """Describe a push to `ref`: of a branch, of a tag, or of neither."""
     if ref.startswith("refs/heads/"):
         return Webhook(delivery, branch=ref.removeprefix("refs/heads/"))
     return Webhook(delivery, tags=ref.startswith("refs/tags/"))

@@ -1,4 +1,4 @@
-"""A project's agents and testbeds."""
+"""A project's fleet: the agents that ask for work, and the testbeds that the project declares."""
 
 from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
@@ -20,6 +20,7 @@ _FORGOTTEN_AFTER = timedelta(days=7)
 
 
 def note_agent(connection: Connection, project: Project, claim: Claim) -> None:
+    """Record that an agent has just asked for work."""
     key = lookup_key(claim.agent)
     seen = {
         "testbed": claim.testbed,
@@ -36,20 +37,25 @@ def note_agent(connection: Connection, project: Project, claim: Claim) -> None:
 
 
 def list_agents(connection: Connection, project: Project) -> list[Agent]:
+    """List the agents with their states, by testbed and name. Those that are gone come last."""
     running = select(jobs.c.agent, jobs.c.id).where(
         jobs.c.project_id == project.id, jobs.c.state == "running"
     )
     job_of = {job.agent: job.id for job in connection.execute(running)}
     now, found = datetime.now(UTC), []
     for row in connection.execute(select(agents).where(agents.c.project_id == project.id)):
-        state = "unavailable" if row.unavailable else "idle"
-        state = "working" if row.name in job_of else "gone" if now - row.seen_at > _GONE_AFTER else state
+        if row.name in job_of:
+            state = "working"
+        elif now - row.seen_at > _GONE_AFTER:
+            state = "gone"
+        else:
+            state = "unavailable" if row.unavailable else "idle"
         found.append(Agent.model_validate(dict(row._mapping) | {"state": state, "job": job_of.get(row.name)}))
     return sorted(found, key=lambda agent: (agent.state == "gone", agent.testbed, agent.name))
 
 
 def online_testbeds(connection: Connection, project: Project) -> set[str]:
-    """Those with an agent that is working, or has asked for work lately."""
+    """Name the testbeds with an agent that is working, or asked for work in the last hour."""
     lately = datetime.now(UTC) - _ONLINE_FOR
     return {
         agent.testbed for agent in list_agents(connection, project) if agent.job or agent.seen_at > lately
@@ -62,11 +68,13 @@ def forget_old_agents(connection: Connection, project: Project) -> None:
 
 
 def list_testbeds(connection: Connection, project: Project) -> list[Testbed]:
+    """List the testbeds that the project declares, in its own order. It may declare none."""
     query = select(*testbeds.c["name", "required", "uploaded"]).where(testbeds.c.project_id == project.id)
     return [Testbed(**row._mapping) for row in connection.execute(query.order_by(testbeds.c.position))]
 
 
 def replace_testbeds(connection: Connection, project: Project, new: list[Testbed]) -> None:
+    """Replace the declared testbeds, and have the open pull requests judged again."""
     if len({testbed.name for testbed in new}) < len(new):
         raise HoldpaceError("testbeds: one name is given twice")
     if new and not any(testbed.required for testbed in new):
@@ -79,11 +87,18 @@ def replace_testbeds(connection: Connection, project: Project, new: list[Testbed
 
 
 def gets_jobs(name: str | None, declared: Collection[Testbed]) -> bool:
+    """Whether agents measure this testbed. In a project that declares none, they measure every one."""
     return not declared or any(testbed.name == name and not testbed.uploaded for testbed in declared)
 
 
-def testbeds_for_jobs(connection: Connection, project: Project, *, or_at_hand: bool) -> list[str | None]:
-    """Where to queue work. None stands for any agent."""
+def testbeds_for_jobs(connection: Connection, project: Project, *, each_online: bool) -> list[str | None]:
+    """Choose the testbeds to queue a measurement on. None stands for any agent.
+
+    These are the declared testbeds that agents measure. If the project declares none, `each_online` asks for
+    one job on each online testbed, instead of one job for any agent.
+    """
     if declared := list_testbeds(connection, project):
         return [testbed.name for testbed in declared if not testbed.uploaded]
-    return [*(sorted(online_testbeds(connection, project)) if or_at_hand else ())] or [None]
+    if each_online and (online := online_testbeds(connection, project)):
+        return [*sorted(online)]
+    return [None]

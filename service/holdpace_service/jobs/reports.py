@@ -1,4 +1,4 @@
-"""The end of an attempt. The job's state, its run and the outbox commit together."""
+"""An agent's report at the end of an attempt. The job's state, its run and the outbox commit together."""
 
 import re
 from collections.abc import Iterable
@@ -15,7 +15,7 @@ from holdpace.validation import validate
 from holdpace_service.housekeeping.edits import exclude_run
 from holdpace_service.ingest.store import store_run_in
 from holdpace_service.jobs.leases import require_holder
-from holdpace_service.jobs.logs import storable
+from holdpace_service.jobs.logs import clean_log
 from holdpace_service.jobs.queue import NO_BRANCH, change_jobs, job_of, job_row
 from holdpace_service.jobs.tables import jobs
 from holdpace_service.projects.store import Project
@@ -34,19 +34,22 @@ def record_report(
     settings: ServiceSettings,
     log_bytes: int,
 ) -> None:
+    """End an attempt as the agent reports it: done, handed back, to be retried or failed.
+
+    A report that is sent again changes nothing.
+    """
     row = job_row(connection, project, number, lock=True)
     if row.reported_lease == report.lease:
         return
     require_holder(row, report.lease)
     job, now = job_of(row), datetime.now(UTC)
     values: dict[str, Any] = {"lease": None, "reported_lease": report.lease, "progress": ""}
-    values["error"] = report.error and one_line(report.error, _LONGEST_ERROR)
+    values["error"] = one_line(report.error, _LONGEST_ERROR) if report.error else report.error
     if report.log is not None:
-        values["log"] = storable(report.log, log_bytes)
+        values["log"] = clean_log(report.log, log_bytes)
     if report.ending == "done":
-        values |= {"state": "done", "ended_at": now} | _keep_results(
-            connection, project, job, report, row.replaces
-        )
+        values |= {"state": "done", "ended_at": now}
+        values |= _store_results(connection, project, job, report, row.replaces)
     elif report.ending == "released":
         values |= {"state": "queued", "attempts": job.attempts - 1}
     elif report.ending == "retry" and job.attempts < settings.job_attempts:
@@ -58,23 +61,24 @@ def record_report(
 
 
 def made_by_jobs(connection: Connection, project: Project, runs: Iterable[str]) -> set[str]:
-    """Those of these ids of runs that no upload gave."""
+    """Pick the run ids that belong to a job's result, as opposed to an upload."""
     numbers = [int(found[1]) for run in runs if (found := _RUN_OF_JOB.match(run))]
     named = jobs.c.project_id == project.id, jobs.c.id.in_(numbers), jobs.c.run.is_not(None)
     return set(connection.scalars(select(jobs.c.run).where(*named)))
 
 
-def _keep_results(
+def _store_results(
     connection: Connection, project: Project, job: Job, report: Report, replaces: str | None
 ) -> dict[str, str]:
+    """Store the run of a job that is done, and return the job's columns that hold its results."""
     needed = "finding" if job.work.kind == "bisect" else "run"
     if getattr(report, needed) is None:
         raise HoldpaceError(f"{needed}: a {job.work.kind} job that is done needs one")
     kept = {"finding": report.finding.model_dump_json()} if report.finding else {}
     if report.run:
-        _require_of_job(report.run, job)
+        _require_matches_job(report.run, job)
         earlier = find_run(connection, project, replaces) if replaces and job.work.only else None
-        run = _placed(_amended(earlier, report.run) if earlier else report.run, job, project)
+        run = _filed_under_job(_merged(earlier, report.run) if earlier else report.run, job, project)
         store_run_in(connection, project, run)
         kept["run"] = run.id
         if replaces:
@@ -82,7 +86,7 @@ def _keep_results(
     return kept
 
 
-def _require_of_job(run: Run, job: Job) -> None:
+def _require_matches_job(run: Run, job: Job) -> None:
     work = job.work
     if work.kind != "bisect" and not (run.commit and same_commit(run.commit, work.head)):
         raise HoldpaceError(f"run.commit: must be the job's head, {work.head}")
@@ -95,16 +99,19 @@ def _require_of_job(run: Run, job: Job) -> None:
         raise HoldpaceError(f"run.base_commit: must be the job's base, {work.base}")
 
 
-def _amended(earlier: Run, run: Run) -> Run:
-    """Some cases were measured again. The others stand, if they were measured in the same way."""
+def _merged(earlier: Run, run: Run) -> Run:
+    """Merge the cases that were measured again into the earlier run's, if base and environment match."""
     if (earlier.base_commit, earlier.environment_key) != (run.base_commit, run.environment_key):
         return run
     results = {result.key: result for result in (*earlier.results, *run.results)}
     return run.model_copy(update={"results": list(results.values())})
 
 
-def _placed(run: Run, job: Job, project: Project) -> UploadedRun:
-    """The job says where a run belongs, so that only the default branch's own jobs write its history."""
+def _filed_under_job(run: Run, job: Job, project: Project) -> UploadedRun:
+    """Give a run the id, testbed, branch and pull request of its job, whatever the agent sent.
+
+    So only the default branch's own jobs can write its history.
+    """
     work = job.work
     place = {"id": f"job-{job.id}-{run.digest().hex()[:8]}", "testbed": job.testbed, "branch": work.branch}
     of_others: dict[str, object] = {}

@@ -1,3 +1,5 @@
+"""The API of jobs, agents and testbeds."""
+
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Path, Query
@@ -20,7 +22,7 @@ from holdpace.errors import HoldpaceError
 from holdpace.run_json import parse_run
 from holdpace.schema import Run
 from holdpace_service.auth.access import Actor, Administrable, Readable, Runnable, Uploadable
-from holdpace_service.jobs import fleet, leases, queue
+from holdpace_service.jobs import fleet, leases, logs, queue
 from holdpace_service.jobs.reports import record_report
 from holdpace_service.web.bodies import JsonBody
 from holdpace_service.web.problems import problems
@@ -45,7 +47,7 @@ def create_jobs(access: Uploadable, new: Annotated[NewJob, Depends(JsonBody(NewJ
         work.kind, work.branch, priority = "commit", access.default_branch, queue.Priority.back_fill
     with database.writing() as connection:
         testbeds = (
-            [new.testbed] if new.testbed else fleet.testbeds_for_jobs(connection, access, or_at_hand=False)
+            [new.testbed] if new.testbed else fleet.testbeds_for_jobs(connection, access, each_online=False)
         )
         if not testbeds:
             raise HoldpaceError("testbed: is required, since all of the project's are measured by its own CI")
@@ -59,35 +61,36 @@ def list_jobs(
     state: JobState | None = None,
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
 ) -> Jobs:
-    """The newest first. Queued ones alone come in the order in which they will be taken."""
+    """List jobs, newest first. With `state=queued`, they are in the order in which they will be taken."""
     with database.reading() as connection:
         return Jobs(jobs=queue.list_jobs(connection, access, [state] if state else [], limit))
 
 
 @router.get("/jobs/{number}")
 def get_job(access: Readable, number: Number, database: Db) -> Job:
+    """Get a job, with its state and progress."""
     with database.reading() as connection:
         return queue.require_job(connection, access, number)
 
 
 @router.get("/jobs/{number}/log", response_class=PlainTextResponse)
 def get_job_log(access: Readable, number: Number, database: Db) -> str:
-    """What the agent of the latest attempt has written."""
+    """Get the log of the job's latest attempt."""
     with database.reading() as connection:
         queue.require_job(connection, access, number)
-        return queue.job_log(connection, access, number)
+        return logs.job_log(connection, access, number)
 
 
 @router.post("/jobs/{number}/cancel")
 def cancel_job(access: Administrable, actor: Actor, number: Number, database: Db) -> Job:
-    """A job that has ended stays as it is."""
+    """Cancel a job. One that has ended stays as it is."""
     with database.writing() as connection:
         return queue.cancel_job(connection, access, number, f"cancelled by {actor}")
 
 
 @router.post(
     "/jobs/{number}/retry",
-    responses={409: _CONFLICT[409] | {"description": "It has not failed, or was replaced."}},
+    responses={409: _CONFLICT[409] | {"description": "The job has not failed, or a later job replaced it."}},
 )
 def retry_job(access: Administrable, number: Number, database: Db) -> Job:
     """Queue the work of a failed or cancelled job again, as a new job."""
@@ -113,7 +116,7 @@ def renew_lease(
     settings: Configured,
     limits: InputLimits,
 ) -> Job:
-    """For agents: keep a job, and say how far it is."""
+    """For agents: extend the lease on a job, and report its progress."""
     with database.writing() as connection:
         leases.renew_lease(connection, access, number, beat, settings, limits.max_message_bytes)
         return queue.require_job(connection, access, number)
@@ -138,14 +141,14 @@ def report_job(
 
 @router.get("/agents")
 def list_agents(access: Readable, database: Db) -> Agents:
-    """Those that asked for work in the last week."""
+    """List the agents that asked for work in the last week."""
     with database.reading() as connection:
         return Agents(agents=fleet.list_agents(connection, access))
 
 
 @router.get("/testbeds")
 def list_testbeds(access: Readable, database: Db) -> Testbeds:
-    """Where pull requests and the default branch are measured."""
+    """List the testbeds on which pull requests and the default branch are measured."""
     with database.reading() as connection:
         return Testbeds(testbeds=fleet.list_testbeds(connection, access))
 
@@ -154,6 +157,7 @@ def list_testbeds(access: Readable, database: Db) -> Testbeds:
 def replace_testbeds(
     access: Administrable, new: Annotated[Testbeds, Depends(JsonBody(Testbeds))], database: Db
 ) -> Testbeds:
+    """Replace the project's testbeds. Open pull requests are judged again."""
     with database.writing() as connection:
         fleet.replace_testbeds(connection, access, new.testbeds)
     return new

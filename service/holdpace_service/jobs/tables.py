@@ -1,3 +1,5 @@
+"""The tables of jobs, agents and declared testbeds."""
+
 from sqlalchemy import Boolean, Column, ForeignKey, Index, Integer, LargeBinary, String, Table, Text
 
 from holdpace_service.storage.columns import Id, UtcTime, metadata

@@ -1,4 +1,4 @@
-"""What this feature does in the background."""
+"""The queue's background task: expiring leases, and forgetting agents that are long gone."""
 
 from datetime import UTC, datetime
 
@@ -10,7 +10,7 @@ from holdpace_service.outbox.worker import Context, Handler
 
 
 def _sweep(context: Context, task: Task) -> float:
-    # If this task is late, the service was away. That time does not count against the agents.
+    # If this task is late, the service was down. That time does not count against the agents.
     late = (datetime.now(UTC) - task.due_at).total_seconds()
     with context.database.writing() as connection:
         expire_jobs(connection, task.project, context.settings, task.due_at)

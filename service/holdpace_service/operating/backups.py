@@ -1,4 +1,7 @@
-"""Backing up, restoring and moving. A backup is one SQLite file, whichever database it came from."""
+"""Backups, restores, and the move from SQLite to PostgreSQL.
+
+A backup is one SQLite file, whichever database it came from. Each function returns every table's row count.
+"""
 
 import os
 import sqlite3
@@ -19,8 +22,11 @@ from holdpace_service.storage.migrate import migrate
 
 
 def back_up(database: Database, file: Path) -> dict[str, int]:
-    """Of one moment, while services go on writing. The database is not migrated, or changed in any way."""
-    with _explaining(f"cannot back up {database} to {file}"):
+    """Write a consistent snapshot to a new file, while services go on writing.
+
+    The database is not migrated, or changed in any way.
+    """
+    with _errors_prefixed(f"cannot back up {database} to {file}"):
         if file.exists():
             raise HoldpaceError("the file exists, and is never overwritten")
         # Only its owner may read a temporary file. A backup holds forges' secrets.
@@ -34,20 +40,24 @@ def back_up(database: Database, file: Path) -> dict[str, int]:
                 target.commit()
             file.touch(0o600, exist_ok=False)
             partial.replace(file)
-            _sync(file.parent)
+            _sync_folder(file.parent)
         finally:
             partial.unlink(missing_ok=True)
     return counts
 
 
 def restore(file: Path, database: Database) -> dict[str, int]:
-    with _explaining(f"cannot restore {file} to {database}"), _sqlite_file(file, "ro") as source:
+    """Load a backup into an empty database, and migrate it to this release."""
+    with _errors_prefixed(f"cannot restore {file} to {database}"), _sqlite_file(file, "ro") as source:
         source.exec_driver_sql("BEGIN")
-        return _fill(database, source)
+        return _load_into(database, source)
 
 
 def move(old: Database, new_url: str) -> dict[str, int]:
-    """Refused while a service has `old` open: what it acknowledged afterwards would be left behind."""
+    """Copy an SQLite database into an empty PostgreSQL one.
+
+    It is refused while a service has `old` open, because that service's later writes would be left behind.
+    """
     if not old.is_sqlite or not new_url.startswith("postgres"):
         raise HoldpaceError(
             "move goes from the SQLite database in HOLDPACE_DATABASE_URL to postgresql://USER@HOST/NAME. "
@@ -55,7 +65,7 @@ def move(old: Database, new_url: str) -> dict[str, int]:
         )
     with (
         closing(Database(new_url)) as new,
-        _explaining(f"cannot move {old} to {new}"),
+        _errors_prefixed(f"cannot move {old} to {new}"),
         _sqlite_file(Path(str(old.url.database)), "rw") as source,
     ):
         try:
@@ -65,11 +75,11 @@ def move(old: Database, new_url: str) -> dict[str, int]:
             if getattr(error.orig, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
                 raise HoldpaceError("it is in use: stop the service first") from error
             raise
-        return _fill(new, source)
+        return _load_into(new, source)
 
 
-def _fill(database: Database, source: Connection) -> dict[str, int]:
-    """Whole or not at all."""
+def _load_into(database: Database, source: Connection) -> dict[str, int]:
+    """Check an SQLite source, copy all of it or nothing into `database`, and migrate the copy."""
     if (finding := source.exec_driver_sql("PRAGMA quick_check(1)").scalar()) != "ok":
         raise HoldpaceError(f"the file is damaged: {one_line(str(finding))}")
     with database.writing() as target:
@@ -90,7 +100,7 @@ def _snapshot(database: Database) -> Iterator[Connection]:
 
 
 def _sqlite_file(path: Path, mode: str) -> Connection:
-    """Unlike `Database`, this creates no file and starts no write-ahead log."""
+    """Open an SQLite file. Unlike `Database`, this creates no file and starts no write-ahead log."""
     address = f"{path.resolve(strict=True).as_uri()}?mode={mode}"
 
     def connect() -> sqlite3.Connection:
@@ -99,7 +109,7 @@ def _sqlite_file(path: Path, mode: str) -> Connection:
     return create_engine("sqlite://", creator=connect, poolclass=NullPool).connect()
 
 
-def _sync(folder: Path) -> None:
+def _sync_folder(folder: Path) -> None:
     handle = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(handle)
@@ -108,7 +118,8 @@ def _sync(folder: Path) -> None:
 
 
 @contextmanager
-def _explaining(failure: str) -> Iterator[None]:
+def _errors_prefixed(failure: str) -> Iterator[None]:
+    """Turn a file or database error into a HoldpaceError that starts with `failure`."""
     with naming(failure):
         try:
             yield

@@ -15,13 +15,16 @@ from holdpace_service.auth.tables import request_counts
 from holdpace_service.storage.migrate import VERSION_TABLE, revision_of, upgrade
 
 _ROWS_AT_ONCE = 200
-# A service that waits for its restore already counts those who call it.
-_NOT_DATA = (VERSION_TABLE, request_counts.name)
+# A service that is started before the restore already counts requests, and that must not block it.
+_NOT_COPIED = (VERSION_TABLE, request_counts.name)
 _Rows = Sequence[Row[*tuple[Any, ...]]]
 
 
 def copy_database(source: Connection, target: Connection) -> dict[str, int]:
-    """`source` is in a snapshot and `target` in a writing transaction. Returns each table's count of rows."""
+    """Copy every table, verify the copy, and return each table's row count.
+
+    `source` must be in a snapshot, and `target` in a writing transaction.
+    """
     revision = revision_of(source)
     if revision is None:
         raise HoldpaceError("it is not a holdpace database")
@@ -40,10 +43,10 @@ def copy_database(source: Connection, target: Connection) -> dict[str, int]:
 
 
 def _tables(connection: Connection) -> list[Table]:
-    """Each after those that it refers to."""
+    """List the tables to copy, each after those that its foreign keys refer to."""
     found = MetaData()
     found.reflect(connection)
-    return [table for table in found.sorted_tables if table.name not in _NOT_DATA]
+    return [table for table in found.sorted_tables if table.name not in _NOT_COPIED]
 
 
 def _copy_table(source: Connection, original: Table, target: Connection, copy: Table) -> int:
@@ -69,14 +72,15 @@ def _read(connection: Connection, table: Table, names: list[str]) -> Iterator[_R
 
 
 def _checksum(rows: _Rows) -> int:
-    """A sum, because the two kinds of database sort text differently."""
+    """Hash rows regardless of their order, because SQLite and PostgreSQL sort text differently."""
     return sum(int.from_bytes(hashlib.sha256(repr(tuple(row)).encode()).digest()) for row in rows)
 
 
 def _continue_sequences(connection: Connection, table: Table) -> None:
+    """Make PostgreSQL number new rows after the copied ones."""
     for column in table.c:
-        if isinstance(column.type, Integer) and (
-            sequence := connection.scalar(select(func.pg_get_serial_sequence(table.name, column.name)))
-        ):
-            following = (connection.scalar(select(func.max(column))) or 0) + 1
-            connection.execute(select(func.setval(sequence, following, False)))
+        if not isinstance(column.type, Integer):
+            continue
+        if sequence := connection.scalar(select(func.pg_get_serial_sequence(table.name, column.name))):
+            next_value = (connection.scalar(select(func.max(column))) or 0) + 1
+            connection.execute(select(func.setval(sequence, next_value, False)))

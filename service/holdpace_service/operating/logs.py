@@ -1,32 +1,30 @@
-"""One log on standard error, ours and the libraries': JSON lines, or text on a terminal."""
+"""The service's one log on standard error, libraries included: JSON lines, or text on a terminal."""
 
 import logging
 import sys
 import threading
-from contextlib import suppress
 
 import stamina
 import structlog
-from structlog.typing import EventDict, Processor, WrappedLogger
+from structlog.stdlib import ProcessorFormatter
+from structlog.typing import EventDict, WrappedLogger
 
 from holdpace_service.operating.redaction import redact, safe_traceback
 
 
 def start_logging() -> None:
-    steps: list[Processor] = [
-        structlog.processors.add_log_level,
-        structlog.processors.TimeStamper(fmt="iso", utc=True),
-        structlog.processors.ExceptionRenderer(lambda caught: safe_traceback(caught[1])),
-        _redact_values,
-        structlog.dev.ConsoleRenderer() if sys.stderr.isatty() else structlog.processors.JSONRenderer(),
-    ]
+    """Send all log records, warnings and uncaught exceptions to standard error, with secrets hidden."""
     structlog.configure(
-        steps,
+        [ProcessorFormatter.wrap_for_formatter],
         wrapper_class=structlog.make_filtering_bound_logger(logging.INFO),
-        logger_factory=lambda *_: _StandardError(),
+        logger_factory=structlog.stdlib.LoggerFactory(),
         cache_logger_on_first_use=True,
     )
-    logging.basicConfig(level=logging.INFO, handlers=[_Forward()], force=True)
+    handler = logging.StreamHandler()
+    handler.setFormatter(_formatter())
+    logging.basicConfig(level=logging.INFO, handlers=[handler], force=True)
+    # Or a record that cannot be written would be printed as it came, with its secrets.
+    logging.raiseExceptions = False
     logging.getLogger("alembic.runtime.plugins").setLevel(logging.WARNING)
     logging.captureWarnings(True)
     log = structlog.get_logger()
@@ -37,26 +35,22 @@ def start_logging() -> None:
     threading.excepthook = lambda crash: log.critical("a thread crashed", exc_info=crash.exc_value)
 
 
+def _formatter() -> ProcessorFormatter:
+    return ProcessorFormatter(
+        foreign_pre_chain=[structlog.stdlib.add_logger_name],
+        processors=[
+            ProcessorFormatter.remove_processors_meta,
+            structlog.processors.add_log_level,
+            structlog.processors.TimeStamper(fmt="iso", utc=True),
+            structlog.processors.ExceptionRenderer(lambda caught: safe_traceback(caught[1])),
+            _redact_values,
+            structlog.dev.ConsoleRenderer() if sys.stderr.isatty() else structlog.processors.JSONRenderer(),
+        ],
+    )
+
+
 def _redact_values(_logger: WrappedLogger, _level: str, event: EventDict) -> EventDict:
     return {
-        name: value if value is None or isinstance(value, int | float) else redact(str(value))
+        name: value if value is None or isinstance(value, int | float) else redact(str(value).strip())
         for name, value in event.items()
     }
-
-
-class _StandardError:
-    def msg(self, line: str) -> None:
-        # A log on a full disk must stop neither a request nor the worker.
-        with suppress(OSError):
-            sys.stderr.write(f"{line}\n")
-
-    info = warning = error = critical = msg
-
-
-class _Forward(logging.Handler):
-    """The records of uvicorn, httpx2, Alembic and the rest."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        level = min(max(record.levelno // 10 * 10, logging.INFO), logging.CRITICAL)
-        error = record.exc_info[1] if record.exc_info else None
-        structlog.get_logger().log(level, record.getMessage().strip(), logger=record.name, exc_info=error)

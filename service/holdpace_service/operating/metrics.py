@@ -9,7 +9,7 @@ from prometheus_client.registry import Collector
 from sqlalchemy import Connection, func, select
 from sqlalchemy.exc import SQLAlchemyError
 
-from holdpace_service.jobs.tables import jobs
+from holdpace_service.jobs.queries import queue_size
 from holdpace_service.outbox.tables import outbox
 from holdpace_service.storage.database import Database
 
@@ -17,6 +17,8 @@ _SECONDS = (0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 60)
 
 
 class Metrics:
+    """The counters and gauges that `/metrics` serves."""
+
     def __init__(self, database: Database) -> None:
         self._registry = registry = CollectorRegistry()
         self._requests = Counter(
@@ -30,9 +32,10 @@ class Metrics:
             buckets=_SECONDS,
         )
         ProcessCollector(registry=registry)
-        registry.register(_Backlog(database))
+        registry.register(_BacklogCollector(database))
 
     def count(self, method: str, route: str, status: int, seconds: float) -> None:
+        """Count one answered request."""
         self._requests.labels(method, route, status).inc()
         self._durations.labels(method, route).observe(seconds)
 
@@ -40,8 +43,11 @@ class Metrics:
         return generate_latest(self._registry)
 
 
-class _Backlog(Collector):
-    """Read from the database at each scrape, so every process reports the same."""
+class _BacklogCollector(Collector):
+    """Gauges of the job queue and the outbox.
+
+    They are read from the database at each scrape, so every process reports the same.
+    """
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -57,12 +63,10 @@ class _Backlog(Collector):
 
 
 def _queue(connection: Connection) -> Iterator[Metric]:
-    tally = select(func.count(), func.min(jobs.c.created_at))
-    queued, oldest = connection.execute(tally.where(jobs.c.state == "queued")).one()
-    running, _ = connection.execute(tally.where(jobs.c.state == "running")).one()
-    yield _gauge("jobs_queued", "Jobs that wait for an agent.", queued)
-    yield _gauge("jobs_running", "Jobs that an agent has.", running)
-    yield _gauge("jobs_oldest_queued_seconds", "Age of the oldest job that waits.", _age(oldest))
+    size = queue_size(connection)
+    yield _gauge("jobs_queued", "Jobs that wait for an agent.", size.queued)
+    yield _gauge("jobs_running", "Jobs that an agent is running.", size.running)
+    yield _gauge("jobs_oldest_queued_seconds", "Age of the oldest queued job.", _age(size.oldest_queued_at))
 
 
 def _outbox(connection: Connection) -> Iterator[Metric]:
@@ -71,7 +75,7 @@ def _outbox(connection: Connection) -> Iterator[Metric]:
     failing, _ = connection.execute(tally.where(outbox.c.failures > 0)).one()
     yield _gauge("outbox_due", "Background tasks that are due and not done.", due)
     yield _gauge("outbox_failing", "Background tasks whose last try failed.", failing)
-    yield _gauge("outbox_oldest_due_seconds", "How long the oldest of them has been due.", _age(oldest))
+    yield _gauge("outbox_oldest_due_seconds", "How long the oldest due task has waited.", _age(oldest))
 
 
 def _gauge(name: str, meaning: str, value: float) -> Metric:

@@ -1,4 +1,4 @@
-"""Serving under a path prefix, whether or not the proxy takes it off."""
+"""Middleware for serving under a path prefix, whether or not the reverse proxy strips it."""
 
 from functools import partial
 from urllib.parse import urlsplit
@@ -8,7 +8,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 
 class UnderPrefix:
-    """Routes always see the prefix as `root_path`, and at the start of `path`."""
+    """Rewrites requests so that routes always see the prefix as `root_path` and at the start of `path`."""
 
     def __init__(self, app: ASGIApp, prefix: str) -> None:
         self._app, self._prefix = app, prefix
@@ -31,7 +31,10 @@ class UnderPrefix:
 
 
 async def _without_host(send: Send, message: Message) -> None:
-    """The redirect that drops a last slash names the host that the proxy asked, which no browser knows."""
+    """Make the redirect that drops a trailing slash relative.
+
+    It would otherwise name the host that the proxy called, which a browser cannot reach.
+    """
     if message.get("status") == 307:
         headers = MutableHeaders(scope=message)
         headers["location"] = urlsplit(headers["location"])._replace(scheme="", netloc="").geturl()

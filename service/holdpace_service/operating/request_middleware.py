@@ -1,4 +1,4 @@
-"""A line in the log and a count in the metrics, for every request."""
+"""Middleware that logs every request and counts it in the metrics."""
 
 import time
 from http import HTTPMethod
@@ -14,6 +14,8 @@ _LONGEST_PATH = 300
 
 
 class Observed:
+    """Wraps an app to log and count its requests. Successful health checks are only counted."""
+
     def __init__(self, app: ASGIApp, metrics: Metrics, api_root: str) -> None:
         self._app, self._metrics, self._api_root = app, metrics, api_root
         self._api_start = api_root.partition("{")[0]
@@ -52,6 +54,7 @@ class Observed:
         )
 
     def _template(self, scope: Scope, path: str) -> str:
+        """Name a request's route by its path template, so that the number of labels is bounded."""
         if "route" not in scope:
             return "other"
         template: str = scope["route"].path

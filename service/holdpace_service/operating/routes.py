@@ -1,4 +1,4 @@
-"""What supervisors, load balancers and Prometheus ask."""
+"""The health, readiness and metrics routes, for supervisors, load balancers and Prometheus."""
 
 import hmac
 
@@ -35,7 +35,7 @@ def readiness(database: Db) -> dict[str, str]:
 
 @router.get("/metrics", response_class=_PrometheusText, responses=problems(401))
 def metrics(request: Request, settings: Configured) -> Response:
-    """For Prometheus. They name no project. With `HOLDPACE_METRICS_TOKEN` set, they need that token."""
+    """Get the Prometheus metrics, which name no project. If `HOLDPACE_METRICS_TOKEN` is set, send it."""
     if settings.metrics_token:
         scheme, _, given = request.headers.get("Authorization", "").partition(" ")
         wanted = settings.metrics_token.get_secret_value().encode()

@@ -4,8 +4,6 @@ from datetime import datetime
 from itertools import islice
 from typing import Any
 
-from fastapi import HTTPException
-
 from holdpace.api.transfer import parse_run_line
 from holdpace.errors import HoldpaceError, suggest
 from holdpace.files import naming
@@ -16,6 +14,7 @@ from holdpace.schema import Strict, UploadedRun
 from holdpace.text import one_line
 from holdpace.validation import validate
 from holdpace_service.auth.roles import Role
+from holdpace_service.errors import ConflictError, ForbiddenError
 from holdpace_service.ingest.store import IdTakenError, store_runs
 from holdpace_service.projects.store import Project
 from holdpace_service.storage.database import Database
@@ -51,7 +50,7 @@ def _kind_named(name: str, role: Role) -> Kind[Any]:
     if name not in KINDS:
         raise HoldpaceError(f"record: unknown kind {one_line(name, 60)!r}; {suggest(name, KINDS)}")
     if not role.includes(needed := KINDS[name].role):
-        raise HTTPException(403, f"a {name} record needs the role '{needed}', and the token has '{role}'")
+        raise ForbiddenError(f"a {name} record needs the role '{needed}', and the token has '{role}'")
     return KINDS[name]
 
 
@@ -61,9 +60,7 @@ def _store_runs(
     try:
         are_new = store_runs(database, project, [run for run, _ in runs]) if runs else []
     except IdTakenError as error:
-        raise HTTPException(
-            409, f"id: a run with other content is stored as {one_line(error.name)!r}"
-        ) from None
+        raise ConflictError(f"id: a run with other content is stored as {one_line(error.name)!r}") from None
     arrivals = [(run, at) for (run, at), is_new in zip(runs, are_new, strict=True) if is_new and at]
     restore_arrivals(database, project, arrivals)
     return are_new

@@ -76,9 +76,9 @@ def test_every_job_ends(api):
     let_pass(api, hours=25)
     ended = {job["id"]: (job["state"], job["error"]) for job in api.get("jobs")["jobs"]}
     assert ended == {
-        killer["id"]: ("failed", "its agent fell silent in the last attempt"),
+        killer["id"]: ("failed", "its agent stopped responding in the last attempt"),
         endless["id"]: ("failed", "it ran for over 21,600 s"),
-        unwanted["id"]: ("failed", "no agent did it in 86,400 s"),
+        unwanted["id"]: ("failed", "no agent finished it within 86,400 s"),
     }
 
 

@@ -4,7 +4,6 @@ import re
 from typing import Any
 from urllib.parse import urlsplit
 
-from fastapi import HTTPException
 from sqlalchemy import ColumnElement, Connection, Row, delete, func, select, update
 
 from holdpace.api.alerts import Channel, NewChannel
@@ -13,6 +12,7 @@ from holdpace_service.alerts.notifications.mail import ADDRESS, SmtpSettings
 from holdpace_service.alerts.notifications.tables import channels, notifications
 from holdpace_service.alerts.store import IS_OPEN, lock_alerts
 from holdpace_service.alerts.tables import alerts
+from holdpace_service.errors import NotFoundError
 from holdpace_service.outbox.store import retry_now
 from holdpace_service.projects.store import Project
 from holdpace_service.storage.database import insert_new
@@ -69,8 +69,8 @@ def named(project: Project, name: str) -> ColumnElement[bool]:
     return (channels.c.project_id == project.id) & (channels.c.name == name)
 
 
-def _unknown(name: str) -> HTTPException:
-    return HTTPException(404, f"there is no channel named {name!r}")
+def _unknown(name: str) -> NotFoundError:
+    return NotFoundError(f"there is no channel named {name!r}")
 
 
 def _checked(new: NewChannel) -> dict[str, str]:
