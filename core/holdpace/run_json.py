@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from holdpace.errors import HoldpaceError
@@ -14,11 +14,24 @@ from holdpace.validation import validate
 
 AnyRun = TypeVar("AnyRun", bound=Run)
 _CONTENT = re.compile(r"\S")
+# Makes a JSON object from its keys and values, in the order in which they were written.
+ObjectBuilder = Callable[[list[tuple[str, Any]]], dict[str, Any]]
 
 
-def json_documents(text: str, limits: Limits) -> Iterator[tuple[int, Any]]:
+def object_with_unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A JSON object. A repeated key is refused, as one of its values would silently be lost."""
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise HoldpaceError(f"the key {one_line(key, 60)!r} appears twice in one object")
+    return fields
+
+
+def json_documents(
+    text: str, limits: Limits, build_object: ObjectBuilder = object_with_unique_keys
+) -> Iterator[tuple[int, Any]]:
     """Each JSON document in `text`, with the line on which it starts."""
-    decoder = json.JSONDecoder(object_pairs_hook=_without_repeated_keys)
+    decoder = json.JSONDecoder(object_pairs_hook=build_object)
     line, start, end = 1, 0, 0
     while found := _CONTENT.search(text, end):
         line, start = line + text.count("\n", start, found.start()), found.start()
@@ -34,17 +47,6 @@ def json_documents(text: str, limits: Limits) -> Iterator[tuple[int, Any]]:
         except ValueError:
             raise HoldpaceError(f"line {line}: not valid JSON: a number has too many digits") from None
         yield line, document
-
-
-def _without_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    fields = dict(pairs)
-    if len(fields) < len(pairs):
-        if "real_time" in fields and "cpu_time" in fields:
-            # Google Benchmark writes a counter called `threads` or `iterations` after its own.
-            return dict(reversed(pairs))
-        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
-        raise HoldpaceError(f"the key {one_line(key, 60)!r} appears twice in one object")
-    return fields
 
 
 def parse_run(document: Any, kind: type[AnyRun], limits: Limits) -> AnyRun:

@@ -1,41 +1,40 @@
 """Users' text: decoding it, bounding it and making it safe to show on one line."""
 
 import codecs
+import io
+import json
 import re
-
-from holdpace.errors import HoldpaceError
+from typing import BinaryIO
 
 CONTROL_CHARACTER = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 # These would reverse the text that stands beside a name.
 _DIRECTION_MARK = re.compile("[\u202a-\u202e\u2066-\u2069]")
 _COLOUR_CODE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
-# UTF-32 comes first: its little-endian mark starts with UTF-16's.
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
-def decode(data: bytes, errors: str = "strict") -> str:
-    """Decode UTF-8, UTF-16 or UTF-32, with any line ending, to text with `\\n` endings."""
-    encoding = _encoding(data)
-    try:
-        text = data.decode(encoding, errors)
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise HoldpaceError(f"line {line}: not valid {encoding.upper()} text; save it as UTF-8") from error
-    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
+    """Read bytes that are not Unicode as Windows saves µ, ± and accents: one byte each."""
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
 
 
-def _encoding(data: bytes) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if data.startswith(mark):
-            return encoding
-    if len(data) >= 2 and (data[0] == 0) != (data[1] == 0):
-        return "utf-16-be" if data[0] == 0 else "utf-16-le"
-    return "utf-8"
+codecs.register_error("holdpace.cp1252", _as_windows_1252)
+
+
+def open_text(file: BinaryIO, newline: str | None = None) -> io.TextIOWrapper:
+    """A seekable file as text, from UTF-8, UTF-16, UTF-32 or Windows-1252. `newline` is as for `open`.
+
+    The first four bytes alone give the encoding. A statistical detector would let one stray byte at the end
+    of a log change every name above it.
+    """
+    encoding = json.detect_encoding(file.read(4))
+    file.seek(0)
+    return io.TextIOWrapper(file, encoding, "holdpace.cp1252", newline)
+
+
+def decode(data: bytes) -> str:
+    """Any bytes as text, with `\\n` line endings and no byte-order mark."""
+    return open_text(io.BytesIO(data)).read().lstrip("\ufeff")
 
 
 def cut_middle(text: str, max_bytes: int) -> str:

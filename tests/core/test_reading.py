@@ -33,6 +33,36 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, encoding, ending):
 
 
 @pytest.mark.parametrize(
+    "template",
+    [
+        "name,time (ms)\n{},1\n",
+        "| name | time (ms) |\n|-|-|\n| {} | 1 |\n",
+        "test {} ... bench: 12 ns/iter (+/- 1)\n",
+        '{{"results": [{{"benchmark": "{}", "status": "crash"}}]}}',
+    ],
+)
+@pytest.mark.parametrize("name", ["café", "µ", "a\u2013b", "größe €"])
+def test_a_case_has_one_name_in_every_format_and_encoding(tmp_path, template, name):
+    for encoding in ("utf-8", "cp1252", "utf-16-le", "utf-16-be", "utf-32"):
+        [run] = read(tmp_path, template.format(name).encode(encoding))
+        assert run.results[0].benchmark == name
+
+
+@pytest.mark.parametrize("stray", [b"\xff", b"\x81", "█".encode()[:2]])
+def test_a_stray_byte_in_a_log_changes_no_name(tmp_path, stray):
+    log = "矩阵 café  time: [1.0 µs 1.1 µs 1.2 µs]\n".encode()
+    assert read(tmp_path, log + stray) == read(tmp_path, b"50% " + stray + b"\n" + log) == read(tmp_path, log)
+
+
+def test_only_google_benchmarks_rows_may_repeat_a_key(tmp_path):
+    row = '{"name": "a", "real_time": 5, "cpu_time": 5, "real_time": 9}'
+    [run] = read(tmp_path, f'{{"benchmarks": [{row}]}}'.encode())
+    assert run.results[0].metrics[0].samples == [5e-9]
+    with pytest.raises(HoldpaceError, match="'real_time' appears twice"):
+        read(tmp_path, f'{{"results": [], "environment": {row}}}'.encode())
+
+
+@pytest.mark.parametrize(
     ("old", "new", "message"),
     [
         ('"samples"', '"sampels"', "results[0].metrics[0].sampels: unknown key, did you mean 'samples'?"),
@@ -61,7 +91,7 @@ def test_a_mistake_is_named_with_its_file_and_field(tmp_path, old, new, message)
 def test_a_mistake_in_one_of_many_runs_names_its_line(tmp_path):
     with pytest.raises(HoldpaceError, match="line 3: results: is required"):
         read(tmp_path, f"{json.dumps(GOOD)}\n\n{{}}\n".encode())
-    with pytest.raises(HoldpaceError, match="line 2: not valid UTF-8"):
+    with pytest.raises(HoldpaceError, match="line 2, column 4: not valid JSON"):
         read(tmp_path, b'{\n"\xe9"}')
     with pytest.raises(HoldpaceError, match="needs at least one metric"):
         read(tmp_path, {"results": [{"benchmark": "a", "status": "ok"}]})

@@ -6,7 +6,7 @@ from typing import Any
 
 from holdpace.errors import HoldpaceError
 from holdpace.limits import Limits
-from holdpace.run_json import json_documents
+from holdpace.run_json import ObjectBuilder, json_documents
 
 _START = re.compile(r'^[ \t]*+(?:\{\s*+["}]|\[\s*+\{)', re.MULTILINE)
 _SURELY_JSON = re.compile(r'\s*+(?:,\s*+)?(?:"[^"]*+"\s*+:|\{\s*+"|\[\s*+\{)')
@@ -17,11 +17,11 @@ _VALUE = re.compile(r"[^\s,\[\]{}]")
 _NOT_A_NUMBER = re.compile(r'(?<=": )-?(?:nan|inf)(?=,?\s*+$)', re.IGNORECASE)
 
 
-def embedded_documents(log: str, limits: Limits) -> list[tuple[int, Any]]:
+def embedded_documents(log: str, limits: Limits, build_object: ObjectBuilder) -> list[tuple[int, Any]]:
     """A line that is plainly JSON is never passed over, so damage is an error and not a shorter file."""
     if not _START.search(log):
         return []
-    return list(json_documents("\n".join(_json_lines(log)), limits))
+    return list(json_documents("\n".join(_json_lines(log)), limits, build_object))
 
 
 def _json_lines(log: str) -> Iterator[str]:

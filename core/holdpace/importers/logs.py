@@ -1,11 +1,10 @@
 """A tool's own lines, out of a terminal's or a CI system's log."""
 
-import codecs
 import re
 from typing import NamedTuple
 
 from holdpace.errors import HoldpaceError
-from holdpace.text import decode, one_line, strip_colours
+from holdpace.text import one_line, strip_colours
 
 _TIME = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?(?:Z|[+-]\d\d:?\d\d)?"
 _MOMENT = rf"(?:\d{{4}}-\d\d-\d\d[T ])?{_TIME}"
@@ -24,16 +23,6 @@ _CONTINUATION = re.compile(rf"\n{_MOMENT} [0-9a-f]{{2}}[OE]\+")
 _LINE = re.compile(r"\S[^\n]*+")
 # A web page puts these for spaces. Between digits they group them.
 _HARD_SPACE = re.compile(r"\u00a0(?:(?<!\d\u00a0)|(?!\d{3}))")
-_STRAY_BYTES = "holdpace.latin-1"
-
-
-def _as_latin_1(error: UnicodeError) -> tuple[str, int]:
-    """Windows saves µ and ± as one byte each."""
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("latin-1"), error.end
-
-
-codecs.register_error(_STRAY_BYTES, _as_latin_1)
 
 
 class Line(NamedTuple):
@@ -44,9 +33,9 @@ class Line(NamedTuple):
         return HoldpaceError(f"line {self.number}: {cause}: {one_line(self.text, 100)!r}")
 
 
-def clean_log(data: bytes) -> str:
-    """Any bytes as text without colour codes and CI timestamps."""
-    text = strip_colours(decode(data, _STRAY_BYTES)).replace("\ufeff", "")
+def clean_log(text: str) -> str:
+    """The text without colour codes and CI timestamps."""
+    text = strip_colours(text).replace("\ufeff", "")
     return _PREFIX.sub("", _CONTINUATION.sub("", _HARD_SPACE.sub(" ", text)))
 
 

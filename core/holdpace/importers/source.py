@@ -10,7 +10,7 @@ from holdpace.errors import HoldpaceError
 from holdpace.importers.embedded_json import embedded_documents
 from holdpace.importers.logs import Line, clean_log, log_lines
 from holdpace.limits import Limits
-from holdpace.run_json import json_documents, parse_run
+from holdpace.run_json import ObjectBuilder, json_documents, object_with_unique_keys, parse_run
 from holdpace.schema import Better, Run
 from holdpace.text import decode
 
@@ -25,16 +25,21 @@ class Source:
     limits: Limits = field(default_factory=Limits.load)
     # For a coverage report: the lines that a change added or rewrote, by file.
     changed: dict[str, set[int]] | None = None
+    build_object: ObjectBuilder = object_with_unique_keys
+
+    @property
+    def is_zip(self) -> bool:
+        return self.data.startswith(b"PK\x03\x04")
 
     @cached_property
     def text(self) -> str:
-        """With `\\n` endings and no byte-order mark. Raises if the file is not Unicode text."""
-        return decode(self.data)
+        """The file as text, with `\\n` line endings. A zip file, such as a workbook, has none."""
+        return "" if self.is_zip else decode(self.data)
 
     @cached_property
     def log(self) -> str:
-        """The text without colour codes and CI timestamps, whatever the bytes are. A zip file has none."""
-        return "" if self.data.startswith(b"PK\x03\x04") else clean_log(self.data)
+        """The text without colour codes and CI timestamps."""
+        return clean_log(self.text)
 
     @cached_property
     def lines(self) -> list[Line]:
@@ -57,7 +62,7 @@ class Source:
     def _plain_documents(self) -> list[tuple[int, Any]] | None:
         with suppress(HoldpaceError):
             if self.text.lstrip().startswith(("{", "[")):
-                return list(json_documents(self.text, self.limits))
+                return list(json_documents(self.text, self.limits, self.build_object))
         return None
 
     @cached_property
@@ -65,10 +70,7 @@ class Source:
         if self._plain_documents is not None:
             return self._plain_documents
         try:
-            # A log may hold stray bytes. A JSON file that does is refused, as its names would be misread.
-            if self.log.lstrip().startswith("{"):
-                decode(self.data)
-            return embedded_documents(self.log, self.limits)
+            return embedded_documents(self.log, self.limits, self.build_object)
         except HoldpaceError as error:
             return error
 

@@ -17,12 +17,11 @@ from holdpace.errors import HoldpaceError
 from holdpace.files import STANDARD_INPUT, naming
 from holdpace.limits import Limits
 from holdpace.run_json import json_documents
-from holdpace.text import count, one_line
+from holdpace.text import count, decode, one_line, open_text
 from holdpace.validation import validate
 
 _START_BYTES = 200
-# With any byte-order mark, and with the zeros of UTF-16 taken out.
-_OPENING = re.compile(rb'[\x80-\xff\s]*\{\s*"record"\s*:\s*"export"')
+_OPENING = re.compile(r'\s*\{\s*"record"\s*:\s*"export"')
 
 
 def is_export(path: Path) -> bool:
@@ -34,7 +33,7 @@ def is_export(path: Path) -> bool:
             start = file.read(_START_BYTES)
     else:
         return False
-    return _OPENING.match(start.replace(b"\0", b"")) is not None
+    return _OPENING.match(decode(start)) is not None
 
 
 @contextmanager
@@ -44,9 +43,7 @@ def open_export(path: Path) -> Iterator["Export"]:
         if path == STANDARD_INPUT:
             shutil.copyfileobj(sys.stdin.buffer, file)
         file.seek(0)
-        # Windows PowerShell redirects output as UTF-16.
-        encoding = "utf-16" if file.read(2) in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-        yield Export(io.TextIOWrapper(file, encoding))
+        yield Export(open_text(file))
 
 
 class Export:
@@ -85,14 +82,11 @@ class Export:
 
     def _numbered(self) -> Iterator[tuple[int, str]]:
         self._text.seek(0)
-        longest, number = self._limits.max_body_bytes + 1, 0
-        try:
-            for number, line in enumerate(iter(lambda: self._text.readline(longest), ""), 1):
-                self._limits.require("max_body_bytes", len(line), f"line {number}", "bytes in a line")
-                if line.strip():
-                    yield number, line.strip()
-        except UnicodeError:
-            raise HoldpaceError(f"after line {number}: not valid Unicode text") from None
+        longest = self._limits.max_body_bytes + 1
+        for number, line in enumerate(iter(lambda: self._text.readline(longest), ""), 1):
+            self._limits.require("max_body_bytes", len(line), f"line {number}", "bytes in a line")
+            if line.strip():
+                yield number, line.strip()
 
     def _parse(self, line: str, terms: ImportTerms) -> dict[str, Any]:
         if len(line.encode()) > terms.max_body_bytes:

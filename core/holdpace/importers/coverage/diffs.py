@@ -2,7 +2,6 @@
 
 import codecs
 import io
-import re
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -10,7 +9,7 @@ from holdpace.errors import HoldpaceError
 from holdpace.files import STANDARD_INPUT, naming, read_bytes
 from holdpace.git import ask, find_revision, git
 from holdpace.limits import Limits
-from holdpace.text import decode, one_line, strip_colours
+from holdpace.text import decode, one_line, open_text, strip_colours
 
 # Whatever the user's git configuration says.
 _PLAIN_DIFF = "--no-color --no-ext-diff --no-textconv --no-relative --src-prefix=a/ --dst-prefix=b/ -M -U0"
@@ -35,8 +34,9 @@ def fork_point(name: str) -> str:
 def _diff_text(file_or_revision: str, limits: Limits) -> str:
     path, here = Path(file_or_revision), Path.cwd()
     if path == STANDARD_INPUT or (path.exists() and not path.is_dir()):
+        text = open_text(io.BytesIO(read_bytes(path, limits)), newline="\n").read()
         # A lone carriage return within a line of code ends no line of the diff.
-        return decode(re.sub(rb"\r(?![\n\0])", b" ", read_bytes(path, limits)), errors="replace")
+        return text.replace("\r\n", "\n").replace("\r", " ")
     fork = fork_point(file_or_revision)
     with TemporaryDirectory() as folder:
         # Through a file, as the white space at the ends of a diff's lines is content.
@@ -70,8 +70,6 @@ def _unquoted(path: str) -> str:
     """git quotes a path with unusual characters as C does."""
     if not (path.startswith('"') and path.endswith('"')):
         return path
-    return (
-        codecs.decode(path[1:-1].encode(), "unicode_escape", "replace")
-        .encode("latin-1", "replace")
-        .decode(errors="replace")
-    )
+    # Each escape stands for a byte, and Latin-1 gives every byte back as it is.
+    unescaped = codecs.decode(path[1:-1].encode(), "unicode_escape", "replace")
+    return decode(unescaped.encode("latin-1", "replace"))

@@ -12,23 +12,12 @@ from holdpace.importers.source import Format, Source
 from holdpace.importers.tables.grid import ROWS_ABOVE_HEADER, GridRow, find_header, find_table, tidy
 from holdpace.importers.tables.reader import read_tables
 from holdpace.schema import Run
-from holdpace.text import decode, strip_colours
+from holdpace.text import strip_colours
 
 _SEPARATORS = ",;\t|"
 _SEPARATOR_LINE = re.compile(r'\s*"?sep=([^\n"])"?[,;\t]*\n', re.IGNORECASE)
 _JSON = re.compile(r'\s*(\{|\[\s*[\[{"])')
 _START = 1 << 16
-
-
-def _text(source: Source) -> str:
-    try:
-        return source.text
-    except HoldpaceError:
-        # Excel's plain CSV is Windows-1252. A file that is partly UTF-8, or binary, is damaged instead.
-        if b"\0" not in source.data and source.data.decode(errors="ignore").isascii():
-            with suppress(UnicodeDecodeError):
-                return decode(source.data.decode("cp1252").encode())
-        raise
 
 
 def _rows(text: str, separator: str) -> Iterator[GridRow]:
@@ -69,12 +58,12 @@ def _separator(text: str) -> str | None:
 
 
 def _recognise(source: Source) -> bool:
-    text = _text(source)
+    text = source.text
     return not _JSON.match(text) and _separator(text) is not None
 
 
 def _read(source: Source) -> Iterator[Run]:
-    text = _text(source)
+    text = source.text
     separator = _separator(text) or ","
     return read_tables(source, [find_table(_rows(text, separator), comma_separated=separator == ",")])
 

@@ -93,4 +93,4 @@ def _text(cell: Any) -> str:
     return "" if value is None else tidy(str(value))
 
 
-FORMAT = Format("xlsx", lambda source: source.data.startswith(b"PK\x03\x04"), _read)
+FORMAT = Format("xlsx", lambda source: source.is_zip, _read)

@@ -1,15 +1,18 @@
 """Google Benchmark's JSON."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+from holdpace.errors import HoldpaceError
 from holdpace.importers.directions import direction
 from holdpace.importers.source import Source
 from holdpace.importers.tools.documents import Number, Objects, lists
 from holdpace.importers.tools.findings import Finding, Value, tool_format
 from holdpace.importers.tools.printed import file_name
+from holdpace.run_json import object_with_unique_keys
 from holdpace.schema import Better
 
 _AGGREGATES = ("mean", "median", "stddev", "cv", "BigO", "RMS")
@@ -45,8 +48,32 @@ def _is_report(item: dict[str, Any]) -> bool:
 _REPORTS = Objects(_Report, _is_report)
 
 
+def _object_keeping_first_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A user's counter called `threads` or `iterations` repeats a key of its row. The row's own is kept."""
+    if {"real_time", "cpu_time"} <= {key for key, _ in pairs}:
+        fields: dict[str, Any] = {}
+        for key, value in pairs:
+            fields.setdefault(key, value)
+        return fields
+    return object_with_unique_keys(pairs)
+
+
+def _allowing_repeated_keys(source: Source) -> Source:
+    """The source, to be parsed again with Google Benchmark's repeated keys if strict JSON refuses it."""
+    try:
+        _ = source.documents
+    except HoldpaceError:
+        if '"real_time"' in source.log:
+            return replace(source, build_object=_object_keeping_first_keys)
+    return source
+
+
+def _recognise(source: Source) -> bool:
+    return _REPORTS.are_in(_allowing_repeated_keys(source))
+
+
 def _find(source: Source) -> Iterator[Finding]:
-    for launch, report in enumerate(_REPORTS.read(source)):
+    for launch, report in enumerate(_REPORTS.read(_allowing_repeated_keys(source))):
         program = file_name(str(report.context.get("executable")))
         for name, rows in _by_benchmark(report.benchmarks).items():
             # With --benchmark_report_aggregates_only there are no repetitions.
@@ -92,4 +119,4 @@ def _values(row: _Row, better: Better | None) -> Iterator[Value]:
             yield Value(name, count, "", way)
 
 
-FORMAT = tool_format("google-benchmark-json", _REPORTS.are_in, _find)
+FORMAT = tool_format("google-benchmark-json", _recognise, _find)
