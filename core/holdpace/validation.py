@@ -1,7 +1,7 @@
-"""Validation errors as sentences that name the field and the cause."""
+"""Checking users' data against a model, with errors as sentences that name the field and the cause."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeVar, get_args
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
@@ -65,3 +65,37 @@ def _model_within(annotation: Any) -> type[BaseModel] | None:
     if arguments := get_args(annotation):
         return next(filter(None, map(_model_within, arguments)), None)
     return annotation if isinstance(annotation, type) and issubclass(annotation, BaseModel) else None
+
+
+def in_usual_case(value: Any, kind: Any) -> Any:
+    """`value` with its keys and fixed words in lower case: `Status = "OK"` becomes `status = "ok"`.
+
+    `kind` is the type that `value` should have. Users' own names, such as params, stay as they are.
+    """
+    origin, arguments = get_origin(kind), get_args(kind)
+    if origin is Literal:
+        word = value.strip().lower() if isinstance(value, str) else value
+        return word if word in arguments else value
+    if origin is list:
+        return [in_usual_case(item, arguments[0]) for item in value] if isinstance(value, list) else value
+    if origin is dict:
+        return value
+    if isinstance(kind, type) and issubclass(kind, BaseModel) and isinstance(value, dict):
+        return _with_usual_keys(value, kind)
+    for argument in arguments[:1] if origin is Annotated else arguments:
+        value = in_usual_case(value, argument)
+    return value
+
+
+def _with_usual_keys(given: dict[str, Any], model: type[BaseModel]) -> dict[str, Any]:
+    """`given` with the model's keys in lower case.
+
+    A key in two spellings keeps both, for validation to refuse.
+    """
+    kinds = {field.alias or name: field.annotation for name, field in model.model_fields.items()}
+    usual: dict[str, Any] = {}
+    for key, value in given.items():
+        lower = key.lower()
+        name = lower if lower in kinds and lower not in given and lower not in usual else key
+        usual[name] = in_usual_case(value, kinds.get(name))
+    return usual

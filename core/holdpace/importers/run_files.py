@@ -7,8 +7,8 @@ from difflib import get_close_matches
 from holdpace.errors import HoldpaceError
 from holdpace.files import naming
 from holdpace.importers.source import Format, Source
-from holdpace.letter_case import in_usual_case
 from holdpace.schema import Run
+from holdpace.validation import in_usual_case
 
 
 def _read(source: Source) -> Iterator[Run]:

@@ -6,10 +6,9 @@ from pathlib import Path
 
 from holdpace.errors import HoldpaceError
 from holdpace.files import naming, read_text
-from holdpace.letter_case import in_usual_case
 from holdpace.limits import Limits
 from holdpace.schema import Rule
-from holdpace.validation import validate
+from holdpace.validation import in_usual_case, validate
 from holdpace_runners.suite.cases import SuiteCase, expand
 from holdpace_runners.suite.schema import Suite
 
