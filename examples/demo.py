@@ -22,12 +22,14 @@ from holdpace_runners.devices import find_device
 
 
 def free_port() -> int:
+    """Port 8000 if it is free, or else 0, which lets the service pick one."""
     with suppress(OSError), socket.create_server(("127.0.0.1", 8000)):
         return 8000
     return 0
 
 
 def show(label: str, page: str, expected: str) -> None:
+    """Print a page's address, after checking that the page holds the text `expected`."""
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(page) as answer:
         if expected not in answer.read().decode():
             sys.exit(f"{page} does not show {expected!r}.")
@@ -39,10 +41,11 @@ def measure_pull_request(repository: Path, device: str) -> None:
     ab = ["ab", "main", "deeper-resnet", "--device", device, "--pull-request", "1", "--max-pairs", "4"]
     print("$ holdpace", *ab, flush=True)
     if subprocess.run([*HOLDPACE, *ab], cwd=repository).returncode not in (0, 1, 3):
-        sys.exit("The demo could not measure.")
+        sys.exit("The demo could not measure the pull request: see the error above.")
 
 
 def demonstrate(folder: Path, device: str, keep_serving: bool) -> None:
+    """Start a service and an agent in `folder`, measure the demo repository, and print the pages to open."""
     for name in [name for name in os.environ if name.startswith("HOLDPACE_")]:
         del os.environ[name]
     os.environ["HOLDPACE_DATABASE_URL"] = f"sqlite:///{folder}/holdpace.db"
@@ -59,7 +62,7 @@ def demonstrate(folder: Path, device: str, keep_serving: bool) -> None:
 
         measure_pull_request(repository.folder, device)
         print(f"\nTo act as an admin, sign in at {url}/sign-in with {token}")
-        show("The fleet at work", f"{home}/fleet", "Fleet")
+        show("Agents and jobs", f"{home}/fleet", "Fleet")
         print(f"An agent now measures {len(repository.history)} earlier commits, on the CPU.", flush=True)
         where = ["--device", "cpu", "--name", "demo-agent", "--repository", str(repository.folder)]
         with in_background(log, "agent", *where, "--max-pairs", "6") as agent:
@@ -75,7 +78,9 @@ def demonstrate(folder: Path, device: str, keep_serving: bool) -> None:
                     alert.worst.benchmark,
                 )
             if not alerts:
-                sys.exit("The history made no alert. The machine may be too busy to measure on.")
+                sys.exit(
+                    "The history raised no alert. The machine may be too busy: try again when it is idle."
+                )
             if keep_serving:
                 print("Serving until Ctrl-C.", flush=True)
                 service.wait()

@@ -38,7 +38,7 @@ def stream(batch: int) -> object:
 
 
 def rate_of(step: Callable[[int], object], batch: int) -> float:
-    """By the CPU time of the fastest call, which other programs disturb least."""
+    """Requests a second, from the CPU time of the fastest call: other programs disturb that least."""
     fastest, end = float("inf"), time.process_time() + 0.2
     while time.process_time() < end:
         started = time.process_time()
@@ -48,6 +48,7 @@ def rate_of(step: Callable[[int], object], batch: int) -> float:
 
 
 def memory_of(step: Callable[[int], object], batch: int) -> float:
+    """The peak memory of one call, in KiB."""
     tracemalloc.start()
     step(batch)
     return tracemalloc.get_traced_memory()[1] / 1024

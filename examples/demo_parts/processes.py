@@ -1,4 +1,4 @@
-"""Running `holdpace`."""
+"""The demo's calls of the `holdpace` command."""
 
 import subprocess
 import sys
@@ -10,7 +10,7 @@ HOLDPACE = [sys.executable, "-m", "holdpace"]
 
 
 def holdpace(*arguments: str) -> str:
-    """What it printed."""
+    """Run `holdpace` and return its output. Exits if it fails."""
     done = subprocess.run([*HOLDPACE, *arguments], capture_output=True, text=True)
     if done.returncode:
         sys.exit(f"holdpace {arguments[0]} failed: {done.stderr}")
@@ -19,6 +19,7 @@ def holdpace(*arguments: str) -> str:
 
 @contextmanager
 def in_background(log: Path, *arguments: str) -> Iterator[subprocess.Popen[str]]:
+    """Run `holdpace` for the length of the context, with its errors written to `log`."""
     with (
         log.open("w") as errors,
         subprocess.Popen(

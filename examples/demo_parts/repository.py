@@ -45,7 +45,7 @@ _ON_A_GPU = {
 
 
 class Repository:
-    """`history` holds the commits to measure. As in a busy project, some are left out."""
+    """The demo's git repository. `history` lists the commits to measure; as in a busy project, not all."""
 
     def __init__(self, folder: Path, device: str) -> None:
         self.folder = folder
@@ -56,7 +56,7 @@ class Repository:
         (folder / "holdpace.toml").write_text(_MODELS.format_map(_ON_A_CPU if device == "cpu" else _ON_A_GPU))
         self._commit("Measure ResNet-50, BERT and Llama instead", measured=False)
         git(folder, "switch", "--create", "deeper-resnet")
-        # A CPU's noise needs a large change. On a card, so many blocks of random weights overflow fp16.
+        # A noisy CPU needs a large change. On a GPU, 23 blocks of random weights would overflow fp16.
         self._replace("holdpace.toml", "[3, 4, 6, 3]", f"[3, 4, {23 if device == 'cpu' else 10}, 3]")
         self._commit("Give the ResNet more blocks", measured=False)
         git(folder, "switch", "main")

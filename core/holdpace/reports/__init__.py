@@ -1,1 +1,1 @@
-"""A comparison as people read it. `layout` decides what is said; each format only draws it."""
+"""Comparisons, alerts and trends as text. `layout` decides what a report says, and each format draws it."""

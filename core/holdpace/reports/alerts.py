@@ -1,4 +1,4 @@
-"""Alerts as text."""
+"""Alerts as plain text, for the terminal, notifications and comments."""
 
 from textwrap import fill
 
@@ -12,54 +12,49 @@ _WIDTH = 80
 
 
 def location_text(alert: Alert) -> str:
-    if len(alert.culprits) == 1:
-        return f"commit {alert.culprits[0][:12]}" + f", pull request {alert.pull_request}" * bool(
-            alert.pull_request
-        )
-    if alert.culprits:
-        return (
-            f"one of {len(alert.culprits):,} commits, {alert.culprits[0][:12]} to {alert.culprits[-1][:12]}"
-        )
-    return f"{alert.good[:12]}..{alert.bad[:12]}" + f", give or take {count(alert.doubt, 'commit')}" * bool(
-        alert.doubt
-    )
+    """Where in the history the change lies: its culprit if one is known, or else a range of commits."""
+    culprits = [commit[:12] for commit in alert.culprits]
+    if len(culprits) > 1:
+        return f"one of {len(culprits):,} commits, {culprits[0]} to {culprits[-1]}"
+    if culprits:
+        source = f", pull request {alert.pull_request}" if alert.pull_request else ""
+        return f"commit {culprits[0]}{source}"
+    uncertainty = f", give or take {count(alert.doubt, 'commit')}" if alert.doubt else ""
+    return f"{alert.good[:12]}..{alert.bad[:12]}{uncertainty}"
 
 
 def row_text(row: AlertRow) -> str:
-    """Users' text stands in JSON quotes."""
+    """What happened to one row of an alert, on one line. Users' text is in JSON quotes."""
     if row.kind == "failure":
         parts = [f"{row.status} at {count(row.points, 'commit')}"]
     else:
         unit, (before, after) = in_one_unit(row.unit or "", row.before, row.after)
+        name = quoted(f"{row.metric} [{unit}]" if unit else row.metric)
         change = change_text(row.change, row.unit, row.better)
         if row.low is not None:
             change += f" ({interval_text(row.low, row.high, row.unit, row.better)})"
-        name = quoted(f"{row.metric} [{unit}]" if unit else row.metric)
-        parts = [
-            f"{name} {before} to {after}",
-            change,
-            count(row.points, "point"),
-        ]
+        parts = [f"{name} {before} to {after}", change, f"seen in {count(row.points, 'point')}"]
     if row.paired:
-        size = (
-            "" if row.paired_change is None else f" ({change_text(row.paired_change, row.unit, row.better)})"
-        )
-        parts.append(f"in pairs {row.paired.replace('_', ' ')}{size}")
+        paired = f"{row.paired.replace('_', ' ')} when measured in pairs"
+        if row.paired_change is not None:
+            paired += f" ({change_text(row.paired_change, row.unit, row.better)})"
+        parts.append(paired)
     if row.recovered:
-        parts.append(f"recovered by {row.recovered[:12]}")
+        parts.append(f"recovered at {row.recovered[:12]}")
     return ", ".join(parts)
 
 
 def summary_text(alert: Alert) -> str:
-    where = f"{location_text(alert)}, {alert.bad_at:%Y-%m-%d}" + ", environment changed" * bool(
-        alert.environment
-    )
-    return "\n".join(
-        [_hanging(f"{alert.number:<5} {alert.state:<10}", alert.title), _hanging(" " * 16, where)]
-    )
+    """One alert's entry in `holdpace alerts`."""
+    where = f"{location_text(alert)}, {alert.bad_at:%Y-%m-%d}"
+    if alert.environment:
+        where += ", environment changed"
+    lead = f"{alert.number:<5} {alert.state:<10}"
+    return "\n".join([_hanging(lead, alert.title), _hanging(" " * len(lead), where)])
 
 
 def detail_text(alert: AlertDetail, most_rows: int | None) -> str:
+    """What `holdpace alerts show` prints: the alert, up to `most_rows` of its rows, and its events."""
     facts = {"Where": location_text(alert), "Environment": alert.environment, "Next": alert.next_step}
     lines = [_hanging(f"Alert {alert.number} ({alert.state}): ", alert.title), ""]
     lines += [_hanging(f"{name:<13}", text) for name, text in facts.items() if text]
@@ -77,6 +72,7 @@ def detail_text(alert: AlertDetail, most_rows: int | None) -> str:
 
 
 def _hanging(lead: str, text: str) -> str:
+    """Wrap `text` after `lead`, with later lines indented to match."""
     return fill(
         one_line(text, 2000),
         _WIDTH,

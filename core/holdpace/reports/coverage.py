@@ -1,4 +1,4 @@
-"""Which rows of coverage a report shows, and what it calls them."""
+"""Which coverage rows a report shows, and how it labels them."""
 
 from holdpace import coverage
 from holdpace.comparison import Row
@@ -8,8 +8,12 @@ _FILES_UNFOLDED = 10
 
 
 def arrange(rows: list[Row]) -> tuple[list[Row], list[Row]]:
-    """The totals with the files whose changed lines ran least, and the other files that have news."""
-    # The base's changed lines were those of another change.
+    """Split coverage rows into those shown at once and those folded away.
+
+    The first are the totals and the files whose changed lines ran least. The second are the other files with
+    changed lines or changed coverage.
+    """
+    # Changed lines that only the base reports belong to an earlier change.
     rows = [row for row in rows if row.benchmark == coverage.WHOLE or row.head is not None]
     totals = [row for row in rows if coverage.FILE not in row.params]
     totals.sort(key=lambda row: (not row.gated, row.benchmark == coverage.CHANGED))
@@ -23,13 +27,14 @@ def arrange(rows: list[Row]) -> tuple[list[Row], list[Row]]:
 
 
 def points(row: Row) -> float | None:
+    """The change in percentage points, or None if the row has no base to compare with."""
     if row.head is None or row.base is None or row.benchmark == coverage.CHANGED:
         return None
     return row.head - row.base
 
 
 def label(row: Row) -> tuple[str, str]:
-    """The row's name, and its details."""
+    """The row's name and its details, such as ("all lines", "")."""
     others = params_text({k: v for k, v in row.params.items() if k not in (coverage.FILE, coverage.NOT_RUN)})
     if coverage.FILE in row.params:
         return str(row.params[coverage.FILE]), others
@@ -46,4 +51,6 @@ def flag(row: Row) -> tuple[str, str]:
         return "all ran" if row.head == 100 else "some did not run", ""
     if (difference := points(row)) is None:
         return "removed" if row.head is None else "new", ""
-    return "better" if difference > 0 else "worse" if difference else "unchanged", ""
+    if difference == 0:
+        return "unchanged", ""
+    return "better" if difference > 0 else "worse", ""

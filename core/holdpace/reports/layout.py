@@ -1,7 +1,9 @@
-"""What every report shows, in which order, as plain text."""
+"""What a report of a comparison says and in which order, as plain text that every format draws."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from holdpace.comparison import Comparison, Outcome, Row, Verdict
 from holdpace.comparison.table import quoted
@@ -33,8 +35,8 @@ _DETECTABLE = "Detectable is the smallest change that would have been flagged."
 
 
 @dataclass(frozen=True)
-class Line:
-    """One row. `test`, `details`, `batch`, `unit` and `message` hold users' text."""
+class ReportLine:
+    """The cells of one row. `test`, `details`, `batch`, `unit` and `message` hold users' text."""
 
     row: Row
     test: str
@@ -44,7 +46,7 @@ class Line:
     old: str
     unit: str
     difference: str
-    # The interval and the smallest visible change, in a section that has those columns.
+    # The cells "Interval" and "Detectable", in a section that has those columns.
     certainty: tuple[str, ...]
     symbol: str
     flag: str
@@ -53,17 +55,19 @@ class Line:
 
 @dataclass(frozen=True)
 class Section:
+    """One table of a report, such as "Regressed (2)". `kind` is the outcome that its rows share, if any."""
+
     kind: Outcome | None
     title: str
     folded: bool
     columns: tuple[str, ...]
-    lines: list[Line]
-    # False for rows that tell a reader of a report nothing, such as a file whose coverage is as it was.
-    is_news: bool = True
+    lines: list[ReportLine]
+    # False for rows that only the dashboard lists, such as files whose coverage did not change.
+    is_printed: bool = True
 
-    @property
-    def has_batch(self) -> bool:
-        return "Batch" in self.columns
+    def batch_cells(self, cell: str) -> list[str]:
+        """The cell of the Batch column as a list, which is empty if the section has no such column."""
+        return [cell] if "Batch" in self.columns else []
 
     @property
     def numeric(self) -> tuple[int, ...]:
@@ -72,8 +76,8 @@ class Section:
 
 
 @dataclass(frozen=True)
-class Report:
-    """In `headline`, `facts` and `notes`, users' text stands in JSON quotes."""
+class ReportLayout:
+    """A whole report. In `headline`, `facts` and `notes`, users' text is in JSON quotes."""
 
     verdict: Verdict
     headline: str
@@ -84,51 +88,71 @@ class Report:
     rule: str
 
     @property
-    def news(self) -> list[Section]:
-        return [section for section in self.sections if section.is_news]
+    def printed_sections(self) -> list[Section]:
+        return [section for section in self.sections if section.is_printed]
 
 
-def lay_out(comparison: Comparison) -> Report:
+def lay_out(comparison: Comparison) -> ReportLayout:
+    """Sort a comparison's rows into sections, worst first, and word its headline and facts."""
     measured = [row for row in comparison.rows if not is_coverage(row.benchmark, row.metric)]
     covered = [row for row in comparison.rows if is_coverage(row.benchmark, row.metric)]
     shared = shared_params([row.params for row in measured])
-    groups: dict[Outcome | None, list[Row]] = {kind: [] for kind in (*_SECTIONS, None)}
-    judges_code = comparison.across == "commits"
-    hidden = [row for row in measured if row.muted and row.outcome in _FAILING]
-    for row in measured:
-        if not (row.muted and row.outcome in _FAILING):
-            groups[row.outcome if row.gated else None].append(row)
-    ungated = "Other metrics, not gated" if judges_code else "Side by side"
-    parts = [(kind, _SECTIONS[kind][0] if kind else ungated, rows) for kind, rows in groups.items()]
-    parts.insert(list(groups).index("improved"), (None, "Muted", hidden))
-    knows_noise = any(row.rule not in (None, "threshold") for row in measured)
+    has_intervals = any(row.rule not in (None, "threshold") for row in measured)
     name_testbed = len({row.testbed for row in measured}) > 1
     sections = [
         Section(
-            kind=kind,
-            title=f"{title} ({len(rows):,})",
-            folded=kind in ("unchanged", None) and rows is not hidden and judges_code,
-            columns=_columns(rows, knows_noise),
-            lines=[_line(row, shared, name_testbed, knows_noise) for row in rows],
+            kind=group.kind,
+            title=f"{group.title} ({len(group.rows):,})",
+            folded=group.folded,
+            columns=_columns(group.rows, has_intervals),
+            lines=[_line(row, shared, name_testbed, has_intervals) for row in group.rows],
         )
-        for kind, title, rows in parts
-        if rows
+        for group in _groups(measured, has_verdict=comparison.across == "commits")
     ]
-    # Where a comment runs out of room it loses its last sections, so what decides the verdict comes early.
-    short, *rest = _coverage_sections(covered)
-    is_bad = any(row.gated and row.outcome in ("regressed", "missing") for row in covered)
-    at = sum(
-        section.kind in ("broken", "regressed") if is_bad else not section.folded for section in sections
-    )
-    sections = [section for section in (*sections[:at], short, *sections[at:], *rest) if section.lines]
-    return Report(
+    return ReportLayout(
         verdict=comparison.verdict,
         headline=_headline(comparison),
         facts=_facts(comparison, shared),
         notes=comparison.notes,
-        sections=sections,
-        rule=f"{comparison.rule} {_DETECTABLE}" if knows_noise else comparison.rule,
+        sections=_with_coverage(sections, covered),
+        rule=f"{comparison.rule} {_DETECTABLE}" if has_intervals else comparison.rule,
     )
+
+
+class _RowGroup(NamedTuple):
+    kind: Outcome | None
+    title: str
+    folded: bool
+    rows: list[Row]
+
+
+def _groups(rows: list[Row], has_verdict: bool) -> list[_RowGroup]:
+    """Group the rows by outcome. Muted failures come before the good news, and ungated rows last."""
+    muted: list[Row] = []
+    by_outcome: dict[Outcome | None, list[Row]] = defaultdict(list)
+    for row in rows:
+        if row.muted and row.outcome in _FAILING:
+            muted.append(row)
+        else:
+            by_outcome[row.outcome if row.gated else None].append(row)
+    groups = []
+    for kind, (title, _) in _SECTIONS.items():
+        if kind == "improved":
+            groups.append(_RowGroup(None, "Muted", False, muted))
+        groups.append(_RowGroup(kind, title, has_verdict and kind == "unchanged", by_outcome[kind]))
+    ungated = "Other metrics, not gated" if has_verdict else "Side by side"
+    groups.append(_RowGroup(None, ungated, has_verdict, by_outcome[None]))
+    return [group for group in groups if group.rows]
+
+
+def _with_coverage(sections: list[Section], rows: list[Row]) -> list[Section]:
+    """Add the coverage sections: early if they decide the verdict, because a long comment loses its end."""
+    main, *others = _coverage_sections(rows)
+    if any(row.gated and row.outcome in ("regressed", "missing") for row in rows):
+        at = len([section for section in sections if section.kind in ("broken", "regressed")])
+    else:
+        at = len([section for section in sections if not section.folded])
+    return [section for section in (*sections[:at], main, *sections[at:], *others) if section.lines]
 
 
 def _headline(comparison: Comparison) -> str:
@@ -139,7 +163,7 @@ def _headline(comparison: Comparison) -> str:
 
 
 def shared_params(cases: Sequence[Params]) -> Params:
-    """The params that are the same in every case, which a table can state once. Batch has a column."""
+    """The params that are the same in every case, so a table can state them once. Never `batch`."""
     return {
         name: value
         for name, value in (cases[0].items() if cases else ())
@@ -148,6 +172,7 @@ def shared_params(cases: Sequence[Params]) -> Params:
 
 
 def own_params_text(params: Params, shared: Params) -> str:
+    """The params that set a case apart: all but `shared` and `batch`, which has a column."""
     return params_text({name: value for name, value in params.items() if name not in (*shared, "batch")})
 
 
@@ -166,13 +191,15 @@ def _averaged(comparison: Comparison) -> list[Row]:
 
 
 def _facts(comparison: Comparison, shared: Params) -> list[str]:
+    """The sentences under the headline: what was compared, the geometric mean and the shared params."""
     head, base = (
         quoted(commit[:12]) if commit else "(no commit)"
         for commit in (comparison.head_commit, comparison.base_commit)
     )
     where = ""
     if testbeds := comparison.testbeds:
-        where = f" on testbed{'s' * (len(testbeds) > 1)} {', '.join(map(quoted, testbeds[:_TESTBEDS_SHOWN]))}"
+        noun = "testbeds" if len(testbeds) > 1 else "testbed"
+        where = f" on {noun} {', '.join(map(quoted, testbeds[:_TESTBEDS_SHOWN]))}"
         if len(testbeds) > _TESTBEDS_SHOWN:
             where += f" and {len(testbeds) - _TESTBEDS_SHOWN:,} more"
     facts = [f"Head {head} against base {base}{where}."]
@@ -183,15 +210,15 @@ def _facts(comparison: Comparison, shared: Params) -> list[str]:
     return facts
 
 
-def _columns(rows: list[Row], knows_noise: bool) -> tuple[str, ...]:
+def _columns(rows: list[Row], has_intervals: bool) -> tuple[str, ...]:
     are_rates = all(row.unit is None or row.metric == "rate" or row.unit.endswith("/s") for row in rows)
     noun = "rate" if are_rates else "value"
-    certainty = ("Interval", "Detectable") if knows_noise else ()
+    certainty = ("Interval", "Detectable") if has_intervals else ()
     batch = ("Batch",) if any("batch" in row.params for row in rows) else ()
     return "Test", *batch, f"New {noun}", f"Old {noun}", "Unit", "Difference", *certainty, "Flag"
 
 
-def _line(row: Row, shared: Params, name_testbed: bool, knows_noise: bool) -> Line:
+def _line(row: Row, shared: Params, name_testbed: bool, has_intervals: bool) -> ReportLine:
     details = [
         own_params_text(row.params, shared),
         "" if row.metric in (None, "rate") else f"[{row.metric}]",
@@ -202,7 +229,7 @@ def _line(row: Row, shared: Params, name_testbed: bool, knows_noise: bool) -> Li
     else:
         unit, (new, old) = in_one_unit(row.unit or "", row.head, row.base)
     interval = interval_text(row.low, row.high, row.unit, row.better)
-    return Line(
+    return ReportLine(
         row=row,
         test=one_line(row.benchmark),
         details=one_line(" ".join(filter(None, details)), 300),
@@ -211,7 +238,7 @@ def _line(row: Row, shared: Params, name_testbed: bool, knows_noise: bool) -> Li
         old=old,
         unit=one_line(unit, 40),
         difference=change_text(row.change, row.unit, row.better),
-        certainty=(interval, percent_text(row.detectable)) if knows_noise else (),
+        certainty=(interval, percent_text(row.detectable)) if has_intervals else (),
         symbol=_SECTIONS[row.outcome][1] if row.gated else "",
         flag=_flag(row),
         message=one_line((row.message or "").strip(), 300),
@@ -219,6 +246,7 @@ def _line(row: Row, shared: Params, name_testbed: bool, knows_noise: bool) -> Li
 
 
 def _coverage_sections(rows: list[Row]) -> tuple[Section, Section, Section]:
+    """The main coverage table, the folded one, and the rows that are not printed."""
     columns = "File", "New", "Old", "Unit", "Difference", "Flag"
     name_testbed = len({row.testbed for row in rows}) > 1
     short, rest = ([_coverage_line(row, name_testbed) for row in part] for part in coverage.arrange(rows))
@@ -233,12 +261,14 @@ def _coverage_sections(rows: list[Row]) -> tuple[Section, Section, Section]:
             columns=columns,
             lines=rest,
         ),
-        Section(kind=None, title="Other coverage", folded=True, columns=columns, lines=others, is_news=False),
+        Section(
+            kind=None, title="Other coverage", folded=True, columns=columns, lines=others, is_printed=False
+        ),
     )
 
 
-def _coverage_line(row: Row, name_testbed: bool) -> Line:
-    line = _line(row, {}, name_testbed=False, knows_noise=False)
+def _coverage_line(row: Row, name_testbed: bool) -> ReportLine:
+    line = _line(row, {}, name_testbed=False, has_intervals=False)
     test, details = coverage.label(row)
     flag, message = (line.flag, line.message) if row.gated else coverage.flag(row)
     message = line.message if row.muted else message
@@ -255,6 +285,7 @@ def _coverage_line(row: Row, name_testbed: bool) -> Line:
 
 
 def _flag(row: Row) -> str:
+    """The last cell of a row: its outcome, or something more specific such as how it failed."""
     if row.outcome in ("broken", "still_broken"):
         return str(row.head_status)
     if row.outcome == "fixed":

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from holdpace.comparison import Comparison, Row
 from holdpace.comparison.table import split_quoted
 from holdpace.percentages import ABSENT
-from holdpace.reports.layout import VERDICT_SYMBOLS, Line, Section, lay_out
+from holdpace.reports.layout import VERDICT_SYMBOLS, ReportLine, Section, lay_out
 from holdpace.text import count
 
 # GitHub takes 65,536 characters in a comment and 65,535 bytes in a check's summary.
@@ -20,7 +20,10 @@ Link = Callable[[Row], str]
 def render_markdown(
     comparison: Comparison, *, max_bytes: int = MAX_BYTES, title: str = "", history: Link | None = None
 ) -> str:
-    """`title` is Markdown, for a report that is one part of a larger one."""
+    """Render a comparison in at most `max_bytes`, leaving out the mildest rows if need be.
+
+    `title` is Markdown, for a report that is one part of a larger one. `history` gives a row's link.
+    """
     report = lay_out(comparison)
     symbol, headline = VERDICT_SYMBOLS[report.verdict], _prose(report.headline)
     blocks = [
@@ -33,7 +36,7 @@ def render_markdown(
 
     room = max_bytes - _ROOM_FOR_LAST_LINES - sum(map(_size, blocks))
     left_out = 0
-    for section in report.news:
+    for section in report.printed_sections:
         # Once a row is left out, so is every milder one.
         rows = [] if left_out else _rows_that_fit(section, room - _size(_table(section, [])), history)
         left_out += len(section.lines) - len(rows)
@@ -48,7 +51,7 @@ def render_markdown(
 
 
 def code_span(text: str) -> str:
-    """Only in a code span is text safe from becoming a mention, a reference, HTML or emphasis."""
+    """Wrap users' text as inline code, where it cannot become a mention, a reference, HTML or emphasis."""
     if not text.strip():
         return ""
     fence = _fence(text, 1)
@@ -57,6 +60,7 @@ def code_span(text: str) -> str:
 
 
 def code_block(text: str, language: str = "") -> str:
+    """Wrap text as a fenced block that no backticks inside it can end."""
     fence = _fence(text, 3)
     return f"{fence}{language}\n{text}\n{fence}"
 
@@ -66,6 +70,7 @@ def _fence(text: str, least: int) -> str:
 
 
 def _prose(note: str) -> str:
+    """A sentence in Markdown, with its quoted users' text as inline code."""
     return "".join(code_span(piece) if is_users else piece for piece, is_users in split_quoted(note))
 
 
@@ -85,11 +90,11 @@ def _rows_that_fit(section: Section, room: int, history: Link | None) -> list[st
     return rows
 
 
-def _row(section: Section, line: Line, link: str) -> str:
+def _row(section: Section, line: ReportLine, link: str) -> str:
     batch = line.batch if re.fullmatch(f"[0-9]{{1,6}}|{ABSENT}", line.batch) else code_span(line.batch)
     cells = (
         f"{code_span(line.test)} {code_span(line.details)}".rstrip() + link,
-        *[batch] * section.has_batch,
+        *section.batch_cells(batch),
         line.new,
         line.old,
         code_span(line.unit),
@@ -101,6 +106,7 @@ def _row(section: Section, line: Line, link: str) -> str:
 
 
 def table_row(cells: Iterable[str]) -> str:
+    """One row of a Markdown table, with pipes in its cells escaped."""
     # A pipe ends a cell even inside a code span.
     return "| " + " | ".join(cell.strip().replace("|", r"\|") for cell in cells) + " |"
 

@@ -25,6 +25,6 @@ def points_text(difference: float | None) -> str:
 
 
 def in_one_unit(unit: str, *values: float | None) -> tuple[str, list[str]]:
-    """Values that stand side by side, in the one unit that reads best for the largest."""
+    """Format values in the one unit that suits the largest. Returns that unit and the texts."""
     shown, size = readable_unit(unit, max((abs(value) for value in values if value), default=0))
     return shown, [number_text(None if value is None else value / size) for value in values]

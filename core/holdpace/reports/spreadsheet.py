@@ -1,4 +1,4 @@
-"""CSV in which users' text stays text."""
+"""CSV files that are safe to open in a spreadsheet: users' text never becomes a formula."""
 
 import csv
 import io
@@ -17,6 +17,7 @@ _ROW_FIELDS = (
 
 
 def comparison_csv(comparison: Comparison) -> str:
+    """A comparison's rows as CSV, with the field names and values of the JSON."""
     rows = (
         [row.benchmark, params_text(row.params), *(getattr(row, name) for name in _ROW_FIELDS)]
         for row in comparison.rows
@@ -25,7 +26,7 @@ def comparison_csv(comparison: Comparison) -> str:
 
 
 def render_csv(columns: Sequence[str], rows: Iterable[Sequence[Scalar]]) -> str:
-    """Numbers stay numbers, and None is an empty cell. Text that could be a formula gets a `'` in front."""
+    """Write a table as CSV. None is an empty cell, and text that could be a formula gets a `'` in front."""
     text = io.StringIO()
     # All text is quoted, so that a reader which splits at `;` or a tab too finds no cell within a cell.
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)

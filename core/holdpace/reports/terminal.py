@@ -1,4 +1,4 @@
-"""A comparison in the terminal."""
+"""A comparison in the terminal, and the console and table styles that all commands share."""
 
 from rich import box
 from rich.cells import cell_len
@@ -10,7 +10,7 @@ from rich.text import Text
 from holdpace.comparison import Comparison, Outcome
 from holdpace.comparison.table import split_quoted
 from holdpace.percentages import ABSENT
-from holdpace.reports.layout import Line, Section, lay_out
+from holdpace.reports.layout import ReportLine, Section, lay_out
 
 _VERDICT_STYLES = {"pass": "bold green", "fail": "bold red", "incomplete": "bold yellow"}
 _OUTCOME_STYLES: dict[Outcome | None, str] = {
@@ -23,7 +23,7 @@ _OUTCOME_STYLES: dict[Outcome | None, str] = {
     "improved": "green",
     "fixed": "green",
 }
-# Folding so few rows would save no scrolling.
+# Folding this few rows would save no scrolling.
 _TOO_FEW_TO_FOLD = 5
 _UNBOUNDED = 2000
 
@@ -37,6 +37,7 @@ def plain_console(*, stderr: bool = False) -> Console:
 
 
 def plain_table(*columns: str, numeric: tuple[int, ...]) -> Table:
+    """An empty table in the shared style. The columns at the indexes `numeric` are right-aligned."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
     for index, column in enumerate(columns):
         is_number = index in numeric
@@ -50,22 +51,24 @@ def plain_table(*columns: str, numeric: tuple[int, ...]) -> Table:
 
 
 def print_table(table: Table, console: Console) -> None:
-    """Text may wrap, but a table is never squeezed until its words break: the terminal wraps it instead."""
+    """Print a table without breaking words. If it cannot fit, the terminal wraps its lines instead."""
     least = console.measure(table, options=console.options.update_width(_UNBOUNDED)).minimum
     options = console.options.update_width(max(console.width, least))
     console.print(Segments(console.render(table, options)), crop=False, end="")
 
 
 def prose(note: str) -> Text:
+    """A sentence for the terminal, with its quoted users' text in bold."""
     return Text.assemble(*((piece, "bold" if is_users else "") for piece, is_users in split_quoted(note)))
 
 
 def print_comparison(comparison: Comparison, console: Console, *, unfold: bool = False) -> None:
+    """Print a comparison. Long sections of minor rows are folded unless `unfold` is set."""
     report = lay_out(comparison)
     console.print(prose(report.headline), style=_VERDICT_STYLES[report.verdict])
     for note in report.facts + report.notes:
         console.print(prose(note))
-    for section in report.news:
+    for section in report.printed_sections:
         console.print()
         if section.folded and not unfold and len(section.lines) > _TOO_FEW_TO_FOLD:
             console.print(f"{section.title}: folded; --all shows them", style="dim")
@@ -80,7 +83,7 @@ def _print_section(section: Section, console: Console) -> None:
     for line in section.lines:
         test = Text.assemble(line.test, (f" {line.details}".rstrip(), "dim"))
         flag = Text.assemble((line.flag, _style(line)), f": {line.message}" if line.message else "")
-        values = *[line.batch] * section.has_batch, line.new, line.old, line.unit
+        values = *section.batch_cells(line.batch), line.new, line.old, line.unit
         table.add_row(test, *values, Text(line.difference, _style(line)), *line.certainty, flag)
     console.print(section.title, style=f"bold {style}")
     if console.measure(table, options=console.options.update_width(_UNBOUNDED)).maximum <= console.width:
@@ -89,16 +92,16 @@ def _print_section(section: Section, console: Console) -> None:
         _print_narrow(section, console)
 
 
-def _style(line: Line) -> str:
+def _style(line: ReportLine) -> str:
     return _OUTCOME_STYLES.get(line.row.outcome, "") if line.row.gated else ""
 
 
 def _print_narrow(section: Section, console: Console) -> None:
-    """The main columns, with the rest of each row on a line below it."""
+    """Print a section that is too wide as its main columns, with the rest of each row on a second line."""
     unit = section.columns.index("Unit")
     heading = [*section.columns[:unit], section.columns[unit + 1]]
     rows = [
-        [line.test, *[line.batch] * section.has_batch, line.new, line.old, line.difference]
+        [line.test, *section.batch_cells(line.batch), line.new, line.old, line.difference]
         for line in section.lines
     ]
     widths = [max(map(cell_len, column)) for column in zip(heading, *rows, strict=True)]

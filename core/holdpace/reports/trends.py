@@ -1,4 +1,4 @@
-"""Changes and backtests in the terminal."""
+"""What `holdpace changes` and `holdpace backtest` print."""
 
 from rich.console import Console
 
@@ -12,9 +12,12 @@ from holdpace.text import count
 
 
 def print_changes(found: Changes, console: Console) -> None:
+    """Print the steps and drifts that were found, one in each row."""
     console.print(f"{count(len(found.changes), 'change')} in {found.series:,} gated series.")
     if found.too_short:
-        console.print(f"{found.too_short:,} of them have too few points in this span to show drift.")
+        console.print(
+            f"{found.too_short:,} of them have too few points in this span to be checked for drift."
+        )
     columns = (
         "Kind",
         "Commits",
@@ -39,7 +42,7 @@ def print_changes(found: Changes, console: Console) -> None:
             unit,
             change_text(each.change, each.unit, _better(each)),
             interval_text(each.low, each.high, each.unit, _better(each)),
-            each.outcome + ", but the environment changed too" * each.environment_changed,
+            f"{each.outcome}, but the environment changed too" if each.environment_changed else each.outcome,
         )
     if found.changes:
         print_table(table, console)
@@ -52,13 +55,13 @@ def _better(movement: Movement) -> Better:
 
 
 def print_backtests(found: Backtests, console: Console) -> None:
+    """Print, for each testbed, how the learned-noise rule scores against a fixed threshold."""
     if not found.testbeds:
         console.print("The default branch has no history to replay.")
     for each in found.testbeds:
         if not each.rows:
-            console.print(
-                f"{each.testbed}: too short to replay; a series needs {each.points_needed} quiet points."
-            )
+            needed = f"{each.points_needed} points with no change"
+            console.print(f"{each.testbed}: too short to replay; a series needs {needed}.")
             continue
         console.print(
             f"{each.testbed}: {count(each.tables, 'commit')} and {count(each.rows, 'row')} replayed, "

@@ -23,18 +23,20 @@ def say_step(step: Step, target: Row) -> None:
 
 
 def print_bisection(found: Bisection, tree: Path) -> None:
+    """Print the result of a bisection: the culprits or suspects, and the evidence."""
     console = plain_console()
     if found.target:
-        console.print(f"Between the two revisions: {row_text(found.target)}")
+        console.print(f"From good to bad: {row_text(found.target)}")
     for commit in found.culprits or found.suspects:
         role = "Culprit" if found.culprits else "Suspect"
         console.print(f"{role}: {commit} {require_revision(tree, commit).subject}", style="bold")
     if found.confirmation:
-        console.print(f"Against the parent: {row_text(found.confirmation)}")
+        console.print(f"Against its parent: {row_text(found.confirmation)}")
     console.print(prose(found.summary))
 
 
 def row_text(row: Row) -> str:
+    """A row on one line: its change with the interval, or how the case failed."""
     what = f"{row.head_status}: {one_line(row.message or '')}"
     if row.metric:
         change = change_text(row.change, row.unit, row.better)

@@ -1,4 +1,4 @@
-"""Showing progress, and stopping without losing what is done."""
+"""Progress bars for measuring, and stopping without losing finished results."""
 
 import signal
 from collections.abc import Iterator, Sequence
@@ -17,12 +17,13 @@ from holdpace_runners.terminal.summary import headline_text, short_labels
 
 
 def say(text: str) -> None:
+    """Print a progress message to standard error."""
     plain_console(stderr=True).print(text, soft_wrap=True)
 
 
 @contextmanager
 def stopping_cleanly() -> Iterator[None]:
-    """Within it, SIGTERM and a closed terminal stop the work as Ctrl-C does."""
+    """Make SIGTERM and a closed terminal stop the work as Ctrl-C does, within this context."""
     stopping = [each for each in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(each) is signal.SIG_DFL]
     for each in stopping:
         signal.signal(each, signal.default_int_handler)
@@ -34,6 +35,7 @@ def stopping_cleanly() -> Iterator[None]:
 
 
 def progress_bar() -> Progress:
+    """A progress bar on standard error, which is shown only in a terminal."""
     console = plain_console(stderr=True)
     columns = (
         BarColumn(),
@@ -41,7 +43,7 @@ def progress_bar() -> Progress:
         TimeElapsedColumn(),
         TextColumn("{task.description}", markup=False),
     )
-    # Drawn seldom: on a small machine, drawing takes cycles from what is measured.
+    # Redrawn rarely: on a small machine, drawing takes CPU time from the benchmark.
     return Progress(
         *columns, console=console, transient=True, refresh_per_second=1, disable=not console.is_terminal
     )
@@ -50,18 +52,19 @@ def progress_bar() -> Progress:
 def measure_with_progress(
     cases: Sequence[SuiteCase], unbuilt: Measurement | None, trace: Trace | None
 ) -> list[Result]:
-    """After Ctrl-C, the results of the cases that were finished."""
+    """Measure the cases and show progress. After Ctrl-C, returns the finished results.
+
+    `unbuilt` is the failure of the build, if it failed: every case then gets it as its result.
+    """
     results: list[Result] = []
     with progress_bar() as progress:
         bar = progress.add_task("", total=sum(case.samples for case in cases))
         try:
             for case, label in zip(cases, short_labels(cases), strict=True):
-                progress.update(
-                    bar, completed=sum(done.samples for done in cases[: len(results)]), description=label
-                )
-                results.append(
-                    result_of(case, unbuilt or measure(case, lambda: progress.advance(bar), trace))
-                )
+                samples_done = sum(done.samples for done in cases[: len(results)])
+                progress.update(bar, completed=samples_done, description=label)
+                measurement = unbuilt or measure(case, lambda: progress.advance(bar), trace)
+                results.append(result_of(case, measurement))
                 progress.console.print(f"[{len(results)}/{len(cases)}] {label}: {headline_text(results[-1])}")
         except KeyboardInterrupt:
             progress.console.print(
@@ -71,6 +74,7 @@ def measure_with_progress(
 
 
 def pair_with_progress(experiment: Experiment, cases: Sequence[SuiteCase]) -> None:
+    """Measure an experiment's pairs and show progress."""
     labels = dict(zip((case.key for case in cases), short_labels(cases), strict=True))
     with progress_bar() as progress:
         bar = progress.add_task("")

@@ -30,6 +30,7 @@ def short_labels(cases: Sequence[Case]) -> list[str]:
 
 
 def headline_text(result: Result) -> str:
+    """A result in a few words: the median of its first gated metric, or how it failed."""
     if result.status != "ok":
         return result.status
     unit, [value] = in_one_unit(_headline(result).unit, median(_headline(result).samples))
@@ -37,7 +38,7 @@ def headline_text(result: Result) -> str:
 
 
 def print_summary(results: Sequence[Result], console: Console) -> None:
-    """A grid for each engine, then what each case had to say."""
+    """Print a grid for each engine, and then the cases' messages."""
     by_engine = defaultdict(list)
     for result in results:
         by_engine[result.params.get("engine")].append(result)
@@ -68,6 +69,7 @@ def _print_grid(results: Sequence[Result], console: Console) -> None:
 
 
 def _cells(row: dict[Scalar, Result], batches: list[Scalar]) -> list[Text]:
+    """A grid row after its name: a cell for each batch, the unit, and the largest batch that worked."""
     working = {
         batch: _headline(row[batch]) for batch in batches if batch in row and row[batch].status == "ok"
     }

@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 
 from holdpace.comparison import Comparison, Outcome, Row
 from holdpace.params import Params, params_key
-from holdpace.reports.layout import Line, lay_out, shared_params
+from holdpace.reports.layout import ReportLine, lay_out, shared_params
 from holdpace_service.dashboard.case_search import Search, case_order, is_found
 from holdpace_service.dashboard.pagination import PageNumber, Paging
 from holdpace_service.dashboard.svg_geometry import Bar, bar, reach_of
@@ -38,7 +38,7 @@ Viewed = Annotated[View, Depends()]
 
 
 class ShownRow(NamedTuple):
-    line: Line
+    line: ReportLine
     bar: Bar | None
     history: list[float]
 

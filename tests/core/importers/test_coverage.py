@@ -163,7 +163,10 @@ def test_the_layout_has_a_line_for_every_row_though_a_report_shows_few():
     comparison = compare_runs(read(lcov(a="10", b="1")), read(lcov(a="11", b="1")))
     report = lay_out(comparison)
     assert sum(len(section.lines) for section in report.sections) == len(comparison.rows) == 3
-    assert [line.test for section in report.news for line in section.lines] == ["all lines", "src/a.c"]
+    assert [line.test for section in report.printed_sections for line in section.lines] == [
+        "all lines",
+        "src/a.c",
+    ]
 
 
 def test_convert_takes_a_diff_for_coverage_alone():
