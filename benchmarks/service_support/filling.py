@@ -6,10 +6,10 @@ from itertools import cycle, islice
 from sqlalchemy import insert, select, text
 
 from holdpace.schema import UploadedRun
-from holdpace_service.history.commit_order import default_position
 from holdpace_service.history.tables import points
 from holdpace_service.ingest.store import store_runs
 from holdpace_service.runs.tables import run_documents, runs
+from holdpace_service.runs.timeline import default_position
 from holdpace_service.storage.bulk import insert_rows, new_ids
 from holdpace_service.storage.columns import lookup_key
 from service_support.runs import commit, time_of

@@ -6,10 +6,10 @@ from datetime import datetime
 from sqlalchemy import Connection, bindparam, select
 
 from holdpace.api.alerts import AlertRow, Range
-from holdpace_service.history.commit_order import default_position
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.commits import stored_commits
 from holdpace_service.runs.tables import runs
+from holdpace_service.runs.timeline import default_position
 from holdpace_service.storage.bulk import Lookup
 
 _PLACES = Lookup(

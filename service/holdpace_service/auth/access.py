@@ -15,7 +15,7 @@ from holdpace_service.auth.roles import Role
 from holdpace_service.auth.tables import sessions, tokens
 from holdpace_service.auth.tokens import Token, digest_of
 from holdpace_service.projects.store import Project
-from holdpace_service.projects.tables import projects
+from holdpace_service.projects.store import project_rows as projects
 from holdpace_service.storage.database import Database
 from holdpace_service.web.forms import Fields
 from holdpace_service.web.state import Db

@@ -21,6 +21,9 @@ from holdpace_service.auth.tables import request_counts
 from holdpace_service.storage.bulk import Lookup, insert_rows
 from holdpace_service.storage.database import Database
 
+# It holds nothing that a backup must keep.
+COUNTS_TABLE = request_counts.name
+
 _MINUTE = 60
 _BATCHES_IN_A_LIMIT = 60
 _PAUSE_SECONDS = 0.2

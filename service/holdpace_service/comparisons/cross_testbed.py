@@ -2,16 +2,15 @@
 
 from typing import NamedTuple
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection
 
 from holdpace.comparison.cross_testbed import MeasuredSide
 from holdpace.errors import HoldpaceError
-from holdpace_service.comparisons.environments import comparable_runs, comparable_testbeds, environment_id
 from holdpace_service.housekeeping.suggestions import nearest, shown
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.commits import Commit, longest_spellings, resolve_commit
+from holdpace_service.runs.environments import comparable_testbeds, environment_id, measured_commits
 from holdpace_service.runs.store import runs_of_commit
-from holdpace_service.runs.tables import runs
 
 
 class Where(NamedTuple):
@@ -42,7 +41,7 @@ def newest_commits(
     connection: Connection, project: Project, base: Where, head: Where
 ) -> tuple[Commit, Commit]:
     """The newest commit that was measured in both places, or else each one's newest."""
-    found = [_measured(connection, project, where) for where in (base, head)]
+    found = [measured_commits(connection, project, *where) for where in (base, head)]
     full = longest_spellings([*found[0], *found[1]])
     bases, heads = ([full[each] or each for each in commits] for commits in found)
     of_the_base = set(bases)
@@ -60,12 +59,3 @@ def load_place(connection: Connection, project: Project, where: Where, commit: C
         if not run.paired and where.environment in (None, environment_id(run))
     ]
     return MeasuredSide(where.testbed, where.environment, commit.id, found)
-
-
-def _measured(connection: Connection, project: Project, where: Where) -> list[str]:
-    """Newest first, and the default branch before any other."""
-    by_time = func.coalesce(runs.c.committed_at, runs.c.measured_at)
-    query = select(runs.c.commit_id).where(comparable_runs(project, *where))
-    return list(
-        connection.scalars(query.order_by(runs.c.in_history.desc(), by_time.desc(), runs.c.id.desc()))
-    )

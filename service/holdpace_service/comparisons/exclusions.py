@@ -1,6 +1,6 @@
 """What a comparison says of excluded runs: one may have been all that failed it."""
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 from holdpace.api.housekeeping import Entry, Exclude
 from holdpace.comparison.table import quoted
@@ -8,19 +8,17 @@ from holdpace.text import count
 from holdpace_service.housekeeping.record import last_entries_on_runs
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.commits import Commit
-from holdpace_service.runs.tables import IN_PROJECT, runs
-from holdpace_service.storage.bulk import Lookup
-
-_EXCLUDED = Lookup(select(runs.c.name, runs.c.testbed).where(IN_PROJECT, runs.c.excluded), runs.c.commit_id)
+from holdpace_service.runs.listing import excluded_run_names
 
 
 def notes_on_commit(
     connection: Connection, project: Project, side: str, commit: Commit, testbed: str | None
 ) -> list[str]:
-    rows = _EXCLUDED.rows(connection, commit.spellings, project=project.id)
-    names = [name for name, own in rows if testbed in (None, own)]
+    names = excluded_run_names(connection, project, commit, testbed)
+    if not names:
+        return []
     by_cause: dict[str, list[str]] = {}
-    for entry in last_entries_on_runs(connection, project, names) if names else ():
+    for entry in last_entries_on_runs(connection, project, names):
         if isinstance(entry.edit, Exclude):
             by_cause.setdefault(_cause(entry), []).append(entry.edit.run)
     return [f"Left out {_runs(own)} of the {side}, {cause}." for cause, own in by_cause.items()]

@@ -8,9 +8,9 @@ from holdpace.reports.markdown import render_markdown
 from holdpace.reports.spreadsheet import comparison_csv
 from holdpace.schema import BoundedName, Name
 from holdpace_service.auth.access import Readable
-from holdpace_service.comparisons.environments import StoredEnvironment, list_environments
 from holdpace_service.comparisons.references import resolve_reference
 from holdpace_service.comparisons.selection import Selected, compare_stored
+from holdpace_service.runs.environments import StoredEnvironment, list_environments
 from holdpace_service.web.state import Db
 
 router = APIRouter(tags=["comparisons"])

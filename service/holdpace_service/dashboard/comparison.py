@@ -11,7 +11,6 @@ from holdpace.garbage import collector_paused
 from holdpace.reports.markdown import render_markdown
 from holdpace.reports.spreadsheet import comparison_csv
 from holdpace_service.auth.access import Viewable
-from holdpace_service.comparisons.environments import comparable_testbeds, list_environments
 from holdpace_service.comparisons.selection import Selected, Selection, compare_stored
 from holdpace_service.dashboard.comparison_rows import Viewed, page_of_rows
 from holdpace_service.dashboard.links import commit_links
@@ -20,7 +19,8 @@ from holdpace_service.dashboard.responses import download, render
 from holdpace_service.dashboard.urls import page_router
 from holdpace_service.housekeeping.tags import COMMIT_ID, TAG_PREFIX, list_tags
 from holdpace_service.projects.store import Project
-from holdpace_service.runs.store import recent_runs
+from holdpace_service.runs.environments import comparable_testbeds, list_environments
+from holdpace_service.runs.listing import recent_runs
 from holdpace_service.storage.database import Database
 from holdpace_service.web.state import Db
 

@@ -7,7 +7,7 @@ from holdpace_service.auth.sessions import roles_of
 from holdpace_service.dashboard.responses import render
 from holdpace_service.dashboard.urls import page_router
 from holdpace_service.projects.store import list_projects
-from holdpace_service.runs.store import recent_runs
+from holdpace_service.runs.listing import recent_runs
 from holdpace_service.web.state import Db
 
 router = page_router("")

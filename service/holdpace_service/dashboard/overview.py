@@ -15,7 +15,7 @@ from holdpace_service.dashboard.responses import render
 from holdpace_service.dashboard.testbed_summary import Standing, read_standing
 from holdpace_service.dashboard.urls import page_router
 from holdpace_service.history.catalogue import SeriesInfo, find_series
-from holdpace_service.runs.store import recent_runs
+from holdpace_service.runs.listing import recent_runs
 from holdpace_service.web.state import Db
 
 router = page_router()

@@ -16,8 +16,8 @@ from holdpace_service.dashboard.pagination import PageNumber, Paging
 from holdpace_service.dashboard.responses import download, render
 from holdpace_service.dashboard.urls import page_router
 from holdpace_service.housekeeping.record import last_entries_on_runs
-from holdpace_service.runs.store import find_run, run_named
-from holdpace_service.runs.tables import runs
+from holdpace_service.runs.store import find_run
+from holdpace_service.runs.tables import run_named, runs
 from holdpace_service.traces.store import has_trace, trace_of
 from holdpace_service.web.state import Db
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 import numpy as np
-from sqlalchemy import Connection, bindparam, delete, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, select
 
 from holdpace.errors import HoldpaceError
 from holdpace.text import one_line
@@ -15,9 +15,9 @@ from holdpace_service.history.packed_values import BLOCK_SIZE, pack, unpack
 from holdpace_service.history.tables import archived_benchmarks, points, series
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.documents import read_document
+from holdpace_service.runs.listing import find_summary, run_row_ids
 from holdpace_service.runs.renames import read_renames
-from holdpace_service.runs.store import run_named
-from holdpace_service.runs.tables import renames, runs
+from holdpace_service.runs.writes import belongs_in_history, mark_excluded, record_rename
 from holdpace_service.storage.bulk import Lookup, insert_rows
 from holdpace_service.storage.columns import lookup_key
 from holdpace_service.storage.database import insert_new
@@ -31,15 +31,13 @@ _RUNS_AT_A_TIME = 500
 def set_excluded(connection: Connection, project: Project, name: str, excluded: bool) -> bool:
     """An excluded run is in no history, baseline or comparison of commits. False if nothing changed."""
     lock_history(connection, project)
-    run = connection.execute(select(runs).where(run_named(project, name))).first()
+    run = find_summary(connection, project, name)
     if run is None:
         raise HoldpaceError(f"there is no run with the id {one_line(name)!r}")
     if run.excluded == excluded:
         return False
-    belongs = run.branch == project.default_branch and run.pull_request is None and not run.paired
-    change = {"excluded": excluded, "in_history": belongs and not excluded, "place": None}
-    connection.execute(update(runs).where(runs.c.id == run.id).values(change))
-    if belongs:
+    mark_excluded(connection, project, run, excluded)
+    if belongs_in_history(run, project):
         reorder_all_commits(connection, project)
         search_history(connection, project, run.testbed)
     return True
@@ -75,10 +73,7 @@ def rename_benchmark(connection: Connection, project: Project, old: str, new: st
         raise HoldpaceError(f"{one_line(old)!r} is now called {one_line(former[old])!r}: rename that instead")
     moving = _require_series(connection, project, old)
 
-    ours = renames.c.project_id == project.id
-    connection.execute(delete(renames).where(ours, renames.c.old == new))
-    connection.execute(update(renames).where(ours, renames.c.new == old).values(new=new))
-    connection.execute(insert(renames).values(project_id=project.id, old=old, new=new))
+    record_rename(connection, project, old, new)
     names = {old, new, *(name for name, target in former.items() if target in (old, new))}
     related = [each for each in find_series(connection, project) if each.key.benchmark in names]
     # A merge leaves its target as it was.
@@ -104,7 +99,7 @@ def _move_points(
     target = {series_id: ids[key] for series_id, key in moved.items()}
     name_of = {each.id: each.key.benchmark for each in related}
     blocks = sorted({each // BLOCK_SIZE for each in [*name_of, *target.values()]})
-    run_ids = _run_ids(connection, project)
+    run_ids = run_row_ids(connection, project)
     for start in range(0, len(run_ids), _RUNS_AT_A_TIME):
         stored = _POINTS.rows(connection, run_ids[start : start + _RUNS_AT_A_TIME], blocks=blocks)
         by_run = defaultdict(list)
@@ -132,7 +127,7 @@ def _move_points(
 
 def _drop_empty_series(connection: Connection, project: Project, names: set[str]) -> None:
     empty = {each.id for each in find_series(connection, project) if each.key.benchmark in names}
-    blocks, run_ids = sorted({each // BLOCK_SIZE for each in empty}), _run_ids(connection, project)
+    blocks, run_ids = sorted({each // BLOCK_SIZE for each in empty}), run_row_ids(connection, project)
     for start in range(0, len(run_ids), _RUNS_AT_A_TIME):
         stored = _POINTS.rows(connection, run_ids[start : start + _RUNS_AT_A_TIME], blocks=blocks)
         empty -= set(np.unique(unpack(stored).series).tolist())
@@ -140,10 +135,6 @@ def _drop_empty_series(connection: Connection, project: Project, names: set[str]
         connection.execute(
             delete(series).where(series.c.id == bindparam("series")), [{"series": each} for each in empty]
         )
-
-
-def _run_ids(connection: Connection, project: Project) -> list[int]:
-    return list(connection.scalars(select(runs.c.id).where(runs.c.project_id == project.id)))
 
 
 def _require_series(connection: Connection, project: Project, benchmark: str) -> list[SeriesInfo]:

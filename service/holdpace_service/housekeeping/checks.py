@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 from holdpace.api.housekeeping import Archive, Edit, Exclude, Include, Mute, Rename, Unarchive, Unmute, Untag
 from holdpace.errors import HoldpaceError
@@ -14,9 +14,9 @@ from holdpace_service.housekeeping.mutes import archived_benchmarks, mutes_in_fo
 from holdpace_service.housekeeping.suggestions import nearest, shown
 from holdpace_service.housekeeping.tags import find_tag, list_tags
 from holdpace_service.projects.store import Project
+from holdpace_service.runs.listing import RunFilter, find_summary, list_runs, testbeds_with_runs
 from holdpace_service.runs.renames import read_renames
-from holdpace_service.runs.store import find_run_to_compare, run_named
-from holdpace_service.runs.tables import runs
+from holdpace_service.runs.store import find_run_to_compare
 
 _RUNS_OPENED = 30
 _NAMES_SEARCHED = 2000
@@ -44,18 +44,15 @@ def check_edit(connection: Connection, project: Project, edit: Edit, now: dateti
 
 
 def _require_run(connection: Connection, project: Project, name: str) -> None:
-    query = select(runs.c.name).where(runs.c.project_id == project.id)
-    if connection.scalar(query.where(run_named(project, name))) is None:
-        known = connection.scalars(query.order_by(runs.c.id.desc()).limit(_NAMES_SEARCHED))
+    if find_summary(connection, project, name) is None:
+        known = (run.name for run in list_runs(connection, project, RunFilter(), limit=_NAMES_SEARCHED))
         raise HoldpaceError(f"run: there is no run with the id {shown(name)}{nearest(name, known)}")
 
 
 def _check_mute(connection: Connection, project: Project, mute: Mute, now: datetime) -> None:
     if mute.until <= now:
         raise HoldpaceError("until: must be in the future")
-    testbeds = list(
-        connection.scalars(select(runs.c.testbed).where(runs.c.project_id == project.id).distinct())
-    )
+    testbeds = testbeds_with_runs(connection, project)
     if mute.testbed not in (None, *testbeds):
         name = str(mute.testbed)
         raise HoldpaceError(f"testbed: no run is from {shown(name)}{nearest(name, testbeds)}")
@@ -112,9 +109,6 @@ def _known_cases(
     """Those with history, then those of the last runs: a case that is not merged yet has no series."""
     for each in find_series(connection, project, testbed=testbed):
         yield each.key.benchmark, each.params
-    recent = select(runs.c.name).where(runs.c.project_id == project.id)
-    if testbed is not None:
-        recent = recent.where(runs.c.testbed == testbed)
-    for name in connection.scalars(recent.order_by(runs.c.id.desc()).limit(_RUNS_OPENED)).all():
-        if run := find_run_to_compare(connection, project, name):
+    for recent in list_runs(connection, project, RunFilter(testbed=testbed), limit=_RUNS_OPENED):
+        if run := find_run_to_compare(connection, project, recent.name):
             yield from ((case.benchmark, case.params) for case in (*run.results, *(run.cases or ())))

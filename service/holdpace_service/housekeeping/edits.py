@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 from holdpace.api.housekeeping import (
     Archive,
@@ -30,9 +30,8 @@ from holdpace_service.housekeeping.tags import store_tag
 from holdpace_service.outbox.kinds import TaskKind
 from holdpace_service.outbox.store import enqueue
 from holdpace_service.projects.store import Project
+from holdpace_service.runs.listing import find_summary
 from holdpace_service.runs.renames import read_renames
-from holdpace_service.runs.store import run_named
-from holdpace_service.runs.tables import runs
 
 
 def apply_edit(connection: Connection, project: Project, edit: Edit, by: str) -> Entry:
@@ -100,9 +99,9 @@ def _carry_out(connection: Connection, project: Project, entry: Entry) -> None:
     match edit := entry.edit:
         case Exclude() | Include():
             changed = set_excluded(connection, project, edit.run, isinstance(edit, Exclude))
-            number = connection.scalar(select(runs.c.pull_request).where(run_named(project, edit.run)))
-            if changed and number:
-                enqueue(connection, project, TaskKind.read_pull_request, str(number))
+            run = find_summary(connection, project, edit.run)
+            if changed and run and run.pull_request:
+                enqueue(connection, project, TaskKind.read_pull_request, str(run.pull_request))
             elif changed:
                 enqueue(connection, project, TaskKind.judge_open_pushes)  # It may be their base.
         case Rename():

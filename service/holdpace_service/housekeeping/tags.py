@@ -29,6 +29,17 @@ def index_tags(connection: Connection, project: Project, runs: Sequence[Uploaded
         store_tag(connection, project, name, commit, datetime.now(UTC), pinned=False)
 
 
+def backdate_tags(
+    connection: Connection, project: Project, arrivals: Sequence[tuple[UploadedRun, datetime]]
+) -> None:
+    """Date the tags that imported runs have set by when those runs first reached a service."""
+    set_by_runs = update(tags).where(tags.c.project_id == project.id, ~tags.c.pinned)
+    for run, at in arrivals:
+        for name in run.tags:
+            set_by_this_run = tags.c.name_key == lookup_key(name), tags.c.commit_id == run.commit
+            connection.execute(set_by_runs.where(*set_by_this_run, tags.c.set_at > at).values(set_at=at))
+
+
 def set_tag(connection: Connection, project: Project, name: str, commit: str, by: str = "forge") -> None:
     """For a tag that a forge reports. Reporting it again adds nothing."""
     edit = validate(SetTag, {"name": name, "commit": commit})

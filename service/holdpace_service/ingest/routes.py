@@ -1,13 +1,12 @@
 """The upload route."""
 
-from fastapi import APIRouter, HTTPException, Response
+from fastapi import APIRouter, Response
 from pydantic import BaseModel
 
 from holdpace.run_json import parse_run
 from holdpace.schema import UploadedRun
-from holdpace.text import one_line
 from holdpace_service.auth.access import Uploadable
-from holdpace_service.ingest.store import IdTakenError, store_run
+from holdpace_service.ingest.store import store_run
 from holdpace_service.web.bodies import Body, one_document
 from holdpace_service.web.problems import problems
 from holdpace_service.web.state import Db, InputLimits
@@ -36,9 +35,6 @@ def upload_run(
 ) -> Receipt:
     """Store a run, whole or not at all. Sending it again is safe."""
     run = parse_run(one_document(body, limits, "one run, as JSON"), UploadedRun, limits)
-    try:
-        if not store_run(database, access, run):
-            response.status_code = 200
-    except IdTakenError:
-        raise HTTPException(409, f"id: a run with other content is stored as {one_line(run.id)!r}") from None
+    if not store_run(database, access, run):
+        response.status_code = 200
     return Receipt(id=run.id)

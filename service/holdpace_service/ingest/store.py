@@ -1,50 +1,33 @@
-"""Storing runs: each whole, once, and indexed in the same transaction."""
+"""Storing uploaded runs: each whole and once. Its indexing and its tasks commit in the same transaction."""
 
-import json
 from collections.abc import Sequence
-from datetime import UTC, datetime
-from functools import lru_cache
 from itertools import compress
-from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
-from holdpace.comparison.environments import platform_key
 from holdpace.schema import UploadedRun
-from holdpace_service.history.commit_order import default_position, place_commits
-from holdpace_service.history.index import index_runs, lock_history
-from holdpace_service.ingest.follow_up import follow_up
+from holdpace.text import one_line
+from holdpace_service.errors import ConflictError
+from holdpace_service.history.commit_order import order_new_commits
+from holdpace_service.history.index import index_runs, lock_history, search_history
+from holdpace_service.housekeeping.tags import index_tags
+from holdpace_service.outbox.kinds import TaskKind
+from holdpace_service.outbox.store import enqueue
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.commits import pin_commits
-from holdpace_service.runs.documents import pack_run, unpack_run
-from holdpace_service.runs.tables import IN_PROJECT, run_documents, runs, testbed_key
-from holdpace_service.storage.bulk import Lookup, expect_rows, insert_rows, new_ids
-from holdpace_service.storage.columns import lookup_key
+from holdpace_service.runs.documents import unpack_run
+from holdpace_service.runs.store import stored_contents
+from holdpace_service.runs.writes import NewRun, belongs_in_history, insert_runs, prepare_run
+from holdpace_service.storage.bulk import expect_rows
 from holdpace_service.storage.database import Database
 
-_ANCESTORS_INDEXED = 16
-_CONTENTS = Lookup(
-    select(runs.c.name_key, runs.c.content_digest, run_documents.c.document)
-    .join(run_documents)
-    .where(IN_PROJECT),
-    runs.c.name_key,
-)
 
-
-class IdTakenError(Exception):
+class IdTakenError(ConflictError):
     """A run with the id `name` and other content is stored."""
 
     def __init__(self, name: str) -> None:
-        super().__init__(name)
+        super().__init__(f"id: a run with other content is stored as {one_line(name)!r}; choose another id")
         self.name = name
-
-
-class _Prepared(NamedTuple):
-    """What can be worked out before other writers have to wait."""
-
-    run: UploadedRun
-    row: dict[str, Any]
-    document: bytes
 
 
 def store_run(database: Database, project: Project, run: UploadedRun) -> bool:
@@ -53,91 +36,51 @@ def store_run(database: Database, project: Project, run: UploadedRun) -> bool:
 
 
 def store_runs(database: Database, project: Project, runs: Sequence[UploadedRun]) -> list[bool]:
-    """Store all or none, and say of each whether it is new. A few thousand at a time is quickest."""
-    prepared = [_prepare(project, run) for run in runs]
+    """Store all runs or none, and say of each whether it is new. A few thousand at a time is quickest."""
+    prepared = [prepare_run(project, run) for run in runs]
     with database.writing() as connection:
         return _store(connection, project, prepared)
 
 
 def store_run_in(connection: Connection, project: Project, run: UploadedRun) -> bool:
-    """Within the caller's writing transaction, before it enqueues anything. A refusal writes nothing."""
-    return _store(connection, project, [_prepare(project, run)])[0]
+    """Store a run within the caller's writing transaction, which must not have enqueued a task yet.
+
+    A refused run writes nothing.
+    """
+    return _store(connection, project, [prepare_run(project, run)])[0]
 
 
-def _store(connection: Connection, project: Project, prepared: list[_Prepared]) -> list[bool]:
+def _store(connection: Connection, project: Project, prepared: list[NewRun]) -> list[bool]:
     # Of simultaneous uploads one inserts. The others wait here for its commit, and then find it.
     lock_history(connection, project)
     expect_rows(connection, len(prepared))
-    stored = _CONTENTS.rows(connection, {each.row["name_key"] for each in prepared}, project=project.id)
-    contents, are_new = {key: (digest, document) for key, digest, document in stored}, []
-    for run, row, document in prepared:
-        are_new.append(row["name_key"] not in contents)
-        digest, known = contents.setdefault(row["name_key"], (None, document))
+    contents = stored_contents(connection, project, {each.name_key for each in prepared})
+    are_new = []
+    for each in prepared:
+        are_new.append(each.name_key not in contents)
+        digest, document = contents.setdefault(each.name_key, (None, each.document))
         # A trimmed run comes again as it was uploaded, or from an export as it is now.
-        if known != document and run.digest() not in (digest, unpack_run(known).digest()):
-            raise IdTakenError(run.id)
+        if document != each.document and each.run.digest() not in (digest, unpack_run(document).digest()):
+            raise IdTakenError(each.run.id)
     if new := list(compress(prepared, are_new)):
         _insert(connection, project, new)
-        follow_up(connection, project, [each.run for each in new])
+        _follow_up(connection, project, [each.run for each in new])
     return are_new
 
 
-def _insert(connection: Connection, project: Project, new: list[_Prepared]) -> None:
-    pinned = pin_commits(connection, project, dict.fromkeys(each.run.commit for each in new))
-    history, documents = {}, []
-    for run_id, (run, row, document) in zip(new_ids(connection, runs, len(new)), new, strict=True):
-        row.update(id=run_id, commit_id=pinned[run.commit])
-        documents.append({"run_id": run_id, "document": document})
-        if row["in_history"]:
-            row["place"] = default_position(row["committed_at"] or row["measured_at"], run_id)
-            history[run_id] = run
-    insert_rows(connection, runs, [each.row for each in new])
-    insert_rows(connection, run_documents, documents)
-    if history:
-        named = {each for _, row, _ in new for each in f"{row['parents']} {row['ancestors']}".split()}
-        place_commits(connection, project, {pinned[run.commit] for run in history.values()}, named)
-        index_runs(connection, project, history)
+def _insert(connection: Connection, project: Project, new: list[NewRun]) -> None:
+    commit_ids = pin_commits(connection, project, dict.fromkeys(each.run.commit for each in new))
+    if in_history := insert_runs(connection, new, commit_ids):
+        commits = {commit_ids[run.commit] for run in in_history.values()}
+        ancestors = {ancestor for each in new for ancestor in each.ancestors}
+        order_new_commits(connection, project, commits, ancestors)
+        index_runs(connection, project, in_history)
 
 
-def _prepare(project: Project, run: UploadedRun) -> _Prepared:
-    return _Prepared(run, _row_of(project, run), pack_run(run))
-
-
-@lru_cache(maxsize=4)
-def _keys_of(project_id: int, testbed: str, environments: str) -> dict[str, object]:
-    """The runs of an import mostly share these."""
-    return {
-        "testbed_key": testbed_key(project_id, testbed),
-        "environment_key": lookup_key(environments),
-        "platform_key": platform_key(json.loads(environments)[0]),
-    }
-
-
-def _row_of(project: Project, run: UploadedRun) -> dict[str, Any]:
-    now = datetime.now(UTC)
-    ancestors = run.ancestors or ([run.base_commit, *run.base_ancestors] if run.base_commit else [])
-    return {
-        "project_id": project.id,
-        "name": run.id,
-        "name_key": lookup_key(run.id),
-        "content_digest": None,
-        "commit_id": run.commit,
-        "parents": " ".join(run.parents),
-        "ancestors": " ".join(ancestors[:_ANCESTORS_INDEXED]),
-        "branch": run.branch,
-        "testbed": run.testbed,
-        "pull_request": run.pull_request,
-        "base_commit_id": run.base_commit,
-        "paired": run.paired,
-        "excluded": False,
-        "trimmed": False,
-        "place": None,
-        "in_history": run.branch == project.default_branch and run.pull_request is None and not run.paired,
-        **_keys_of(project.id, run.testbed, run.environment_key),
-        "max_looks": run.max_looks,
-        "result_count": len(run.results),
-        "failed_count": sum(result.failed for result in run.results),
-        "committed_at": run.committed_at,
-        "measured_at": run.measured_at or now,
-        "received_at": now,
-    }
+def _follow_up(connection: Connection, project: Project, runs: Sequence[UploadedRun]) -> None:
+    """Record the runs' tags, and queue the search for alerts and the update of their pull requests."""
+    index_tags(connection, project, runs)
+    for testbed in sorted({run.testbed for run in runs if belongs_in_history(run, project)}):
+        search_history(connection, project, testbed)
+    for number in sorted({run.pull_request for run in runs if run.pull_request}):
+        enqueue(connection, project, TaskKind.read_pull_request, str(number))

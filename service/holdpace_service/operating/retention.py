@@ -8,8 +8,8 @@ from sqlalchemy import ColumnElement, Row, Select, delete, select, update
 
 from holdpace_service.jobs.tables import jobs
 from holdpace_service.projects.store import Project
-from holdpace_service.runs.store import trim_run
 from holdpace_service.runs.tables import runs
+from holdpace_service.runs.writes import trim_run
 from holdpace_service.storage.database import Database
 from holdpace_service.traces.tables import traces
 

@@ -10,13 +10,12 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, case, delete, or_, select, update
+from sqlalchemy import ColumnElement, Connection, case, delete, func, or_, select, update
 from sqlalchemy.dialects import postgresql, sqlite
 
 from holdpace_service.outbox.kinds import TaskKind
 from holdpace_service.outbox.tables import outbox
-from holdpace_service.projects.store import Project
-from holdpace_service.projects.tables import projects
+from holdpace_service.projects.store import Project, list_projects, project_with_id
 from holdpace_service.storage.columns import lookup_key
 from holdpace_service.storage.database import insert_new
 
@@ -42,6 +41,15 @@ class Stuck:
     due_at: datetime
 
 
+@dataclass(frozen=True)
+class Backlog:
+    """How far behind the background work is, over all projects."""
+
+    due: int
+    oldest_due_at: datetime | None
+    failing: int
+
+
 def _merging(statement: sqlite.Insert | postgresql.Insert) -> sqlite.Insert | postgresql.Insert:
     # A task that failed keeps its time: asking again must not defeat a rate limit.
     sooner = (outbox.c.failures == 0) & (statement.excluded.due_at < outbox.c.due_at)
@@ -65,7 +73,7 @@ def enqueue(
 
 
 def ensure_for_every_project(connection: Connection, kinds: Collection[TaskKind]) -> None:
-    ids = connection.scalars(select(projects.c.id).order_by(projects.c.id)).all()
+    ids = sorted(project.id for project in list_projects(connection))
     if rows := [_row(project_id, kind, "", 0) for project_id in ids for kind in sorted(kinds)]:
         connection.execute(insert_new(connection, outbox), rows)
 
@@ -82,6 +90,13 @@ def stuck_tasks(connection: Connection, project: Project, limit: int = 20) -> li
     return [Stuck(*row) for row in connection.execute(query.order_by(outbox.c.id).limit(limit))]
 
 
+def read_backlog(connection: Connection) -> Backlog:
+    tally = select(func.count(), func.min(outbox.c.due_at))
+    due, oldest = connection.execute(tally.where(outbox.c.due_at <= datetime.now(UTC))).one()
+    failing, _ = connection.execute(tally.where(outbox.c.failures > 0)).one()
+    return Backlog(due, oldest, failing)
+
+
 def any_due(connection: Connection, kinds: Collection[TaskKind], now: datetime) -> bool:
     return connection.scalar(select(outbox.c.id).where(_due(kinds, now)).limit(1)) is not None
 
@@ -94,7 +109,7 @@ def take(connection: Connection, kinds: Collection[TaskKind], now: datetime, hol
     holder = secrets.token_hex(16)
     held = {"holder": holder, "held_until": datetime.now(UTC) + hold}
     connection.execute(update(outbox).where(outbox.c.id == row.id).values(held))
-    project = Project(*connection.execute(select(projects).where(projects.c.id == row.project_id)).one())
+    project = project_with_id(connection, row.project_id)
     return Task(
         row.id, project, TaskKind(row.kind), row.subject, row.due_at, row.failures, row.requests, holder
     )

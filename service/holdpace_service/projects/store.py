@@ -5,12 +5,15 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from pydantic import field_validator
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, select, update
 
 from holdpace.errors import HoldpaceError
 from holdpace.schema import Name, Strict
 from holdpace_service.projects.tables import projects
 from holdpace_service.storage.database import insert_new
+
+# Read-only, with the fields of `Project`. `auth` joins it, to read a project and a token in one statement.
+project_rows = select(projects).subquery("project_rows")
 
 _PROJECT_NAME = re.compile("[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
 
@@ -61,6 +64,15 @@ def find_project(connection: Connection, name: str) -> Project | None:
         return None
     row = connection.execute(select(projects).where(projects.c.name == name)).first()
     return Project(*row) if row else None
+
+
+def project_with_id(connection: Connection, project_id: int) -> Project:
+    return Project(*connection.execute(select(projects).where(projects.c.id == project_id)).one())
+
+
+def set_repository_if_unset(connection: Connection, project: Project, repository: str) -> None:
+    unset = (projects.c.id == project.id) & projects.c.repository.is_(None)
+    connection.execute(update(projects).where(unset).values(repository=repository))
 
 
 def require_project(connection: Connection, name: str) -> Project:

@@ -1,62 +1,52 @@
-"""Loading stored runs, and trimming old ones."""
+"""Loading stored runs."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator
+from datetime import datetime
 
-from sqlalchemy import ColumnElement, Connection, RowMapping, select, update
+from sqlalchemy import Connection, func, select
 
 from holdpace.schema import UploadedRun
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.commits import Commit
-from holdpace_service.runs.documents import pack_run, read_document, unpack_run
+from holdpace_service.runs.documents import unpack_run
 from holdpace_service.runs.renames import read_renames, with_new_names
-from holdpace_service.runs.tables import IN_PROJECT, run_documents, runs
+from holdpace_service.runs.tables import IN_PROJECT, run_documents, run_named, runs
 from holdpace_service.storage.bulk import Lookup
-from holdpace_service.storage.columns import lookup_key
+from holdpace_service.storage.database import Database
 
-_COUNTING = select(runs.c.id).where(IN_PROJECT, ~runs.c.excluded)
-_PARENTS = Lookup(_COUNTING.add_columns(runs.c.parents), runs.c.commit_id)
+_SIZES_AT_ONCE = 1000
+_CONTENTS = Lookup(
+    select(runs.c.name_key, runs.c.content_digest, run_documents.c.document)
+    .join(run_documents)
+    .where(IN_PROJECT),
+    runs.c.name_key,
+)
+_NOT_EXCLUDED = select(runs.c.id).where(IN_PROJECT, ~runs.c.excluded)
+_PARENTS = Lookup(_NOT_EXCLUDED.add_columns(runs.c.parents), runs.c.commit_id)
 _DOCUMENTS = Lookup(
-    _COUNTING.add_columns(runs.c.testbed, run_documents.c.document).join(run_documents), runs.c.commit_id
+    _NOT_EXCLUDED.add_columns(runs.c.testbed, run_documents.c.document).join(run_documents), runs.c.commit_id
 )
 
 
-def trim_run(connection: Connection, project: Project, name: str) -> bool:
-    """Drop a run's iterations and logs. False if that was done before, or there is no such run.
-
-    The history and every verdict stay: the samples are kept, and so are the iterations of a paired run,
-    which are the blocks that it is judged by. So is the digest: the original can still be sent again.
-    """
-    mark = update(runs).where(run_named(project, name), ~runs.c.trimmed).values(trimmed=True)
-    run_id = connection.scalar(mark.returning(runs.c.id))
-    if run_id is None:
-        return False
-    run = read_document(connection, run_id)
-    connection.execute(update(runs).filter_by(id=run_id).values(content_digest=run.digest()))
-    is_paired = run.paired
-    for side in (side for result in run.results for side in (result, result.base) if side):
-        side.log = None
-        for metric in () if is_paired else side.metrics:
-            metric.iterations = None
-    connection.execute(update(run_documents).filter_by(run_id=run_id).values(document=pack_run(run)))
-    return True
-
-
 def find_run(connection: Connection, project: Project, name: str) -> UploadedRun | None:
-    """As it was uploaded."""
+    """Load a run as it was uploaded."""
     document = connection.scalar(select(run_documents.c.document).join(runs).where(run_named(project, name)))
     return unpack_run(document) if document else None
 
 
 def find_run_to_compare(connection: Connection, project: Project, name: str) -> UploadedRun | None:
-    """With its benchmarks under today's names."""
+    """Load a run, with its benchmarks under their current names."""
     run = find_run(connection, project, name)
-    return run and with_new_names(run, read_renames(connection, project))
+    return with_new_names(run, read_renames(connection, project)) if run else None
 
 
 def runs_of_commit(
     connection: Connection, project: Project, commit: Commit, testbed: str | None
 ) -> list[UploadedRun]:
-    """Under today's names, without the excluded, and as they arrived, which no sender can choose."""
+    """Load a commit's runs that are not excluded, with their benchmarks under their current names.
+
+    They come in order of arrival, which no sender can choose.
+    """
     rows = sorted(_DOCUMENTS.rows(connection, commit.spellings, project=project.id))
     found = [unpack_run(document) for _, own, document in rows if testbed in (None, own)]
     new_names = read_renames(connection, project) if found else {}
@@ -64,15 +54,40 @@ def runs_of_commit(
 
 
 def parents_of(connection: Connection, project: Project, commit: Commit) -> list[str]:
-    """As the commit's runs name them, the first parent first."""
+    """List a commit's parents as its runs name them, the first parent first."""
     rows = sorted(_PARENTS.rows(connection, commit.spellings, project=project.id))
     return list(dict.fromkeys(parent for _, parents in rows for parent in parents.split()))
 
 
-def recent_runs(connection: Connection, project: Project, limit: int) -> Sequence[RowMapping]:
-    query = select(runs).where(runs.c.project_id == project.id).order_by(runs.c.id.desc()).limit(limit)
-    return connection.execute(query).mappings().all()
+def runs_in_arrival_order(
+    database: Database, project: Project, piece_bytes: int
+) -> Iterator[tuple[UploadedRun, datetime, bool]]:
+    """Yield every run that is stored now, with when it arrived and whether it is excluded.
+
+    About `piece_bytes` of compressed documents are read at once, and no connection is held between reads.
+    """
+    with database.reading() as connection:
+        last = connection.scalar(select(func.max(runs.c.id)).where(runs.c.project_id == project.id)) or 0
+    joined = select().select_from(runs.join(run_documents))
+    in_order = joined.where(runs.c.project_id == project.id).order_by(runs.c.id)
+    sizes = in_order.add_columns(runs.c.id, func.length(run_documents.c.document)).limit(_SIZES_AT_ONCE)
+    documents = in_order.add_columns(run_documents.c.document, runs.c.received_at, runs.c.excluded)
+    done = 0
+    while done < last:
+        with database.reading() as connection:
+            end, room = last, piece_bytes
+            for run_id, size in connection.execute(sizes.where(runs.c.id > done, runs.c.id <= last)).all():
+                end, room = run_id, room - size
+                if room <= 0:
+                    break
+            rows = connection.execute(documents.where(runs.c.id > done, runs.c.id <= end)).all()
+        yield from ((unpack_run(document), received_at, excluded) for document, received_at, excluded in rows)
+        done = end
 
 
-def run_named(project: Project, name: str) -> ColumnElement[bool]:
-    return (runs.c.project_id == project.id) & (runs.c.name_key == lookup_key(name))
+def stored_contents(
+    connection: Connection, project: Project, name_keys: Collection[bytes]
+) -> dict[bytes, tuple[bytes | None, bytes]]:
+    """Map each name key that is taken to its run's digest before trimming, if trimmed, and its document."""
+    rows = _CONTENTS.rows(connection, name_keys, project=project.id)
+    return {key: (digest, document) for key, digest, document in rows}

@@ -1,10 +1,14 @@
-"""A run is kept whole, as one document. The other columns, and the history tables, only index it."""
+"""The tables of runs and of renamed benchmarks.
+
+A run is kept whole, as one document. The table `runs`, and the history's tables, only index it.
+"""
 
 from functools import lru_cache
 
 from sqlalchemy import (
     Boolean,
     Column,
+    ColumnElement,
     ForeignKey,
     Index,
     Integer,
@@ -17,6 +21,7 @@ from sqlalchemy import (
     text,
 )
 
+from holdpace_service.projects.store import Project
 from holdpace_service.storage.columns import CommitText, Id, UtcTime, lookup_key, metadata
 
 _OF_A_PULL_REQUEST = text("pull_request IS NOT NULL")
@@ -41,7 +46,7 @@ runs = Table(
     Column("excluded", Boolean, nullable=False),
     Column("trimmed", Boolean, nullable=False),  # its iterations and logs were dropped
     Column("testbed_key", LargeBinary, nullable=False),  # see `testbed_key`
-    Column("place", LargeBinary),  # sorts the history by commit (history/ordering.py); null outside it
+    Column("place", LargeBinary),  # its position (history/commit_order.py); null outside the history
     Column("environment_key", LargeBinary, nullable=False),
     Column("platform_key", Text, nullable=False),
     Column("max_looks", Integer, nullable=False),
@@ -63,8 +68,15 @@ runs = Table(
     ),
 )
 
-# Beside a name or a commit. The sum keeps a planner that takes the project for small from reading all of it.
+# The project's condition for a query that also names a run or a commit. Adding zero hides the project's index
+# from the planner, which would scan the whole project if its statistics said that the project is small.
 IN_PROJECT = runs.c.project_id + literal_column("0") == bindparam("project", type_=Id)
+
+
+def run_named(project: Project, name: str) -> ColumnElement[bool]:
+    """The condition that picks one run by the id that its sender chose."""
+    return (runs.c.project_id == project.id) & (runs.c.name_key == lookup_key(name))
+
 
 run_documents = Table(
     "run_documents",
@@ -76,7 +88,7 @@ run_documents = Table(
 
 @lru_cache(maxsize=256)
 def testbed_key(project_id: int, testbed: str) -> bytes:
-    """Names a testbed together with its project."""
+    """The index key of a testbed within its project."""
     return lookup_key(str(project_id), testbed)
 
 

@@ -1,6 +1,6 @@
 """Many rows in few statements."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import cache
 from typing import Any
@@ -22,6 +22,7 @@ from sqlalchemy import (
 from sqlalchemy.exc import DBAPIError
 
 from holdpace_service.storage.columns import UtcTime
+from holdpace_service.storage.database import Database
 
 # SQLite takes at most 32,766 parameters in a statement.
 _VALUES_PER_QUERY = 10_000
@@ -51,6 +52,20 @@ class Lookup:
             params["among"] = ordered[start : start + _VALUES_PER_QUERY]
             found += connection.execute(query, params).all()
         return found
+
+
+def batches(
+    database: Database, query: Select[*tuple[Any, ...]], row_id: ColumnElement[int], size: int
+) -> Iterator[Sequence[Row[*tuple[Any, ...]]]]:
+    """Yield a query's rows, `size` at a time, with no connection held between. Select `row_id` first."""
+    last = 0
+    while True:
+        with database.reading() as connection:
+            rows = connection.execute(query.where(row_id > last).order_by(row_id).limit(size)).all()
+        if not rows:
+            return
+        yield rows
+        last = rows[-1][0]
 
 
 def expect_rows(connection: Connection, count: int) -> None:

@@ -2,18 +2,21 @@
 
 import gzip
 import hashlib
+from collections.abc import Iterator
+from datetime import datetime
 from itertools import islice
 
-from fastapi import HTTPException
-from sqlalchemy import Connection, select
+from sqlalchemy import ColumnElement, Connection, delete, select
 
 from holdpace.errors import HoldpaceError
 from holdpace.limits import Limits
 from holdpace.run_json import json_documents
 from holdpace.text import decode, one_line
+from holdpace_service.errors import ConflictError, NotFoundError
 from holdpace_service.projects.store import Project
-from holdpace_service.runs.store import run_named
-from holdpace_service.runs.tables import runs
+from holdpace_service.runs.listing import run_identities as runs
+from holdpace_service.storage.bulk import batches
+from holdpace_service.storage.columns import lookup_key
 from holdpace_service.storage.database import Database, insert_new
 from holdpace_service.traces.tables import traces
 
@@ -23,21 +26,21 @@ def store_trace(database: Database, project: Project, run_name: str, trace: byte
     _require_trace_events(trace, limits)
     row = {"digest": hashlib.sha256(trace).digest(), "document": gzip.compress(trace, 6, mtime=0)}
     with database.writing() as connection:
-        run_id = connection.scalar(select(runs.c.id).where(run_named(project, run_name)))
+        run_id = connection.scalar(select(runs.c.id).where(_run_named(project, run_name)))
         if run_id is None:
-            raise HTTPException(404, f"there is no run with the id {one_line(run_name)!r}")
+            raise NotFoundError(f"there is no run with the id {one_line(run_name)!r}: upload the run first")
         if connection.scalar(
             insert_new(connection, traces).returning(traces.c.run_id), row | {"run_id": run_id}
         ):
             return True
         if connection.scalar(select(traces.c.digest).where(traces.c.run_id == run_id)) != row["digest"]:
-            raise HTTPException(409, f"the run {one_line(run_name)!r} has another trace")
+            raise ConflictError(f"the run {one_line(run_name)!r} has another trace, which cannot be replaced")
     return False
 
 
 def has_trace(connection: Connection, project: Project, run_name: str) -> bool:
     return (
-        connection.scalar(select(traces.c.run_id).join(runs).where(run_named(project, run_name))) is not None
+        connection.scalar(select(traces.c.run_id).join(runs).where(_run_named(project, run_name))) is not None
     )
 
 
@@ -48,7 +51,7 @@ def trace_of(connection: Connection, project: Project, run_name: str) -> bytes |
 
 
 def compressed_trace(connection: Connection, project: Project, run_name: str) -> bytes | None:
-    query = select(traces.c.document).join(runs).where(run_named(project, run_name))
+    query = select(traces.c.document).join(runs).where(_run_named(project, run_name))
     stored: bytes | None = connection.scalar(query)
     return stored
 
@@ -56,6 +59,20 @@ def compressed_trace(connection: Connection, project: Project, run_name: str) ->
 def traced_runs(connection: Connection, project: Project) -> list[str]:
     query = select(runs.c.name).join(traces).where(runs.c.project_id == project.id)
     return list(connection.scalars(query.order_by(runs.c.id)))
+
+
+def drop_old_traces(database: Database, project: Project, before: datetime, batch_size: int) -> Iterator[int]:
+    """Drop the traces of runs that arrived before a moment, and yield how many each transaction dropped."""
+    old = select(runs.c.id).join(traces).where(runs.c.project_id == project.id, runs.c.received_at < before)
+    for rows in batches(database, old, runs.c.id, batch_size):
+        with database.writing() as connection:
+            in_batch = traces.c.run_id.in_([row.id for row in rows])
+            dropped = connection.execute(delete(traces).where(in_batch)).rowcount
+        yield dropped
+
+
+def _run_named(project: Project, name: str) -> ColumnElement[bool]:
+    return (runs.c.project_id == project.id) & (runs.c.name_key == lookup_key(name))
 
 
 def _require_trace_events(trace: bytes, limits: Limits) -> None:

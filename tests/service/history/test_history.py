@@ -3,8 +3,7 @@ import random
 from hypothesis import given
 from hypothesis import strategies as st
 
-from holdpace_service.history.ancestry import oldest_first
-from holdpace_service.history.commit_order import reorder_all_commits
+from holdpace_service.history.commit_order import oldest_first, reorder_all_commits
 from holdpace_service.history.routes import History
 from holdpace_service.runs.commits import longest_spellings
 from holdpace_service.runs.timeline import read_timeline

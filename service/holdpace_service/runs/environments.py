@@ -33,7 +33,7 @@ def list_environments(
     connection: Connection, project: Project, commit: Commit | None = None, testbed: str | None = None
 ) -> list[StoredEnvironment]:
     """Of unpaired runs, the last to be measured first."""
-    which = comparable_runs(project, testbed)
+    which = _comparable_runs(project, testbed)
     if commit:
         which &= runs.c.commit_id.in_(sorted(commit.spellings))
     last = func.max(runs.c.measured_at)
@@ -54,7 +54,7 @@ def list_environments(
     ]
 
 
-def comparable_runs(
+def _comparable_runs(
     project: Project, testbed: str | None, environment: str | None = None
 ) -> ColumnElement[bool]:
     which = (runs.c.project_id == project.id) & ~runs.c.paired & ~runs.c.excluded
@@ -68,5 +68,16 @@ def comparable_runs(
 def comparable_testbeds(
     connection: Connection, project: Project, environment: str | None = None
 ) -> list[str]:
-    query = select(runs.c.testbed).where(comparable_runs(project, None, environment)).distinct()
+    query = select(runs.c.testbed).where(_comparable_runs(project, None, environment)).distinct()
     return sorted(connection.scalars(query))
+
+
+def measured_commits(
+    connection: Connection, project: Project, testbed: str, environment: str | None
+) -> list[str]:
+    """List the commits with unpaired runs there: the default branch's before any other, each newest first."""
+    by_time = func.coalesce(runs.c.committed_at, runs.c.measured_at)
+    query = select(runs.c.commit_id).where(_comparable_runs(project, testbed, environment))
+    return list(
+        connection.scalars(query.order_by(runs.c.in_history.desc(), by_time.desc(), runs.c.id.desc()))
+    )
