@@ -9,7 +9,7 @@ from sqlalchemy import func, select
 from holdpace.errors import HoldpaceError
 from holdpace.limits import Limits
 from holdpace_service.history.queries import read_series
-from holdpace_service.runs import store
+from holdpace_service.ingest import store
 from holdpace_service.storage.columns import metadata
 from tests.support import history
 from tests.support.runs import BASE, HEAD, metric, result, run
