@@ -22,9 +22,9 @@ from holdpace_runners.agent.remote_git import Git
 from holdpace_runners.devices import find_device
 from holdpace_runners.environment import describe_environment
 from holdpace_runners.measuring.new_run import new_run
-from holdpace_runners.measuring.sweep import measure
+from holdpace_runners.measuring.sweep import Sweep
 from holdpace_runners.paired.bisection import bisect, commit_comparer
-from holdpace_runners.paired.experiment import Effort, Experiment, cases_of_both
+from holdpace_runners.paired.experiment import Experiment, StoppingRule, cases_of_both
 from holdpace_runners.paired.sides import Setting, Side, Workspace
 from holdpace_runners.process.confinement import confined
 from holdpace_runners.suite.cases import SuiteCase, select
@@ -50,7 +50,7 @@ class _Job:
     def __init__(self, order: Order, scope: ExitStack) -> None:
         job, setup, work = order.job, order.setup, order.job.work
         self._work, self._default_branch, self._folders = work, job.default_branch, Folders(order.folder)
-        self._effort = Effort(setup.max_pairs, setup.budget_seconds)
+        self._stopping = StoppingRule(setup.max_pairs, setup.budget_seconds)
         if not (address := setup.repository or job.repository):
             raise PermanentError(
                 "the project names no repository: give it one, or give the agent --repository"
@@ -107,7 +107,9 @@ class _Job:
             self._workspace.checkout(revision, Setting())
         sides = self._side(base, gate.base, found[0]), self._side(head, gate.head, found[1])
         cases = cases_of_both(*sides)
-        experiment = Experiment(*sides, select(cases, self._work.only), self._workspace.device, self._effort)
+        experiment = Experiment(
+            *sides, select(cases, self._work.only), self._workspace.device, self._stopping
+        )
         run = experiment.run
         run.rules = gate.rules
         listed = gate.required | {case.key for case in gate.head.cases}
@@ -138,7 +140,9 @@ class _Job:
         run = new_run(side.suite, self._workspace.device, head)
         run.environment, run.ancestors, run.tags = side.environment, lineage, tags[:TAGS_SENT]
         say(f"Measuring {head.commit[:12]}")
-        run.results = measure_with_progress(select(side.suite.cases, self._work.only), side.unbuilt, None)
+        run.results = measure_with_progress(
+            select(side.suite.cases, self._work.only), side.setup_failure, None
+        )
         return Outcome(ending="done", run=run)
 
     def bisect(self) -> Outcome:
@@ -151,7 +155,7 @@ class _Job:
             _measure(experiment)
             runs.append(experiment.run)
 
-        compare = commit_comparer(self._workspace, lender, self._work.only, self._effort, carry_out)
+        compare = commit_comparer(self._workspace, lender, self._work.only, self._stopping, carry_out)
         found = bisect(self._mirror.folder, good.commit, bad.commit, compare, say_step)
         words = [f"{row_text(found.target)}."] if found.target else []
         words += [f"Suspects: {', '.join(each[:12] for each in found.suspects)}."] if found.suspects else []
@@ -209,18 +213,18 @@ class _Job:
         suite = rooted(suite, self._workspace.checkout(revision, Setting()).folder)
         if isinstance(own, Measurement):
             side = replace(
-                self._workspace.side_with(revision, Setting(), replace(suite, build=None)), unbuilt=own
+                self._workspace.side_with(revision, Setting(), replace(suite, build=None)), setup_failure=own
             )
         else:
             side = self._workspace.side_with(revision, Setting(), suite)
-        if side.unbuilt:
-            say(f"{side.unbuilt.log or ''}\n{side.unbuilt.message}".strip())
+        if side.setup_failure:
+            say(f"{side.setup_failure.log or ''}\n{side.setup_failure.message}".strip())
         return side
 
 
 def _working(side: Side, keys: set[CaseKey]) -> set[CaseKey]:
     cases = [case.model_copy(update={"samples": 1}) for case in side.suite.cases if case.key in keys]
-    return {case.key for case in cases if (side.unbuilt or measure(case, lambda: None, None)).status == "ok"}
+    return {result.key for result in Sweep(cases, side.setup_failure).measure() if result.status == "ok"}
 
 
 def _measure(experiment: Experiment) -> None:

@@ -60,7 +60,7 @@ def ab(
     from holdpace.run_metadata import with_metadata
     from holdpace_runners.commands.recorder import Recorder, pairs_in_ci
     from holdpace_runners.commands.selection import choose_device, choose_setting
-    from holdpace_runners.paired.experiment import Effort, Experiment, cases_of_both
+    from holdpace_runners.paired.experiment import Experiment, StoppingRule, cases_of_both
     from holdpace_runners.paired.sides import Workspace
     from holdpace_runners.suite.cases import select
     from holdpace_runners.terminal.progress import pair_with_progress, say, stopping_cleanly
@@ -72,7 +72,9 @@ def ab(
         head = workspace.side(revisions[1], settings[1], suite_of=revisions[0])
         base = workspace.side(revisions[0], settings[0], suite_of=revisions[1])
         chosen = select(cases_of_both(base, head), only or [])
-        experiment = Experiment(base, head, chosen, workspace.device, Effort(max_pairs, budget, rule.value))
+        experiment = Experiment(
+            base, head, chosen, workspace.device, StoppingRule(max_pairs, budget, rule.value)
+        )
         experiment.run = pairs_in_ci(experiment.run, workspace.tree)
         experiment.run = with_metadata(
             experiment.run, testbed=testbed, branch=branch, pull_request=pull_request

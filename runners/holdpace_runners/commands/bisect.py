@@ -32,7 +32,7 @@ def bisect(
     from holdpace_runners.commands.selection import choose_device
     from holdpace_runners.paired import bisection
     from holdpace_runners.paired.bisection import commit_comparer
-    from holdpace_runners.paired.experiment import Effort
+    from holdpace_runners.paired.experiment import StoppingRule
     from holdpace_runners.paired.sides import Workspace
     from holdpace_runners.terminal.bisection import print_bisection, say_step
     from holdpace_runners.terminal.progress import pair_with_progress, say, stopping_cleanly
@@ -40,7 +40,9 @@ def bisect(
     with stopping_cleanly(), ExitStack() as scope:
         workspace = Workspace(suite, choose_device(device), seed, scope, say)
         good, bad = (require_revision(workspace.tree, name) for name in (good_rev, bad_rev))
-        measure = commit_comparer(workspace, bad, only or [], Effort(max_pairs, budget), pair_with_progress)
+        measure = commit_comparer(
+            workspace, bad, only or [], StoppingRule(max_pairs, budget), pair_with_progress
+        )
         found = bisection.bisect(workspace.tree, good.commit, bad.commit, measure, say_step)
     if form is PlainFormat.json:
         print(found.model_dump_json(indent=2))

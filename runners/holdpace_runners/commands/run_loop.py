@@ -17,7 +17,7 @@ from holdpace.run_metadata import RunOrigin
 from holdpace.schema import Run
 from holdpace.text import count
 from holdpace_runners.commands.recorder import Recorder, require_writable
-from holdpace_runners.measuring.sweep import build
+from holdpace_runners.measuring.build import build
 from holdpace_runners.paired.experiment import undecided_cases
 from holdpace_runners.profiling.timeline import Trace
 from holdpace_runners.suite.cases import SuiteCase

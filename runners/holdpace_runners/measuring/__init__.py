@@ -1,1 +1,1 @@
-"""Measuring: each sample in a fresh process, each case apart from the others."""
+"""The parent process's side of measuring: building, the samplers, and the sweep over a suite's cases."""

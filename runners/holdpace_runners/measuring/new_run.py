@@ -11,7 +11,7 @@ from holdpace_runners.suite.loader import LoadedSuite
 
 
 def new_run(suite: LoadedSuite, device: DeviceInfo, revision: Revision | None) -> Run:
-    """All of a run but its results."""
+    """A run with its id, testbed, environment, rules and list of cases, and no results yet."""
     now = datetime.now(UTC).replace(microsecond=0)
     run = Run(
         id=f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(4)}",

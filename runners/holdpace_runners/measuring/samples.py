@@ -1,134 +1,125 @@
-"""From launches to samples, and from samples to a result."""
+"""Samples: what one holds, when it is retaken, and how a case's samples become its measurement."""
 
-import os
-import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from statistics import median
-
-import numpy as np
 
 from holdpace.limits import Limits
-from holdpace.schema import Conditions, Measurement, Metric
-from holdpace.text import cut_middle
+from holdpace.schema import Better, Conditions, Measurement, Metric, Result
+from holdpace.text import cut_middle, one_line
 from holdpace_runners.failures import CaseError
-from holdpace_runners.measuring.readings import CommandOutput, Reading, common_metrics
-from holdpace_runners.measuring.worker_client import Worker
-from holdpace_runners.monitors import find_monitor
-from holdpace_runners.monitors.conditions import conditions_of, watching
-from holdpace_runners.process.supervisor import Process
-from holdpace_runners.profiling.timeline import Trace
 from holdpace_runners.suite.cases import SuiteCase
-from holdpace_runners.worker.import_check import own_imports_of_command
-from holdpace_runners.worker.launch import Ready
-from holdpace_runners.workload.lanes import Block
 
-_FEWEST_BLOCKS = 3
-_MOST_BLOCKS = 100
+_MAX_RETAKES = 2
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One metric's value in one sample. `blocks` are the values of the repetitions within the sample."""
+
+    value: float
+    unit: str
+    better: Better = "lower"
+    blocks: list[float] | None = None
+    gated: bool = False
 
 
 @dataclass(frozen=True)
 class Sample:
-    """What one launch gave, by metric, with anything that a reader should know about it."""
+    """What one process gave for one case: readings by metric, the device's state, and remarks."""
 
     readings: dict[str, Reading]
     conditions: Conditions | None = None
     remarks: list[str] = field(default_factory=list)
 
 
-def take_sample(case: SuiteCase, *, check: bool, trace: Trace | None = None) -> Sample:
-    """Tracing and checking come after the timing and the peak of memory, so they disturb neither."""
-    if case.definition.command:
-        if check and case.origin:
-            with own_imports_of_command(case) as hook:
-                return time_command(case, [hook])
-        return time_command(case, [])
-    with Worker(case) as worker:
-        worker.wait_until_loaded()
-        ready = worker.warm_up()
-        blocks: list[Block] = []
-        with watching(find_monitor(str(case.params["device"]))) as states:
-            while len(blocks) < _FEWEST_BLOCKS or (
-                len(blocks) < _MOST_BLOCKS and sum(block.seconds for block in blocks) < case.seconds
-            ):
-                blocks.append(worker.time_block(ready.block_iterations))
-        sample = sample_of(ready, blocks, worker.peak_memory(), conditions_of(states, [worker.process_id]))
-        if trace is not None:
-            trace.add(case.label, worker.trace())
-        if check:
-            sample.remarks.extend(worker.check())
-        return sample
+class RetakePolicy:
+    """Decides whether a case's new sample or pair is kept, or taken again as the device was disturbed.
+
+    Only the device's own readings decide this, never the value that was measured. Once a disturbance has
+    outlasted the retakes, later samples are kept as they come.
+    """
+
+    def __init__(self) -> None:
+        self._retakes, self._gave_up = 0, False
+
+    def accept(self, samples: Iterable[Sample]) -> bool:
+        """Whether to keep the samples. If so, their conditions are told how many retakes they needed."""
+        conditions = [sample.conditions for sample in samples if sample.conditions]
+        if any(each.disturbed for each in conditions):
+            if not self._gave_up and self._retakes < _MAX_RETAKES:
+                self._retakes += 1
+                return False
+            self._gave_up = True
+        for each in conditions:
+            each.retaken = self._retakes
+        self._retakes = 0
+        return True
 
 
-def time_command(case: SuiteCase, more_folders: list[str]) -> Sample:
-    variables = dict(case.variables)
-    if folders := [*more_folders, *case.import_folders()]:
-        folders.append(variables.get("PYTHONPATH", os.environ.get("PYTHONPATH", "")))
-        variables["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
-    output = CommandOutput(case)
-    with (
-        watching(find_monitor(str(case.params["device"]))) as states,
-        Process(
-            case.command_line(), case.root, case.timeout, variables=variables, keep_bytes=output.wanted_bytes
-        ) as process,
-    ):
-        if process.wait():
-            raise process.failure()
-        seconds = time.perf_counter() - process.started
-    readings, remarks = output.read(process) if case.definition.format else ({}, [])
-    return Sample(
-        readings or {"wall_time": Reading(seconds, "s", gated=True)}, conditions_of(states, []), remarks
-    )
+@dataclass
+class CaseSamples:
+    """The samples of one case, or of one side of it, so far. After a `failure` it gets no more."""
+
+    case: SuiteCase
+    gated_metrics: Sequence[str]
+    failure: Measurement | None = None
+    samples: list[Sample] = field(default_factory=list)
+
+    def measurement(self) -> Measurement:
+        """The failure, or else all samples by metric."""
+        if self.failure:
+            return self.failure
+        try:
+            metrics = self._metrics()
+        except CaseError as error:
+            return failed(error)
+        conditions = [sample.conditions for sample in self.samples if sample.conditions]
+        remarks = [remark for sample in self.samples for remark in sample.remarks]
+        remarks += [f"measured while {each.disturbed}" for each in conditions if each.disturbed]
+        message = "; ".join(dict.fromkeys(remarks))
+        return Measurement(metrics=metrics, message=message or None, conditions=conditions or None)
+
+    def _metrics(self) -> list[Metric]:
+        for name in self.gated_metrics:
+            if name not in self.samples[0].readings:
+                raise CaseError("setup_error", f"gate: this engine cannot measure {name} here")
+        metrics = []
+        for name, first in _common_readings(self.samples).items():
+            readings = [sample.readings[name] for sample in self.samples]
+            metrics.append(
+                Metric(
+                    name=name,
+                    unit=first.unit,
+                    better=first.better,
+                    gated=first.gated or name in self.gated_metrics,
+                    samples=[each.value for each in readings],
+                    iterations=[each.blocks or [] for each in readings] if first.blocks else None,
+                )
+            )
+        return metrics
 
 
-def sample_of(
-    ready: Ready, blocks: Sequence[Block], peak_memory: int | None, conditions: Conditions | None
-) -> Sample:
-    rates = [ready.items / block.seconds_each for block in blocks]
-    latencies = [latency for block in blocks for latency in block.latencies]
-    readings = {
-        "rate": Reading(median(rates), ready.unit, "higher", rates),
-        **{f"latency_p{p}": Reading(float(np.percentile(latencies, p)), "s") for p in (50, 90, 99)},
-        "first_iteration": Reading(ready.first_iteration, "s"),
-        "load_time": Reading(ready.load_time, "s"),
-    }
-    if peak_memory is not None:
-        readings["peak_memory"] = Reading(peak_memory, "B")
-    return Sample(
-        readings,
-        conditions,
-        [] if ready.steady else ["still getting faster when the warm-up ran out of time"],
-    )
-
-
-def measurement_of(case: SuiteCase, samples: Sequence[Sample]) -> Measurement:
-    gated = [] if case.definition.command else case.definition.gate
-    if unmeasured := [name for name in gated if name not in samples[0].readings]:
-        return failed(CaseError("setup_error", f"gate: this engine cannot measure {unmeasured[0]} here"))
-    try:
-        common = common_metrics([sample.readings for sample in samples])
-    except CaseError as error:
-        return failed(error)
-    metrics = [
-        Metric(
-            name=name,
-            unit=first.unit,
-            better=first.better,
-            gated=first.gated or name in gated,
-            samples=[sample.readings[name].value for sample in samples],
-            iterations=[sample.readings[name].blocks or [] for sample in samples] if first.blocks else None,
-        )
-        for name, first in common.items()
+def _common_readings(samples: Sequence[Sample]) -> dict[str, Reading]:
+    """The first sample's readings that all samples have. A gated one that comes and goes is a failure."""
+    signatures = [
+        {(name, reading.unit, reading.better) for name, reading in sample.readings.items()}
+        for sample in samples
     ]
-    remarks = dict.fromkeys(remark for sample in samples for remark in sample.remarks)
-    conditions = [sample.conditions for sample in samples if sample.conditions]
-    remarks |= {f"measured while {each.disturbed}": None for each in conditions if each.disturbed}
-    return Measurement(metrics=metrics, message="; ".join(remarks) or None, conditions=conditions or None)
+    common = {name for name, _, _ in set.intersection(*signatures)}
+    for sample in samples:
+        for name, reading in sample.readings.items():
+            if reading.gated and name not in common:
+                raise CaseError("crash", f"only some of the samples have the metric {one_line(name)!r}")
+    return {name: reading for name, reading in samples[0].readings.items() if name in common}
 
 
 def failed(error: CaseError) -> Measurement:
-    """A failure never carries a number."""
-    log = cut_middle(error.log, Limits.load().max_message_bytes) if error.log else None
-    return Measurement(
-        status=error.status, message=error.message, log=None if error.status == "skipped" else log
-    )
+    """The measurement of a case that failed: its status, message and log, and never a number."""
+    if error.log and error.status != "skipped":
+        log = cut_middle(error.log, Limits.load().max_message_bytes)
+        return Measurement(status=error.status, message=error.message, log=log)
+    return Measurement(status=error.status, message=error.message)
+
+
+def result_of(case: SuiteCase, head: Measurement, base: Measurement | None = None) -> Result:
+    return Result(benchmark=case.benchmark, params=case.params, base=base, **dict(head))

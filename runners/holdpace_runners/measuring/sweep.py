@@ -1,50 +1,80 @@
-"""Building a checkout and measuring one case. Whatever goes wrong becomes the case's result."""
+"""A sweep: all samples of each group of cases, on one revision. Whatever goes wrong is a case's result."""
 
-from collections.abc import Callable, Mapping
-from functools import partial
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from contextlib import closing
 
-from holdpace.schema import Measurement, Result
+from holdpace.schema import CaseKey, Measurement, Result
 from holdpace_runners.failures import CaseError
-from holdpace_runners.measuring.retakes import Retaker
-from holdpace_runners.measuring.samples import Sample, failed, measurement_of, take_sample
-from holdpace_runners.process.supervisor import Process
+from holdpace_runners.measuring.samplers import Samplers
+from holdpace_runners.measuring.samplers.base import Group, Sampler, group_by
+from holdpace_runners.measuring.samples import CaseSamples, RetakePolicy, failed, result_of
 from holdpace_runners.profiling.timeline import Trace
 from holdpace_runners.suite.cases import SuiteCase
 
-BUILD_FAILED = "the build failed"
-_BUILD_TIMEOUT = 4 * 3600
 
+class Sweep:
+    """Measures cases. With a `setup_failure`, such as a failed build, that is the result of every case."""
 
-def build(command: str | None, root: Path, variables: Mapping[str, str] | None = None) -> Measurement | None:
-    """None if all went well. A build failure is the result of every case."""
-    if not command:
-        return None
-    try:
-        with Process(["/bin/sh", "-c", command], root, _BUILD_TIMEOUT, variables=variables) as process:
-            if not process.wait():
-                return None
-            failure = process.failure()
-    except CaseError as error:
-        return failed(error)
-    status = failure.status if failure.status == "timeout" else "compile_error"
-    return failed(CaseError(status, f"{BUILD_FAILED}: {failure.message}", failure.log))
+    def __init__(
+        self, cases: Sequence[SuiteCase], setup_failure: Measurement | None = None, trace: Trace | None = None
+    ) -> None:
+        self._cases, self._setup_failure, self._trace = cases, setup_failure, trace
+        self._results: dict[CaseKey, Result] = {}
 
+    @property
+    def results(self) -> list[Result]:
+        """The results of the cases that have finished, in the order of the cases."""
+        return [self._results[case.key] for case in self._cases if case.key in self._results]
 
-def measure(case: SuiteCase, sample_taken: Callable[[], object], trace: Trace | None) -> Measurement:
-    def take(first: bool) -> dict[None, Sample]:
-        return {None: take_sample(case, check=first, trace=trace if first else None)}
+    def measure(
+        self,
+        before_sample: Callable[[Group, int], object] = lambda _group, _done: None,
+        after_case: Callable[[Result], object] = lambda _result: None,
+    ) -> list[Result]:
+        """Measure every case. If this is interrupted, `results` has those that finished.
 
-    samples: list[Sample] = []
-    retaker = Retaker()
-    try:
-        while len(samples) < case.samples:
-            samples += retaker.undisturbed(partial(take, not samples)).values()
-            sample_taken()
-    except CaseError as error:
-        return failed(error)
-    return measurement_of(case, samples)
+        `before_sample` is told the cases that are next, and how many of all the cases' samples are done.
+        """
+        with closing(Samplers()) as samplers:
+            for group in group_by(self._cases, samplers.group_key):
+                self._measure_group(samplers.for_case(group[0]), group, before_sample, after_case)
+        return self.results
 
+    def _measure_group(
+        self,
+        sampler: Sampler,
+        group: Group,
+        before_sample: Callable[[Group, int], object],
+        after_case: Callable[[Result], object],
+    ) -> None:
+        waiting = [CaseSamples(case, sampler.gated_metrics(case), self._setup_failure) for case in group]
+        retakes = {case.key: RetakePolicy() for case in group}
+        while waiting:
+            if not self._setup_failure:
+                done = sum(case.samples for case in self._cases if case.key in self._results)
+                before_sample([each.case for each in waiting], done + sum(len(w.samples) for w in waiting))
+                self._add_a_sample(sampler, waiting, retakes)
+            for each in waiting:
+                if each.failure or len(each.samples) >= each.case.samples:
+                    self._results[each.case.key] = result_of(each.case, each.measurement())
+                    after_case(self._results[each.case.key])
+            waiting = [each for each in waiting if each.case.key not in self._results]
 
-def result_of(case: SuiteCase, head: Measurement, base: Measurement | None = None) -> Result:
-    return Result(benchmark=case.benchmark, params=case.params, base=base, **dict(head))
+    def _add_a_sample(
+        self, sampler: Sampler, cases: list[CaseSamples], retakes: dict[CaseKey, RetakePolicy]
+    ) -> None:
+        """Give each case one more sample, or its failure. The first sample is also checked and traced."""
+        is_first = not cases[0].samples
+        while cases:
+            group = [each.case for each in cases]
+            taken = sampler.sample(group, check=is_first, trace=self._trace if is_first else None)
+            disturbed = []
+            for each in cases:
+                sample = taken[each.case.key]
+                if isinstance(sample, CaseError):
+                    each.failure = failed(sample)
+                elif retakes[each.case.key].accept([sample]):
+                    each.samples.append(sample)
+                else:
+                    disturbed.append(each)
+            cases = disturbed

@@ -12,8 +12,8 @@ from holdpace.comparison.table import case_of
 from holdpace.errors import HoldpaceError
 from holdpace.git import Revision, ask, git, require_revision
 from holdpace.schema import CaseKey, Rule
-from holdpace_runners.measuring.sweep import BUILD_FAILED
-from holdpace_runners.paired.experiment import Effort, Experiment, cases_of_both
+from holdpace_runners.measuring.build import BUILD_FAILED
+from holdpace_runners.paired.experiment import Experiment, StoppingRule, cases_of_both
 from holdpace_runners.paired.sides import Setting, SuiteError, Workspace
 from holdpace_runners.suite.cases import SuiteCase, select
 
@@ -22,7 +22,7 @@ Measure = Callable[[str, str, CaseKey | None, float], Comparison]
 Mark = Literal["good", "bad", "skip"]
 
 
-class Step(BaseModel):
+class BisectionStep(BaseModel):
     commit: str
     mark: Mark
     change: float | None = None
@@ -39,14 +39,14 @@ class Bisection(BaseModel):
     summary: str
     target: Row | None = None
     confirmation: Row | None = None
-    steps: list[Step] = []
+    steps: list[BisectionStep] = []
 
 
 def commit_comparer(
     workspace: Workspace,
     suite_of: Revision,
     only: list[str],
-    effort: Effort,
+    stopping: StoppingRule,
     carry_out: Callable[[Experiment, list[SuiteCase]], object],
 ) -> Measure:
     def measure(base_commit: str, head_commit: str, case: CaseKey | None, least: float) -> Comparison:
@@ -60,7 +60,7 @@ def commit_comparer(
             return compare([], [])
         cases = cases_of_both(base, head)
         chosen = select(cases, only) if case is None else [each for each in cases if each.key == case]
-        experiment = Experiment(base, head, chosen, workspace.device, effort)
+        experiment = Experiment(base, head, chosen, workspace.device, stopping)
         if least:
             experiment.add_rule(Rule(min_effect=least))
         carry_out(experiment, chosen)
@@ -70,7 +70,7 @@ def commit_comparer(
 
 
 def bisect(
-    tree: Path, good: str, bad: str, measure: Measure, marked: Callable[[Step, Row], object]
+    tree: Path, good: str, bad: str, measure: Measure, marked: Callable[[BisectionStep, Row], object]
 ) -> Bisection:
     if good == bad or ask(tree, "merge-base", good, bad) != good:
         raise HoldpaceError(f"the good commit {good[:12]} must be an ancestor of the bad one, {bad[:12]}")
@@ -102,10 +102,10 @@ def bisect(
 
 class _Search:
     def __init__(
-        self, tree: Path, target: Row, measure: Measure, marked: Callable[[Step, Row], object]
+        self, tree: Path, target: Row, measure: Measure, marked: Callable[[BisectionStep, Row], object]
     ) -> None:
         self._tree, self._target, self._measure, self._marked = tree, target, measure, marked
-        self.steps: list[Step] = []
+        self.steps: list[BisectionStep] = []
 
     def row_between(self, base: str, head: str, least: float = 0) -> Row | None:
         return _row_of(self._measure(base, head, case_of(self._target), least), self._target)
@@ -142,18 +142,20 @@ def _row_of(comparison: Comparison, target: Row) -> Row | None:
     return rows[0] if rows else None
 
 
-def _mark(commit: str, target: Row, row: Row | None, half: float) -> Step:
+def _mark(commit: str, target: Row, row: Row | None, half: float) -> BisectionStep:
     if row is None or row.head_status in (None, "skipped"):
-        return Step(commit=commit, mark="skip", reason="it does not have the case")
+        return BisectionStep(commit=commit, mark="skip", reason="it does not have the case")
     if row.head_status != "ok":
         same = (row.head_status, _is_unbuilt(row)) == (target.head_status, _is_unbuilt(target))
-        return Step(commit=commit, mark="bad" if same else "skip", reason=f"{row.head_status}: {row.message}")
+        return BisectionStep(
+            commit=commit, mark="bad" if same else "skip", reason=f"{row.head_status}: {row.message}"
+        )
     if target.outcome == "broken":
-        return Step(commit=commit, mark="good")
+        return BisectionStep(commit=commit, mark="good")
     if row.rule is None:
-        return Step(commit=commit, mark="skip", reason=row.message or row.outcome)
+        return BisectionStep(commit=commit, mark="skip", reason=row.message or row.outcome)
     is_bad = row.outcome == "regressed" if row.gain is None or not half else -row.gain > half
-    return Step(commit=commit, mark="bad" if is_bad else "good", change=row.change)
+    return BisectionStep(commit=commit, mark="bad" if is_bad else "good", change=row.change)
 
 
 def _is_unbuilt(row: Row) -> bool:

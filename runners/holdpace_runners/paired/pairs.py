@@ -1,101 +1,105 @@
-"""The pairs of one case."""
+"""The pairs of a case, and taking one more pair of every case in a group."""
 
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Hashable, Mapping, Sequence
 
 from holdpace.errors import HoldpaceError
-from holdpace.schema import Measurement, Result
+from holdpace.schema import CaseKey, Measurement, Result
 from holdpace_runners.failures import CaseError
-from holdpace_runners.measuring.retakes import Retaker
-from holdpace_runners.measuring.samples import Sample, failed, measurement_of, take_sample
-from holdpace_runners.measuring.sweep import result_of
-from holdpace_runners.paired.interleave import SideError, SideName, take_turns
-from holdpace_runners.process.confinement import current_confinement
+from holdpace_runners.measuring.samplers import Samplers
+from holdpace_runners.measuring.samplers.base import GroupSamples, SideName
+from holdpace_runners.measuring.samples import CaseSamples, RetakePolicy, Sample, failed, result_of
 from holdpace_runners.suite.cases import SuiteCase
 from holdpace_runners.worker.import_check import FOREIGN_CODE
 
 _SIDES: tuple[SideName, SideName] = ("base", "head")
-# Two processes that load at the same time say nothing about how long one takes.
-_METRICS_OF_A_LONE_START = {"load_time", "first_iteration"}
 
 
 class PairedCase:
-    def __init__(self, cases: dict[SideName, SuiteCase], unbuilt: dict[SideName, Measurement | None]) -> None:
-        """A side that lacks the case is absent from `cases`."""
+    """One case with the samples of both its sides. A side whose suite lacks it is absent from `cases`."""
+
+    def __init__(
+        self,
+        cases: Mapping[SideName, SuiteCase],
+        setup_failures: Mapping[SideName, Measurement | None],
+        samplers: Samplers,
+    ) -> None:
         self.case = cases.get("head") or cases["base"]
-        self.attempts = 0
-        self._cases, self._retaker = cases, Retaker()
-        self._samples: dict[SideName, list[Sample]] = {side: [] for side in _SIDES}
-        self._ended = {side: failure for side, failure in unbuilt.items() if failure}
+        self.pairs_taken = 0
+        self.retakes = RetakePolicy()
+        self.sides: dict[SideName, CaseSamples] = {}
         for side in _SIDES:
-            if side not in cases:
-                self._ended[side] = Measurement(status="skipped", message=f"not in the {side}'s suite")
-        self._together = not any(
-            case.definition.command or _METRICS_OF_A_LONE_START & set(case.definition.gate)
-            for case in cases.values()
-        )
+            if case := cases.get(side):
+                gated = samplers.for_case(case).gated_metrics(case)
+                self.sides[side] = CaseSamples(case, gated, setup_failures[side])
+            else:
+                absent = Measurement(status="skipped", message=f"not in the {side}'s suite")
+                self.sides[side] = CaseSamples(self.case, (), absent)
 
     @property
-    def is_whole(self) -> bool:
-        """Whether both sides can still be measured."""
-        return not self._ended
+    def both_sides_work(self) -> bool:
+        return not any(side.failure for side in self.sides.values())
 
-    def take_pair(self) -> None:
-        """Where one side has failed or is absent, the other is measured alone, for its status."""
-        samples = self._retaker.undisturbed(self._take_pair)
-        for side, sample in samples.items():
-            self._samples[side].append(sample)
-        self.attempts += 1
+    def group_key(self, samplers: Samplers) -> Hashable:
+        """A value that is equal for the cases that belong to one group on both sides."""
+        return tuple(samplers.group_key(side.case) for side in self.sides.values())
 
-    def result(self) -> Result:
-        base, head = (
-            self._ended.get(side) or measurement_of(self._cases[side], self._samples[side]) for side in _SIDES
-        )
-        return result_of(self.case, head, base)
-
-    def _take_pair(self) -> dict[SideName, Sample]:
-        order = _SIDES if self.attempts % 2 == 0 else _SIDES[::-1]
-        check = self.attempts == 0
-        if self._together and self.is_whole:
-            try:
-                return take_turns({side: self._cases[side] for side in order}, check=check)
-            except SideError as error:
-                # Alone, the side may well fit.
-                if error.cause.short_of_memory:
-                    self._together = False
-                else:
-                    self._end(error.side, error.cause)
-        samples = {}
-        for side in order:
-            if side not in self._ended:
-                try:
-                    with _file_kept_inside(self._cases[side]):
-                        samples[side] = take_sample(self._cases[side], check=check)
-                except CaseError as error:
-                    self._end(side, error)
-        return samples
-
-    def _end(self, side: SideName, error: CaseError) -> None:
-        # As a failure of both sides it would pass for "already broken", with the gate off.
+    def fail(self, side: SideName, error: CaseError) -> None:
+        """Stop measuring one side, with this failure as its result."""
+        # As a failure of both sides this would pass for "already broken", and nothing would be gated.
         if error.message.startswith(FOREIGN_CODE):
             raise HoldpaceError(f"{self.case.benchmark}: {error.message}")
-        self._ended[side] = failed(error)
+        self.sides[side].failure = failed(error)
+
+    def result(self) -> Result:
+        return result_of(self.case, self.sides["head"].measurement(), self.sides["base"].measurement())
 
 
-@contextmanager
-def _file_kept_inside(case: SuiteCase) -> Iterator[None]:
-    """A command's `file` is read outside the wrapper. So it must not lead out of the checkout."""
+def take_pair(group: Sequence[PairedCase], samplers: Samplers, number: int) -> None:
+    """Add pair `number`, counted from 1, to each case of a group. The first pair is also checked.
 
-    def require_inside() -> None:
-        if case.definition.file and current_confinement().wrapper:
-            file = Path(os.path.realpath(case.root / case.filled(case.definition.file)))
-            if not file.is_relative_to(case.root.resolve()):
-                raise CaseError("setup_error", "file: with a wrapper, it must lie inside the checkout")
+    The sides go first in turn. If one has failed or lacks the case, the other is measured for its status.
+    """
+    order = _SIDES if number % 2 == 1 else _SIDES[::-1]
+    while group:
+        taken = _sample_sides(group, samplers, order, check=number == 1)
+        disturbed = []
+        for paired in group:
+            samples = taken[paired.case.key]
+            if paired.retakes.accept(samples.values()):
+                for side, sample in samples.items():
+                    paired.sides[side].samples.append(sample)
+                paired.pairs_taken += 1
+            else:
+                disturbed.append(paired)
+        group = disturbed
 
-    require_inside()
-    try:
-        yield
-    finally:
-        require_inside()
+
+def _sample_sides(
+    group: Sequence[PairedCase], samplers: Samplers, order: Sequence[SideName], *, check: bool
+) -> dict[CaseKey, dict[SideName, Sample]]:
+    """Sample the sides interleaved where the sampler can, and otherwise one after the other."""
+    by_key = {paired.case.key: paired for paired in group}
+    taken: dict[CaseKey, dict[SideName, Sample]] = {key: {} for key in by_key}
+
+    def record(side: SideName, samples: GroupSamples) -> None:
+        for key, sample in samples.items():
+            if isinstance(sample, CaseError):
+                by_key[key].fail(side, sample)
+            else:
+                taken[key][side] = sample
+
+    sampler_of = {side: samplers.for_case(group[0].sides[side].case) for side in order}
+    working = [paired for paired in group if paired.both_sides_work]
+    if working and sampler_of["base"] is sampler_of["head"]:
+        sides = {side: [paired.sides[side].case for paired in working] for side in order}
+        for side, samples in sampler_of["head"].sample_interleaved(sides, check=check).items():
+            record(side, samples)
+    for side in order:
+        remaining = [
+            paired.sides[side].case
+            for key, paired in by_key.items()
+            if side not in taken[key] and not paired.sides[side].failure
+        ]
+        if remaining:
+            record(side, sampler_of[side].sample_side(remaining, check=check))
+    return taken

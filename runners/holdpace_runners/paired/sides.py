@@ -16,7 +16,7 @@ from holdpace.schema import Measurement
 from holdpace_runners.devices.base import DeviceInfo
 from holdpace_runners.environment import describe_environment
 from holdpace_runners.failures import CaseError
-from holdpace_runners.measuring.sweep import build
+from holdpace_runners.measuring.build import build
 from holdpace_runners.paired.checkouts import Checkout, Checkouts
 from holdpace_runners.paired.python_layout import own_packages
 from holdpace_runners.process.confinement import current_confinement
@@ -53,7 +53,7 @@ class Side:
     revision: Revision
     suite: LoadedSuite
     environment: dict[str, JsonValue]
-    unbuilt: Measurement | None
+    setup_failure: Measurement | None
 
 
 class Workspace:

@@ -8,11 +8,11 @@ from holdpace.params import params_text
 from holdpace.percentages import change_text, interval_text
 from holdpace.reports.terminal import plain_console, prose
 from holdpace.text import one_line
-from holdpace_runners.paired.bisection import Bisection, Step
+from holdpace_runners.paired.bisection import Bisection, BisectionStep
 from holdpace_runners.terminal.progress import say
 
 
-def say_step(step: Step, target: Row) -> None:
+def say_step(step: BisectionStep, target: Row) -> None:
     """Print how one commit of the search was marked. `target` is the row that is being bisected."""
     line = f"{step.commit[:12]}: {step.mark}"
     if step.reason:

@@ -9,7 +9,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from holdpace.reports.terminal import plain_console
 from holdpace.schema import Measurement, Result
 from holdpace.text import count
-from holdpace_runners.measuring.sweep import measure, result_of
+from holdpace_runners.measuring.sweep import Sweep
 from holdpace_runners.paired.experiment import Experiment
 from holdpace_runners.profiling.timeline import Trace
 from holdpace_runners.suite.cases import SuiteCase
@@ -50,27 +50,31 @@ def progress_bar() -> Progress:
 
 
 def measure_with_progress(
-    cases: Sequence[SuiteCase], unbuilt: Measurement | None, trace: Trace | None
+    cases: Sequence[SuiteCase], setup_failure: Measurement | None, trace: Trace | None
 ) -> list[Result]:
     """Measure the cases and show progress. After Ctrl-C, returns the finished results.
 
-    `unbuilt` is the failure of the build, if it failed: every case then gets it as its result.
+    `setup_failure` is the failure of the build, if it failed: every case then gets it as its result.
     """
-    results: list[Result] = []
+    sweep = Sweep(cases, setup_failure, trace)
+    labels = dict(zip((case.key for case in cases), short_labels(cases), strict=True))
     with progress_bar() as progress:
         bar = progress.add_task("", total=sum(case.samples for case in cases))
+
+        def show_sample(group: Sequence[SuiteCase], done: int) -> None:
+            progress.update(bar, completed=done, description=labels[group[0].key])
+
+        def show_result(result: Result) -> None:
+            counter = f"[{len(sweep.results)}/{len(cases)}]"
+            progress.console.print(f"{counter} {labels[result.key]}: {headline_text(result)}")
+
         try:
-            for case, label in zip(cases, short_labels(cases), strict=True):
-                samples_done = sum(done.samples for done in cases[: len(results)])
-                progress.update(bar, completed=samples_done, description=label)
-                measurement = unbuilt or measure(case, lambda: progress.advance(bar), trace)
-                results.append(result_of(case, measurement))
-                progress.console.print(f"[{len(results)}/{len(cases)}] {label}: {headline_text(results[-1])}")
+            sweep.measure(show_sample, show_result)
         except KeyboardInterrupt:
             progress.console.print(
-                f"Stopped. Keeping the {len(results)} of {len(cases)} cases that finished."
+                f"Stopped. Keeping the {len(sweep.results)} of {len(cases)} cases that finished."
             )
-    return results
+    return sweep.results
 
 
 def pair_with_progress(experiment: Experiment, cases: Sequence[SuiteCase]) -> None:

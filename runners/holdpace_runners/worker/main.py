@@ -1,4 +1,4 @@
-"""The fresh process of one launch. It gets a case, and then answers calls to its `Launch`.
+"""The fresh process of one launch. It gets a case, and then answers calls to its `LoadedCase`.
 
 The calls travel on a socket of their own, so nothing that the measured code prints can disturb them.
 """
@@ -19,7 +19,7 @@ from holdpace_runners.devices.base import DeviceError
 from holdpace_runners.failures import CaseError
 from holdpace_runners.process.reaper import die_with_the_parent
 from holdpace_runners.suite.cases import SuiteCase
-from holdpace_runners.worker.launch import Launch
+from holdpace_runners.worker.loaded_case import LoadedCase
 
 
 def serve(connection: Connection) -> None:
@@ -27,7 +27,7 @@ def serve(connection: Connection) -> None:
     case = SuiteCase.model_validate_json(connection.recv_bytes())
     sys.path[:0] = [*case.import_folders(), str(case.root)]
     try:
-        launch = Launch(case)
+        launch = LoadedCase(case)
         connection.send_bytes(to_json({"value": None}))
         while True:
             method, *arguments = json.loads(connection.recv_bytes())

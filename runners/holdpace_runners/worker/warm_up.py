@@ -14,13 +14,13 @@ _GROWTH = 10
 class WarmUp:
     block_seconds: float
     budget_seconds: float
-    fewest_iterations: int
+    min_iterations: int
     block_iterations: int = field(init=False)
     _spent: float = 0.0
     _times: list[float] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.block_iterations = self.fewest_iterations
+        self.block_iterations = self.min_iterations
 
     def add(self, seconds: float) -> None:
         """Take the time of a block of `block_iterations`, and size the next."""
@@ -30,7 +30,7 @@ class WarmUp:
         if seconds >= self.block_seconds / 2:
             self._times.append(each)
         wanted = min(math.ceil(self.block_seconds / each), self.block_iterations * _GROWTH)
-        self.block_iterations = math.ceil(wanted / self.fewest_iterations) * self.fewest_iterations
+        self.block_iterations = math.ceil(wanted / self.min_iterations) * self.min_iterations
 
     @property
     def steady(self) -> bool:

@@ -117,7 +117,7 @@ def test_a_wrong_token_or_project_ends_even_an_agent_that_would_stay(fleet, monk
 
 def test_an_agent_for_one_job_waits_out_a_rate_limit(fleet, monkeypatch):
     impatient = (
-        "from holdpace_runners.agent import pulling; pulling._PATIENCE_TO_CLAIM = pulling._POLL_SECONDS = 0;"
+        "from holdpace_runners.agent import loop; loop._PATIENCE_TO_CLAIM = loop._POLL_SECONDS = 0;"
         "from holdpace.cli.main import main; main()"
     )
     replies = [Reply(429, {"detail": "too many"}), Reply(200, {"job": None})]

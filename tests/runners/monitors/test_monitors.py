@@ -6,8 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from holdpace.schema import Conditions
-from holdpace_runners.measuring.retakes import Retaker
-from holdpace_runners.measuring.samples import Sample
+from holdpace_runners.measuring.samples import RetakePolicy, Sample
 from holdpace_runners.monitors import find_monitor
 from holdpace_runners.monitors.conditions import POWER_LIMIT, CardState, conditions_of, watching
 
@@ -42,11 +41,8 @@ def test_other_processes_are_told_from_ours():
 
 def test_a_disturbed_sample_is_taken_again_but_not_for_ever():
     causes = iter(["heat", None, "heat", "heat", "heat", "heat"])
-    retaker = Retaker()
-    kept = [
-        retaker.undisturbed(lambda: {0: Sample({}, Conditions(disturbed=next(causes)))})[0].conditions
-        for _ in range(3)
-    ]
+    policy, samples = RetakePolicy(), (Sample({}, Conditions(disturbed=cause)) for cause in causes)
+    kept = [sample.conditions for sample in samples if policy.accept([sample])]
     assert [(each.disturbed, each.retaken) for each in kept] == [(None, 1), ("heat", 2), ("heat", 0)]
 
 

@@ -1,10 +1,8 @@
-"""The numbers of one launch, and reading them from a command's output in the suite's `from` format."""
+"""Reading a command's numbers from its output or its `file`, in the suite's `from` format."""
 
+import math
 import os
-from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from statistics import median
 
 from holdpace.errors import HoldpaceError
 from holdpace.failures import recognise
@@ -12,27 +10,23 @@ from holdpace.files import naming, read_bytes
 from holdpace.importers import FORMATS, read_source
 from holdpace.importers.source import Source
 from holdpace.limits import Limits
-from holdpace.schema import Better, Metric, Result
+from holdpace.schema import Metric, Result
+from holdpace.statistics.robust import median
 from holdpace.text import count, one_line
 from holdpace_runners.failures import CaseError
+from holdpace_runners.measuring.samples import Reading
 from holdpace_runners.process.supervisor import Process
 from holdpace_runners.suite.cases import SuiteCase
 
-# Few enough that the most samples of a case stay within the limit of values in a metric.
-_MOST_BLOCKS = 100
-
-
-@dataclass(frozen=True)
-class Reading:
-    value: float
-    unit: str
-    better: Better = "lower"
-    blocks: list[float] | None = None
-    gated: bool = False
+# Few enough that a case with the maximum number of samples stays within the limit of values in a metric.
+_MAX_BLOCKS = 100
 
 
 class CommandOutput:
-    """Made before the launch: it backdates a file that an earlier launch left, which is then not read."""
+    """The output of one run of a command.
+
+    Make it before the command starts: it backdates a file that an earlier run left, which is then not read.
+    """
 
     def __init__(self, case: SuiteCase) -> None:
         self._case, self._limits = case, Limits.load()
@@ -41,12 +35,12 @@ class CommandOutput:
         if self._file:
             with suppress(OSError):
                 os.utime(self._path, (0, 0))
-        self.wanted_bytes = (
-            self._limits.max_file_bytes + 1 if case.definition.format and not self._file else 0
-        )
+        reads_standard_output = case.definition.format and not self._file
+        # One byte past the limit shows that the output is too large.
+        self.wanted_bytes = self._limits.max_file_bytes + 1 if reads_standard_output else 0
 
     def read(self, process: Process) -> tuple[dict[str, Reading], list[str]]:
-        """The readings, and remarks on them. One benchmark that fails makes the whole case fail."""
+        """Return the readings, and remarks on them. One benchmark that fails makes the whole case fail."""
         try:
             with naming(self._file or "the command's output"):
                 results = self._results(process)
@@ -56,7 +50,7 @@ class CommandOutput:
             # A program may say what went wrong and still exit with 0.
             status, message = recognise(process.log()) or ("setup_error", str(error))
             raise CaseError(status, message, process.log()) from error
-        skipped = sum(result.status == "skipped" for result in results)
+        skipped = [result.status for result in results].count("skipped")
         return readings, [f"{count(skipped, 'benchmark')} skipped"] if skipped else []
 
     def _results(self, process: Process) -> list[Result]:
@@ -71,11 +65,11 @@ class CommandOutput:
         source = Source(data, definition.name, definition.better, self._limits)
         runs = read_source(source, FORMATS[str(definition.format)])
         if len(runs) > 1:
-            raise HoldpaceError(f"holds {len(runs)} runs, and a launch must give one")
+            raise HoldpaceError(f"holds {len(runs)} runs, but the command must give exactly one")
         return runs[0].results
 
     def _readings(self, results: list[Result]) -> dict[str, Reading]:
-        """A tool that measures one thing gives the case its metrics. Of several, each gives its headline."""
+        """The case's readings: all metrics of a single result, or the gated metrics of each of several."""
         if len(results) == 1 and results[0].benchmark == self._case.benchmark:
             return {metric.name: _reading(metric) for metric in results[0].metrics}
         readings = {
@@ -95,32 +89,22 @@ class CommandOutput:
 
 
 def _require_success(results: list[Result], log: str) -> None:
+    """Raise if any result failed, or if all were skipped."""
     failures = [result for result in results if result.failed]
     if failures or (results and all(result.status == "skipped" for result in results)):
-        worst = (failures or results)[0]
-        which = f"{one_line(worst.label)}: " if len(results) > 1 else ""
+        first = (failures or results)[0]
+        which = f"{one_line(first.label)}: " if len(results) > 1 else ""
         more = f" (and {len(failures) - 1:,} more failed)" if len(failures) > 1 else ""
-        raise CaseError(worst.status, f"{which}{worst.message or worst.status}{more}", log)
+        raise CaseError(first.status, f"{which}{first.message or first.status}{more}", log)
 
 
 def _reading(metric: Metric) -> Reading:
-    """Whatever the tool repeats within one launch of the command is one sample."""
+    """A metric as one reading. Whatever the tool repeats within one run of the command is one sample."""
     repeats = metric.samples
     if len(repeats) == 1 and metric.iterations:
         repeats = metric.iterations[0] or repeats
-    size = -(-len(repeats) // _MOST_BLOCKS)
+    size = math.ceil(len(repeats) / _MAX_BLOCKS)
     blocks = [median(repeats[start : start + size]) for start in range(0, len(repeats), size)]
     return Reading(
-        median(metric.samples), metric.unit, metric.better, blocks if blocks[1:] else None, metric.gated
+        median(metric.samples), metric.unit, metric.better, blocks if len(blocks) > 1 else None, metric.gated
     )
-
-
-def common_metrics(launches: Sequence[dict[str, Reading]]) -> dict[str, Reading]:
-    """The first launch's readings that all launches have. A gated one that comes and goes is a failure."""
-    kinds = [{(name, each.unit, each.better) for name, each in launch.items()} for launch in launches]
-    common = {name for name, _, _ in set.intersection(*kinds)}
-    for launch in launches:
-        for name, reading in launch.items():
-            if reading.gated and name not in common:
-                raise CaseError("crash", f"only some of the launches gave {one_line(name)!r}")
-    return {name: reading for name, reading in launches[0].items() if name in common}

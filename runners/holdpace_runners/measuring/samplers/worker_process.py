@@ -1,43 +1,48 @@
-"""The runner's end of a launch: starts the fresh process and calls into it."""
+"""The parent's end of a worker: starting it, calling its `LoadedCase`, and making a sample of the answers."""
 
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from multiprocessing import Pipe
 from typing import Any, Self
 
+import numpy as np
+
 from holdpace.params import params_text
+from holdpace.schema import Conditions
+from holdpace.statistics.robust import median
 from holdpace_runners.failures import CaseError
+from holdpace_runners.measuring.samples import Reading, Sample
 from holdpace_runners.process.supervisor import Process
 from holdpace_runners.profiling.timeline import Span
 from holdpace_runners.suite.cases import SuiteCase
-from holdpace_runners.worker.launch import Ready
+from holdpace_runners.worker.loaded_case import WarmUpResult
 from holdpace_runners.workload.lanes import Block
 
-_LOOK_AT_THE_PROCESS_EVERY = 0.5
+_POLL_SECONDS = 0.5
 # Some races show only when a copy is quicker than a launch.
-_TINY = {"batch": 1, "sequence": 8, "size": 8}
+_TINY_SIZES = {"batch": 1, "sequence": 8, "size": 8}
 
 
-class Worker:
-    """It starts loading its case at once."""
+class WorkerProcess:
+    """A fresh process that holds one case. It starts loading at once; calls raise `CaseError` if it fails."""
 
     def __init__(self, case: SuiteCase) -> None:
-        self._connection, theirs = Pipe()
-        with theirs:
+        self._connection, workers_end = Pipe()
+        with workers_end:
             # -P: the measured repository's files must not shadow what the worker itself imports.
             python = [case.interpreter or sys.executable, "-P", "-u"]
             command = [*python, "-m", "holdpace_runners.worker.main"]
             self._process = Process(
-                command, case.root, case.timeout, variables=case.variables, channel=theirs.fileno()
+                command, case.root, case.timeout, variables=case.variables, channel=workers_end.fileno()
             )
         self._case, self.process_id = case, self._process.id
         self._send(case.model_dump_json())
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """Afterwards it is stopped, until this is entered again."""
+        """Let the worker run within the block. Afterwards it is paused until the next such block."""
         self._process.resume()
         yield
         self._process.pause()
@@ -45,8 +50,8 @@ class Worker:
     def wait_until_loaded(self) -> None:
         self._receive()
 
-    def warm_up(self, core: int | None = None) -> Ready:
-        return Ready(**self._call("warm_up", core))
+    def warm_up(self, core: int | None = None) -> WarmUpResult:
+        return WarmUpResult(**self._call("warm_up", core))
 
     def time_block(self, iterations: int, *, lead_in: bool = False) -> Block:
         return Block(**self._call("time_block", iterations, lead_in))
@@ -59,14 +64,14 @@ class Worker:
         return [Span(**span) for span in self._call("trace")]
 
     def check(self) -> list[str]:
-        """Raises if the outputs are wrong. Returns remarks. It ends the launch: call it last."""
+        """Check the outputs, raise if they are wrong, and return remarks. Call it last: it may unload."""
         if not self._call("check"):
             return ["its output is not checked"]
         params = self._case.params
         tiny = {
-            name: most
-            for name, most in _TINY.items()
-            if type(size := params.get(name)) is int and size > most
+            name: tiny_size
+            for name, tiny_size in _TINY_SIZES.items()
+            if type(size := params.get(name)) is int and size > tiny_size
         }
         if tiny and self._case.definition.hunt_races:
             try:
@@ -100,7 +105,7 @@ class Worker:
     def _receive(self) -> Any:
         try:
             # A child that it forked keeps the socket open, so a dead worker need not mean end of file.
-            while not self._connection.poll(_LOOK_AT_THE_PROCESS_EVERY):
+            while not self._connection.poll(_POLL_SECONDS):
                 if not self._process.running:
                     raise EOFError
             answer = json.loads(self._connection.recv_bytes())
@@ -110,3 +115,21 @@ class Worker:
             self._process.close()
             raise CaseError(answer["status"], answer["message"], self._process.log())
         return answer["value"]
+
+
+def sample_of(
+    warmed_up: WarmUpResult, blocks: Sequence[Block], peak_memory: int | None, conditions: Conditions | None
+) -> Sample:
+    """The sample of one worker: its rate, latencies, start-up times and peak memory."""
+    rates = [warmed_up.items / block.seconds_each for block in blocks]
+    latencies = [latency for block in blocks for latency in block.latencies]
+    readings = {
+        "rate": Reading(median(rates), warmed_up.unit, "higher", rates),
+        **{f"latency_p{p}": Reading(float(np.percentile(latencies, p)), "s") for p in (50, 90, 99)},
+        "first_iteration": Reading(warmed_up.first_iteration, "s"),
+        "load_time": Reading(warmed_up.load_time, "s"),
+    }
+    if peak_memory is not None:
+        readings["peak_memory"] = Reading(peak_memory, "B")
+    remarks = [] if warmed_up.steady else ["still getting faster when the warm-up ran out of time"]
+    return Sample(readings, conditions, remarks)

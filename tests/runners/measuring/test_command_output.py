@@ -5,7 +5,7 @@ import json
 import pytest
 
 from holdpace import HoldpaceError, Run, compare
-from holdpace_runners.measuring.sweep import measure, result_of
+from holdpace_runners.measuring.sweep import Sweep
 from tests.support.cases import cases_of
 from tests.support.commands import commit, holdpace
 
@@ -18,15 +18,15 @@ def suite(form, keys=""):
 
 def measured(folder, form, script, keys=""):
     (folder / "work.sh").write_text(script)
-    [case] = cases_of(folder, suite(form, keys))
-    return result_of(case, measure(case, lambda: None, None))
+    [result] = Sweep(cases_of(folder, suite(form, keys))).measure()
+    return result
 
 
 def go(**times):
     return "".join(f"echo Benchmark{name} 100 {time} ns/op\n" for name, time in times.items())
 
 
-def test_each_launch_is_a_sample_read_from_the_middle_of_a_long_output(tmp_path):
+def test_each_run_is_a_sample_read_from_the_middle_of_a_long_output(tmp_path):
     padding = "yes $(printf '%0999d' 0) | head -n 1200; "
     script = f'{COUNT}{padding}echo "Rate: ${{n}}0 inferences/sec" >&2; echo Total time: 2ms; {padding}'
     result = measured(tmp_path, "migraphx-perf", script)
@@ -36,7 +36,7 @@ def test_each_launch_is_a_sample_read_from_the_middle_of_a_long_output(tmp_path)
     ]
 
 
-def test_what_a_tool_repeats_within_a_launch_is_iterations(tmp_path):
+def test_what_a_tool_repeats_within_a_run_is_iterations(tmp_path):
     report = {"results": [{"command": "x", "mean": 2, "times": [1, 2, 3]}]}
     [metric] = measured(tmp_path, "hyperfine-json", f"echo '{json.dumps(report)}'").metrics
     assert (metric.name, metric.samples, metric.iterations) == ("x: wall_time", [2] * 3, [[1, 2, 3]] * 3)
@@ -73,7 +73,7 @@ def test_output_without_a_usable_result_is_a_status(tmp_path, script, status, me
     assert (result.status, message in result.message, result.metrics) == (status, True, [])
 
 
-def test_a_file_is_read_only_if_this_launch_wrote_it(tmp_path):
+def test_a_file_is_read_only_if_this_run_wrote_it(tmp_path):
     keys = "file = 'out-{size}.json'\nbetter = 'higher'\nparams = { size = 2 }"
     script = """echo '[{"name": "score", "unit": "points", "value": 7}]' > out-2.json"""
     [metric] = measured(tmp_path, "gab-custom-json", script, keys).metrics

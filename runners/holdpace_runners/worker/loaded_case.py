@@ -32,7 +32,7 @@ _FEWEST_ROUNDS_OF_LANES = 4
 
 
 @dataclass(frozen=True)
-class Ready:
+class WarmUpResult:
     """What is known of a launch once it has warmed up."""
 
     items: float
@@ -41,11 +41,11 @@ class Ready:
     first_iteration: float
     steady: bool
     block_iterations: int
-    fewest_iterations: int
+    min_iterations: int
     seconds_each: float
 
 
-class Launch:
+class LoadedCase:
     def __init__(self, case: SuiteCase) -> None:
         self._case, self._scope = case, ExitStack()
         self._device = open_device(str(case.params["device"]))
@@ -64,7 +64,7 @@ class Launch:
             resolve_name(engine.prepare)(case, self._device)
         self._lanes, self._load_time, self._first_iteration = self._open_lanes(case)
 
-    def warm_up(self, core: int | None) -> Ready:
+    def warm_up(self, core: int | None) -> WarmUpResult:
         """With `core`, this thread stays on it. The engine's own threads, made while loading, do not."""
         if core is not None:
             os.sched_setaffinity(0, {core})
@@ -73,20 +73,20 @@ class Launch:
         warm_up = WarmUp(
             block_seconds=seconds / _BLOCKS_IN_A_SAMPLE,
             budget_seconds=seconds * _WARM_UP_BUDGET_IN_SAMPLES,
-            fewest_iterations=1 if lanes == 1 else lanes * _FEWEST_ROUNDS_OF_LANES,
+            min_iterations=1 if lanes == 1 else lanes * _FEWEST_ROUNDS_OF_LANES,
         )
         while not warm_up.finished:
             block = self._lanes.time_block(warm_up.block_iterations)
             warm_up.add(block.seconds)
         require_own_imports(self._case)
-        return Ready(
+        return WarmUpResult(
             items=float(self._lanes.workload.items),
             unit=self._lanes.workload.unit,
             load_time=self._load_time,
             first_iteration=self._first_iteration,
             steady=warm_up.steady,
             block_iterations=warm_up.block_iterations,
-            fewest_iterations=warm_up.fewest_iterations,
+            min_iterations=warm_up.min_iterations,
             seconds_each=block.seconds_each,
         )
 

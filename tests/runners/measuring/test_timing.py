@@ -4,17 +4,17 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 
-from holdpace_runners.measuring.samples import sample_of
+from holdpace_runners.measuring.samplers.worker_process import sample_of
 from holdpace_runners.models.executor_benchmarks import fork_join
 from holdpace_runners.profiling.timeline import trace_lanes
-from holdpace_runners.worker.launch import Ready
+from holdpace_runners.worker.loaded_case import WarmUpResult
 from holdpace_runners.worker.warm_up import WarmUp
 from holdpace_runners.workload.base import Workload, streamed_plan
 from holdpace_runners.workload.lanes import Block, Lanes
 
 
 def warmed(seconds_each, fewest=1):
-    warm_up, blocks = WarmUp(block_seconds=0.1, budget_seconds=10, fewest_iterations=fewest), 0
+    warm_up, blocks = WarmUp(block_seconds=0.1, budget_seconds=10, min_iterations=fewest), 0
     while not warm_up.finished:
         warm_up.add(warm_up.block_iterations * seconds_each(blocks))
         blocks += 1
@@ -38,14 +38,14 @@ def test_a_block_keeps_every_lane_equally_busy():
 
 
 def test_a_sample_keeps_its_quantities_apart():
-    ready = Ready(
+    ready = WarmUpResult(
         items=8,
         unit="inferences/s",
         load_time=3,
         first_iteration=2,
         steady=False,
         block_iterations=2,
-        fewest_iterations=1,
+        min_iterations=1,
         seconds_each=1,
     )
     sample = sample_of(

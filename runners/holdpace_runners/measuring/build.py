@@ -1,0 +1,27 @@
+"""Running a suite's `build` command."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from holdpace.schema import Measurement
+from holdpace_runners.failures import CaseError
+from holdpace_runners.measuring.samples import failed
+from holdpace_runners.process.supervisor import Process
+
+BUILD_FAILED = "the build failed"
+_BUILD_TIMEOUT_SECONDS = 4 * 3600
+
+
+def build(command: str | None, root: Path, variables: Mapping[str, str] | None = None) -> Measurement | None:
+    """Run the command in a shell. Returns None if it worked, or else the failure, which every case gets."""
+    if not command:
+        return None
+    try:
+        with Process(["/bin/sh", "-c", command], root, _BUILD_TIMEOUT_SECONDS, variables=variables) as shell:
+            if not shell.wait():
+                return None
+            failure = shell.failure()
+    except CaseError as error:
+        return failed(error)
+    status = failure.status if failure.status == "timeout" else "compile_error"
+    return failed(CaseError(status, f"{BUILD_FAILED}: {failure.message}", failure.log))

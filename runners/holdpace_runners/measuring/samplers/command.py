@@ -1,0 +1,78 @@
+"""The sampler for `command` benchmarks: each sample is one run of the user's program."""
+
+import os
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from holdpace_runners.failures import CaseError
+from holdpace_runners.measuring.samplers.base import Group, GroupSamples, Sampler, sample_each
+from holdpace_runners.measuring.samplers.command_output import CommandOutput
+from holdpace_runners.measuring.samples import Reading, Sample
+from holdpace_runners.monitors import find_monitor
+from holdpace_runners.monitors.conditions import conditions_of, watching
+from holdpace_runners.process.confinement import current_confinement
+from holdpace_runners.process.supervisor import Process
+from holdpace_runners.profiling.timeline import Trace
+from holdpace_runners.suite.cases import SuiteCase
+from holdpace_runners.worker.import_check import own_imports_of_command
+
+
+class CommandSampler(Sampler):
+    """Gives a command's wall time, or the metrics in its output. The sides of a pair never run at once."""
+
+    def gated_metrics(self, case: SuiteCase) -> Sequence[str]:
+        """Nothing: the wall time and a format's headline metrics say themselves that they are gated."""
+        return ()
+
+    def sample(self, group: Group, *, check: bool, trace: Trace | None = None) -> GroupSamples:
+        return sample_each(group, lambda case: _sample(case, check=check))
+
+    def sample_side(self, group: Group, *, check: bool) -> GroupSamples:
+        def take(case: SuiteCase) -> Sample:
+            _require_file_inside_checkout(case)
+            try:
+                return _sample(case, check=check)
+            finally:
+                # The command may have made its file a link.
+                _require_file_inside_checkout(case)
+
+        return sample_each(group, take)
+
+
+def _sample(case: SuiteCase, *, check: bool) -> Sample:
+    if check and case.origin:
+        with own_imports_of_command(case) as hook_folder:
+            return _run(case, [hook_folder, *case.import_folders()])
+    return _run(case, case.import_folders())
+
+
+def _run(case: SuiteCase, import_folders: list[str]) -> Sample:
+    variables = dict(case.variables)
+    if import_folders:
+        inherited = variables.get("PYTHONPATH", os.environ.get("PYTHONPATH", ""))
+        variables["PYTHONPATH"] = os.pathsep.join(filter(None, [*import_folders, inherited]))
+    output = CommandOutput(case)
+    with (
+        watching(find_monitor(str(case.params["device"]))) as states,
+        Process(
+            case.command_line(), case.root, case.timeout, variables=variables, keep_bytes=output.wanted_bytes
+        ) as process,
+    ):
+        if process.wait():
+            raise process.failure()
+        seconds = time.perf_counter() - process.started
+    if case.definition.format:
+        readings, remarks = output.read(process)
+    else:
+        readings, remarks = {}, []
+    wall_time = {"wall_time": Reading(seconds, "s", gated=True)}
+    return Sample(readings or wall_time, conditions_of(states, []), remarks)
+
+
+def _require_file_inside_checkout(case: SuiteCase) -> None:
+    """A command's `file` is read outside the wrapper, so it must not lead out of the checkout."""
+    if case.definition.file and current_confinement().wrapper:
+        file = Path(os.path.realpath(case.root / case.filled(case.definition.file)))
+        if not file.is_relative_to(case.root.resolve()):
+            raise CaseError("setup_error", "file: with a wrapper, it must lie inside the checkout")
