@@ -1,9 +1,19 @@
-"""Telling a change from noise. Everything here is a pure function of the numbers that it is given."""
+"""Telling a change from noise. Everything here is a pure function of the numbers that it is given.
+
+robust      what all the others share: medians, Student's t, the log scale, a series' noise
+judgement   what a rule says of one row, and the two rules that need no noise: threshold and exact
+history     the rule for a head that was measured alone, against the history of its base
+pairs       the rule for a base and a head that were measured side by side
+changes     the steps in one series
+drift       the slow movement of one series
+detectors   the series of a whole testbed that got worse, for alerts
+backtest    how often the history rule would have erred on a project's own history
+"""
 
 from holdpace.statistics.changes import Change, find_changes
 from holdpace.statistics.drift import Drift, find_drift
 from holdpace.statistics.history import MIN_HISTORY, HistoryRow, judge_history
-from holdpace.statistics.judgement import THRESHOLD, Judgement, Rule, judge_threshold, relative_change
+from holdpace.statistics.judgement import THRESHOLD, Judgement, judge_threshold, relative_change
 from holdpace.statistics.pairs import MIN_PAIRS, PairedRow, judge_pairs
 from holdpace.statistics.robust import MAX_HISTORY
 
@@ -17,7 +27,6 @@ __all__ = [
     "HistoryRow",
     "Judgement",
     "PairedRow",
-    "Rule",
     "find_changes",
     "find_drift",
     "judge_history",

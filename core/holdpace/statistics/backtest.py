@@ -32,6 +32,8 @@ _NEAR_CHANGE = 2
 
 @dataclass(frozen=True)
 class BacktestSeries:
+    """One series to replay."""
+
     values: Sequence[float | None]
     """By the position of the commit, oldest first, with None for gaps. All series start at one commit."""
     better: Better
@@ -39,6 +41,8 @@ class BacktestSeries:
 
 @dataclass(frozen=True)
 class Share:
+    """So many of a total."""
+
     count: int
     total: int
 
@@ -49,16 +53,22 @@ class Share:
 
 @dataclass(frozen=True)
 class Score:
+    """How one rule did in a replay."""
+
     false_tables: Share
+    """Tables with a false row."""
     false_rows: Share
-    """Flagged as regressed where nothing changed."""
+    """Rows that were flagged as regressed where nothing changed."""
     caught: dict[float, Share]
-    """By the size of the injected slowdown."""
+    """Rows that were flagged, by the size of the injected slowdown."""
 
 
 @dataclass(frozen=True)
 class Backtest:
+    """The result of a replay."""
+
     learned: Score
+    """The history rule."""
     fixed: Score
     """The fixed threshold against the last point, with one look."""
     series: int
@@ -70,14 +80,11 @@ class Backtest:
     points_needed: int
     """What a series must have for one row to be replayed."""
 
-    @property
-    def too_short(self) -> bool:
-        """Nothing could be replayed, and every share is None."""
-        return not self.rows
-
 
 @dataclass(frozen=True)
-class _Track:
+class _ReplayedSeries:
+    """A series without its gaps, with the commit of each value and the indexes of its real changes."""
+
     commits: Ints
     values: Floats
     better: Better
@@ -92,12 +99,12 @@ def backtest(series: Sequence[BacktestSeries], max_looks: int = 3) -> Backtest:
     """
     check_count("max_looks", max_looks)
     looks = min(max_looks, MOST_LOOKS)
-    tracks = _tracks(series, looks)
+    replayed = _choose_series(series, looks)
     learned, fixed, left_out = _Tally(), _Tally(), 0
-    for commit in _commits(tracks, looks):
-        places = list(_rows_at(tracks, commit, looks))
-        rows = [row for row in places if row]
-        left_out += len(places) - len(rows)
+    for commit in _choose_commits(replayed, looks):
+        candidates = list(_rows_at(replayed, commit, looks))
+        rows = [row for row in candidates if row]
+        left_out += len(candidates) - len(rows)
         if not rows:
             continue
         for size in (0.0, *SLOWDOWNS):
@@ -105,16 +112,22 @@ def backtest(series: Sequence[BacktestSeries], max_looks: int = 3) -> Backtest:
             table = [_slowed(row, size) for row in rows]
             learned.add(size, rows, [j.outcome == "regressed" for j in judge_history(table, looks)])
             fixed.add(size, rows, [_fixed_rule_flags(row) for row in table])
-    tables, replayed = learned.tables, learned.totals[0.0]
     return Backtest(
-        learned.score(), fixed.score(), len(tracks), tables, replayed, left_out, MIN_HISTORY + looks
+        learned=learned.score(),
+        fixed=fixed.score(),
+        series=len(replayed),
+        tables=learned.tables,
+        rows=learned.totals[0.0],
+        left_out=left_out,
+        points_needed=MIN_HISTORY + looks,
     )
 
 
-def _tracks(series: Sequence[BacktestSeries], looks: int) -> list[_Track]:
+def _choose_series(series: Sequence[BacktestSeries], looks: int) -> list[_ReplayedSeries]:
+    """An even spread of the series, cut to their newest points, without those that are too short."""
     chosen = range(0, len(series), len(series) // (_MOST_SERIES + 1) + 1)
     kept = max(min(_MOST_COMMITS, _MOST_POINTS // max(len(chosen), 1)), MAX_HISTORY)
-    tracks = []
+    replayed = []
     for index in chosen:
         one = series[index]
         check_better(one.better)
@@ -123,35 +136,36 @@ def _tracks(series: Sequence[BacktestSeries], looks: int) -> list[_Track]:
         if len(commits) >= MIN_HISTORY + looks:
             values = values[commits]
             changes = [change.index for change in find_changes(values.tolist())]
-            tracks.append(_Track(commits, values, one.better, changes))
-    return tracks
+            replayed.append(_ReplayedSeries(commits, values, one.better, changes))
+    return replayed
 
 
-def _commits(tracks: list[_Track], looks: int) -> list[int]:
-    if not tracks:
+def _choose_commits(replayed: list[_ReplayedSeries], looks: int) -> list[int]:
+    """An even spread of the commits that have enough points before and after them."""
+    if not replayed:
         return []
-    usable = [track.commits[MIN_HISTORY : len(track.commits) - looks + 1] for track in tracks]
+    usable = [one.commits[MIN_HISTORY : len(one.commits) - looks + 1] for one in replayed]
     commits, rows = np.unique(np.concatenate(usable), return_counts=True)
     count = max(1, min(len(commits), _MOST_TABLES, int(_MOST_ROWS / rows.mean())))
     chosen: list[int] = commits[np.linspace(len(commits) - 1, 0, count).round().astype(int)].tolist()
     return chosen
 
 
-def _rows_at(tracks: list[_Track], commit: int, looks: int) -> Iterator[HistoryRow | None]:
-    """None for a row whose looks lie at a real change."""
-    for track in tracks:
-        at = int(np.searchsorted(track.commits, commit))
-        if not MIN_HISTORY <= at <= len(track.values) - looks or track.commits[at] != commit:
+def _rows_at(replayed: list[_ReplayedSeries], commit: int, looks: int) -> Iterator[HistoryRow | None]:
+    """The table of one commit, with None for each row whose looks lie at a real change."""
+    for one in replayed:
+        at = int(np.searchsorted(one.commits, commit))
+        if not MIN_HISTORY <= at <= len(one.values) - looks or one.commits[at] != commit:
             continue
-        if any(at - _NEAR_CHANGE <= change < at + looks + _NEAR_CHANGE for change in track.changes):
+        if any(at - _NEAR_CHANGE <= change < at + looks + _NEAR_CHANGE for change in one.changes):
             yield None
         else:
-            past, new = track.values[max(at - MAX_HISTORY, 0) : at], track.values[at : at + looks]
-            yield HistoryRow(past.tolist(), new.tolist(), track.better)
+            past, new = one.values[max(at - MAX_HISTORY, 0) : at], one.values[at : at + looks]
+            yield HistoryRow(past.tolist(), new.tolist(), one.better)
 
 
 def _slowed(row: HistoryRow, size: float) -> HistoryRow:
-    """A slowdown of 10% takes 10% more time: a cost is multiplied by 1.1, and a rate divided by it."""
+    """The row with a slowdown injected. One of 10% multiplies a time by 1.1, and divides a rate by it."""
     factor = 1 + size if row.better == "lower" else 1 / (1 + size)
     return replace(
         row, new=[min(value * factor, sys.float_info.max) if value > 0 else value for value in row.new]
@@ -164,6 +178,8 @@ def _fixed_rule_flags(row: HistoryRow) -> bool:
 
 
 class _Tally:
+    """The rows that one rule has flagged so far, by the size of the slowdown. Size 0 is the real history."""
+
     def __init__(self) -> None:
         self.tables = self.false_tables = 0
         self.flags = dict.fromkeys((0.0, *SLOWDOWNS), 0)
@@ -175,8 +191,9 @@ class _Tally:
             flags = [flag for row, flag in zip(rows, flags, strict=True) if min(row.new) > 0]
         else:
             self.tables += 1
-            self.false_tables += any(flags)
-        self.flags[size] += sum(flags)
+            if any(flags):
+                self.false_tables += 1
+        self.flags[size] += flags.count(True)
         self.totals[size] += len(flags)
 
     def score(self) -> Score:

@@ -1,7 +1,8 @@
-"""Which series of a table got worse. Pure functions of a matrix of series by commits.
+"""Finding the series of a testbed that got worse, in a matrix of series by commits. Alerts start here.
 
 The whole table is screened at once, and only the series that stand out are searched one by one. Every series
-is looked at after every commit, so the bar is far above that of one search, and rises with their number.
+is tested after every commit, so the bar is far above that of one search, and rises with their number.
+A cost is a value's position on its scale, with the sign that makes up worse.
 """
 
 import math
@@ -11,105 +12,107 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from holdpace.statistics import find_changes, find_drift
+from holdpace.statistics.changes import find_changes
+from holdpace.statistics.drift import find_drift
 from holdpace.statistics.robust import (
-    LOGARITHMS,
     NOISE_FLOOR,
+    SHORT_HISTORY_MARGIN,
     Bools,
     Floats,
     Ints,
-    Scale,
     learn_noise,
     median,
     quantile,
+    rows_to_scale,
     running_median,
     t_limit,
-    to_scale,
 )
 
-# What these give on real histories is in docs/alerts.md.
-_LOOKS = 20_000
+# The bar is the largest normal value to expect in this many tests of each series.
+_TESTS_OF_A_SERIES = 20_000
+# Smaller movements are not worth an alert.
 _LEAST_STEP, _LEAST_DRIFT = 0.01, 0.03
 # A machine wanders, so more points than this on a side make a step no surer.
 _MOST_POINTS = 16
 _FEWEST_POINTS, _FEWEST_FOR_DRIFT = 7, 40
-_SCREENS, _SCREEN_SHARE = (3, 8, 16), 0.7
-# A step of this many deviations leaves no uncertainty of its place.
-_PLAIN, _MOST_DOUBT = 8.0, 8
+# The screen compares means of this many points, and keeps a row that reaches this share of the bar.
+_SCREEN_WIDTHS, _SCREEN_SHARE = (3, 8, 16), 0.7
+# A step of this many deviations is located exactly. A smaller one may be off by up to this many commits.
+_SHARP_STEP, _MOST_UNCERTAINTY = 8.0, 8
 _DRIFT_DEVIATIONS = 4.0
-# Of a 99% interval, for a difference of medians.
+# Half a 99% interval for a difference of medians, in standard errors of a mean.
 _INTERVAL = 2.58 * 1.25
-# A series that has come back this often from a level has a habit of it.
-_HABIT = 3
-_LEVEL_POINTS, _SUSPECT_POINTS = 10, 2
+# A level that a series has come back from this often is a recurring level.
+_RECURRENCES = 3
+# Up to this many of the newest points are suspects, against the level of this many before them.
+_SUSPECT_POINTS, _LEVEL_POINTS = 2, 10
 
 
 class Signal(NamedTuple):
-    """The places are columns of the matrix."""
+    """One series that got worse, between two columns of the matrix."""
 
     row: int
     surely_good: int
+    """`good`, moved back by `uncertainty`."""
     good: int
+    """The last column before the change."""
     bad: int
+    """The first column after it."""
     surely_bad: int
+    """`bad`, moved on by `uncertainty`."""
     uncertainty: int
+    """By how many points noise may have moved `good` and `bad`."""
     before: float
     after: float
     low: float | None
     high: float | None
+    """The interval of the relative change."""
     points: int
+    """How many points show it."""
 
 
 class SeriesTable:
+    """A matrix of series by commits, with NaN for gaps, ready to be searched."""
+
     def __init__(self, values: Floats, higher_is_better: list[bool]) -> None:
         # Gaps move to the front, so that each row ends with its newest point.
         self._columns: Ints = np.argsort(~np.isnan(values), axis=1, kind="stable")
         self._values = np.take_along_axis(values, self._columns, axis=1)
         self._counts = (~np.isnan(values)).sum(axis=1)
         self._signs = np.where(higher_is_better, -1.0, 1.0)
-        self._scales: dict[int, Scale] = {}
-        positions = np.log(np.where(self._values <= 0, 1, self._values))
-        for row in np.flatnonzero((self._values <= 0).any(axis=1)).tolist():
-            positions[row], self._scales[row] = to_scale(self._values[row])
-        # Up is worse.
+        positions, self._scales = rows_to_scale(self._values)
         self._costs = positions * self._signs[:, None]
-        self._edges = plain_edges(self._costs)
-        self._flat = without_steps(self._costs, self._edges)
+        self._obvious = _obvious_steps(self._costs)
+        self._levelled = _without_steps(self._costs, self._obvious)
         self._noise = np.full(len(values), np.inf)
         self._spikes = np.zeros(len(values))
         if (long_enough := self._counts >= _FEWEST_POINTS).any():
-            noise = learn_noise(self._flat[long_enough])
+            noise = learn_noise(self._levelled[long_enough])
             self._noise[long_enough] = noise.deviation
-            self._spikes[long_enough] = np.nanmax(noise.distances[:, :-_SUSPECT_POINTS], axis=1)
-        self._bar = math.sqrt(2 * math.log(_LOOKS * max(len(values), 1)))
+            self._spikes[long_enough] = np.nanmax(noise.residuals[:, :-_SUSPECT_POINTS], axis=1)
+        self._bar = math.sqrt(2 * math.log(_TESTS_OF_A_SERIES * max(len(values), 1)))
 
     def steps(self) -> Iterator[Signal]:
-        """For the worse, whether or not they have been undone since."""
-        unexplained = set(self._screened())
-        for row in sorted({*unexplained, *np.flatnonzero(self._edges.any(axis=1)).tolist()}):
-            values, costs, noise = self._own(row)
-            plain = np.flatnonzero(self._edges[row, -len(values) :]).tolist()
-            found = [change.index for change in find_changes(values.tolist())] if row in unexplained else []
-            faint = [split for split in found if all(abs(split - each) >= SIDE for each in plain)]
-            edges = [0, *sorted(plain + faint), len(values)]
+        """The steps for the worse, whether or not they have been undone since."""
+        to_search = set(self._screen())
+        for row in sorted({*to_search, *np.flatnonzero(self._obvious.any(axis=1)).tolist()}):
+            values, costs, noise = self._series(row)
+            obvious = np.flatnonzero(self._obvious[row, -len(values) :]).tolist()
+            found = [change.index for change in find_changes(values.tolist())] if row in to_search else []
+            faint = [split for split in found if all(abs(split - each) >= _SIDE for each in obvious)]
+            edges = [0, *sorted(obvious + faint), len(values)]
             for start, split, end in zip(edges, edges[1:], edges[2:], strict=False):
                 old = slice(max(start, split - 2 * _MOST_POINTS), split)
                 new = slice(split, min(end, split + 2 * _MOST_POINTS))
                 level = median(costs[old])
                 size = median(costs[new]) - level
                 error = noise * math.sqrt(sum(1 / min(n, _MOST_POINTS) for n in (split - start, end - split)))
-                if size >= max(_LEAST_STEP, self._bar * error) and not _is_habit(
-                    (costs[:split] - level) / size, end - split
-                ):
-                    uncertainty = (
-                        0
-                        if size > _PLAIN * noise
-                        else min(_MOST_DOUBT, 1 + math.ceil(16 * (noise / size) ** 2))
-                    )
-                    yield self._signal(row, old, new, uncertainty, _INTERVAL * error)
+                is_real = size >= max(_LEAST_STEP, self._bar * error)
+                if is_real and not _is_recurring((costs[:split] - level) / size, end - split):
+                    yield self._signal(row, old, new, _uncertainty(size, noise), _INTERVAL * error)
 
     def suspects(self) -> Iterator[Signal]:
-        """The newest point or two stand out, beyond any earlier spike. It may be the start of a step."""
+        """The series whose newest point or two lie beyond any earlier spike. A step may be starting."""
         if self._costs.shape[1] < _FEWEST_POINTS:
             return
         level = quantile(self._costs[:, -_LEVEL_POINTS - _SUSPECT_POINTS : -_SUSPECT_POINTS], 0.5)
@@ -117,25 +120,20 @@ class SeriesTable:
         beyond = self._costs[:, -_SUSPECT_POINTS - 1 :] > limit[:, None]
         for row in np.flatnonzero(beyond[:, -1] & ~beyond[:, 0]).tolist():
             end = int(self._counts[row])
-            split = end - 1 - int(beyond[row, -2])
+            split = end - 2 if beyond[row, -2] else end - 1
             old = slice(max(0, split - _LEVEL_POINTS), split)
             yield self._signal(row, old, slice(split, end), 0, _INTERVAL * float(self._noise[row]))
 
     def drifts(self) -> Iterator[Signal]:
-        """From the first point to the last, with no step to explain it."""
+        """The series that got worse from their first point to their last, with no step to explain it."""
         if self._costs.shape[1] < _FEWEST_FOR_DRIFT:
             return
-        edge = _FEWEST_FOR_DRIFT // 4
-        starts = np.minimum(-self._counts, -edge)[:, None] + np.arange(edge)
-        rise, between_steps = (
-            quantile(each[:, -edge:], 0.5) - quantile(np.take_along_axis(each, starts, 1), 0.5)
-            for each in (self._costs, self._flat)
-        )
+        rise = self._rise(self._costs)
         far = rise > np.maximum(_LEAST_DRIFT, _DRIFT_DEVIATIONS * self._noise)
-        far &= (self._edges.sum(axis=1) != 1) | (between_steps > rise / 4)
+        far &= (self._obvious.sum(axis=1) != 1) | (self._rise(self._levelled) > rise / 4)
         for row in np.flatnonzero(far & (self._counts >= _FEWEST_FOR_DRIFT)).tolist():
-            values, costs, _ = self._own(row)
-            # No short stretch makes most of it. This is cheap, and spares the search most steps.
+            values, costs, _ = self._series(row)
+            # Where a few points make most of the rise, it is a step. This is cheaper than the search.
             smooth = running_median(costs, 3)
             if (smooth[3:] - smooth[:-3]).max() > rise[row] / 2:
                 continue
@@ -145,137 +143,157 @@ class SeriesTable:
             if min(drift.low * self._signs[row], drift.high * self._signs[row]) > _LEAST_DRIFT:
                 first, last = self._columns[row, [-len(values), -1]].tolist()
                 yield Signal(
-                    row,
-                    first,
-                    first,
-                    last,
-                    last,
-                    0,
-                    drift.before,
-                    drift.after,
-                    drift.low,
-                    drift.high,
-                    len(values),
+                    row=row,
+                    surely_good=first,
+                    good=first,
+                    bad=last,
+                    surely_bad=last,
+                    uncertainty=0,
+                    before=drift.before,
+                    after=drift.after,
+                    low=drift.low,
+                    high=drift.high,
+                    points=len(values),
                 )
 
-    def _screened(self) -> list[int]:
-        """The rows that may hold a step besides their plain ones."""
+    def _rise(self, costs: Floats) -> Floats:
+        """How far the last few points of each row lie above its first few."""
+        few = _FEWEST_FOR_DRIFT // 4
+        first = np.minimum(-self._counts, -few)[:, None] + np.arange(few)
+        return quantile(costs[:, -few:], 0.5) - quantile(np.take_along_axis(costs, first, 1), 0.5)
+
+    def _screen(self) -> list[int]:
+        """The rows that may hold a step besides their obvious ones, by moving means of the whole table."""
         rows = np.flatnonzero(self._counts >= _FEWEST_POINTS)
         if not len(rows):
             return []
-        costs, width = self._flat[rows], self._flat.shape[1]
+        costs, width = self._levelled[rows], self._levelled.shape[1]
         costs = costs - costs[np.arange(len(rows)), -self._counts[rows]][:, None]
         sums = np.pad(np.cumsum(running_median(np.nan_to_num(costs), 1), axis=1), ((0, 0), (1, 0)))
         splits, kept = np.arange(2, width - 1), np.zeros(len(rows), np.bool_)
-        for reach in _SCREENS:
+        for reach in _SCREEN_WIDTHS:
             old, new = np.minimum(splits, 2 * reach), np.minimum(width - splits, reach)
-            at = sums[:, splits]
-            rise = (sums[:, splits + new] - at) / new - (at - sums[:, splits - old]) / old
+            at_split = sums[:, splits]
+            rise = (sums[:, splits + new] - at_split) / new - (at_split - sums[:, splits - old]) / old
             error = np.sqrt(1 / np.minimum(old, _MOST_POINTS) + 1 / new)
             kept |= (rise / error).max(axis=1) > _SCREEN_SHARE * self._bar * self._noise[rows]
         screened: list[int] = rows[kept].tolist()
         return screened
 
-    def _own(self, row: int) -> tuple[Floats, Floats, float]:
-        own = slice(-int(self._counts[row]), None)
-        return self._values[row, own], self._costs[row, own], float(self._noise[row])
+    def _series(self, row: int) -> tuple[Floats, Floats, float]:
+        """One row's values and costs without its gaps, and its noise."""
+        present = slice(-int(self._counts[row]), None)
+        return self._values[row, present], self._costs[row, present], float(self._noise[row])
 
     def _signal(self, row: int, old: slice, new: slice, uncertainty: int, width: float) -> Signal:
-        values = self._own(row)[0]
+        """Describe the step between two stretches of a row. `width` is half its interval."""
+        values, scale = self._series(row)[0], self._scales[row]
         before, after = median(values[old]), median(values[new])
-        scale = self._scales.get(row, LOGARITHMS)
         distance = scale.position(after) - scale.position(before)
         low, high = scale.interval(before, scale.change(before, distance), distance - width, distance + width)
         split = new.start
-        at = [
-            max(old.start, split - 1 - uncertainty),
-            split - 1,
-            split,
-            min(new.stop - 1, split + uncertainty),
-        ]
-        first, good, bad, last = self._columns[row, -len(values) :][at].tolist()
+        earliest, latest = max(old.start, split - 1 - uncertainty), min(new.stop - 1, split + uncertainty)
+        columns = self._columns[row, -len(values) :]
+        first, good, bad, last = columns[[earliest, split - 1, split, latest]].tolist()
         return Signal(row, first, good, bad, last, uncertainty, before, after, low, high, len(values) - split)
 
 
-def _is_habit(earlier: Floats, lasted: int) -> bool:
-    """A series that flips between two levels has not regressed each time. One that stays far longer has.
+def _uncertainty(size: float, noise: float) -> int:
+    """By how many points noise may have moved a step of this size."""
+    if size > _SHARP_STEP * noise:
+        return 0
+    return min(_MOST_UNCERTAINTY, 1 + math.ceil(16 * (noise / size) ** 2))
 
-    `earlier` is 0 at the better level and 1 at the worse. Points halfway belong to neither.
+
+def _is_recurring(earlier: Floats, lasted: int) -> bool:
+    """Whether a step only leads to a recurring level, and has not `lasted` far longer there than before.
+
+    A series that flips between two levels has not regressed each time. `earlier` is its past, scaled to 0 at
+    the better level and 1 at the worse. Points halfway belong to neither.
     """
-    if (earlier > 3 / 4).sum() < _HABIT:
+    if (earlier > 3 / 4).sum() < _RECURRENCES:
         return False
     smooth = running_median(earlier, 1)
-    is_worse = np.concatenate([[False], smooth[np.abs(smooth - 1 / 2) > 1 / 4] > 1 / 2, [False]])
-    spells = np.diff(np.flatnonzero(np.diff(is_worse)))[::2]
-    return len(spells) >= _HABIT and lasted <= 2 * min(int(spells.max()), _MOST_POINTS)
+    at_a_level = smooth[np.abs(smooth - 1 / 2) > 1 / 4]
+    is_worse = np.concatenate([[False], at_a_level > 1 / 2, [False]])
+    episode_lengths = np.diff(np.flatnonzero(np.diff(is_worse)))[::2]
+    if len(episode_lengths) < _RECURRENCES:
+        return False
+    return lasted <= 2 * min(int(episode_lengths.max()), _MOST_POINTS)
 
 
-# An edge parts this many points on each side, by a gap of this many deviations.
-SIDE, _GAP = 3, 6.0
+# Obvious steps, which need no search. `find_changes` takes a level of a few points for noise, and needs six
+# points before a step. So it would miss a reverted commit that lands again, and a project's first regression.
+
+# An obvious step parts this many points on each side, by a gap of this many deviations.
+_SIDE, _GAP = 3, 6.0
 # Quantiles of the distances between neighbours, each with its value in normal noise with a deviation of 1.
 # The tail sees a coarse timer's flicker. But in a short series it would see the steps themselves.
 _BODY, _TAIL, _POINTS_FOR_TAIL = (0.75, 1.63), (0.9, 2.33), 50
 # With fewer points the noise is too uncertain for a fixed gap.
-_POINTS_FOR_GAP, _SHORT_HISTORY = 12, 8.0
-_EARLY_SPLITS, _EARLY_POINTS = range(SIDE, 22), 24
-# The share of new tables that may get a false edge at one look.
+_POINTS_FOR_GAP = 12
+# So a t test searches this many of a series' first points.
+_EARLY_POINTS = 24
+# The share of new tables that may get a false step from one such test.
 _EARLY_ERRORS = 0.001
 # A slope passes the t test too, but it leaves no gap of this share of the step.
-_SHARP = 1 / 3
+_LEAST_EARLY_GAP = 1 / 3
 
 
-def plain_edges(costs: Floats) -> Bools:
-    """True at each first point of a new level, be it better or worse."""
+def _obvious_steps(costs: Floats) -> Bools:
+    """A matrix that is true at each first point of a new level, be it better or worse."""
     counts = (~np.isnan(costs)).sum(axis=1)
-    edges = np.zeros(costs.shape, np.bool_)
-    if costs.shape[1] < 2 * SIDE:
-        return edges
-    threes = sliding_window_view(costs, SIDE, axis=1)
-    low, high = threes.min(axis=2), threes.max(axis=2)
-    gaps = np.maximum(low[:, SIDE:] - high[:, :-SIDE], low[:, :-SIDE] - high[:, SIDE:])
+    steps = np.zeros(costs.shape, np.bool_)
+    if costs.shape[1] < 2 * _SIDE:
+        return steps
+    windows = sliding_window_view(costs, _SIDE, axis=1)
+    low, high = windows.min(axis=2), windows.max(axis=2)
+    gaps = np.maximum(low[:, _SIDE:] - high[:, :-_SIDE], low[:, :-_SIDE] - high[:, _SIDE:])
     distances = np.abs(np.diff(costs))
     body, tail = (quantile(distances, share) / normal for share, normal in (_BODY, _TAIL))
     scatter = np.where(counts >= _POINTS_FOR_TAIL, tail, body)
-    noise = np.hypot(scatter, NOISE_FLOOR) * (1 + _SHORT_HISTORY / counts.clip(1))
-    edges[:, SIDE : 1 - SIDE] = gaps > np.where(counts >= _POINTS_FOR_GAP, _GAP * noise, np.inf)[:, None]
-    for row, split in _early_edges(costs, counts):
+    noise = np.hypot(scatter, NOISE_FLOOR) * (1 + SHORT_HISTORY_MARGIN / counts.clip(1))
+    steps[:, _SIDE : 1 - _SIDE] = gaps > np.where(counts >= _POINTS_FOR_GAP, _GAP * noise, np.inf)[:, None]
+    for row, split in _early_steps(costs, counts):
         start = costs.shape[1] - counts[row]
-        first, stretch = costs[row, start : start + _EARLY_POINTS], slice(start, start + _EARLY_POINTS)
+        early = slice(start, start + _EARLY_POINTS)
+        first = costs[row, early]
         size = abs(first[split:].mean() - first[:split].mean())
-        if gaps[row, start + split - SIDE] > _SHARP * size and not edges[row, stretch].any():
-            edges[row, start + split] = True
-    return edges
+        if gaps[row, start + split - _SIDE] > _LEAST_EARLY_GAP * size and not steps[row, early].any():
+            steps[row, start + split] = True
+    return steps
 
 
-def without_steps(costs: Floats, edges: Bools) -> Floats:
-    """Each point's distance from the mean of its level."""
-    starts = edges.copy()
-    starts[:, 0] = True
-    level = np.cumsum(starts) - 1
-    sums, counts = (np.bincount(level, each.ravel()) for each in (np.nan_to_num(costs), ~np.isnan(costs)))
-    flat: Floats = costs - (sums / counts.clip(1))[level].reshape(costs.shape)
-    return flat
-
-
-def _early_edges(costs: Floats, counts: Ints) -> list[tuple[int, int]]:
+def _early_steps(costs: Floats, counts: Ints) -> list[tuple[int, int]]:
     """Each row whose first points pass a t test as two levels, with the best split."""
     found: list[tuple[int, int]] = []
     sizes = counts.clip(max=_EARLY_POINTS)
-    for size in np.unique(sizes[sizes >= 2 * SIDE]).tolist():
+    for size in np.unique(sizes[sizes >= 2 * _SIDE]).tolist():
         rows = np.flatnonzero(sizes == size)
         first = np.take_along_axis(costs[rows], np.arange(size) - counts[rows, None], axis=1)
-        splits = [split for split in _EARLY_SPLITS if split <= size - SIDE]
+        splits = list(range(_SIDE, size - _SIDE + 1))
         scores = np.array([_t_scores(first[:, :split], first[:, split:]) for split in splits])
-        stands = scores.max(axis=0) > t_limit(_EARLY_ERRORS / len(costs) / len(splits), size - 2)
-        found += zip(
-            rows[stands].tolist(), np.take(splits, scores.argmax(axis=0)[stands]).tolist(), strict=True
-        )
+        passes = scores.max(axis=0) > t_limit(_EARLY_ERRORS / len(costs) / len(splits), size - 2)
+        best = np.take(splits, scores.argmax(axis=0)[passes])
+        found += zip(rows[passes].tolist(), best.tolist(), strict=True)
     return found
 
 
 def _t_scores(old: Floats, new: Floats) -> Floats:
+    """The two-sample t statistic of each row."""
     before, after = old.shape[1], new.shape[1]
     variance = (old.var(axis=1) * before + new.var(axis=1) * after) / (before + after - 2)
     error = np.sqrt(variance.clip(NOISE_FLOOR**2) * (1 / before + 1 / after))
     scores: Floats = np.abs(new.mean(axis=1) - old.mean(axis=1)) / error
     return scores
+
+
+def _without_steps(costs: Floats, steps: Bools) -> Floats:
+    """Each point's distance from the mean of its level."""
+    starts = steps.copy()
+    starts[:, 0] = True
+    level = np.cumsum(starts) - 1
+    sums = np.bincount(level, np.nan_to_num(costs).ravel())
+    counts = np.bincount(level, ~np.isnan(costs).ravel())
+    levelled: Floats = costs - (sums / counts.clip(1))[level].reshape(costs.shape)
+    return levelled

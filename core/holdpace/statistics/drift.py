@@ -1,4 +1,4 @@
-"""Finding a slow movement that no single commit is to blame for."""
+"""Finding drift: a slow movement of one series that no single commit is to blame for."""
 
 import math
 from collections.abc import Sequence
@@ -25,6 +25,8 @@ _LEAST_LEFT = 0.5
 
 @dataclass(frozen=True, slots=True)
 class Drift:
+    """A slow movement over a whole series."""
+
     before: float
     after: float
     """The levels at the first and at the last point."""
@@ -35,7 +37,7 @@ class Drift:
 
 
 def find_drift(values: Sequence[float | None]) -> Drift | None:
-    """A real movement from the first value to the last that no single step explains."""
+    """The movement from the first value to the last, if it is real and no single step explains it."""
     series = without_gaps("values", values)
     if len(series) < MIN_DRIFT_POINTS:
         return None
@@ -56,14 +58,14 @@ def find_drift(values: Sequence[float | None]) -> Drift | None:
 
 
 def _is_abrupt(positions: Floats, split: int, rise: float) -> bool:
-    """A gentle slope can pass for a step, but then the points beside the split show little of it."""
+    """Whether the points beside a split show most of the rise. If not, a slope has passed for a step."""
     reach = len(positions) // _PARTS
     jump = median(positions[split : split + reach]) - median(positions[max(split - reach, 0) : split])
     return jump / rise > 1 - _LEAST_LEFT
 
 
 def _trend(positions: Floats) -> tuple[float, float, float]:
-    """Where a straight line starts, how far it rises, and half the interval of that."""
+    """Fit a straight line: where it starts, how far it rises, and half the interval of that rise."""
     parts = np.array_split(np.arange(len(positions)), _PARTS)
     times = np.array([part.mean() for part in parts]) / (len(positions) - 1)
     levels = np.array([median(positions[part]) for part in parts])

@@ -1,4 +1,7 @@
-"""What a rule says about one row."""
+"""What a rule says about one row, the two rules that need no noise, and the checks of all rules' arguments.
+
+The threshold rule is for a row whose noise is unknown, and the exact rule for one that has none.
+"""
 
 import math
 from collections.abc import Sequence
@@ -12,15 +15,18 @@ from holdpace.statistics.robust import Bools, Floats
 
 # As in holdpace.schema, whose import would cost these functions the start-up time of pydantic.
 Better = Literal["higher", "lower"]
-Outcome = Literal["regressed", "improved", "unchanged", "unsure"]
-Rule = Literal["history", "pairs", "exact", "threshold"]
+RuleOutcome = Literal["regressed", "improved", "unchanged", "unsure"]
+RuleName = Literal["history", "pairs", "exact", "threshold"]
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Judgement:
-    """Changes are fractions: 0.05 is 5%. They are None where the base is zero or negative."""
+    """What a rule says about one row.
 
-    outcome: Outcome
+    Changes are fractions: 0.05 is 5%. They are None where the base is zero or negative.
+    """
+
+    outcome: RuleOutcome
     remeasure: bool = False
     """Measure this row again. Until then its outcome is `unsure`."""
     base: float
@@ -32,36 +38,117 @@ class Judgement:
     """The interval of the change. It leaves out zero if the row regressed or improved."""
     detectable: float | None = None
     """The smallest change for the worse that this evidence could have flagged."""
-    rule: Rule
+    rule: RuleName
     evidence: int
-    """Points of history, or pairs."""
+    """How many points of history, or pairs, the rule had."""
 
 
 def relative_change(base: float, head: float) -> float | None:
-    """None where a ratio says nothing: the base is zero or negative, or the ratio overflows."""
+    """head / base - 1. None where a ratio says nothing: the base is zero or negative, or it overflows."""
     if base <= 0:
         return None
     change = head / base - 1
     return change if math.isfinite(change * 100) else None
 
 
-def moved(base: float, head: float, better: Better) -> Outcome:
-    """The outcome of a change that is known to be real."""
+def outcome_of_change(base: float, head: float, better: Better) -> RuleOutcome:
+    """Whether a change that is known to be real is an improvement or a regression."""
     return "improved" if (head > base) == (better == "higher") else "regressed"
 
 
 def surely_within(min_effect: float, low: float | None, high: float | None) -> bool:
+    """Whether the whole interval of a change is smaller than `min_effect`."""
     return low is not None and high is not None and -min_effect < low <= high < min_effect
 
 
 def reaches(min_effect: float, change: float | None) -> bool:
-    """A change that no ratio describes reaches any size."""
+    """Whether a change is at least `min_effect` in size. One that no ratio describes always is."""
     return change is None or abs(change) >= min_effect
 
 
-def detectable(min_effect: float, limit: float | None) -> float | None:
-    """From the change at which a rule begins to flag."""
+def smallest_detectable(min_effect: float, limit: float | None) -> float | None:
+    """The size of the smallest change that is flagged, given the change at which a rule begins to flag."""
     return None if limit is None else max(abs(limit), min_effect)
+
+
+# The threshold rule
+
+THRESHOLD = 0.03
+
+
+def judge_threshold(base: float, head: float, better: Better, threshold: float = THRESHOLD) -> Judgement:
+    """Judge two values by a fixed threshold. A larger change counts, and so does any change from zero."""
+    check_better(better)
+    check_fraction("threshold", threshold)
+    [base], [head] = finite_numbers("base", [base]), finite_numbers("head", [head])
+    return Judgement(
+        outcome=threshold_outcome(base, head, better, threshold),
+        base=base,
+        head=head,
+        change=relative_change(base, head),
+        detectable=threshold if base > 0 else None,
+        rule="threshold",
+        evidence=1,
+    )
+
+
+def threshold_outcome(base: float, head: float, better: Better, threshold: float) -> RuleOutcome:
+    # Rounded so that 100 to 97 is exactly 3%, whatever binary fractions make of it.
+    if head == base or (base != 0 and round(abs(head / base - 1), 12) <= threshold):
+        return "unchanged"
+    return outcome_of_change(base, head, better)
+
+
+# The exact rule, for series such as memory, sizes and counts
+
+# Sums in another order and changes of unit differ by less than this share.
+_ROUNDING = 1e-12
+# An exact series repeats its last value in this share of its points. A coarse timer does so less often,
+_LEAST_REPEATS = 0.7
+# and it flickers: it comes back to a value within this many points of leaving it.
+_FLICKER = 3
+
+
+def judge_exact(base: float, head: float, better: Better, min_effect: float, evidence: int) -> Judgement:
+    """Judge two values that have no noise. Any change that reaches `min_effect` counts."""
+    change = relative_change(base, head)
+    return Judgement(
+        outcome=exact_outcome(base, head, better, min_effect),
+        base=base,
+        head=head,
+        change=change,
+        low=change,
+        high=change,
+        detectable=min_effect if base > 0 else None,
+        rule="exact",
+        evidence=evidence,
+    )
+
+
+def exact_outcome(base: float, head: float, better: Better, min_effect: float) -> RuleOutcome:
+    return threshold_outcome(base, head, better, max(min_effect - _ROUNDING, _ROUNDING))
+
+
+def differs(one: Floats, other: Floats) -> Bools:
+    """Where two arrays differ by more than rounding. False where either is NaN."""
+    different: Bools = np.abs(one / 2 - other / 2) > _ROUNDING / 2 * np.abs(one)
+    return different
+
+
+def is_exact(values: Floats) -> Bools:
+    """Which rows of a matrix are constant between steps. Rows may start with NaN."""
+    steps = differs(values[:, 1:], values[:, :-1])
+    exact: Bools = steps.sum(axis=1) <= (1 - _LEAST_REPEATS) * (~np.isnan(values[:, :-1])).sum(axis=1)
+    if not exact.any():
+        return exact
+    for length in range(1, _FLICKER + 1):
+        before, after = values[:, : -length - 1], values[:, length + 1 :]
+        comes_back = steps[:, length:] & ~differs(after, before) & ~np.isnan(before)
+        exact &= ~comes_back.any(axis=1)
+    return exact
+
+
+# Checks of arguments. Each raises a ValueError that names the argument and the cause.
 
 
 def check_better(better: object) -> None:
@@ -79,14 +166,15 @@ def check_count(name: str, value: object) -> None:
         raise ValueError(f"{name} must be a whole number of at least 1, not {value!r}")
 
 
-def _flat_array(name: str, values: Sequence[float | None] | Floats) -> Floats:
-    try:
-        array = np.asarray(values, dtype=float)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise ValueError(f"{name} must be a list of numbers: {error}") from error
-    if array.ndim != 1:
-        raise ValueError(f"{name} must be a flat list of numbers")
-    return array
+def finite_numbers(name: str, values: Sequence[float]) -> list[float]:
+    """The values as floats. There must be at least one, and no gap."""
+    numbers: list[float] = _flat_array(name, values).tolist()
+    if not numbers:
+        raise ValueError(f"{name} holds no value")
+    if not all(map(math.isfinite, numbers)):
+        what = "an infinite value" if any(map(math.isinf, numbers)) else "a value that is not a number"
+        raise ValueError(f"{name} holds {what}")
+    return numbers
 
 
 def with_gaps(name: str, values: Sequence[float | None] | Floats) -> Floats:
@@ -98,89 +186,18 @@ def with_gaps(name: str, values: Sequence[float | None] | Floats) -> Floats:
 
 
 def without_gaps(name: str, values: Sequence[float | None] | Floats) -> Floats:
+    """The values as an array, with the gaps left out."""
     array = _flat_array(name, values)
     if np.count_nonzero(np.isfinite(array)) == len(array):
         return array
     return array[~np.isnan(with_gaps(name, array))]
 
 
-def measured(name: str, values: Sequence[float]) -> list[float]:
-    """Values that must all be there."""
-    numbers: list[float] = _flat_array(name, values).tolist()
-    if not numbers:
-        raise ValueError(f"{name} holds no value")
-    if not all(map(math.isfinite, numbers)):
-        what = "an infinite value" if any(map(math.isinf, numbers)) else "a value that is not a number"
-        raise ValueError(f"{name} holds {what}")
-    return numbers
-
-
-THRESHOLD = 0.03
-
-
-def judge_threshold(base: float, head: float, better: Better, threshold: float = THRESHOLD) -> Judgement:
-    """A change of more than `threshold` counts, and so does any change from zero."""
-    check_better(better)
-    check_fraction("threshold", threshold)
-    (base,), (head,) = measured("base", [base]), measured("head", [head])
-    return Judgement(
-        outcome=threshold_outcome(base, head, better, threshold),
-        base=base,
-        head=head,
-        change=relative_change(base, head),
-        detectable=threshold if base > 0 else None,
-        rule="threshold",
-        evidence=1,
-    )
-
-
-def threshold_outcome(base: float, head: float, better: Better, threshold: float) -> Outcome:
-    # Rounded so that 100 to 97 is exactly 3%, whatever binary fractions make of it.
-    if head == base or (base != 0 and round(abs(head / base - 1), 12) <= threshold):
-        return "unchanged"
-    return moved(base, head, better)
-
-
-# Sums in another order and changes of unit differ by less than this share.
-ROUNDING = 1e-12
-# A coarse timer repeats itself too, but less often than this,
-_LEAST_REPEATS = 0.7
-# and it flickers: it comes back to a value within this many points of leaving it.
-FLICKER = 3
-
-
-def differs(one: Floats, other: Floats) -> Bools:
-    """False where either is NaN."""
-    different: Bools = np.abs(one / 2 - other / 2) > ROUNDING / 2 * np.abs(one)
-    return different
-
-
-def is_exact(values: Floats) -> Bools:
-    """Which rows are constant between steps. Rows may start with NaN."""
-    steps = differs(values[:, 1:], values[:, :-1])
-    exact: Bools = steps.sum(axis=1) <= (1 - _LEAST_REPEATS) * (~np.isnan(values[:, :-1])).sum(axis=1)
-    if not exact.any():
-        return exact
-    for away in range(1, FLICKER + 1):
-        before, after = values[:, : -away - 1], values[:, away + 1 :]
-        exact &= ~(steps[:, away:] & ~differs(after, before) & ~np.isnan(before)).any(axis=1)
-    return exact
-
-
-def exact_outcome(base: float, head: float, better: Better, min_effect: float) -> Outcome:
-    return threshold_outcome(base, head, better, max(min_effect - ROUNDING, ROUNDING))
-
-
-def judge_exact(base: float, head: float, better: Better, min_effect: float, evidence: int) -> Judgement:
-    change = relative_change(base, head)
-    return Judgement(
-        outcome=exact_outcome(base, head, better, min_effect),
-        base=base,
-        head=head,
-        change=change,
-        low=change,
-        high=change,
-        detectable=min_effect if base > 0 else None,
-        rule="exact",
-        evidence=evidence,
-    )
+def _flat_array(name: str, values: Sequence[float | None] | Floats) -> Floats:
+    try:
+        array = np.asarray(values, dtype=float)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(f"{name} must be a list of numbers: {error}") from error
+    if array.ndim != 1:
+        raise ValueError(f"{name} must be a flat list of numbers")
+    return array

@@ -1,4 +1,8 @@
-"""Judging a base and a head that were measured side by side. A pair of launches is one sample."""
+"""The pairs rule: judging a base and a head that were measured side by side.
+
+A pair of launches is one sample, however many blocks they ran. After each pair, a t test on the samples so
+far flags a row, settles it as unchanged, or asks for another pair. docs/method.md has the reasons.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,18 +15,18 @@ from holdpace.statistics.judgement import (
     THRESHOLD,
     Better,
     Judgement,
-    Outcome,
+    RuleOutcome,
     check_better,
     check_count,
     check_fraction,
-    detectable,
     differs,
+    finite_numbers,
     judge_exact,
     judge_threshold,
-    measured,
-    moved,
+    outcome_of_change,
     reaches,
     relative_change,
+    smallest_detectable,
     surely_within,
 )
 from holdpace.statistics.robust import (
@@ -34,231 +38,60 @@ from holdpace.statistics.robust import (
     median,
     normal_limit,
     t_limit,
-    unit_of,
+    typical_size,
 )
 
 Launches = Sequence[Sequence[float]]
-# The share of a pair's blocks that is dropped at each end, where disturbances land.
-_TRIM = 0.25
-# The interquartile range of normal noise with a deviation of 1.
-_QUARTILES_OF_NORMAL = 1.349
-# Values may span this factor, and their squares stay finite.
-_WIDEST_RANGE = 1e30
-
-
-@dataclass(frozen=True)
-class Samples:
-    """Arrays of [row, pair]. A row with fewer pairs than another ends in NaN."""
-
-    scales: list[Scale]
-    base: Floats
-    head: Floats
-    """The median block of each launch, as it was measured."""
-    difference: Floats
-    """Head less base on the row's scale, from blocks that ran side by side."""
-    total: Floats
-    """Head plus base on the row's scale."""
-    block_variance: Floats
-    """What the scatter of the blocks alone adds to the variance of `difference`."""
-    unsteady: Floats
-    """1 where the blocks of either launch differ among themselves, else 0."""
-
-
-def take_samples(rows: Sequence[tuple[Launches, Launches]]) -> Samples:
-    """Each row has as many launches of its base as of its head."""
-    groups = _stack(rows)
-    units = np.full(len(rows), np.nan)
-    for places, blocks in groups:
-        for row in np.unique(places[0][(blocks <= 0).any(axis=(1, 2))]):
-            units[row] = _unit(*rows[row])
-    columns = np.full((6, len(rows), max(len(base) for base, _ in rows)), np.nan)
-    for (row, pair), blocks in groups:
-        linear = ~np.isnan(units[row])
-        positions = np.log(np.where(blocks > 0, blocks, 1))
-        positions[linear] = blocks[linear] / units[row[linear], None, None]
-        columns[:, row, pair] = _summarise(blocks, positions)
-    return Samples([LOGARITHMS if np.isnan(unit) else Scale(float(unit)) for unit in units], *columns)
-
-
-def _unit(base: Launches, head: Launches) -> float:
-    """From the first pairs alone where it can be, so that later pairs do not move a decided row."""
-    first = np.concatenate([*base[:2], *head[:2]], dtype=float)
-    every = np.concatenate([*base, *head], dtype=float)
-    fits = np.abs(first).max() > np.abs(every).max() / _WIDEST_RANGE
-    return unit_of(first if fits else every)
-
-
-def _stack(rows: Sequence[tuple[Launches, Launches]]) -> list[tuple[Ints, Floats]]:
-    """Pairs with as many blocks share an array of [pair, side, block], beside their rows and indices."""
-    places, values = defaultdict(list), defaultdict(list)
-    try:
-        for row, sides in enumerate(rows):
-            for pair, (base, head) in enumerate(zip(*sides, strict=True)):
-                # A block with no partner ran at another time, and is left out.
-                count = min(len(base), len(head))
-                places[count].append((row, pair))
-                values[count].append((base, head) if len(base) == len(head) else (base[:count], head[:count]))
-        groups = [(np.array(places[count]).T, np.array(values[count], dtype=float)) for count in places]
-        if all(blocks.ndim == 3 and blocks.size and np.isfinite(blocks).all() for _, blocks in groups):
-            return groups
-    except (TypeError, ValueError, OverflowError):
-        pass
-    # Checking launch by launch is slow, so it is done only to name the fault.
-    for row, sides in enumerate(rows):
-        for name, launches in zip(("base", "head"), sides, strict=True):
-            for pair, launch in enumerate(launches):
-                measured(f"row {row}: launch {pair} of the {name}", launch)
-    raise ValueError("base and head must each be a list of launches, and a launch a list of numbers")
-
-
-def _summarise(blocks: Floats, positions: Floats) -> tuple[Floats, ...]:
-    count = blocks.shape[-1]
-    # The lower median is a value that was measured, which keeps counts whole.
-    base, head = np.sort(blocks)[..., (count - 1) // 2].T
-    unsteady = np.asarray(differs(blocks, blocks[..., :1]).any(axis=(1, 2)), float)
-    cut = int((count + 1) * _TRIM)
-    differences = np.sort(positions[:, 1] - positions[:, 0])[:, cut : count - cut]
-    totals = np.sort(positions[:, 1] + positions[:, 0])[:, cut : count - cut]
-    deviation = (differences[:, -1] - differences[:, 0]) / _QUARTILES_OF_NORMAL
-    return base, head, differences.mean(axis=1), totals.mean(axis=1), deviation**2 / count, unsteady
-
-
 # Two pairs give a variance with one degree of freedom, which says next to nothing.
 MIN_PAIRS = 3
-# The chance that a table of identical code gets a regressed row.
-TABLE_ERROR = 0.01
-# A smaller table keeps its spare error rate as a margin.
-_FEWEST_ROWS = 4
-# Small changes are decided at the last look, so it gets most of the error rate.
-_LAST_LOOK_SHARE = 0.7
-# The chance that an interval misses, at each end.
-_INTERVAL_TAIL = 0.005
-# Identical code in another checkout can differ by this much for good, through its layout in memory.
-_LEAST_MARGIN = 0.005
-# Launches that each fall on one of two levels can all agree by luck, one time in 4 for each pair,
-# and t cannot see it. Until that luck is ruled out, only a change beyond the usual such gap ends a row early.
-# Graphs of tiny kernels on an H200 have levels 10% to 12% apart.
-_LUCK_OF_A_PAIR, _LEAST_EARLY_MARGIN = 1 / 4, 0.15
-# The deviation of a pair whose launches each vary by 10%: more than a usable benchmark has.
-_NOISE_CEILING = 0.14
-# Where the noise is above that ceiling after all, the last look errs at most this many times as often.
-_CEILING_RISK = 5
-
-
-class Margins(NamedTuple):
-    """One entry a row."""
-
-    error: Floats
-    """The standard error of the mean difference."""
-    interval: Floats
-    flag: Floats
-    visible: Floats
-    """A difference past this is flagged, or else gets the further pairs that rule out luck."""
-
-
-def margins(
-    difference: Floats, total: Floats, block_variance: Floats, max_pairs: int, table_rows: int
-) -> Margins:
-    """For arrays of [row, pair] with at least two pairs."""
-    pairs = difference.shape[1]
-    # Blocks only ever raise the variance: they know nothing of what differs from launch to launch.
-    paired = np.maximum(difference.var(axis=1, ddof=1), block_variance.mean(axis=1) / 2)
-    # Taken as unrelated, the launches give twice the degrees of freedom. What a pair shares only
-    # raises this variance, so it is safe, and it is the sharper one where a pair shares little.
-    apart = (paired + total.var(axis=1, ddof=1)) / 2
-    paired_error, apart_error = np.sqrt(paired / pairs), np.sqrt(apart / pairs)
-
-    def margin(tail: float) -> Floats:
-        sharper: Floats = np.minimum(
-            t_limit(tail / 2, pairs - 1) * paired_error, t_limit(tail / 2, 2 * pairs - 2) * apart_error
-        )
-        return sharper
-
-    share = TABLE_ERROR * _share(pairs, max_pairs)
-    flag = margin(share / max(table_rows, _FEWEST_ROWS))
-    if pairs == max_pairs:
-        # With few pairs t must allow for noise of any size, and would let a doubling pass.
-        tail = share / table_rows / 2
-        by_ceiling = normal_limit(tail) * _NOISE_CEILING / pairs**0.5
-        by_sample = t_limit(_CEILING_RISK * tail, 2 * pairs - 2) * apart_error
-        flag = np.minimum(flag, np.maximum(by_ceiling, by_sample))
-    flag = visible = np.maximum(flag, _LEAST_MARGIN)
-    if pairs < max_pairs and table_rows * _LUCK_OF_A_PAIR**pairs > TABLE_ERROR / 2:
-        flag = np.maximum(flag, _LEAST_EARLY_MARGIN)
-    return Margins(paired_error, np.clip(margin(_INTERVAL_TAIL), _LEAST_MARGIN, flag), flag, visible)
-
-
-def _share(pairs: int, max_pairs: int) -> float:
-    early_looks = max_pairs - MIN_PAIRS
-    if early_looks <= 0:
-        return 1.0
-    return _LAST_LOOK_SHARE if pairs == max_pairs else (1 - _LAST_LOOK_SHARE) / early_looks
-
-
-# A row may stop early as unchanged once its interval lies within this much,
-_RESOLUTION = 0.03
-# unless it leans one way by more than this many standard errors, which more pairs may confirm.
-_LEAN = 2.0
-# A lean of less than this is not worth more pairs.
-_LEAST_LEAN = 0.005
-
-
-class Look(NamedTuple):
-    """What the pairs so far say, with one entry a row."""
-
-    base: Floats
-    head: Floats
-    distance: Floats
-    """The mean difference."""
-    margins: Margins
-    may_decide: bool
-    exact: Bools
-    vanished: Bools
-    """One side is always zero and the other never. No ratio describes that, and no noise explains it."""
-    flagged: Bools
-    settled: Bools
-
-
-def take_look(samples: Samples, rows: Ints, pairs: int, max_pairs: int, table_rows: int) -> Look:
-    seen = rows, slice(pairs)
-    base, head, difference = samples.base[seen], samples.head[seen], samples.difference[seen]
-    found = margins(difference, samples.total[seen], samples.block_variance[seen], max_pairs, table_rows)
-    distance = difference.mean(axis=1)
-    size = np.abs(distance)
-    may_decide = pairs >= min(MIN_PAIRS, max_pairs)
-    varies = differs(base, base[:, :1]) | differs(head, head[:, :1]) | (samples.unsteady[seen] > 0)
-    rose, fell = (base == 0) & (head > 0) & (difference > 0), (head == 0) & (base > 0) & (difference < 0)
-    vanished = _always(rose) | _always(fell)
-    leans = size > np.maximum(_LEAN * found.error, _LEAST_LEAN)
-    return Look(
-        base=base,
-        head=head,
-        distance=distance,
-        margins=found,
-        may_decide=may_decide,
-        exact=_always(~varies) & may_decide,
-        vanished=vanished,
-        flagged=((size > found.flag) | vanished) & may_decide,
-        settled=(size + found.interval < _RESOLUTION) & ~leans & ~vanished & may_decide,
-    )
-
-
-def _always(holds: Bools) -> Bools:
-    return np.asarray(holds.all(axis=1))
-
-
 # Very noisy pairs cannot confirm such a difference, and a reader must still hear of it.
 _TOO_LARGE_FOR_UNCHANGED = 0.1
 
 
 @dataclass(frozen=True)
 class PairedRow:
+    """One row to judge: for each side, a list of blocks for each launch. They line up by index."""
+
     base: Launches
     head: Launches
-    """A list of blocks for each launch. Launches and blocks line up with the base's by index."""
     better: Better
     min_effect: float = 0.0
     """A change that is surely smaller than this fraction is unchanged."""
+
+
+class _Samples(NamedTuple):
+    """One sample a pair, in arrays of [row, pair]. A row with fewer pairs than another ends in NaN."""
+
+    scales: list[Scale]
+    base: Floats  # The median block of each launch, as it was measured.
+    head: Floats
+    difference: Floats  # Head less base on the row's scale, from blocks that ran side by side.
+    total: Floats  # Head plus base on the row's scale.
+    block_variance: Floats  # What the scatter of the blocks alone adds to the variance of `difference`.
+    unsteady: Floats  # 1 where the blocks of either launch differ among themselves, else 0.
+
+
+class _Margins(NamedTuple):
+    """How large the mean difference of each row must be."""
+
+    error: Floats  # Its standard error.
+    interval: Floats  # Half its interval.
+    flag: Floats
+    detectable: Floats  # A difference past this is flagged, or gets the further pairs that rule out luck.
+
+
+class _Interim(NamedTuple):
+    """What the pairs so far say, with one entry a row."""
+
+    base: Floats
+    head: Floats
+    distance: Floats  # The mean difference.
+    margins: _Margins
+    may_decide: bool
+    exact: Bools
+    vanished: Bools  # One side is always zero and the other never. No ratio or noise describes that.
+    flagged: Bools
+    settled: Bools  # Unchanged, and not worth more pairs.
 
 
 def judge_pairs(rows: Sequence[PairedRow], max_pairs: int = 12) -> list[Judgement]:
@@ -270,7 +103,7 @@ def judge_pairs(rows: Sequence[PairedRow], max_pairs: int = 12) -> list[Judgemen
     check_count("max_pairs", max_pairs)
     if not len(rows):
         return []
-    launches = [_read(row, index, max_pairs) for index, row in enumerate(rows)]
+    launches = [_checked(row, index, max_pairs) for index, row in enumerate(rows)]
     judged = _judge(rows, launches, max_pairs, len(rows))
     # A zero or negative value changes the scale of its row, which must not undo an earlier decision.
     prefixes = {index: pairs for index, sides in enumerate(launches) if (pairs := _positive_pairs(*sides))}
@@ -282,37 +115,8 @@ def judge_pairs(rows: Sequence[PairedRow], max_pairs: int = 12) -> list[Judgemen
     return judged
 
 
-def _positive_pairs(base: Launches, head: Launches) -> tuple[Launches, Launches] | None:
-    """The pairs before the first value that has no logarithm, where there is one and they may decide."""
-    if len(base) <= MIN_PAIRS:
-        return None
-    first = next((at for at, pair in enumerate(zip(base, head, strict=True)) if min(map(min, pair)) <= 0), 0)
-    return (base[:first], head[:first]) if first >= MIN_PAIRS else None
-
-
-def _judge(
-    rows: Sequence[PairedRow], launches: list[tuple[Launches, Launches]], max_pairs: int, table_rows: int
-) -> list[Judgement]:
-    samples = take_samples(launches)
-    counts = np.array([len(base) for base, _ in launches])
-    judged = {at: _one_pair(rows[at], samples, at, max_pairs) for at in np.flatnonzero(counts == 1).tolist()}
-    has_min_effect = np.array([row.min_effect > 0 for row in rows])
-    waiting = counts > 1
-    pairs = 1
-    while waiting.any():
-        pairs += 1
-        at = np.flatnonzero(waiting)
-        look = take_look(samples, at, pairs, max_pairs, table_rows)
-        # Most rows plainly need their next pair, and to say so in full would take most of the time.
-        may_end = (counts[at] == pairs) | look.exact | look.flagged | look.settled | has_min_effect[at]
-        for k in np.flatnonzero(may_end).tolist():
-            index = int(at[k])
-            judged[index] = _conclude(rows[index], samples.scales[index], look, k, max_pairs)
-            waiting[index] = judged[index].remeasure and counts[index] > pairs
-    return [judged[index] for index in range(len(rows))]
-
-
-def _read(row: PairedRow, index: int, max_pairs: int) -> tuple[Launches, Launches]:
+def _checked(row: PairedRow, index: int, max_pairs: int) -> tuple[Launches, Launches]:
+    """The row's launches that count, as many of the base as of the head."""
     try:
         check_better(row.better)
         check_fraction("min_effect", row.min_effect)
@@ -326,8 +130,41 @@ def _read(row: PairedRow, index: int, max_pairs: int) -> tuple[Launches, Launche
     return row.base[:count], row.head[:count]
 
 
-def _one_pair(row: PairedRow, samples: Samples, index: int, max_pairs: int) -> Judgement:
-    """One pair knows nothing of noise."""
+def _positive_pairs(base: Launches, head: Launches) -> tuple[Launches, Launches] | None:
+    """The pairs before the first value that has no logarithm, where there is one and they may decide."""
+    if len(base) <= MIN_PAIRS:
+        return None
+    for index, pair in enumerate(zip(base, head, strict=True)):
+        if min(map(min, pair)) <= 0:
+            return (base[:index], head[:index]) if index >= MIN_PAIRS else None
+    return None
+
+
+def _judge(
+    rows: Sequence[PairedRow], launches: list[tuple[Launches, Launches]], max_pairs: int, table_rows: int
+) -> list[Judgement]:
+    """Take one more pair at a time, for all undecided rows at once."""
+    samples = _take_samples(launches)
+    counts = np.array([len(base) for base, _ in launches])
+    judged = {at: _one_pair(rows[at], samples, at, max_pairs) for at in np.flatnonzero(counts == 1).tolist()}
+    has_min_effect = np.array([row.min_effect > 0 for row in rows])
+    waiting = counts > 1
+    pairs = 1
+    while waiting.any():
+        pairs += 1
+        active = np.flatnonzero(waiting)
+        interim = _test(samples, active, pairs, max_pairs, table_rows)
+        # Most rows plainly need their next pair, and to say so in full would take most of the time.
+        decided = interim.exact | interim.flagged | interim.settled
+        for at in np.flatnonzero(decided | (counts[active] == pairs) | has_min_effect[active]).tolist():
+            index = int(active[at])
+            judged[index] = _conclude(rows[index], samples.scales[index], interim, at, max_pairs)
+            waiting[index] = judged[index].remeasure and counts[index] > pairs
+    return [judged[index] for index in range(len(rows))]
+
+
+def _one_pair(row: PairedRow, samples: _Samples, index: int, max_pairs: int) -> Judgement:
+    """Judge a single pair, which shows no noise: by the threshold if no more may come, else as unsure."""
     base, head = float(samples.base[index, 0]), float(samples.head[index, 0])
     judgement = judge_threshold(base, head, row.better, max(THRESHOLD, row.min_effect))
     if max_pairs == 1:
@@ -335,26 +172,28 @@ def _one_pair(row: PairedRow, samples: Samples, index: int, max_pairs: int) -> J
     return replace(judgement, outcome="unsure", remeasure=True, detectable=None, rule="pairs")
 
 
-def _conclude(row: PairedRow, scale: Scale, look: Look, k: int, max_pairs: int) -> Judgement:
-    """For row `k` of the look."""
-    pairs = look.base.shape[1]
-    if look.exact[k]:
-        return judge_exact(float(look.base[k, 0]), float(look.head[k, 0]), row.better, row.min_effect, pairs)
-    distance, width = float(look.distance[k]), float(look.margins.interval[k])
-    base = median(look.base[k])
-    head = median(look.head[k]) if look.vanished[k] else scale.shifted(base, distance)
+def _conclude(row: PairedRow, scale: Scale, interim: _Interim, at: int, max_pairs: int) -> Judgement:
+    """The judgement of the row at index `at` of `interim`."""
+    bases, heads, vanished = interim.base[at], interim.head[at], interim.vanished[at]
+    pairs = len(bases)
+    if interim.exact[at]:
+        return judge_exact(float(bases[0]), float(heads[0]), row.better, row.min_effect, pairs)
+    distance, width = float(interim.distance[at]), float(interim.margins.interval[at])
+    base = median(bases)
+    head = median(heads) if vanished else scale.shifted(base, distance)
     change = relative_change(base, head)
-    low, high = scale.interval(base, None if look.vanished[k] else change, distance - width, distance + width)
+    low, high = scale.interval(base, None if vanished else change, distance - width, distance + width)
 
-    outcome: Outcome | None = None
-    if look.may_decide and surely_within(row.min_effect, low, high):
+    outcome: RuleOutcome | None = None
+    if interim.may_decide and surely_within(row.min_effect, low, high):
         outcome = "unchanged"
-    elif look.flagged[k] and reaches(row.min_effect, change):
-        outcome = moved(0, distance, row.better)
-    elif look.settled[k] or pairs == max_pairs:
+    elif interim.flagged[at] and reaches(row.min_effect, change):
+        outcome = outcome_of_change(0, distance, row.better)
+    elif interim.settled[at] or pairs == max_pairs:
         is_large = abs(change or 0) >= max(_TOO_LARGE_FOR_UNCHANGED, row.min_effect)
-        outcome = "unsure" if abs(distance) > width or look.vanished[k] or is_large else "unchanged"
-    worse = float(look.margins.visible[k]) * (1 if row.better == "lower" else -1)
+        outcome = "unsure" if abs(distance) > width or vanished or is_large else "unchanged"
+    margin = float(interim.margins.detectable[at])
+    limit = scale.change(base, margin if row.better == "lower" else -margin) if interim.may_decide else None
     return Judgement(
         outcome=outcome or "unsure",
         remeasure=outcome is None,
@@ -363,7 +202,154 @@ def _conclude(row: PairedRow, scale: Scale, look: Look, k: int, max_pairs: int) 
         change=change,
         low=low,
         high=high,
-        detectable=detectable(row.min_effect, scale.change(base, worse)) if look.may_decide else None,
+        detectable=smallest_detectable(row.min_effect, limit),
         rule="pairs",
         evidence=pairs,
     )
+
+
+# The test after each pair. Its error rate is spent over the table's rows and over the tests of each.
+
+# A row may stop early as unchanged once its interval lies within this much,
+_RESOLUTION = 0.03
+# unless it leans one way by this many standard errors and by this much, which more pairs may confirm.
+_LEAN, _LEAST_LEAN = 2.0, 0.005
+# The chance that a table of identical code gets a regressed row.
+_TABLE_ERROR = 0.01
+# A smaller table keeps its spare error rate as a margin.
+_FEWEST_ROWS = 4
+# Small changes are decided by the last test, so it gets most of the error rate.
+_LAST_TEST_SHARE = 0.7
+# The chance that an interval misses, at each end.
+_INTERVAL_TAIL = 0.005
+# Identical code in another checkout can differ by this much for good, through its layout in memory.
+_LEAST_MARGIN = 0.005
+# Launches that each fall on one of two levels can all agree by luck, one time in 4 for each pair,
+# and t cannot see it. Until that luck is ruled out, only a change beyond the usual such gap ends a row early.
+# Graphs of tiny kernels on an H200 have levels 10% to 12% apart.
+_LUCK_OF_A_PAIR, _LEAST_EARLY_MARGIN = 1 / 4, 0.15
+# The deviation of a pair whose launches each vary by 10%: more than a usable benchmark has.
+_NOISE_CEILING = 0.14
+# Where the noise is above that ceiling after all, the last test errs at most this many times as often.
+_CEILING_RISK = 5
+
+
+def _test(samples: _Samples, rows: Ints, pairs: int, max_pairs: int, table_rows: int) -> _Interim:
+    """Test these rows on their first `pairs` pairs."""
+    seen = rows, slice(pairs)
+    base, head, difference = samples.base[seen], samples.head[seen], samples.difference[seen]
+    margins = _margins(difference, samples.total[seen], samples.block_variance[seen], max_pairs, table_rows)
+    distance = difference.mean(axis=1)
+    size = np.abs(distance)
+    may_decide = pairs >= min(MIN_PAIRS, max_pairs)
+    varies = differs(base, base[:, :1]) | differs(head, head[:, :1]) | (samples.unsteady[seen] > 0)
+    rose, fell = (base == 0) & (head > 0) & (difference > 0), (head == 0) & (base > 0) & (difference < 0)
+    vanished = np.asarray(rose.all(axis=1) | fell.all(axis=1))
+    leans = size > np.maximum(_LEAN * margins.error, _LEAST_LEAN)
+    exact = np.asarray(~varies.any(axis=1)) & may_decide
+    flagged = ((size > margins.flag) | vanished) & may_decide
+    settled = (size + margins.interval < _RESOLUTION) & ~leans & ~vanished & may_decide
+    return _Interim(base, head, distance, margins, may_decide, exact, vanished, flagged, settled)
+
+
+def _margins(
+    difference: Floats, total: Floats, block_variance: Floats, max_pairs: int, table_rows: int
+) -> _Margins:
+    """The margins of arrays of [row, pair], which have at least two pairs."""
+    pairs = difference.shape[1]
+    # Blocks only ever raise the variance: they know nothing of what differs from launch to launch.
+    paired = np.maximum(difference.var(axis=1, ddof=1), block_variance.mean(axis=1) / 2)
+    # Taken as unrelated, the launches give twice the degrees of freedom. What a pair shares only
+    # raises this variance, so it is safe, and it is the sharper one where a pair shares little.
+    unpaired = (paired + total.var(axis=1, ddof=1)) / 2
+    paired_error, unpaired_error = np.sqrt(paired / pairs), np.sqrt(unpaired / pairs)
+
+    def margin(tail: float) -> Floats:
+        sharper: Floats = np.minimum(
+            t_limit(tail / 2, pairs - 1) * paired_error, t_limit(tail / 2, 2 * pairs - 2) * unpaired_error
+        )
+        return sharper
+
+    error_rate = _TABLE_ERROR
+    if (early_tests := max_pairs - MIN_PAIRS) > 0:
+        error_rate *= _LAST_TEST_SHARE if pairs == max_pairs else (1 - _LAST_TEST_SHARE) / early_tests
+    flag = margin(error_rate / max(table_rows, _FEWEST_ROWS))
+    if pairs == max_pairs:
+        # With few pairs t must allow for noise of any size, and would let a doubling pass.
+        tail = error_rate / table_rows / 2
+        by_ceiling = normal_limit(tail) * _NOISE_CEILING / pairs**0.5
+        by_sample = t_limit(_CEILING_RISK * tail, 2 * pairs - 2) * unpaired_error
+        flag = np.minimum(flag, np.maximum(by_ceiling, by_sample))
+    flag = detectable = np.maximum(flag, _LEAST_MARGIN)
+    if pairs < max_pairs and table_rows * _LUCK_OF_A_PAIR**pairs > _TABLE_ERROR / 2:
+        flag = np.maximum(flag, _LEAST_EARLY_MARGIN)
+    return _Margins(paired_error, np.clip(margin(_INTERVAL_TAIL), _LEAST_MARGIN, flag), flag, detectable)
+
+
+# From the blocks of two launches to one sample.
+
+# The share of a pair's blocks that is dropped at each end, where disturbances land.
+_TRIM = 0.25
+# The interquartile range of normal noise with a deviation of 1.
+_QUARTILES_OF_NORMAL = 1.349
+# Values may span this factor, and their squares stay finite.
+_WIDEST_RANGE = 1e30
+
+
+def _take_samples(rows: Sequence[tuple[Launches, Launches]]) -> _Samples:
+    groups = _stack_blocks(rows)
+    units = np.full(len(rows), np.nan)
+    for (row, _), blocks in groups:
+        for each in np.unique(row[(blocks <= 0).any(axis=(1, 2))]):
+            units[each] = _scale_unit(*rows[each])
+    columns = np.full((6, len(rows), max(len(base) for base, _ in rows)), np.nan)
+    for (row, pair), blocks in groups:
+        linear = ~np.isnan(units[row])
+        positions = np.log(np.where(blocks > 0, blocks, 1))
+        positions[linear] = blocks[linear] / units[row[linear], None, None]
+        columns[:, row, pair] = _summarise_blocks(blocks, positions)
+    return _Samples([LOGARITHMS if np.isnan(unit) else Scale(float(unit)) for unit in units], *columns)
+
+
+def _scale_unit(base: Launches, head: Launches) -> float:
+    """The unit of a row without logarithms: from its first pairs, so that later ones move no decision."""
+    first = np.concatenate([*base[:2], *head[:2]], dtype=float)
+    every = np.concatenate([*base, *head], dtype=float)
+    fits = np.abs(first).max() > np.abs(every).max() / _WIDEST_RANGE
+    return typical_size(first if fits else every)
+
+
+def _stack_blocks(rows: Sequence[tuple[Launches, Launches]]) -> list[tuple[Ints, Floats]]:
+    """Group pairs by their number of blocks, as their [row, pair] indexes and their [pair, side, block]."""
+    indexes, values = defaultdict(list), defaultdict(list)
+    try:
+        for row, sides in enumerate(rows):
+            for pair, (base, head) in enumerate(zip(*sides, strict=True)):
+                # A block with no partner ran at another time, and is left out.
+                count = min(len(base), len(head))
+                indexes[count].append((row, pair))
+                values[count].append((base, head) if len(base) == len(head) else (base[:count], head[:count]))
+        groups = [(np.array(indexes[count]).T, np.array(values[count], dtype=float)) for count in indexes]
+        if all(blocks.ndim == 3 and blocks.size and np.isfinite(blocks).all() for _, blocks in groups):
+            return groups
+    except (TypeError, ValueError, OverflowError):
+        pass
+    # Checking launch by launch is slow, so it is done only to name the fault.
+    for row, sides in enumerate(rows):
+        for name, launches in zip(("base", "head"), sides, strict=True):
+            for pair, launch in enumerate(launches):
+                finite_numbers(f"row {row}: launch {pair} of the {name}", launch)
+    raise ValueError("base and head must each be a list of launches, and a launch a list of numbers")
+
+
+def _summarise_blocks(blocks: Floats, positions: Floats) -> tuple[Floats, ...]:
+    """The arrays of `_Samples`, in their order, for one group of pairs."""
+    count = blocks.shape[-1]
+    # The lower median is a value that was measured, which keeps counts whole.
+    base, head = np.sort(blocks)[..., (count - 1) // 2].T
+    unsteady = np.asarray(differs(blocks, blocks[..., :1]).any(axis=(1, 2)), float)
+    cut = int((count + 1) * _TRIM)
+    differences = np.sort(positions[:, 1] - positions[:, 0])[:, cut : count - cut]
+    totals = np.sort(positions[:, 1] + positions[:, 0])[:, cut : count - cut]
+    deviation = (differences[:, -1] - differences[:, 0]) / _QUARTILES_OF_NORMAL
+    return base, head, differences.mean(axis=1), totals.mean(axis=1), deviation**2 / count, unsteady

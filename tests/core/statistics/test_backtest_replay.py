@@ -12,7 +12,7 @@ def history(series, commits, better="lower"):
 @pytest.mark.parametrize("better", ["lower", "higher"])
 def test_the_learned_rule_beside_the_fixed_one(better):
     result = backtest(history(20, 50, better))
-    assert (result.series, result.tables, result.too_short) == (20, 40, False)
+    assert (result.series, result.tables, result.rows > 0) == (20, 40, True)
     assert result.rows + result.left_out == 20 * 40
     assert result.learned.false_tables.share <= 0.1
     assert result.fixed.false_tables.share >= 0.6
@@ -32,7 +32,7 @@ def test_a_real_change_is_no_false_alarm():
 @pytest.mark.parametrize("series", [[], history(3, 10), [BacktestSeries([None] * 50, "lower")]])
 def test_too_short(series):
     result = backtest(series)
-    assert (result.too_short, result.points_needed, result.learned.false_tables.share) == (True, 11, None)
+    assert (result.rows, result.points_needed, result.learned.false_tables.share) == (0, 11, None)
 
 
 def test_just_long_enough():

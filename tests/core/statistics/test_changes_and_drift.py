@@ -61,7 +61,7 @@ def test_a_spike_does_not_hide_a_small_step_in_an_exact_series():
     assert indices([1000] * 10 + [5000] + [1000] * 10 + [1001] * 10) == [21]
 
 
-def test_gaps_keep_their_places():
+def test_gaps_count_in_the_index_of_a_change():
     assert indices([None] * 5 + [1.0] * 10 + [float("nan")] + [2.0] * 10) == [16]
 
 

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from holdpace.statistics.robust import median, medians, running_median
+from holdpace.statistics.robust import median, row_medians, running_median
 
 VALUES = st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=20)
 
@@ -16,4 +16,4 @@ def test_a_running_median_is_the_middle_of_each_window(values, reach):
 
 @given(VALUES)
 def test_the_median_of_a_row_passes_over_its_gaps(values):
-    assert medians(np.array([[np.nan, *values]])).tolist() == [median(np.array(values))]
+    assert row_medians(np.array([[np.nan, *values]])).tolist() == [median(np.array(values))]
