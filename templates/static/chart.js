@@ -1,4 +1,4 @@
-// The chart of a series' page, from the facts that the page carries.
+// The chart of a series' page, drawn from the JSON in the page.
 "use strict";
 
 const { unit, commits, lines } = JSON.parse(document.getElementById("chart-data").textContent);
@@ -10,13 +10,13 @@ const MOST_LABELS = 8, MOST_RULES = 40;
 
 const theme = (name) => getComputedStyle(chart).getPropertyValue(`--${name}`).trim();
 // Plotly reads HTML in every label, and placeholders in some.
-const plain = (text) => text.replace(/[&<>%]/g, (character) => `&#${character.charCodeAt(0)};`);
-const worth = (point) => (point.text ? `${point.text} ${unit}` : "failed");
+const escaped = (text) => text.replace(/[&<>%]/g, (character) => `&#${character.charCodeAt(0)};`);
+const valueText = (point) => (point.text ? `${point.text} ${unit}` : "failed");
 
 function trace(points, testbed, style) {
   const label = (point) => [
-    worth(point), ...(point.notes ?? []), `${commits[point.x].id} · ${commits[point.x].date}`, testbed,
-  ].map(plain).join("<br>");
+    valueText(point), ...(point.notes ?? []), `${commits[point.x].id} · ${commits[point.x].date}`, testbed,
+  ].map(escaped).join("<br>");
   return {
     type: "scatter", mode: "markers", x: points.map((point) => point.x), y: points.map((point) => point.y ?? null),
     customdata: points, hovertext: points.map(label), hoverinfo: "text", cliponaxis: false, ...style,
@@ -38,7 +38,7 @@ function traces() {
     const color = theme(index ? `other-${((index - 1) % 3) + 1}` : "accent");
     const dash = ["solid", "dot", "dash", "dashdot", "longdash", "longdashdot", "2px,6px"][index];
     return trace(points, testbed, {
-      name: plain(testbed), mode: "lines+markers", line: { color, dash, width: index ? 1.25 : 1.5 },
+      name: escaped(testbed), mode: "lines+markers", line: { color, dash, width: index ? 1.25 : 1.5 },
       marker: { color, size: commits.length > 150 ? 3 : 5 },
     });
   });
@@ -47,7 +47,7 @@ function traces() {
   })] : [];
   const steps = (outcome) => own.filter((point) => point.step?.outcome === outcome);
   const failed = own.filter((point) => !point.text), moved = own.filter((point) => point.environment);
-  // What has no value of its own stands at the edge, on a second axis.
+  // Markers with no value of their own sit at the edge, on a second axis.
   const atEdge = (points, height) => ({ yaxis: "y2", y: points.map(() => height) });
   return [
     ...band(), ...measured,
@@ -75,7 +75,7 @@ function labels([from, to]) {
     if (shown.length < MOST_LABELS && (!shown.length || shown.at(-1).x - point.x > gap)) shown.push(point);
   }
   return shown.map((point) => ({
-    x: point.x, yref: "paper", y: 1, yanchor: "bottom", showarrow: false, text: plain(point.step.text),
+    x: point.x, yref: "paper", y: 1, yanchor: "bottom", showarrow: false, text: escaped(point.step.text),
     font: { size: 11, color: theme(toneOf(point)) },
   }));
 }
@@ -89,7 +89,7 @@ function ticks([from, to]) {
   return { tickvals, ticktext };
 }
 
-// The values in view, so that a zoom leaves far spikes behind.
+// The y range fits the values in view, so that spikes outside a zoom do not flatten it.
 function heights([from, to]) {
   const values = lines.flatMap(({ points }) => points.filter(({ x }) => x >= from && x <= to))
     .flatMap((point) => [point.y, ...(point.band ?? [])]).filter(Number.isFinite);
@@ -117,7 +117,7 @@ function draw() {
     font: { family: theme("sans"), size: 12, color: theme("quiet") },
     paper_bgcolor: "transparent", plot_bgcolor: "transparent", margin: { t: 28, r: 20, b: 8, l: 16 },
     xaxis: { ...axis, range: [...range], showgrid: false, showline: true, ticks: "outside", tickcolor: theme("edge"), tickangle: 0, ...ticks(range) },
-    yaxis: { ...axis, ...heights(range), fixedrange: true, title: { text: plain(unit), standoff: 12 }, separatethousands: true, exponentformat: "none" },
+    yaxis: { ...axis, ...heights(range), fixedrange: true, title: { text: escaped(unit), standoff: 12 }, separatethousands: true, exponentformat: "none" },
     yaxis2: { overlaying: "y", range: [0, 1], visible: false, fixedrange: true },
     shapes: rules(), annotations: labels(range), hovermode: "closest", hoverdistance: 40,
     hoverlabel: { align: "left", bgcolor: theme("surface"), bordercolor: theme("edge"), font: { family: theme("sans"), color: theme("text") } },
@@ -131,7 +131,7 @@ function choose(point) {
   const links = [["Open the commit", commit.url], ["Open the run", point.run], ["Compare with the point before", point.comparison]];
   document.getElementById("chosen").replaceChildren(
     element("b", { className: "commit", textContent: commit.id }),
-    element("span", { textContent: [commit.date, worth(point), ...(point.notes ?? [])].join(" · ") }),
+    element("span", { textContent: [commit.date, valueText(point), ...(point.notes ?? [])].join(" · ") }),
     ...links.filter(([, href]) => href).map(([textContent, href]) => element("a", { textContent, href })),
   );
 }

@@ -1,11 +1,11 @@
-// Conveniences. Every page works without them.
+// Copy buttons, the / shortcut and other conveniences. Every page works without them.
 "use strict";
 
 async function copy(text) {
   if (navigator.clipboard) return navigator.clipboard.writeText(text);
-  // Over plain HTTP there is only the old way.
+  // The clipboard API needs HTTPS, so plain HTTP uses execCommand.
   const focused = document.activeElement;
-  const area = Object.assign(document.createElement("textarea"), { value: text, className: "unseen" });
+  const area = Object.assign(document.createElement("textarea"), { value: text, className: "visually-hidden" });
   focused.after(area);
   area.select();
   const copied = document.execCommand("copy");

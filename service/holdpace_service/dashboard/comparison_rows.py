@@ -14,7 +14,7 @@ from holdpace.params import Params, params_key
 from holdpace.reports.layout import ReportLine, lay_out, shared_params
 from holdpace_service.dashboard.case_search import Search, case_order, is_found
 from holdpace_service.dashboard.pagination import PageNumber, Paging
-from holdpace_service.dashboard.svg_geometry import Bar, bar, reach_of
+from holdpace_service.dashboard.svg_geometry import IntervalBar, interval_bar, scale_of
 from holdpace_service.history.catalogue import find_series
 from holdpace_service.history.window import window_of
 from holdpace_service.projects.store import Project
@@ -39,7 +39,7 @@ Viewed = Annotated[View, Depends()]
 
 class ShownRow(NamedTuple):
     line: ReportLine
-    bar: Bar | None
+    bar: IntervalBar | None
     history: list[float]
 
 
@@ -50,7 +50,7 @@ class RowPage:
     groups: Counter[str]
     """How many of the rows that the search finds each value of `show` has."""
     shared: Params
-    reach: float
+    scale: float
 
 
 def page_of_rows(connection: Connection, project: Project, comparison: Comparison, view: View) -> RowPage:
@@ -67,13 +67,13 @@ def page_of_rows(connection: Connection, project: Project, comparison: Compariso
     rows = paging.of(chosen)
     sections = lay_out(comparison.model_copy(update={"rows": rows})).sections
     lines = {id(line.row): line for section in sections for line in section.lines}
-    reach, histories = reach_of(rows), _histories(connection, project, comparison, rows)
+    scale, histories = scale_of(rows), _histories(connection, project, comparison, rows)
     return RowPage(
-        rows=[ShownRow(lines[id(row)], bar(row, reach), histories.get(id(row), [])) for row in rows],
+        rows=[ShownRow(lines[id(row)], interval_bar(row, scale), histories.get(id(row), [])) for row in rows],
         paging=paging,
         groups=Counter(map(group, found)),
         shared=shared_params([row.params for row in comparison.rows]),
-        reach=reach,
+        scale=scale,
     )
 
 

@@ -5,25 +5,26 @@ from typing import NamedTuple
 
 from holdpace.comparison import Row
 
-# A series that stays within this share of its size must not fill the height, or noise would look like news.
+# The height stands for at least this share of the values' size, or noise would look like a change.
 _LEAST_SPAN = 0.1
-_REACHES = (0.05, 0.1, 0.25, 0.5, 1.0)
+_SCALES = (0.05, 0.1, 0.25, 0.5, 1.0)
 
 
 class Spark(NamedTuple):
-    """Paths in a box of 100 by 100."""
+    """A sparkline as SVG paths in a box of 100 by 100: its line, and the dot of its last value."""
 
     line: str
     last: str
 
 
-class Bar(NamedTuple):
-    """Places from -100 to 100. A value past the scale stands at its end."""
+class IntervalBar(NamedTuple):
+    """A change and its interval as x coordinates from -100 to 100. A value off the scale is at its end."""
 
     estimate: float
-    beyond: bool
+    off_scale: bool
     span: tuple[float, float] | None
-    unseeable: float
+    undetectable: float
+    """Half the width of the strip of changes that are too small to detect."""
 
 
 def spark(values: Sequence[float]) -> Spark:
@@ -37,18 +38,24 @@ def spark(values: Sequence[float]) -> Spark:
     return Spark(f"M{' '.join(points)}", f"M{points[-1]}h0")
 
 
-def reach_of(rows: Sequence[Row]) -> float:
-    """The change at either end of the bars. A noisy row that did not move must not shrink the others."""
+def scale_of(rows: Sequence[Row]) -> float:
+    """The change that either end of the bars stands for. Unchanged rows do not widen it, however noisy."""
     moved = [row for row in rows if row.outcome != "unchanged"] or rows
     widest = max((abs(end) for row in moved for end in (row.change, row.low, row.high) if end), default=0)
-    return next((reach for reach in _REACHES if widest <= reach), _REACHES[-1])
+    return next((scale for scale in _SCALES if widest <= scale), _SCALES[-1])
 
 
-def bar(row: Row, reach: float) -> Bar | None:
-    def place(change: float) -> float:
-        return round(100 * max(-1.0, min(change / reach, 1.0)), 1)
+def interval_bar(row: Row, scale: float) -> IntervalBar | None:
+    """The bar of a row, with worse to the right whichever way its metric points. None without a change."""
+    sign = -1 if row.better == "higher" else 1
+
+    def x_of(change: float) -> float:
+        return round(100 * max(-1.0, min(sign * change / scale, 1.0)), 1)
 
     if row.change is None:
         return None
-    span = None if row.low is None or row.high is None else (place(row.low), place(row.high))
-    return Bar(place(row.change), abs(row.change) > reach, span, abs(place(row.detectable or 0)))
+    span = None
+    if row.low is not None and row.high is not None:
+        left, right = sorted((x_of(row.low), x_of(row.high)))
+        span = left, right
+    return IntervalBar(x_of(row.change), abs(row.change) > scale, span, abs(x_of(row.detectable or 0)))

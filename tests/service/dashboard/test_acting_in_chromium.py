@@ -57,13 +57,13 @@ def site(tmp_path_factory):
             )
 
 
-@pytest.mark.parametrize("looks", [{"viewport": PHONE}, {"color_scheme": "dark"}], ids=["phone", "dark"])
-def test_every_page_is_usable_and_markup_stays_text(site, looks):
+@pytest.mark.parametrize("display", [{"viewport": PHONE}, {"color_scheme": "dark"}], ids=["phone", "dark"])
+def test_every_page_is_usable_and_markup_stays_text(site, display):
     with_markup = (
         "alerts alerts/1 pulls pulls/7 fleet agents jobs/1 housekeeping settings/testbeds settings/rules"
     )
     plain = "settings settings/forge?show=diagnoses settings/notifications housekeeping/edit?action=rename"
-    with site.admin(**looks) as page:
+    with site.admin(**display) as page:
         for path in f"{with_markup} {plain}".split():
             page.goto(f"{site.urls.page()}/{path}")
             assert_usable(page)
@@ -95,7 +95,7 @@ def test_from_a_pull_request_to_its_series(site):
         tab_to(page, f"#7 {MARKUP}")
         expect(page.locator("h1")).to_contain_text("Fail: 1 regressed")
         page.locator("#rows tbody a").first.press("Enter")
-        expect(page.locator("main")).to_contain_text("Alerts that hold this series")
+        expect(page.locator("main")).to_contain_text("Alerts on this series")
 
 
 def test_a_job_is_cancelled_and_tried_again(site):

@@ -43,19 +43,19 @@ def test_an_alert_from_the_overview_to_the_release_report(api, admin, branch):
     assert f"Last good {sha(11)[:10]}" in text_of(page)
     assert f"holdpace ab {sha(11)[:12]} {sha(12)[:12]} --only resnet" in text_of(page)
     assert set(re.findall(r'class="split" d="M([\d.]+)', page.text)) == {f"{100 * 11.5 / 27:.1f}"}
-    assert "The environment changed there" not in page.text
-    assert "The environment changed there" in admin.get(f"{HOME}/alerts/2").text
+    assert "The environment changed at the same point" not in page.text
+    assert "The environment changed at the same point" in admin.get(f"{HOME}/alerts/2").text
 
     refused = admin.submit(f"{HOME}/alerts/2", reason="exact | rounding")
     assert (refused.status_code, "State: is required" in text_of(refused)) == (422, True)
     assert 'value="exact | rounding"' in refused.text
     assert admin.submit(f"{HOME}/alerts/2", state="accepted", reason="exact | rounding").status_code == 303
     assert (listed(), listed(state="open"), listed(state="accepted")) == (["1", "2"], ["1"], ["2"])
-    assert '>1<span class="unseen"> open' in admin.get(f"{HOME}/runs").text
+    assert '>1<span class="visually-hidden"> open' in admin.get(f"{HOME}/runs").text
 
     for name, number in (("v1", 0), ("v2", 19), ("v3", 27)):
         branch.call("POST", "housekeeping", {"action": "tag", "name": name, "commit": sha(number)})
-    assert "Nobody accepted one" in text_of(admin.get(f"{HOME}/compare?base=v1&head=v2"))
+    assert "No regression was accepted" in text_of(admin.get(f"{HOME}/compare?base=v1&head=v2"))
     assert re.search(
         r"bert got .* slower : exact \| rounding", text_of(admin.get(f"{HOME}/compare?base=v1&head=v3"))
     )
@@ -73,12 +73,12 @@ def test_each_edit_is_made_shown_and_undone_through_the_links(api, admin, branch
 
     series, ledger = f"{HOME}/series?benchmark=resnet", f"{HOME}/housekeeping"
     assert re.search("Muted by .* UTC: flaky", follow(series, "Mute", days="7", reason="flaky"))
-    assert "Nothing is in force" in follow(ledger, "Unmute")
+    assert "No active edits" in follow(ledger, "Unmute")
     assert ": hot fan" in follow(f"{HOME}/runs/gpu-3", "Exclude", reason="hot fan")
-    assert "Nothing is in force" in follow(ledger, "Include")
+    assert "No active edits" in follow(ledger, "Include")
     assert "Archived by" in follow(series, "Archive", reason="gone")
     assert "resnet" in text_of(admin.get(f"{HOME}?show=archived")).partition("Archived 1")[2]
-    assert "Nothing is in force" in follow(ledger, "Unarchive")
+    assert "No active edits" in follow(ledger, "Unarchive")
     assert "resnet50 got" in follow(f"{HOME}/alerts/1", "Rename", to="resnet50")
     assert "Renamed 'resnet50' to 'resnet'" in follow(ledger, "Rename back")
     assert (
@@ -106,7 +106,7 @@ def test_a_pull_request_shows_its_worst_testbed_and_every_push(api, admin):
         api.post(run(BASE, {"resnet": 700}, testbed=testbed, branch="release"))
     push("cccccc", {"a": 700, "b": 700})
     push(HEAD, {"a": 700, "b": 350})
-    assert re.search("Get the first run in.*#7 work Fail: 1 regressed", text_of(admin.get(HOME)))
+    assert re.search("Upload your first run.*#7 work Fail: 1 regressed", text_of(admin.get(HOME)))
     assert "#7 work Fail" in text_of(admin.get(f"{HOME}/pulls"))
     page = admin.get(f"{HOME}/pulls/7")
     assert re.search(r"Fail: 1 regressed.* b shown here.*-50.*bbbbbb Fail.*cccccc Pass", text_of(page))
@@ -136,7 +136,7 @@ def test_the_fleet_orders_its_jobs_and_shows_what_is_stuck(api, admin):
     call("jobs/claim", {"agent": "one", "testbed": "gpu", "device": "a card", "lease": "0" * 32})
     call("jobs/2/heartbeat", {"lease": "0" * 32, "progress": "pair 3 of 12", "log": "building"})
     assert (listed(), listed(state="queued", testbed="gpu")) == (["2", "3", "4", "1"], ["3", "1"])
-    assert re.search("other no agent takes work 1 queued.*pair 3 of 12", text_of(admin.get(f"{HOME}/fleet")))
+    assert re.search("other no agent available 1 queued.*pair 3 of 12", text_of(admin.get(f"{HOME}/fleet")))
     assert "building" in text_of(admin.get(f"{HOME}/jobs/2"))
     assert admin.submit(f"{HOME}/jobs/2/retry").status_code == 409
     assert admin.submit(f"{HOME}/jobs/2/cancel").headers["location"] == f"{HOME}/jobs/2"

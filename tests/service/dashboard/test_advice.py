@@ -50,7 +50,7 @@ def test_an_alert_that_blames_nobody_seeks_no_culprit(api, admin):
     branch.grow(12, {"bert": 100})
     branch.grow(5, {"bert": 50}, environment={"driver": "new"})
     page = admin.get(f"{HOME}/alerts/1")
-    assert "Rule out the code" in text_of(page)
+    assert "To rule out the code" in text_of(page)
     assert [command.split()[1] for command in commands_in(page)] == ["ab"]
 
 

@@ -64,7 +64,7 @@ def test_runs_are_listed_searched_and_shown_as_a_grid(api, visitor):
     grid = [result("resnet", 10 * batch, {"batch": batch}) for batch in (64, 8)]
     grid.append(result("xyz", "out_of_memory", {"batch": 64}, log="asked for\x1b[0m 768 MiB"))
     api.post(run(HEAD, grid, id="ci/1?", branch="100%", pull_request=3))
-    assert "The last run was of 100%" in text_of(visitor.get(URLS.page()))
+    assert "The last run was on 100%" in text_of(visitor.get(URLS.page()))
     api.post(run(BASE, {"resnet": 1}, id="nightly", testbed="other"))
     for query, expected in (
         *(({}, ["nightly", "ci/1?"]), ({"q": "%"}, ["ci/1?"]), ({"q": "AAA night"}, ["nightly"])),

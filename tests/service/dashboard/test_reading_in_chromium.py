@@ -155,8 +155,8 @@ def test_the_chart_marks_zooms_and_leads_to_the_run(site):
         expect(page.locator("h1")).to_have_text(f"Run main/{STEP}")
 
 
-@pytest.mark.parametrize("looks", [{"viewport": PHONE}, {"color_scheme": "dark"}], ids=["phone", "dark"])
-def test_every_page_is_usable_and_markup_stays_text(site, looks):
+@pytest.mark.parametrize("display", [{"viewport": PHONE}, {"color_scheme": "dark"}], ids=["phone", "dark"])
+def test_every_page_is_usable_and_markup_stays_text(site, display):
     urls = site.urls
     with_markup = (
         *(urls.page(), urls.page("runs"), urls.run(MARKUP), f"{urls.run(MARKUP)}?result=3"),
@@ -169,7 +169,7 @@ def test_every_page_is_usable_and_markup_stays_text(site, looks):
         urls.series(MARKUP, {MARKUP: MARKUP}, None, None),
     )
     plain = (urls.page("compare"), f"{urls.page('api')}#upload_run", f"{site.url}/projects/empty")
-    with site.member(**looks) as page:
+    with site.member(**display) as page:
         for address in (*with_markup, *plain, f"{site.url}/", f"{site.url}/sign-in"):
             page.goto(address)
             if "/series" in address:

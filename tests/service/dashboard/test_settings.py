@@ -63,10 +63,10 @@ def test_a_forge_and_a_channel_come_and_go_and_show_no_secret(admin, forge_url):
     assert "Webhook on 127.0.0.1" in send(
         "notifications", name="chat", webhook=f"{forge_url}/{CHANNEL_SECRET}"
     )
-    assert "chat took the test" in send("notifications", do="test", name="chat")
+    assert "The test message was sent to chat" in send("notifications", do="test", name="chat")
     send("notifications", name="chat", webhook=f"{forge_url}/wrong")
     assert "404" in text_of(admin.submit(f"{SETTINGS}/notifications", do="test", name="chat"))
-    assert "nobody is told" in send("notifications", do="remove", name="chat")
+    assert "nobody is notified" in send("notifications", do="remove", name="chat")
 
 
 def test_a_refused_form_comes_back_with_all_but_its_secrets(admin, forge_url):

@@ -4,7 +4,7 @@ import pytest
 from holdpace import Row
 from holdpace.comparison.rows import SeriesKey
 from holdpace_service.dashboard.chart_annotations import noise_band, steps_of
-from holdpace_service.dashboard.svg_geometry import Bar, bar, reach_of, spark
+from holdpace_service.dashboard.svg_geometry import IntervalBar, interval_bar, scale_of, spark
 
 
 def test_the_band_follows_a_step_and_holds_most_of_the_noise():
@@ -31,6 +31,13 @@ def test_bars_share_a_scale_and_say_when_they_leave_it():
         return Row(benchmark="b", params={}, testbed=None, outcome="regressed", **numbers)
 
     near, far = row(change=-0.05, low=-0.08, high=-0.02, detectable=0.01), row(change=3.0)
-    assert bar(near, reach_of([near])) == Bar(-50, False, (-80, -20), 10)
-    assert bar(far, reach_of([near, far])) == Bar(100, True, None, 0)
-    assert bar(row(), 1) is None
+    assert interval_bar(near, scale_of([near])) == IntervalBar(-50, False, (-80, -20), 10)
+    assert interval_bar(far, scale_of([near, far])) == IntervalBar(100, True, None, 0)
+    assert interval_bar(row(), 1) is None
+
+
+def test_a_slowdown_points_right_for_times_and_for_rates():
+    case = {"benchmark": "b", "params": {}, "testbed": None, "outcome": "regressed"}
+    time = Row(**case, better="lower", change=0.05, low=0.02, high=0.08)
+    rate = Row(**case, better="higher", change=-0.05, low=-0.08, high=-0.02)
+    assert interval_bar(time, 0.1) == interval_bar(rate, 0.1) == IntervalBar(50, False, (20, 80), 0)
