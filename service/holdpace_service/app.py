@@ -1,17 +1,19 @@
 """The application: every feature's routes, put together."""
 
 from importlib.metadata import version
+from typing import Any
 
 from fastapi import FastAPI
+from starlette.types import ASGIApp
 
 from holdpace.limits import Limits
 from holdpace_service.alerts import routes as alerts
 from holdpace_service.auth import routes as auth
+from holdpace_service.auth.sliding_window import MinuteCounts
 from holdpace_service.bot import routes as bot
 from holdpace_service.comparisons import routes as comparisons
 from holdpace_service.dashboard import routes as dashboard
 from holdpace_service.dashboard.responses import error_page
-from holdpace_service.guards import guard
 from holdpace_service.history import routes as history
 from holdpace_service.housekeeping import routes as housekeeping
 from holdpace_service.ingest import routes as ingest
@@ -26,14 +28,27 @@ from holdpace_service.storage.database import Database
 from holdpace_service.traces import routes as traces
 from holdpace_service.transfer import routes as transfer
 from holdpace_service.trends import routes as trends
+from holdpace_service.web.description import complete_description
+from holdpace_service.web.headers import with_security_headers
 from holdpace_service.web.problems import answer_errors, problems
 
 _API_ROOT = "/api/v1/projects/{project}"
 
 
+class _Application(FastAPI):
+    """FastAPI, with security headers on every answer and request bodies in the OpenAPI description."""
+
+    def build_middleware_stack(self) -> ASGIApp:
+        # Around the whole stack: `add_middleware` would miss the answer to an unexpected error.
+        return with_security_headers(super().build_middleware_stack(), self.state.settings.public_url)
+
+    def openapi(self) -> dict[str, Any]:
+        return self.openapi_schema or complete_description(super().openapi(), self.routes)
+
+
 def create_app(database: Database, limits: Limits, settings: ServiceSettings | None = None) -> FastAPI:
     # FastAPI's own reference pages load their scripts from outside hosts, so they are off.
-    app = FastAPI(
+    app = _Application(
         title="holdpace",
         version=version("holdpace"),
         docs_url=None,
@@ -44,8 +59,8 @@ def create_app(database: Database, limits: Limits, settings: ServiceSettings | N
     app.state.database, app.state.limits = database, limits
     app.state.settings = settings or ServiceSettings.load()
     app.state.metrics = Metrics(database)
+    app.state.counts = MinuteCounts(database)
     answer_errors(app, error_page)
-    guard(app)
     for feature in (
         transfer,
         traces,

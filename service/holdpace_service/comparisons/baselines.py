@@ -22,7 +22,7 @@ from holdpace_service.runs.timeline import just_after, position_of
 _FURTHEST_ANCESTOR = 200
 
 
-def speaking_for_commit(runs: Sequence[UploadedRun]) -> list[UploadedRun]:
+def baseline_runs(runs: Sequence[UploadedRun]) -> list[UploadedRun]:
     """Those of a commit's runs on one testbed that may be a baseline. A pull request's only fill a gap."""
     own = [run for run in runs if not (run.paired or run.merge_commit)]
     return [run for run in own if run.pull_request is None] or own
@@ -34,7 +34,7 @@ class Baselines:
 
     def merge_base(self, head: Commit, hints: Sequence[str] = ()) -> Commit | None:
         """For a head that names no base: its nearest known ancestor on the default branch."""
-        return next((each for each in self._ancestors(head, hints) if self._place(each)), None)
+        return next((each for each in self._ancestors(head, hints) if self._position(each)), None)
 
     def nearest_measured(
         self, base: Commit, hints: Sequence[str], testbed: str
@@ -42,15 +42,15 @@ class Baselines:
         """`hints` are ancestors that a sender named: the service knows only measured commits' parents."""
         for ancestor in self._ancestors(base, hints):
             found = runs_of_commit(self._connection, self._project, ancestor, testbed)
-            if own := speaking_for_commit(found):
+            if own := baseline_runs(found):
                 return ancestor, own
         return None
 
     def history_before(self, base: Commit, testbed: str) -> History:
         """For a base off the default branch, the history up to where it left that branch."""
-        end = self._place(base)
-        if end is None and (fork := self.merge_base(base)) and (place := self._place(fork)):
-            end = just_after(place)
+        end = self._position(base)
+        if end is None and (fork := self.merge_base(base)) and (position := self._position(fork)):
+            end = just_after(position)
         if end is None:
             return {}
         window = read_window(self._connection, self._project, testbed, MAX_HISTORY, before=end)
@@ -64,7 +64,7 @@ class Baselines:
             history[window.series[at].key] = Past(window.values[at, present[at]], own)
         return history
 
-    def _place(self, commit: Commit) -> bytes | None:
+    def _position(self, commit: Commit) -> bytes | None:
         return position_of(self._connection, self._project, commit)
 
     def _ancestors(self, start: Commit, hints: Sequence[str] = ()) -> Iterator[Commit]:

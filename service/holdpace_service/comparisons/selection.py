@@ -1,11 +1,8 @@
 """Choosing the stored runs that a request for a comparison means."""
 
-import inspect
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from typing import Annotated, Any
 
-from fastapi import Depends, HTTPException, Query
 from sqlalchemy import Connection
 
 from holdpace.comparison import Comparison
@@ -14,72 +11,59 @@ from holdpace.comparison.cross_testbed import compare_across
 from holdpace.comparison.table import quoted
 from holdpace.comparison.testbeds import Testbed
 from holdpace.errors import HoldpaceError
-from holdpace.garbage import collector_paused
-from holdpace.schema import BoundedName, Name, UploadedRun, same_commit
+from holdpace.schema import UploadedRun, same_commit
 from holdpace.text import one_line
-from holdpace_service.comparisons.baselines import Baselines, speaking_for_commit
+from holdpace_service.comparisons.baselines import Baselines, baseline_runs
 from holdpace_service.comparisons.cross_testbed import load_place, locate, newest_commits
 from holdpace_service.comparisons.exclusions import notes_on_commit, notes_on_run
 from holdpace_service.comparisons.references import resolve_reference
+from holdpace_service.errors import NotFoundError
 from holdpace_service.housekeeping.mutes import muted
 from holdpace_service.housekeeping.record import project_rules
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.commits import Commit
 from holdpace_service.runs.store import find_run_to_compare, runs_of_commit
 
-_EnvironmentId = Annotated[
-    str | None, Query(pattern="^[0-9a-f]{12}$", description="An id from `environments`.")
-]
-
 
 @dataclass(frozen=True)
 class Selection:
-    base: Annotated[BoundedName | None, Query(description="As `head`. Default: the head's merge base.")] = (
-        None
-    )
-    head: Annotated[
-        BoundedName | None, Query(description="A commit id, a unique prefix of one, or a tag.")
-    ] = None
-    testbed: Annotated[Name | None, Query(description="Default: every testbed of either side.")] = None
-    base_run: Annotated[Name | None, Query(description="One run's id, in place of `base`.")] = None
-    head_run: Annotated[Name | None, Query(description="One run's id, in place of `head`.")] = None
-    rule: Annotated[RuleChoice, Query(description="`threshold` ignores what is known of noise.")] = "auto"
-    base_testbed: Annotated[Name | None, Query(description="To compare two testbeds.")] = None
-    head_testbed: Annotated[Name | None, Query(description="Default for either side: `testbed`.")] = None
-    base_environment: _EnvironmentId = None
-    head_environment: _EnvironmentId = None
+    """What to compare. `routes.py` describes each field."""
 
+    base: str | None = None
+    head: str | None = None
+    testbed: str | None = None
+    base_run: str | None = None
+    head_run: str | None = None
+    rule: RuleChoice = "auto"
+    base_testbed: str | None = None
+    head_testbed: str | None = None
+    base_environment: str | None = None
+    head_environment: str | None = None
 
-async def _selection(**fields: Any) -> Selection:
-    """FastAPI would call the class itself in a thread, which costs more than the call."""
-    return Selection(**fields)
-
-
-_selection.__signature__ = inspect.signature(Selection)  # type: ignore[attr-defined]
-Selected = Annotated[Selection, Depends(_selection)]
+    @property
+    def is_across_testbeds(self) -> bool:
+        """Whether the sides differ by testbed or environment, and not by commit."""
+        return any((self.base_testbed, self.head_testbed, self.base_environment, self.head_environment))
 
 
 @dataclass(frozen=True)
-class _Side:
+class _SelectedRuns:
+    """The stored runs that were chosen as the base or as the head, with notes for the reader."""
+
     commit: Commit
     runs: list[UploadedRun]
     is_one_run: bool
     notes: list[str]
 
 
-@collector_paused()
 def compare_stored(connection: Connection, project: Project, selection: Selection) -> Comparison:
-    """A commit without runs is no error: it makes the comparison incomplete."""
-    places = (
-        selection.base_testbed,
-        selection.head_testbed,
-        selection.base_environment,
-        selection.head_environment,
-    )
-    return (_compare_places if any(places) else _compare_commits)(connection, project, selection)
+    """Compare stored runs. A commit without runs is no error: it makes the comparison incomplete."""
+    if selection.is_across_testbeds:
+        return _compare_across_testbeds(connection, project, selection)
+    return _compare_commits(connection, project, selection)
 
 
-def _compare_places(connection: Connection, project: Project, selection: Selection) -> Comparison:
+def _compare_across_testbeds(connection: Connection, project: Project, selection: Selection) -> Comparison:
     if selection.base_run or selection.head_run:
         raise HoldpaceError("base_run and head_run cannot be given with a side's testbed or environment")
     base = locate(
@@ -111,7 +95,7 @@ def _compare_places(connection: Connection, project: Project, selection: Selecti
 
 def _compare_commits(connection: Connection, project: Project, selection: Selection) -> Comparison:
     baselines = Baselines(connection, project)
-    head = _side(connection, project, "head", selection.head, selection.head_run, selection.testbed)
+    head = _select_runs(connection, project, "head", selection.head, selection.head_run, selection.testbed)
     if head is None:
         raise HoldpaceError("head: is required, or head_run")
     base_id = selection.base
@@ -120,17 +104,19 @@ def _compare_commits(connection: Connection, project: Project, selection: Select
         hints = next((run.ancestors for run in head.runs if run.ancestors), [])
         if base_id is None and (merge_base := baselines.merge_base(head.commit, hints)):
             base_id = merge_base.id
-    base = _side(connection, project, "base", base_id, selection.base_run, selection.testbed)
+    base = _select_runs(connection, project, "base", base_id, selection.base_run, selection.testbed)
 
     sides = [side for side in (head, base) if side]
-    names = {
-        run.testbed for side in [side for side in sides if side.is_one_run] or sides for run in side.runs
-    }
+    # A side that is one run narrows the comparison to its testbed.
+    single_runs = [side for side in sides if side.is_one_run]
+    names = {run.testbed for side in single_runs or sides for run in side.runs}
+    if selection.testbed is not None:
+        names &= {selection.testbed}
     testbeds: dict[str | None, Testbed] = {}
     stand_ins = {}
     rules = project_rules(connection, project)
-    for name in names if selection.testbed is None else names & {selection.testbed}:
-        testbed, stand_in = _testbed(baselines, name, base, head)
+    for name in names:
+        testbed, stand_in = _runs_on_testbed(baselines, name, base, head)
         testbeds[name] = replace(testbed, project_rules=rules)
         if stand_in:
             stand_ins[name] = stand_in.id
@@ -149,8 +135,8 @@ def base_of(heads: list[UploadedRun]) -> str | None:
     return next((run.base_commit for run in (*merges, *heads) if run.base_commit), None)
 
 
-def _testbed(
-    baselines: Baselines, name: str, base: _Side | None, head: _Side
+def _runs_on_testbed(
+    baselines: Baselines, name: str, base: _SelectedRuns | None, head: _SelectedRuns
 ) -> tuple[Testbed, Commit | None]:
     """With the ancestor that stands in for the base, if one has to."""
     all_heads = [run for run in head.runs if run.testbed == name]
@@ -163,64 +149,69 @@ def _testbed(
     if base is None or (heads and all(run.paired for run in heads)):
         return Testbed([], heads, {}, notes), None
 
-    bases, stand_in = [run for run in base.runs if run.testbed == name and not run.paired], None
-    bases = bases if base.is_one_run else speaking_for_commit(bases)
+    bases = [run for run in base.runs if run.testbed == name and not run.paired]
+    if base.is_one_run:
+        # Two single runs are compared with each other, and with no history.
+        return Testbed(bases, heads, {}, notes), None
+
+    bases, stand_in = baseline_runs(bases), None
     hints = next((run.base_ancestors for run in of_this_base if run.base_ancestors), [])
-    hints = hints or next((_beyond(base.commit, run.ancestors) for run in heads if run.ancestors), [])
-    if not bases and not base.is_one_run and (found := baselines.nearest_measured(base.commit, hints, name)):
+    hints = hints or next((_older_than(base.commit, run.ancestors) for run in heads if run.ancestors), [])
+    if not bases and (found := baselines.nearest_measured(base.commit, hints, name)):
         stand_in, bases = found
         notes.append(
             f"The base has no run here, so the baseline is its nearest measured ancestor, "
             f"{quoted(stand_in.id[:12])}. A change may come from the commits between them."
         )
-    # Two single runs are compared with each other, and with nothing else.
-    history = baselines.history_before(stand_in or base.commit, name) if bases and not base.is_one_run else {}
+    history = baselines.history_before(stand_in or base.commit, name) if bases else {}
     return Testbed(bases, heads, history, notes), stand_in
 
 
 def _comparable_heads(
-    runs: list[UploadedRun], of_this_base: list[UploadedRun], is_chosen: bool
+    runs: list[UploadedRun], of_this_base: list[UploadedRun], is_one_run: bool
 ) -> tuple[list[UploadedRun], list[str]]:
     """Pairs and test merges mean something only beside their own base. With notes on the others."""
     is_merged = any(run.merge_commit for run in of_this_base)
-    kept, notes = [], {}
+    kept, notes = [], []
     for run in runs:
         if any(run is other for other in of_this_base):
             kept.append(run)
         elif run.paired:
-            notes["Left out paired runs that were measured against another base."] = True
-        elif (run.merge_commit or is_merged) and not is_chosen:
-            notes["Left out runs that did not measure the head merged with this base."] = True
+            notes.append("Left out paired runs that were measured against another base.")
+        elif (run.merge_commit or is_merged) and not is_one_run:
+            notes.append("Left out runs that did not measure the head merged with this base.")
         else:
             kept.append(run)
-    return kept, list(notes)
+    return kept, list(dict.fromkeys(notes))
 
 
-def _beyond(commit: Commit, ancestors: list[str]) -> list[str]:
+def _older_than(commit: Commit, ancestors: list[str]) -> list[str]:
     """Those of a line of ancestors that come after `commit`."""
     return next(
         (ancestors[at + 1 :] for at, each in enumerate(ancestors) if same_commit(commit.id, each)), []
     )
 
 
-def _side(
+def _select_runs(
     connection: Connection,
     project: Project,
     field: str,
     reference: str | None,
     run_id: str | None,
     testbed: str | None,
-) -> _Side | None:
+) -> _SelectedRuns | None:
     if reference and run_id:
         raise HoldpaceError(f"give {field} or {field}_run, not both")
     if run_id:
         run = find_run_to_compare(connection, project, run_id)
         if run is None:
-            raise HTTPException(404, f"{field}_run: there is no run with the id {one_line(run_id)!r}")
+            raise NotFoundError(f"{field}_run: there is no run with the id {one_line(run_id)!r}")
         notes = notes_on_run(connection, project, field, run_id)
-        return _Side(Commit(run.commit, frozenset([run.commit])), [run], is_one_run=True, notes=notes)
+        return _SelectedRuns(Commit(run.commit, frozenset([run.commit])), [run], is_one_run=True, notes=notes)
     if reference:
         commit, notes = resolve_reference(connection, project, reference, field)
         notes += notes_on_commit(connection, project, field, commit, testbed)
-        return _Side(commit, runs_of_commit(connection, project, commit, None), is_one_run=False, notes=notes)
+        return _SelectedRuns(
+            commit, runs_of_commit(connection, project, commit, None), is_one_run=False, notes=notes
+        )
     return None

@@ -11,7 +11,8 @@ from holdpace.garbage import collector_paused
 from holdpace.reports.markdown import render_markdown
 from holdpace.reports.spreadsheet import comparison_csv
 from holdpace_service.auth.access import Viewable
-from holdpace_service.comparisons.selection import Selected, Selection, compare_stored
+from holdpace_service.comparisons.routes import Selected
+from holdpace_service.comparisons.selection import Selection, compare_stored
 from holdpace_service.dashboard.comparison_rows import Viewed, page_of_rows
 from holdpace_service.dashboard.links import commit_links
 from holdpace_service.dashboard.release import accepted_in, accepted_markdown

@@ -5,7 +5,6 @@ from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, Field
 from pydantic_core import to_json
 
-from holdpace.garbage import collector_paused
 from holdpace.params import Params
 from holdpace.schema import Better, Name
 from holdpace_service.auth.access import Readable
@@ -47,12 +46,10 @@ def get_history(
     ] = None,
 ) -> Response:
     """A benchmark's series on the default branch, oldest commit first."""
-    with collector_paused():
-        with database.reading() as connection:
-            found = read_series(connection, access, benchmark=benchmark, testbed=testbed, last=last)
-        # One series at a time, as its points take far more memory than their text.
-        series = b",".join(to_json(_answer(each)) for each in found)
-        del found  # Before the collector would walk it.
+    with database.reading() as connection:
+        found = read_series(connection, access, benchmark=benchmark, testbed=testbed, last=last)
+    # One series at a time, as its points take far more memory than their text.
+    series = b",".join(to_json(_answer(each)) for each in found)
     return Response(b'{"series":[%b]}' % series, media_type="application/json")
 
 

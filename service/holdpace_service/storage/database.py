@@ -1,9 +1,7 @@
 """Connections and transactions."""
 
-import select
 import sqlite3
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
@@ -11,8 +9,7 @@ from typing import Any
 
 from sqlalchemy import URL, Connection, Insert, Table, create_engine, event, make_url, text
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.exc import ArgumentError, InvalidatePoolError
-from sqlalchemy.pool import ConnectionPoolEntry
+from sqlalchemy.exc import ArgumentError
 
 from holdpace.errors import HoldpaceError, needs_extra
 from holdpace.files import naming
@@ -20,8 +17,7 @@ from holdpace.retries import retry
 from holdpace.settings import Settings, data_folder, variable
 
 _LOCK_WAIT_SECONDS = 30
-_PING_AFTER_SECONDS = 2
-_TURN = text("SELECT pg_advisory_xact_lock(CAST(:purpose AS integer), CAST(:number AS integer))")
+_ADVISORY_LOCK = text("SELECT pg_advisory_xact_lock(CAST(:purpose AS integer), CAST(:number AS integer))")
 
 
 class DatabaseSettings(Settings):
@@ -47,8 +43,7 @@ class Database:
         else:
             options = {"connect_timeout": 10, **self.url.query}
             with needs_extra("postgres"):
-                self.engine = create_engine(self.url, connect_args=options)
-            event.listen(self.engine, "checkout", self._require_alive)
+                self.engine = create_engine(self.url, connect_args=options, pool_pre_ping=True)
             # Each statement sees what is committed by then, so a transaction would only add two round trips.
             self._reader = self.engine.execution_options(isolation_level="AUTOCOMMIT")
 
@@ -72,19 +67,6 @@ class Database:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
 
-    def _require_alive(self, connection: Any, record: ConnectionPoolEntry, _proxy: object) -> None:
-        """A ping is a round trip, so a connection in steady use gets one only if the server has hung up."""
-        now = time.monotonic()
-        was_idle = now - record.info.get("used_at", now) > _PING_AFTER_SECONDS
-        record.info["used_at"] = now
-        unread = select.poll()
-        unread.register(connection.fileno(), select.POLLIN)
-        if was_idle or unread.poll(0):
-            try:
-                self.engine.dialect.do_ping(connection)
-            except self.engine.dialect.loaded_dbapi.Error as error:
-                raise InvalidatePoolError from error
-
     def close(self) -> None:
         self.engine.dispose()
 
@@ -97,12 +79,12 @@ def insert_new(connection: Connection, table: Table) -> Insert:
 
 
 def advisory_lock(connection: Connection, purpose: bytes, number: int) -> None:
-    """Wait until no other transaction has this turn, and keep it to the end. `purpose` is four letters.
+    """Wait for a lock, and hold it until the transaction ends. `purpose` is four letters.
 
-    SQLite has one writer at a time anyway.
+    On SQLite it does nothing, since that has one writer at a time anyway.
     """
     if connection.dialect.name != "sqlite":
-        connection.execute(_TURN, {"purpose": int.from_bytes(purpose), "number": number % 2**31})
+        connection.execute(_ADVISORY_LOCK, {"purpose": int.from_bytes(purpose), "number": number % 2**31})
 
 
 def _parse_url(given: str) -> URL:
