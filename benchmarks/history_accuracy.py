@@ -1,0 +1,172 @@
+"""How often the history rule flags a clean table, and how many planted slowdowns it finds.
+
+With history files it is scored on their noise, beside other tools' rules. With none, on simulated noise.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from accuracy_support.clean_tables import (
+    FULL_TABLE,
+    LOOKS,
+    CleanTable,
+    clean_tables,
+    judge_in_looks,
+    with_slowdown,
+)
+from accuracy_support.histories import NOISE_BANDS, Floats, History, histories_from_arguments, noise_band
+from accuracy_support.noise import NOISE_KINDS, noisy_times
+from accuracy_support.output import percent, print_table
+from accuracy_support.peer_rules import PEER_RULES
+from holdpace import HistoryRow
+
+OUR_RULES = {"holdpace, 3 looks": LOOKS, "holdpace, 1 look": 1}
+SLOWDOWNS = dict(zip(NOISE_BANDS, [(0.03, 0.10), (0.05, 0.10), (0.10,)], strict=True))
+SLOWED_ROWS = 3
+SIMULATED_TABLES, SIMULATED_PAST = 200, 60
+
+FLAGGED, FULL_FLAGGED = "Clean tables flagged", f"Clean {FULL_TABLE}-row tables flagged"
+LARGE, AFTER_EPISODE = "Noise under 3%: 30% found", "The same after a slow episode that was fixed"
+REMEASURED, COVERED = "Clean rows measured again", "Intervals that hold the true change"
+
+# The result of each trial, by figure and rule.
+Trials = defaultdict[tuple[str, str], list[bool]]
+
+
+def found_label(band: str, slowdown: float) -> str:
+    return f"Noise {band}: {slowdown:.0%} found"
+
+
+def score(history: History) -> Trials:
+    """Run every trial on one history's tables."""
+    trials: Trials = defaultdict(list)
+    rng = np.random.default_rng(0)
+    for table in clean_tables(history):
+        score_clean(table, trials)
+        for at, row in enumerate(table[:SLOWED_ROWS]):
+            band = noise_band(np.asarray(row.past, float))
+            planted = {found_label(band, size): with_slowdown(row, size) for size in SLOWDOWNS[band]}
+            if at == 0 and band != NOISE_BANDS[-1]:
+                planted[LARGE] = with_slowdown(row, 0.3)
+                planted[AFTER_EPISODE] = with_slowdown(row, 0.3, slow_episode(len(row.past), rng))
+            for figure, slow_row in planted.items():
+                for rule, found in flags_of_row([*table[:at], slow_row, *table[at + 1 :]], at).items():
+                    trials[figure, rule].append(found)
+    return trials
+
+
+def slow_episode(points: int, rng: np.random.Generator) -> Floats:
+    """Slowdowns for a past in which 1 to 5 runs took twice as long, at least 5 runs ago."""
+    length = int(rng.integers(1, 6))
+    start = int(rng.integers(3, points - length - 5))
+    slowdowns = np.zeros(points)
+    slowdowns[start : start + length] = 1
+    return slowdowns
+
+
+def score_clean(table: CleanTable, trials: Trials) -> None:
+    """Record what each rule makes of a table in which nothing changed."""
+    flagged = {name: any(rule(row, len(table)) for row in table) for name, rule in PEER_RULES.items()}
+    for name, max_looks in OUR_RULES.items():
+        judgements, looks = judge_in_looks(table, max_looks)
+        flagged[name] = any(each.outcome == "regressed" for each in judgements)
+        trials[REMEASURED, name] += [count > 1 for count in looks]
+        trials[COVERED, name] += [
+            each.low <= 0 <= each.high
+            for each in judgements
+            if each.low is not None and each.high is not None
+        ]
+    for name, is_flagged in flagged.items():
+        trials[FLAGGED, name].append(is_flagged)
+        if len(table) == FULL_TABLE:
+            trials[FULL_FLAGGED, name].append(is_flagged)
+
+
+def flags_of_row(table: CleanTable, at: int) -> dict[str, bool]:
+    """Whether each rule flags one row of a table."""
+    ours = {name: is_regressed(table, at, looks) for name, looks in OUR_RULES.items()}
+    return ours | {name: rule(table[at], len(table)) for name, rule in PEER_RULES.items()}
+
+
+def is_regressed(table: CleanTable, at: int, max_looks: int) -> bool:
+    return judge_in_looks(table, max_looks)[0][at].outcome == "regressed"
+
+
+def report_histories(histories: Sequence[History]) -> None:
+    """Print every rule's scores over all the histories, and then ours with three looks on each."""
+    scores = [score(history) for history in histories]
+    ours, rules = next(iter(OUR_RULES)), [*OUR_RULES, *PEER_RULES]
+
+    def pooled(figure: str, rule: str) -> list[bool]:
+        return [hit for trials in scores for hit in trials[figure, rule]]
+
+    def pooled_row(figure: str) -> list[str]:
+        shares = [percent(hits) if (hits := pooled(figure, rule)) else "" for rule in rules]
+        return [figure, f"{len(pooled(figure, ours)):,}", *shares]
+
+    found = [found_label(band, size) for band, sizes in SLOWDOWNS.items() for size in sizes]
+    figures = [FULL_FLAGGED, *found, LARGE, AFTER_EPISODE, REMEASURED, COVERED]
+    print_table(["", "Trials", *rules], map(pooled_row, figures))
+
+    columns = [FLAGGED, FULL_FLAGGED, *(found_label("1% to 3%", size) for size in SLOWDOWNS["1% to 3%"])]
+    print_table(
+        [ours, "Series", *columns],
+        (
+            [history.name, len(history.series), *(count_of(trials[figure, ours]) for figure in columns)]
+            for history, trials in zip(histories, scores, strict=True)
+        ),
+    )
+
+
+def count_of(hits: list[bool]) -> str:
+    return f"{hits.count(True)} of {len(hits)}" if hits else ""
+
+
+def table_of(times: Floats) -> list[HistoryRow]:
+    """Make a table from [row, point], whose last points are the looks."""
+    return [HistoryRow(own[:-LOOKS], own[-LOOKS:].tolist(), "lower") for own in times]
+
+
+def simulated_false_alarms(tables: int) -> Iterator[list[str]]:
+    """For each kind of noise, the share of clean tables that are flagged."""
+    for name, noise in NOISE_KINDS.items():
+        rng = np.random.default_rng(0)
+        trials: dict[int, list[bool]] = {looks: [] for looks in OUR_RULES.values()}
+        for _ in range(tables):
+            table = table_of(noisy_times(noise, rng, (FULL_TABLE, SIMULATED_PAST + LOOKS)))
+            for looks, flagged in trials.items():
+                flagged.append(any(each.outcome == "regressed" for each in judge_in_looks(table, looks)[0]))
+        yield [name, *map(percent, trials.values())]
+
+
+def simulated_fresh_steps(tables: int) -> Iterator[list[str]]:
+    """How often a row with 1% noise is flagged when its base stepped only a point or two ago."""
+    # What happened: the step of the base, how many points show it, and the head against the old level.
+    situations = {
+        "The base just got 5% slower, and the head changes nothing": (0.05, 1, 0.05),
+        "The base just got 10% slower, and the head changes nothing": (0.10, 1, 0.10),
+        "The head undoes a 10% improvement that 1 point shows": (-0.10, 1, 0.0),
+        "The head undoes a 10% improvement that 2 points show": (-0.10, 2, 0.0),
+    }
+    for name, (step, points, head) in situations.items():
+        rng = np.random.default_rng(0)
+        in_past = np.where(np.arange(SIMULATED_PAST) >= SIMULATED_PAST - points, step, 0.0)
+        flagged = []
+        for _ in range(tables):
+            first, *others = table_of(rng.lognormal(0, 0.01, (FULL_TABLE, SIMULATED_PAST + LOOKS)))
+            flagged.append(is_regressed([with_slowdown(first, head, in_past), *others], 0, LOOKS))
+        yield [name, percent(flagged)]
+
+
+def report_simulations(tables: int = SIMULATED_TABLES) -> None:
+    print_table([f"{FULL_FLAGGED}, of {tables}", *OUR_RULES], simulated_false_alarms(tables))
+    print_table([f"A fresh step, in {tables} trials", "Head flagged"], simulated_fresh_steps(tables))
+
+
+if __name__ == "__main__":
+    if named := histories_from_arguments(__doc__):
+        report_histories(named)
+    else:
+        report_simulations()
