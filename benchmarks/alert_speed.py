@@ -1,6 +1,9 @@
-"""The search for alerts in a wide project, beside reading its window, and what it costs uploads."""
+"""Time the search for alerts in a project with many series, and how much it slows uploads meanwhile.
 
-import sys
+The baseline only reads the points that the search looks at.
+"""
+
+import argparse
 import tempfile
 import threading
 import time
@@ -22,11 +25,11 @@ from holdpace_service.settings import ServiceSettings
 from holdpace_service.storage.database import Database
 from holdpace_service.storage.migrate import migrate
 
-SERIES = int(sys.argv[1]) if len(sys.argv) > 1 else 3500
 _random, _commits = np.random.default_rng(0), count(0x100000)
 
 
 def _run(series: int, level: float, testbed: str = "gpu") -> UploadedRun:
+    """Make the run of a new commit, with 1% of noise around `level` in every series."""
     commit = f"{next(_commits):x}"
     results = [
         {
@@ -46,7 +49,7 @@ def _cpu_seconds(work: Callable[[], object]) -> float:
     return time.process_time() - start
 
 
-def main(folder: str) -> None:
+def measure(folder: str, series: int) -> None:
     database = Database(f"sqlite:///{folder}/holdpace.db")
     migrate(database)
     with database.writing() as connection:
@@ -62,10 +65,10 @@ def main(folder: str) -> None:
         with database.reading() as connection:
             read_window(connection, project, "gpu", COMMITS)
 
-    def upload_seconds(go_on: Callable[[int], bool]) -> float:
-        """The median, at up to 100 uploads a second."""
+    def upload_seconds(should_continue: Callable[[int], bool]) -> float:
+        """Return the median time of a small upload, at up to 100 uploads a second."""
         times: list[float] = []
-        while go_on(len(times)):
+        while should_continue(len(times)):
             start = time.perf_counter()
             store_runs(database, project, [_run(10, 1, "small")])
             times.append(time.perf_counter() - start)
@@ -74,18 +77,20 @@ def main(folder: str) -> None:
 
     for name, commits, level in (("quiet", COMMITS, 1.0), ("every series stepped", 4, 1.2)):
         for _ in range(commits):
-            store_runs(database, project, [_run(SERIES, level)])
+            store_runs(database, project, [_run(series, level)])
         reading, searching = _cpu_seconds(read), _cpu_seconds(search)
-        print(f"{name}: {searching:.2f} s of CPU, {searching / reading:.0f} times the reading", flush=True)
+        print(f"{name}: {searching:.2f} s of CPU, {searching / reading:.0f} times the baseline", flush=True)
     while worker.do_next(datetime.now(UTC) + timedelta(minutes=1)):
         pass
     thread = threading.Thread(target=search)
     thread.start()
-    beside = upload_seconds(lambda done: thread.is_alive() or not done)
+    beside = upload_seconds(lambda done: thread.is_alive() or done == 0)
     alone = upload_seconds(lambda done: done < 200)
     print(f"a small upload beside that search: {beside * 1000:.1f} ms, {beside / alone:.1f} times as long")
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("series", nargs="?", type=int, default=3500)
     with tempfile.TemporaryDirectory() as scratch:
-        main(scratch)
+        measure(scratch, parser.parse_args().series)

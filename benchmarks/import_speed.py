@@ -27,6 +27,7 @@ HOLDPACE = [sys.executable, "-m", "holdpace"]
 
 
 def write_history(file: Path, per_run: int) -> None:
+    """Write a CSV history of 100,000 points, `per_run` to each commit."""
     noise, start = random.Random(0), datetime(2020, 1, 1, tzinfo=UTC)
     lines = ["commit,date,benchmark,time (ms)"]
     for number in range(POINTS // per_run):
@@ -39,6 +40,7 @@ def write_history(file: Path, per_run: int) -> None:
 
 @collector_paused()
 def baseline(file: Path) -> float:
+    """Return the seconds that it takes to read the file and write its runs to one table."""
     started = time.perf_counter()
     with closing(sqlite3.connect(file.with_suffix(".db"))) as database, database:
         database.execute("CREATE TABLE runs (document BLOB)")
@@ -50,12 +52,14 @@ def baseline(file: Path) -> float:
 
 
 def holdpace(env: dict[str, str], *arguments: str) -> str:
+    """Run a holdpace command, and return what it printed."""
     return subprocess.run(
         [*HOLDPACE, *arguments], env=env, check=True, stdout=subprocess.PIPE, text=True
     ).stdout.strip()
 
 
 def measure(folder: Path, env: dict[str, str], per_run: int) -> bool:
+    """Import one history twice, print the times, and return whether the target was met."""
     file, project, runs = folder / f"{per_run}.csv", f"import-{secrets.token_hex(4)}", POINTS // per_run
     write_history(file, per_run)
     holdpace(env, "project", "create", project)
@@ -68,10 +72,12 @@ def measure(folder: Path, env: dict[str, str], per_run: int) -> bool:
         seconds.append(time.perf_counter() - started)
         if not answer.startswith(f"stored: {new:,} runs;"):
             sys.exit(f"expected {new:,} new runs, and got: {answer}")
-    least = baseline(file)
-    print(f"{runs:,} runs of {per_run}: {seconds[0]:.1f} s, again {seconds[1]:.1f} s, baseline {least:.1f} s")
-    meets("  seconds, which depend on the machine", seconds[0], at_most=30)
-    return meets("  times the baseline", seconds[0] / least, at_most=4)
+    baseline_seconds = baseline(file)
+    first, again = seconds
+    print(f"{runs:,} runs of {per_run}: {first:.1f} s, again {again:.1f} s")
+    print(f"  the baseline: {baseline_seconds:.1f} s")
+    meets("  seconds, which depend on the machine", first, at_most=30)
+    return meets("  times the baseline", first / baseline_seconds, at_most=4)
 
 
 def main() -> None:
@@ -86,7 +92,7 @@ def main() -> None:
                 met = [measure(Path(folder), env, per_run) for per_run in (40, 1)]
             finally:
                 service.terminate()
-    sys.exit(not all(met))
+    sys.exit(0 if all(met) else 1)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """200 simulated agents drain 5,000 jobs from two service processes on one PostgreSQL.
 
-The agents speak the real protocol over HTTP, and report a small
-paired run at once. One attempt in 100 falls silent until its job has moved on, and then reports all the same.
+The agents use the real protocol over HTTP, and report a small paired run at once. One attempt in 100 falls
+silent until its lease has expired, and then sends a late report, which the service must refuse.
 The baseline is a bare SKIP LOCKED queue in the same database, with no HTTP and no results.
 """
 
@@ -36,13 +36,16 @@ RESULT = {"benchmark": "kernel", "metrics": [METRIC], "base": {"metrics": [METRI
 
 
 class SimulatedAgent:
+    """An agent that claims jobs and reports them without measuring anything."""
+
     def __init__(self, number: int, url: str, token: str) -> None:
-        self._name, self._luck = f"agent-{number}", random.Random(number)
+        self._name, self._random = f"agent-{number}", random.Random(number)
         self._http = httpx2.Client(base_url=url, headers={"Authorization": f"Bearer {token}"}, timeout=120)
         self.finished: list[int] = []
         self.abandoned: list[tuple[int, dict[str, Any]]] = []
 
     def drain(self) -> None:
+        """Claim and report jobs until the queue offers none."""
         while True:
             lease = secrets.token_hex(16)
             claim = {"agent": self._name, "testbed": "gpu", "device": "simulated", "lease": lease}
@@ -52,18 +55,20 @@ class SimulatedAgent:
             run = {"commit": job["work"]["head"], "base_commit": job["work"]["base"], "results": [RESULT]}
             # The environment makes each attempt's run a different one, so that a doubled job would show.
             report = {"lease": lease, "ending": "done", "run": run | {"environment": {"lease": lease}}}
-            if job["attempt"] == 1 and self._luck.random() < SILENT_SHARE:
+            if job["attempt"] == 1 and self._random.random() < SILENT_SHARE:
                 self.abandoned.append((job["id"], report))
             elif self.post(f"jobs/{job['id']}/report", report).is_success:
                 self.finished.append(job["id"])
 
     def post(self, path: str, body: dict[str, Any]) -> httpx2.Response:
+        """Send a request, and repeat it while the service is busy."""
         while (response := self._http.post(path, json=body)).status_code in (429, 503):
             time.sleep(1)
         return response
 
 
 def bare_queue(database: Database, count: int) -> float:
+    """Return the seconds that 8 threads take to drain a plain table of `count` jobs."""
     table = f"bare_queue_{secrets.token_hex(4)}"
     take = text(
         f"DELETE FROM {table} WHERE id = (SELECT id FROM {table} ORDER BY id LIMIT 1 FOR UPDATE SKIP LOCKED)"
@@ -86,6 +91,7 @@ def bare_queue(database: Database, count: int) -> float:
 
 
 def fill(database: Database, project: Project, job_count: int, agent_count: int) -> list[str]:
+    """Queue the jobs, and return a token for each agent."""
     with database.writing() as connection:
         for _ in range(job_count):
             work = Work(kind="pair", head=secrets.token_hex(20), base=secrets.token_hex(20), branch="topic")
@@ -118,20 +124,23 @@ def main() -> None:
             while count_rows(database, jobs, project, UNFINISHED):
                 time.sleep(2)
                 list(pool.map(SimulatedAgent.drain, agents))
-        stale = Counter(
+        late_reports = Counter(
             agent.post(f"jobs/{number}/report", report).status_code
             for agent in agents
             for number, report in agent.abandoned
         )
-        finishes = Counter(Counter(number for agent in agents for number in agent.finished).values())
+        times_finished = Counter(number for agent in agents for number in agent.finished)
+        finishes = Counter(times_finished.values())
         done = count_rows(database, jobs, project, jobs.c.state == "done")
-        kept = count_rows(database, runs, project)
-        least = bare_queue(database, options.jobs)
+        stored_runs = count_rows(database, runs, project)
+        baseline_seconds = bare_queue(database, options.jobs)
     print(f"{options.agents} agents, {options.jobs:,} jobs: {seconds:.1f} s")
-    print(f"a bare queue: {least:.1f} s, so {seconds / least:.1f} times as long")
-    print(f"done: {done:,}; runs stored: {kept:,}; jobs by times finished: {dict(finishes)}")
-    print(f"reports of stale holders, by status: {dict(stale)}")
-    sys.exit(not (done == kept == options.jobs and finishes == {1: options.jobs} and set(stale) <= {409}))
+    print(f"a bare queue: {baseline_seconds:.1f} s, so {seconds / baseline_seconds:.1f} times as long")
+    print(f"done: {done:,}; runs stored: {stored_runs:,}; jobs by times finished: {dict(finishes)}")
+    print(f"late reports, by HTTP status: {dict(late_reports)}")
+    each_done_once = done == stored_runs == options.jobs and finishes == {1: options.jobs}
+    late_reports_refused = set(late_reports) <= {409}
+    sys.exit(0 if each_done_once and late_reports_refused else 1)
 
 
 if __name__ == "__main__":

@@ -24,6 +24,7 @@ BRANCHES = 4
 
 
 def cpp_baseline(architecture: str) -> ctypes.CDLL:
+    """Compile and load `launch_baseline.cu`."""
     with tempfile.TemporaryDirectory() as folder:
         source, library = Path(__file__).with_name("launch_baseline.cu"), Path(folder, "baseline.so")
         flags = ["-O3", f"-arch={architecture}", "-shared", "-Xcompiler", "-fPIC"]
@@ -34,6 +35,7 @@ def cpp_baseline(architecture: str) -> ctypes.CDLL:
 
 
 def chains(device: Device, scope: ExitStack, branches: int, streams: int, graph: bool) -> Callable[[], float]:
+    """Return a timer for 1,000 tiny kernels, split into independent chains, one for each branch."""
     plan = Plan()
     counters = [plan.buffer(f"counter {n}", 32) for n in range(branches)]
     for _ in range(KERNELS // branches):
@@ -46,6 +48,7 @@ def chains(device: Device, scope: ExitStack, branches: int, streams: int, graph:
 
 
 def peers(device: Device) -> dict[str, Callable[[], float]]:
+    """Return timers for the same chain in CuPy and in PyTorch."""
     kernel, tensor = cupy.RawKernel(ADD_ONE.source, ADD_ONE.name), torch.zeros(32, device="cuda")
     arguments = cupy.zeros(32, "float32"), np.int32(32)
 
@@ -66,7 +69,7 @@ def main() -> int:
     device = device_from_arguments(__doc__)
     baseline = cpp_baseline(device.info.architecture)
     with ExitStack() as scope:
-        rivals = {
+        timers = {
             "C++ graph": timed(baseline.replay),
             "holdpace graph": chains(device, scope, 1, 1, graph=True),
             "C++ direct": timed(baseline.direct),
@@ -75,7 +78,7 @@ def main() -> int:
             "branches, one stream": chains(device, scope, BRANCHES, 1, graph=True),
             "branches, four streams": chains(device, scope, BRANCHES, BRANCHES, graph=True),
         }
-        times = take_turns(rivals, rounds=100)
+        times = take_turns(timers, rounds=100)
     for name, seconds in times.items():
         print(f"  {name:24}{seconds / KERNELS * 1e6:7.3f} \u00b5s a kernel")
     results = [

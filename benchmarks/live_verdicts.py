@@ -1,4 +1,4 @@
-"""Real `holdpace ab` verdicts, counted: on one commit twice, and on slowdowns that are planted in a second.
+"""Count the verdicts of the real `holdpace ab`, on identical commits and on a planted slowdown.
 
 Each argument is SCENARIO:SAME:PLANTED, with how many comparisons of each kind to run.
 """
@@ -51,7 +51,10 @@ def resnet(batch):
 
 @dataclass(frozen=True)
 class Scenario:
-    """`{extra}` in the suite and in `CODE` is the first of `extras` on the base, the second on the head."""
+    """A benchmark, and the slowdown that is planted in it.
+
+    `{extra}` in the suite and in `CODE` is the first of `extras` on the base, and the second on the head.
+    """
 
     planted: str
     suite: str
@@ -82,6 +85,8 @@ SCENARIOS = {
 
 
 def make_repository(folder: Path, scenario: Scenario) -> None:
+    """Make a repository of two commits: the base, and then the slower head."""
+    author = ["-c", "user.name=bench", "-c", "user.email=bench@example.com"]
     git(folder, "init")
     for extra in scenario.extras:
         (folder / "holdpace.toml").write_text(
@@ -89,35 +94,16 @@ def make_repository(folder: Path, scenario: Scenario) -> None:
         )
         (folder / "measured.py").write_text(CODE.format(extra=extra))
         git(folder, "add", "--all")
-        git(
-            folder,
-            "-c",
-            "user.name=bench",
-            "-c",
-            "user.email=bench@example.com",
-            "commit",
-            "--allow-empty",
-            "-m",
-            "x",
-        )
+        git(folder, *author, "commit", "--allow-empty", "-m", f"Set extra to {extra}")
 
 
 def count_verdicts(label: str, folder: Path, head: str, times: int, options: list[str]) -> None:
+    """Compare `head` with the base commit so many times, and print how often each verdict came."""
     verdicts, outcomes, seconds = Counter[str](), Counter[str](), []
     variables = {name: value for name, value in os.environ.items() if not name.startswith("HOLDPACE_")}
     for _ in range(times):
         started = time.perf_counter()
-        command = [
-            sys.executable,
-            "-m",
-            "holdpace",
-            "ab",
-            "HEAD~",
-            head,
-            *options,
-            "--format",
-            "json",
-        ]
+        command = [sys.executable, "-m", "holdpace", "ab", "HEAD~", head, *options, "--format", "json"]
         done = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True)
         seconds.append(time.perf_counter() - started)
         if not done.stdout:

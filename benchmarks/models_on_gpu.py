@@ -1,4 +1,4 @@
-"""The executor beside plain PyTorch: ResNet-50 with streamed inputs, and TinyLlama's decoding."""
+"""Time the executor beside plain PyTorch: ResNet-50 with streamed inputs, and TinyLlama's decoding."""
 
 import sys
 import tempfile
@@ -26,6 +26,7 @@ GPU = torch.device("cuda")
 
 
 def graph_case(device: Device, model: str, params: str) -> SuiteCase:
+    """Load one built-in model's case, in fp16 and graph mode."""
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "holdpace.toml")
         file.write_text(
@@ -36,11 +37,12 @@ def graph_case(device: Device, model: str, params: str) -> SuiteCase:
 
 
 def streamed_resnet(device: Device, batch: int, iterations: int, target: float) -> bool:
+    """Time ResNet-50 on 1 to 4 streams, and return whether overlapping reaches `target` times PyTorch."""
     case = graph_case(device, "resnet50", f"batch = {batch}")
     model = resnet.build(case, GPU)
     workload = pytorch.torch_workload(model, case, device)
 
-    # The rival runs the same module on the same pinned input.
+    # The baseline runs the same module on the same pinned input.
     host = to_tensor(workload.fresh_inputs(np.random.default_rng(0))[0]).pin_memory()
     images, graph = host.to(GPU), torch.cuda.CUDAGraph()
     with torch.inference_mode(), torch.cuda.graph(graph):
@@ -53,13 +55,13 @@ def streamed_resnet(device: Device, batch: int, iterations: int, target: float) 
             logits.cpu()
 
     with ExitStack() as scope:
-        rivals = {"torch graph, serial copies": timed(serial_copies)}
+        timers = {"torch graph, serial copies": timed(serial_copies)}
         for count in (1, 2, 3, 4):
             lanes = Lanes(workload, device, count, scope)
             lanes.start(graph=True)
             check_case(lanes, case)
-            rivals[f"holdpace, streams = {count}"] = timed(partial(lanes.time_block, iterations))
-        times = take_turns(rivals, rounds=5)
+            timers[f"holdpace, streams = {count}"] = timed(partial(lanes.time_block, iterations))
+        times = take_turns(timers, rounds=5)
     baseline, _, *overlapped = times.values()
     print(f"\nResNet-50 fp16, batch {batch}")
     for name, seconds in times.items():
@@ -68,6 +70,7 @@ def streamed_resnet(device: Device, batch: int, iterations: int, target: float) 
 
 
 def decoding(device: Device) -> bool:
+    """Time TinyLlama's decoding beside `generate`, and return whether it is right and fast enough."""
     case, steps = graph_case(device, "tinyllama", 'phase = "decode", sequence = 32'), decoder.DECODE_ROOM
     model = decoder.build(case, GPU)
     assert isinstance(model, decoder.Decode)
@@ -86,7 +89,7 @@ def decoding(device: Device) -> bool:
         (token, position), logits = map(program.array, workload.inputs), program.array(workload.outputs[0])
 
         def decode(follow_eager: bool) -> Arrays:
-            """Real generation: each token is chosen from the logits that came back to the host."""
+            """Generate tokens, each chosen on the host from the logits, and return the logits."""
             chosen, seen = tokens[0], []
             for step in range(steps):
                 token[...], position[...] = tokens[step] if follow_eager else chosen, start + step
@@ -95,16 +98,16 @@ def decoding(device: Device) -> bool:
                 chosen = int(seen[-1].argmax())
             return seen
 
-        # On generate's own tokens: one near tie would send two right decoders down different texts.
+        # Both get generate's tokens: one near tie would send two correct decoders down different texts.
         ours, theirs = decode(follow_eager=True), [to_array(step) for step in eager.logits[1:]]
-        rivals = {
+        timers = {
             "prefill": timed(lambda: generate(max_new_tokens=1).cpu()),
             "generate": timed(lambda: generate(max_new_tokens=steps + 1, eos_token_id=None).cpu()),
             "holdpace": timed(partial(decode, follow_eager=False)),
         }
-        times = take_turns(rivals, rounds=3)
+        times = take_turns(timers, rounds=3)
     eager_seconds = times["generate"] - times["prefill"]
-    agreeing = sum(int(a.argmax() == b.argmax()) for a, b in zip(ours, theirs, strict=True))
+    agreeing = sum(1 for a, b in zip(ours, theirs, strict=True) if a.argmax() == b.argmax())
     print(f"\nTinyLlama fp16, {steps} tokens after a prompt of {start}; {agreeing} have the same best token")
     print(f"  {'eager generate':28}{steps / eager_seconds:10,.1f} tokens/s")
     print(f"  {'holdpace, graph':28}{steps / times['holdpace']:10,.1f} tokens/s")

@@ -50,7 +50,7 @@ def commit_of(day: int) -> str:
 
 
 def run_of(day: int) -> str:
-    """Noise of 1%, in which every 50th series gets slower at some time."""
+    """Make one day's run as JSON. It has 1% of noise, and every 50th series gets slower on some day."""
     numbers = np.arange(_SERIES)
     levels = (100 + numbers) * np.where((numbers % 50 == 0) & (day > numbers % _DAYS), 0.9, 1)
     samples = levels[:, None] * np.random.default_rng(day).lognormal(0, 0.01, (_SERIES, 3))
@@ -68,6 +68,7 @@ def run_of(day: int) -> str:
 
 
 def fill(database: Database) -> None:
+    """Store the project, unless the database has it already."""
     migrate(database)
     with database.writing() as connection:
         if find_project(connection, _URLS.project):
@@ -79,7 +80,7 @@ def fill(database: Database) -> None:
 
 
 def add_activity(database: Database, project: Project) -> None:
-    """Pull requests and the alerts that the history holds, then a busy fleet."""
+    """Add pull requests, the alerts that the history holds, and a busy fleet."""
     for number in range(_DAYS - _ROUNDS - 1, _DAYS):
         proposed: dict[str, object] = {"id": f"pull-{number}", "commit": commit_of(-number), "branch": "work"}
         proposed |= {"pull_request": number, "base_commit": commit_of(number - 1)}
@@ -99,13 +100,14 @@ def add_activity(database: Database, project: Project) -> None:
             claim_job(connection, project, claim, settings)
 
 
-def seconds(work: Callable[[], object]) -> float:
+def cpu_seconds(work: Callable[[], object]) -> float:
     started = time.process_time()
     work()
     return time.process_time() - started
 
 
 def measure(database: Database) -> bool:
+    """Print each page's time and size, and return whether all meet the targets."""
     pages: dict[str, Callable[[int], str]] = {
         "overview": lambda day: _URLS.page(),
         "overview, searched": lambda day: _URLS.page(q="fp16", sort="name"),
@@ -135,15 +137,16 @@ def measure(database: Database) -> bool:
     with TestClient(create_app(database, Limits()), headers={"Authorization": f"Bearer {token}"}) as http:
         gc.freeze()  # As `holdpace serve` does.
         for day in days:
-            times["baseline"].append(seconds(partial(json.loads, document)))
+            times["baseline"].append(cpu_seconds(partial(json.loads, document)))
             for name, address in pages.items():
-                times[name].append(seconds(partial(http.get, address(day))))
+                times[name].append(cpu_seconds(partial(http.get, address(day))))
         # The first round only warms up.
         baseline = median(times["baseline"][1:])
         print(f"baseline: {baseline * 1000:.1f} ms; targets: {_MOST_SECONDS} s, {_MOST_BYTES:,} bytes")
         for name, address in pages.items():
             taken, size = median(times[name][1:]), len(http.get(address(days[-1])).raise_for_status().content)
-            all_met &= (met := taken <= _MOST_SECONDS and size <= _MOST_BYTES)
+            met = taken <= _MOST_SECONDS and size <= _MOST_BYTES
+            all_met = all_met and met
             figures = f"{taken * 1000:5.0f} ms {taken / baseline:6.1f} baselines {size:9,} bytes"
             print(f"{name:20} {figures} {'met' if met else 'MISSED'}")
     return all_met

@@ -19,7 +19,7 @@ STREAMS = 8
 
 
 def random_graph() -> Plan:
-    """Every step makes a new scratch buffer from a recent one."""
+    """Make a plan in which every step fills a new scratch buffer from a recent one."""
     plan, rng = Plan(), random.Random(0)
     made = [plan.buffer("input", 64)]
     for step in range(STEPS):
@@ -30,7 +30,7 @@ def random_graph() -> Plan:
 
 
 def slices_then_wholes() -> Plan:
-    """The hard case for byte ranges: thousands of slices, and then thousands of steps over all of them."""
+    """Make the hard case for byte ranges: thousands of slices, then thousands of steps over all of them."""
     plan = Plan()
     data = plan.buffer("data", STEPS // 2)
     for at in range(STEPS // 2):

@@ -26,7 +26,7 @@ from holdpace_service.history.overall import overall_trend
 from holdpace_service.history.queries import read_case, recent_values
 from holdpace_service.history.window import read_window
 from service_support import runs, servers
-from service_support.filling import add_older, come_to_rest, store_all
+from service_support.bulk_data import add_older, finish_maintenance, store_all
 from service_support.runs import RESULTS, TESTBED, commit
 from service_support.servers import Server
 from side_by_side import meets, take_turns, timed
@@ -36,12 +36,14 @@ HISTORY, LARGE_SUITE, YEAR = 100, 3500, 365
 SMALL_STORE = 100_000
 
 
-def uploading(server: Server, first: int, count: int, clients: int = 1) -> Callable[[], float]:
+def upload_timer(server: Server, first: int, count: int, clients: int = 1) -> Callable[[], float]:
+    """Return a timer that uploads the next `count` runs, and gives the seconds for each."""
     numbers = itertools.count(first)
     return lambda: server.upload([runs.body(next(numbers)) for _ in range(count)], clients)
 
 
-def comparing(server: Server, head: int, rows: int) -> Callable[[], float]:
+def comparison_timer(server: Server, head: int, rows: int) -> Callable[[], float]:
+    """Return a timer for one comparison, after checking that it judges every row by its history."""
     path = f"/compare?base={commit(head - 1)}&head={commit(head)}"
     judged = [(row["rule"], row["evidence"]) for row in json.loads(server.get(path))["rows"]]
     if judged != [("history", HISTORY)] * rows:
@@ -49,18 +51,24 @@ def comparing(server: Server, head: int, rows: int) -> Callable[[], float]:
     return timed(partial(server.get, path))
 
 
-def uploads(new: NewDatabase, _options: argparse.Namespace) -> Iterator[bool]:
-    with servers.store(new()) as stored, servers.ours(stored) as ours, servers.bare(new()) as bare:
+def uploads(new_database: NewDatabase, _options: argparse.Namespace) -> Iterator[bool]:
+    """Measure the rate of uploads, beside the bare endpoint."""
+    with (
+        servers.store(new_database()) as stored,
+        servers.ours(stored) as ours,
+        servers.bare(new_database()) as bare,
+    ):
         for first, clients in ((0, 1), (600, 4)):
-            sending = partial(uploading, first=first, count=50, clients=clients)
-            times = take_turns({"ours": sending(ours), "bare": sending(bare)}, rounds=11)
+            timer_for = partial(upload_timer, first=first, count=50, clients=clients)
+            times = take_turns({"ours": timer_for(ours), "bare": timer_for(bare)}, rounds=11)
             rates = f"ours {1 / times['ours']:.0f}, bare {1 / times['bare']:.0f}"
             print(f"uploads a second, {clients} at a time: {rates}")
             yield meets("  our share of the bare rate", times["bare"] / times["ours"], at_least=0.333)
 
 
-def beside_lnt(new: NewDatabase, options: argparse.Namespace) -> Iterator[bool]:
-    with servers.store(new()) as stored, servers.lnt(new(), options.lnt_venv) as lnt:
+def beside_lnt(new_database: NewDatabase, options: argparse.Namespace) -> Iterator[bool]:
+    """Time a comparison, beside LNT's page for the same runs."""
+    with servers.store(new_database()) as stored, servers.lnt(new_database(), options.lnt_venv) as lnt:
         bodies = [runs.lnt_body(number) for number in range(HISTORY + 1)]
         print(f"uploads a second, LNT: {1 / lnt.upload(bodies, path='/api/db_default/v4/nts/runs'):.1f}")
         page = f"/db_default/v4/nts/{len(bodies)}"
@@ -69,7 +77,7 @@ def beside_lnt(new: NewDatabase, options: argparse.Namespace) -> Iterator[bool]:
             raise RuntimeError("LNT's comparison lacks some results")
         store_all(stored, map(runs.run, range(len(bodies))))
         with servers.ours(stored) as ours:
-            turns = {"ours": comparing(ours, HISTORY, RESULTS)}
+            turns = {"ours": comparison_timer(ours, HISTORY, RESULTS)}
             turns["as it opens, with the run before alone"] = timed(partial(lnt.get, page))
             turns[f"with {HISTORY} runs before"] = timed(
                 partial(lnt.get, f"{page}?num_comparison_runs={HISTORY}")
@@ -83,17 +91,18 @@ def beside_lnt(new: NewDatabase, options: argparse.Namespace) -> Iterator[bool]:
         )
 
 
-def large_suite(new: NewDatabase, _options: argparse.Namespace) -> Iterator[bool]:
-    with servers.store(new()) as stored:
+def large_suite(new_database: NewDatabase, _options: argparse.Namespace) -> Iterator[bool]:
+    """Time the history queries and a comparison, with 3,500 series and a year of commits."""
+    with servers.store(new_database()) as stored:
         store_all(stored, (runs.run(number, LARGE_SUITE) for number in range(15)), batch=5)
         add_older(stored, YEAR - 15)
-        come_to_rest(stored)
+        finish_maintenance(stored)
         print(f"{LARGE_SUITE:,} series at {YEAR} commits, the last 15 repeated")
         with stored.database.reading() as connection:
             at = (connection, stored.project)
             case = runs.benchmark(0), params_key(runs.run(0)["results"][0]["params"])
             page = list_series(*at, offset=500, limit=100).series
-            readings: dict[str, Callable[[], object]] = {
+            queries: dict[str, Callable[[], object]] = {
                 f"a window of {HISTORY} commits": lambda: read_window(*at, TESTBED, HISTORY),
                 "the overall trend of those": lambda: overall_trend(read_window(*at, TESTBED, HISTORY)),
                 "a search of the series": lambda: list_series(*at, search="model-1 batch=4", limit=100),
@@ -101,23 +110,23 @@ def large_suite(new: NewDatabase, _options: argparse.Namespace) -> Iterator[bool
                 "a year of one case": lambda: read_case(*at, *case),
                 f"the failures of {HISTORY} commits": lambda: failing_cases(*at, TESTBED, HISTORY),
             }
-            for name, seconds in take_turns(
-                {name: timed(read) for name, read in readings.items()}, 7
-            ).items():
+            times = take_turns({name: timed(read) for name, read in queries.items()}, rounds=7)
+            for name, seconds in times.items():
                 yield meets(f"  ms to read {name}", seconds * 1e3, at_most=100)
         with servers.ours(stored) as server:
-            seconds = take_turns({"": comparing(server, 14, LARGE_SUITE)}, rounds=5)[""]
+            seconds = take_turns({"ours": comparison_timer(server, 14, LARGE_SUITE)}, rounds=5)["ours"]
             yield meets(f"  seconds for a comparison of {LARGE_SUITE:,} rows", seconds, at_most=1)
 
 
-def growth(new: NewDatabase, options: argparse.Namespace) -> Iterator[bool]:
+def growth(new_database: NewDatabase, options: argparse.Namespace) -> Iterator[bool]:
+    """Measure how much slower requests are in a large database than in a small one."""
     newest = SMALL_STORE // RESULTS
-    with servers.store(new()) as small, servers.store(new()) as large, ExitStack() as stack:
+    with servers.store(new_database()) as small, servers.store(new_database()) as large, ExitStack() as stack:
         for stored in (small, large):
             store_all(stored, map(runs.run, range(newest + 1)))
         add_older(large, options.results // RESULTS - newest)
         for stored in (small, large):
-            come_to_rest(stored)
+            finish_maintenance(stored)
         if small.database.is_sqlite:
             size = Path(str(small.database.url.database)).stat().st_size
             yield meets("bytes a result, with everything", size / (newest + 1) / RESULTS, at_most=250)
@@ -128,9 +137,9 @@ def growth(new: NewDatabase, options: argparse.Namespace) -> Iterator[bool]:
         both = [stack.enter_context(servers.ours(stored)) for stored in (small, large)]
         history = f"/history?benchmark={runs.benchmark(RESULTS - 1)}"
         work: list[tuple[str, Callable[[Server], Callable[[], float]], int]] = [
-            ("comparison", lambda server: comparing(server, newest, RESULTS), 30),
+            ("comparison", lambda server: comparison_timer(server, newest, RESULTS), 30),
             ("history, last=1000", lambda server: timed(partial(server.get, f"{history}&last=1000")), 30),
-            ("upload", lambda server: uploading(server, newest + 1, 20), 10),
+            ("upload", lambda server: upload_timer(server, newest + 1, 20), 10),
         ]
         for name, timing, rounds in work:
             times = take_turns({"small": timing(both[0]), "large": timing(both[1])}, rounds)
@@ -141,25 +150,28 @@ def growth(new: NewDatabase, options: argparse.Namespace) -> Iterator[bool]:
             print(f"  history with no limit: {points:,} points in {time.perf_counter() - started:.2f} s")
 
 
-def imports(new: NewDatabase, _options: argparse.Namespace) -> Iterator[bool]:
+def imports(new_database: NewDatabase, _options: argparse.Namespace) -> Iterator[bool]:
+    """Time the storing of 100,000 results whose runs arrive out of order."""
     for results, batch in ((1, 2000), (40, 100)):
         numbers = random.Random(0).sample(range(SMALL_STORE // results), SMALL_STORE // results)
         documents = [runs.imported(number, results) for number in numbers]
-        with servers.store(new()) as stored:
+        with servers.store(new_database()) as stored:
             seconds = timed(partial(store_all, stored, documents, batch))()
         yield meets(f"seconds to store {len(numbers):,} shuffled runs of {results}", seconds, at_most=15)
 
 
-def idle(new: NewDatabase, _options: argparse.Namespace) -> Iterator[bool]:
-    with servers.store(new()) as stored, servers.ours(stored) as server:
-        uploading(server, 0, HISTORY + 1)()
-        comparing(server, HISTORY, RESULTS)
+def idle(new_database: NewDatabase, _options: argparse.Namespace) -> Iterator[bool]:
+    """Measure the service's memory once its background work is done."""
+    with servers.store(new_database()) as stored, servers.ours(stored) as server:
+        upload_timer(server, 0, HISTORY + 1)()
+        comparison_timer(server, HISTORY, RESULTS)
         time.sleep(8)  # The search for alerts starts after 5 s.
         kib = re.findall(r"VmRSS:\s*(\d+)", Path(f"/proc/{server.pid}/status").read_text())[0]
         yield meets("MiB of the idle service, after uploads and a comparison", int(kib) / 1024, at_most=150)
 
 
 def help_text() -> bool:
+    """Time `holdpace --help`, beside a Python that does nothing."""
     commands = {
         "help": [Path(sys.executable).with_name("holdpace"), "--help"],
         "python": [sys.executable, "-c", ""],
@@ -171,6 +183,7 @@ def help_text() -> bool:
     )
 
 
+# Each part yields, for each of its targets, whether it was met.
 PARTS = {
     "uploads": uploads,
     "lnt": beside_lnt,
@@ -198,8 +211,8 @@ def main() -> int:
     for kind in options.database or ["sqlite", "postgresql"]:
         if chosen := [PARTS[name] for name in parts if name in PARTS]:
             print(f"\n{kind}")
-            with servers.empty_databases(kind) as new:
-                results += [met for part in chosen for met in part(new, options)]
+            with servers.empty_databases(kind) as new_database:
+                results += [met for part in chosen for met in part(new_database, options)]
     print(f"\n{sum(results)} of {len(results)} targets met, in {time.monotonic() - started:.0f} s")
     return 0 if all(results) else 1
 

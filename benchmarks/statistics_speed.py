@@ -16,18 +16,20 @@ _REPEATS = 7
 _RANDOM = np.random.default_rng(0)
 
 
-class Task(NamedTuple):
+class TimedTask(NamedTuple):
+    """One call of ours, and the numpy baseline that is timed beside it."""
+
     name: str
     target: str
     ours: Callable[[], object]
     baseline: Callable[[], object]
 
 
-def history(rows: int, target: str) -> Task:
-    """The baseline is a z-score against the mean, row by row."""
+def history(rows: int, target: str) -> TimedTask:
+    """Judge rows by their history. The baseline is a z-score against the mean, row by row."""
     values = _RANDOM.lognormal(0, 0.02, (rows, 101)).tolist()
     table = [HistoryRow(row[:-1], row[-1:], "lower") for row in values]
-    return Task(
+    return TimedTask(
         f"history, {rows:,} rows of 100 points",
         target,
         lambda: judge_history(table),
@@ -35,8 +37,8 @@ def history(rows: int, target: str) -> Task:
     )
 
 
-def pairs(rows: int, target: str) -> Task:
-    """Noisy rows, which use every pair. The baseline is one t statistic a row."""
+def pairs(rows: int, target: str) -> TimedTask:
+    """Judge rows that are so noisy that they use every pair. The baseline is one t statistic a row."""
     values = _RANDOM.lognormal(0, 0.1, (rows, 2, 12, 12)).tolist()
     table = [PairedRow(base, head, "lower") for base, head in values]
 
@@ -44,7 +46,7 @@ def pairs(rows: int, target: str) -> Task:
         samples = np.median(np.log(head) - np.log(base), axis=1)
         return float(samples.mean() / samples.std())
 
-    return Task(
+    return TimedTask(
         f"pairs, {rows:,} rows of 12 pairs of 12 blocks",
         target,
         lambda: judge_pairs(table),
@@ -52,10 +54,10 @@ def pairs(rows: int, target: str) -> Task:
     )
 
 
-def changes(points: int, target: str) -> Task:
-    """A step of 5% every 100 points. The baseline is one running median."""
+def changes(points: int, target: str) -> TimedTask:
+    """Search a series that steps by 5% every 100 points. The baseline is one running median."""
     values = (_RANDOM.lognormal(0, 0.01, points) * 1.05 ** (np.arange(points) // 100 % 2)).tolist()
-    return Task(
+    return TimedTask(
         f"changes, {points:,} points",
         target,
         lambda: find_changes(values),
@@ -63,7 +65,7 @@ def changes(points: int, target: str) -> Task:
     )
 
 
-def tasks() -> Iterator[Task]:
+def tasks() -> Iterator[TimedTask]:
     yield history(43, "5 ms")
     yield history(3500, "400 ms")
     yield pairs(43, "")

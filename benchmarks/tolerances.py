@@ -1,4 +1,4 @@
-"""The room that each tolerance leaves: right models' errors, beside the error that a stale input gives."""
+"""The margin that each tolerance leaves: a correct model's error, beside the error of a stale input."""
 
 import argparse
 import gc
@@ -22,6 +22,7 @@ from holdpace_runners.workload.tolerance import worst_deviation
 
 
 def report(case: SuiteCase, device: Device) -> None:
+    """Print one case's error, its tolerance, the error of a stale input, and how long the check took."""
     workload = pytorch.load(case, device)
     tolerance = tolerance_of(case, workload)
     assert workload.reference
@@ -29,12 +30,12 @@ def report(case: SuiteCase, device: Device) -> None:
         lanes = Lanes(workload, device, 1, scope)
         lanes.start(graph=case.params["mode"] == "graph")
         started = time.perf_counter()
-        right = Trials(lanes, 0, tolerance).run().worst.error
+        error = Trials(lanes, 0, tolerance).run().worst.error
         seconds = time.perf_counter() - started
     one, other = (workload.reference(*workload.fresh_inputs(np.random.default_rng(seed))) for seed in (1, 2))
     name = f"{case.benchmark} {case.params.get('phase', '')} {case.params['dtype']}"
     stale = worst_deviation(one, other).error
-    print(f"{name:32}{right:10.2g}{tolerance:11.2g}{stale:8.2g}{seconds:9.1f}", flush=True)
+    print(f"{name:32}{error:10.2g}{tolerance:11.2g}{stale:8.2g}{seconds:9.1f}", flush=True)
 
 
 def main() -> None:
@@ -43,7 +44,7 @@ def main() -> None:
     device = open_device()
     mode, batch = ("eager", 1) if device.info.kind == "cpu" else ("graph", 8)
     params = f'params = {{ dtype = ["fp32", "fp16", "bf16"], mode = "{mode}", batch = {batch} }}'
-    print(f"{device.info.name:32}{'right':>10}{'tolerance':>11}{'stale':>8}{'check s':>9}")
+    print(f"{device.info.name:32}{'error':>10}{'tolerance':>11}{'stale':>8}{'check s':>9}")
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "holdpace.toml")
         for model in parser.parse_args().models:

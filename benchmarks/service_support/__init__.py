@@ -1,1 +1,1 @@
-"""What `service_speed.py` sets up: runs, our service, its rivals and large databases."""
+"""What `service_speed.py` and `job_queue.py` set up: runs, servers and large databases."""

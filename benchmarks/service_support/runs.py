@@ -22,7 +22,7 @@ def benchmark(index: int) -> str:
 
 
 def run(number: int, results: int = RESULTS, samples: int = SAMPLES, ancestors: int = 50) -> dict[str, Any]:
-    """Samples have 1% of noise, and all their 17 digits."""
+    """Make the run of one commit. Its samples have 1% of noise, and all their 17 digits."""
     rng = random.Random(number)
     return {
         "id": f"ci-{number}",
@@ -54,17 +54,18 @@ def run(number: int, results: int = RESULTS, samples: int = SAMPLES, ancestors: 
 
 
 def imported(number: int, results: int) -> dict[str, Any]:
-    """As a file of history gives it: one value a result, and no ancestry."""
+    """Make a run as a history file gives it: one value a result, and no ancestry."""
     whole = run(number, results, samples=1, ancestors=0)
     return {field: whole[field] for field in ("id", "commit", "branch", "testbed", "committed_at", "results")}
 
 
 def body(number: int) -> bytes:
+    """Make the request body that uploads one run."""
     return json.dumps(run(number)).encode()
 
 
 def lnt_body(number: int) -> bytes:
-    """The same run in LNT's format."""
+    """Make the same run as `body`, in LNT's format."""
     ours = run(number)
     started = time_of(number).strftime("%Y-%m-%d %H:%M:%S")
     tests = [

@@ -1,4 +1,4 @@
-"""Our service and its rivals, each in a process of its own on loopback."""
+"""Our service, the bare endpoint and LNT, each in a process of its own on loopback."""
 
 import itertools
 import os
@@ -35,6 +35,8 @@ _postgres = import_module("tests.support.postgres")
 
 @dataclass
 class Server:
+    """A running server, and a minimal HTTP client for it."""
+
     port: int
     pid: int
     root: str = ""
@@ -43,7 +45,8 @@ class Server:
     def connect(self) -> HTTPConnection:
         return HTTPConnection("127.0.0.1", self.port, timeout=300)
 
-    def ask(self, connection: HTTPConnection, path: str, body: bytes | None = None) -> bytes:
+    def request(self, connection: HTTPConnection, path: str, body: bytes | None = None) -> bytes:
+        """POST the body, or GET if there is none. Any answer but success is an error."""
         headers = self.headers | {"Content-Type": "application/json"}
         connection.request("POST" if body else "GET", self.root + path, body, headers)
         response = connection.getresponse()
@@ -55,16 +58,16 @@ class Server:
 
     def get(self, path: str) -> bytes:
         with closing(self.connect()) as connection:
-            return self.ask(connection, path)
+            return self.request(connection, path)
 
     def upload(self, bodies: Sequence[bytes], clients: int = 1, path: str = "/runs") -> float:
-        """Seconds a run."""
+        """Upload the runs from so many clients at once, and return the seconds for each run."""
         waiting = iter(bodies)
 
         def send(_: int) -> None:
             with closing(self.connect()) as connection:
                 for body in waiting:
-                    self.ask(connection, path, body)
+                    self.request(connection, path, body)
 
         started = time.perf_counter()
         with ThreadPoolExecutor(clients) as pool:
@@ -84,7 +87,7 @@ class Store:
 
 @contextmanager
 def empty_databases(kind: str) -> Iterator[Callable[[], str]]:
-    """Gives a function that makes one more, and returns its URL."""
+    """Yield a function that makes a new, empty database and returns its URL."""
     with ExitStack() as stack:
         if kind == "sqlite":
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="holdpace-speed-"))
@@ -103,6 +106,7 @@ def empty_databases(kind: str) -> Iterator[Callable[[], str]]:
 
 @contextmanager
 def store(url: str) -> Iterator[Store]:
+    """Set up our tables, a project and an upload token in an empty database."""
     with closing(Database(url)) as database:
         migrate(database)
         with database.writing() as connection:
@@ -113,6 +117,7 @@ def store(url: str) -> Iterator[Store]:
 
 @contextmanager
 def ours(stored: Store) -> Iterator[Server]:
+    """Run `holdpace serve` on this database."""
     command = [sys.executable, "-m", "holdpace", "serve"]
     with _serving(command, HOLDPACE_DATABASE_URL=stored.url) as server:
         server.root, server.headers = "/api/v1/projects/engine", {"Authorization": f"Bearer {stored.token}"}
@@ -121,13 +126,14 @@ def ours(stored: Store) -> Iterator[Server]:
 
 @contextmanager
 def bare(url: str) -> Iterator[Server]:
+    """Run the endpoint of `bare.py` on this database."""
     with _serving([sys.executable, "-m", "uvicorn", "service_support.bare:app"], DATABASE_URL=url) as server:
         yield server
 
 
 @contextmanager
 def lnt(url: str, venv: Path) -> Iterator[Server]:
-    """It needs an older SQLAlchemy than ours, so it gets a virtual environment of its own."""
+    """Run LNT's server. It needs an older SQLAlchemy than ours, so it is installed in `venv`."""
     program = str(venv / "bin/lnt")
     if not Path(program).exists():
         subprocess.run([sys.executable, "-m", "venv", venv], check=True)
@@ -145,6 +151,7 @@ def lnt(url: str, venv: Path) -> Iterator[Server]:
 
 @contextmanager
 def _serving(command: list[str], **env: str) -> Iterator[Server]:
+    """Start a server on a free port, wait until it listens, and stop it afterwards."""
     port = _loopback.free_port()
     with (
         tempfile.TemporaryFile() as log,

@@ -1,4 +1,4 @@
-"""Filling a database without waiting for hundreds of thousands of uploads."""
+"""Helpers that fill a database without waiting for hundreds of thousands of uploads."""
 
 from collections.abc import Iterable
 from itertools import cycle, islice
@@ -19,7 +19,7 @@ _BATCH = 2000
 
 
 def store_all(stored: Store, documents: Iterable[object], batch: int = _BATCH) -> None:
-    """Through the code that stores uploads and imports."""
+    """Store runs in batches, through the code that stores uploads and imports."""
     parsed = map(UploadedRun.model_validate, documents)
     while some := list(islice(parsed, batch)):
         store_runs(stored.database, stored.project, some)
@@ -28,12 +28,12 @@ def store_all(stored: Store, documents: Iterable[object], batch: int = _BATCH) -
 def add_older(stored: Store, count: int) -> None:
     """Put `count` commits before commit 0, with the rows that their uploads would write.
 
-    Each run has its own id, commit, ancestors, time and place. Its document and its points are copies of
+    Each run has its own id, commit, ancestors, time and position. Its document and its points are copies of
     those of a stored run, made within the database.
     """
     with stored.database.reading() as connection:
         originals = [dict(row) for row in connection.execute(select(runs).order_by(runs.c.id)).mappings()]
-    spelled = [commit(-back) for back in range(1, count + 18)]
+    commits = [commit(-back) for back in range(1, count + 18)]
     for start in range(0, count, len(originals)):
         with stored.database.writing() as connection:
             rows, ids = [], new_ids(connection, runs, min(len(originals), count - start))
@@ -41,8 +41,8 @@ def add_older(stored: Store, count: int) -> None:
                 name, time = f"ci-{-at - 1}", time_of(-at - 1)
                 rows.append(
                     original
-                    | {"id": run_id, "name": name, "name_key": lookup_key(name), "commit_id": spelled[at]}
-                    | {"parents": spelled[at + 1], "ancestors": " ".join(spelled[at + 1 : at + 17])}
+                    | {"id": run_id, "name": name, "name_key": lookup_key(name), "commit_id": commits[at]}
+                    | {"parents": commits[at + 1], "ancestors": " ".join(commits[at + 1 : at + 17])}
                     | {"committed_at": time, "measured_at": time, "place": default_position(time, run_id)}
                 )
             insert_rows(connection, runs, rows)
@@ -53,8 +53,8 @@ def add_older(stored: Store, count: int) -> None:
                 connection.execute(insert(table).from_select(list(table.c), copies))
 
 
-def come_to_rest(stored: Store) -> None:
-    """What the database does by itself within minutes of a large write, so that it disturbs no timing."""
+def finish_maintenance(stored: Store) -> None:
+    """Do now what the database would do by itself after a large write, so that it disturbs no timing."""
     with stored.database.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
         work = (
             ["PRAGMA wal_checkpoint(TRUNCATE)"]
