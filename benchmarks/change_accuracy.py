@@ -34,7 +34,7 @@ def steady_stretches(history: History) -> Iterator[Stretch]:
         for at in np.flatnonzero(same_level(np.split(windows, STRETCH // BLOCK, axis=1), 1.5)):
             if at >= first_free:
                 yield windows[at], series.higher_is_better
-                first_free = at + STRETCH // BLOCK
+                first_free = int(at) + STRETCH // BLOCK
 
 
 def step_scores(stretches: Sequence[Stretch]) -> Iterator[list[str]]:

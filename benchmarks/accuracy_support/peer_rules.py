@@ -17,7 +17,7 @@ PeerRule = Callable[[HistoryRow, int], bool]
 
 def fixed_threshold(row: HistoryRow, _rows: int) -> bool:
     """Flag a value that is more than 3% worse than the last one."""
-    last = _past(row)[-1]
+    last = float(_past(row)[-1])
     return _worse_by(row, last) > 0.03 * last
 
 
