@@ -40,10 +40,10 @@ def test_getting_started_works_as_it_is_written(tmp_path):
 def test_every_command_on_every_page_is_one_that_holdpace_takes():
     """Most need a GPU, a forge or a file of the reader's, so these are only parsed."""
     known = commands()
-    text = re.sub(r"\$\((?!holdpace)[^)]*\)", "X", "\n".join(blocks("sh")).replace("\\\n", " "))
-    lines = re.findall(
-        r"""(?:^|[ (])holdpace ((?:'[^']*'|"[^"]*"|(?!2>)[^#|<>&;)\n'"])*)""", text, re.MULTILINE
-    )
+    command = re.compile(r"""(?:^|[ (])holdpace ((?:'[^']*'|"[^"]*"|(?!2>)[^#|<>&;)\n'"])*)""", re.MULTILINE)
+    # Block by block, or a quote that ends in one would hide the commands of the next.
+    scripts = [re.sub(r"\$\((?!holdpace)[^)]*\)", "X", block.replace("\\\n", " ")) for block in blocks("sh")]
+    lines = [line for script in scripts for line in command.findall(script)]
     assert len(lines) > 50
     for line in lines:
         words = shlex.split(line)

@@ -93,3 +93,10 @@ def test_links_within_the_repository_lead_somewhere():
                 assert anchor in [
                     re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
                 ], f"{page.name}: {anchor}"
+
+
+def test_the_files_that_the_docs_name_exist():
+    folders = "benchmarks|core|deploy|examples|migrations|runners|service|templates|tests"
+    paths = set(re.findall(rf"[` ]((?:{folders})/[\w./@-]*\w)[` \n]", EVERYTHING))
+    assert len(paths) > 10
+    assert sorted(path for path in paths if not (REPOSITORY / path).exists()) == []
