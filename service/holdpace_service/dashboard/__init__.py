@@ -1,1 +1,1 @@
-"""The HTML pages."""
+"""The web pages. Each module holds the routes of a page or two, and `templates/` holds their HTML."""

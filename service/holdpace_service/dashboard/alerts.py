@@ -1,17 +1,15 @@
-"""The list of alerts, and one alert."""
+"""The alert list, an alert's page, and the form that sets an alert's state."""
 
 from datetime import UTC, datetime
 from typing import Literal
 
 from fastapi import Request, Response
-from sqlalchemy import func, select
 
 from holdpace.api.alerts import OPEN_STATES, Alert, AlertState, Decision
 from holdpace.reports.layout import shared_params
 from holdpace.validation import validate
 from holdpace_service.alerts import store
 from holdpace_service.alerts.routes import Number
-from holdpace_service.alerts.tables import alerts
 from holdpace_service.auth.access import Actor, AdminForm, Viewable
 from holdpace_service.dashboard.alert_rows import surroundings
 from holdpace_service.dashboard.case_search import Search, is_found
@@ -27,7 +25,6 @@ from holdpace_service.web.forms import Fields
 from holdpace_service.web.state import Db
 
 router = page_router()
-FOLLOWS_ALERT = TaskKind.follow_alert
 _CLOSED_STATES: tuple[AlertState, ...] = ("accepted", "noise", "fixed")
 
 
@@ -39,13 +36,13 @@ def alert_list(
     state: Literal["open", AlertState] | None = None,
     page: PageNumber = 1,
 ) -> Response:
-    groups = (
-        [OPEN_STATES, _CLOSED_STATES] if state is None else [OPEN_STATES if state == "open" else (state,)]
-    )
-    tally = select(alerts.c.state, func.count()).where(alerts.c.project_id == access.id)
+    """List the alerts in one state, or all of them with the open ones first."""
+    groups: list[tuple[AlertState, ...]] = [OPEN_STATES, _CLOSED_STATES]
+    if state:
+        groups = [OPEN_STATES if state == "open" else (state,)]
     with database.reading() as connection:
         counts = dict.fromkeys((*OPEN_STATES, *_CLOSED_STATES), 0)
-        counts |= {row[0]: row[1] for row in connection.execute(tally.group_by(alerts.c.state))}
+        counts |= store.count_alerts_by_state(connection, access)
         paging = Paging(sum(counts[each] for group in groups for each in group), page)
         listed: list[Alert] = []
         offset = paging.start
@@ -65,7 +62,7 @@ def alert_page(
         found = [row for row in alert.rows if is_found(q, row.params, row.benchmark, row.metric, row.testbed)]
         paging = Paging(len(found), page, 25)
         worst, *rows = surroundings(connection, access, [alert.worst, *paging.of(found)])
-        jobs = watched_jobs(connection, access, Watcher(FOLLOWS_ALERT, str(number)))
+        jobs = watched_jobs(connection, access, Watcher(TaskKind.follow_alert, str(number)))
         mutes = muted(connection, access, datetime.now(UTC))
         commit_url = commit_links(connection, access)
     return render(
@@ -74,7 +71,7 @@ def alert_page(
         alert=alert,
         worst=worst,
         rows=rows,
-        shared=shared_params([row.params for row in alert.rows]) if alert.rows[1:] else {},
+        shared=shared_params([row.params for row in alert.rows]) if len(alert.rows) > 1 else {},
         paging=paging,
         jobs=jobs,
         muting=mutes(alert.worst.testbed, alert.worst.benchmark, alert.worst.params),
@@ -86,6 +83,8 @@ def alert_page(
 def decide(
     request: Request, access: AdminForm, actor: Actor, number: Number, form: Fields, database: Db
 ) -> Response:
+    """Set an alert's state from the form on its page."""
+
     def act() -> str:
         decision = validate(Decision, given(form, "state", "reason"))
         with database.writing() as connection:

@@ -1,4 +1,4 @@
-"""Static files, compressed once and kept by browsers until they change."""
+"""Static files, compressed once and cached by browsers until they change."""
 
 import gzip
 import hashlib
@@ -8,9 +8,10 @@ from functools import cache, cached_property
 from importlib.metadata import distribution
 from pathlib import Path
 
-from fastapi import HTTPException, Request, Response
+from fastapi import Request, Response
 
 from holdpace_service.dashboard.urls import page_router
+from holdpace_service.errors import NotFoundError
 from holdpace_service.resources import resource_folder
 
 router = page_router("/static")
@@ -45,12 +46,16 @@ def _assets() -> dict[str, _Asset]:
 
 
 def asset_address(root: str, name: str) -> str:
+    """A static file's URL, which changes whenever its content does."""
     return f"{root}/static/{name}?v={_assets()[name].version}"
 
 
 @cache
 def plotly_style_ids() -> list[str]:
-    """Plotly adds an inline style sheet for maps, which we neither use nor allow, unless its id is taken."""
+    """The ids of Plotly's inline style sheets for maps, which the content security policy forbids.
+
+    Plotly leaves a sheet out if the page already has an element with its id.
+    """
     found = re.findall(rb'document\.getElementById\("([0-9a-f]{64})"\)', _assets()[PLOTLY].content)
     return sorted({each.decode() for each in found})
 
@@ -59,7 +64,7 @@ def plotly_style_ids() -> list[str]:
 def static_file(request: Request, name: str, v: str = "") -> Response:
     asset = _assets().get(name)
     if asset is None:
-        raise HTTPException(404, "there is no such file")
+        raise NotFoundError("there is no such file")
     headers = {
         "Cache-Control": "public, max-age=31536000, immutable" if v == asset.version else "no-cache",
         "Vary": "Accept-Encoding",

@@ -1,17 +1,17 @@
-"""Searching and sorting the cases in a table."""
+"""The search box and the sort orders of tables of cases."""
 
 from typing import Annotated
 
 from fastapi import Query
 
 from holdpace.params import Params, Scalar, params_text, value_text
-from holdpace.schema import Name
+from holdpace.schema import Better, Name
 
 Search = Annotated[Name | None, Query(max_length=200)]
 
 
 def is_found(search: str | None, params: Params, *names: str | None) -> bool:
-    """Every word must occur, in any case, in a name or in `param=value`."""
+    """Whether every word of the search occurs in a name or a `param=value`, ignoring case."""
     if not search:
         return True
     text = " ".join([params_text(params), *filter(None, names)]).casefold()
@@ -19,6 +19,7 @@ def is_found(search: str | None, params: Params, *names: str | None) -> bool:
 
 
 def case_order(benchmark: str, params: Params) -> tuple[object, ...]:
+    """A sort key for cases: by name, then by params."""
     return (
         benchmark.casefold(),
         benchmark,
@@ -27,7 +28,15 @@ def case_order(benchmark: str, params: Params) -> tuple[object, ...]:
 
 
 def value_order(value: Scalar) -> tuple[bool, float, str]:
-    """Numbers come first and by size, so that batch 8 stands before batch 64."""
-    return (
-        (False, value, value_text(value)) if isinstance(value, int | float) else (True, 0, value_text(value))
-    )
+    """A sort key for a param's value. Numbers come first and by size, so batch 8 is before batch 64."""
+    if isinstance(value, int | float):
+        return False, value, value_text(value)
+    return True, 0, value_text(value)
+
+
+def change_order(change: float | None, better: Better | None, best_first: bool) -> tuple[bool, float]:
+    """A sort key that puts the worst change first, or the best. Rows with no change are always last."""
+    if change is None:
+        return True, 0.0
+    improvement = change if better == "higher" else -change
+    return False, -improvement if best_first else improvement

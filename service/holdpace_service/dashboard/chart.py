@@ -1,4 +1,4 @@
-"""The facts of a series' page, for its chart and for the table that says the same."""
+"""The points of a series' page, for its chart and for the table below it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from holdpace.reports.numbers import number_text
 from holdpace.schema import Status
 from holdpace.text import one_line
 from holdpace.units import readable_unit
-from holdpace_service.dashboard.chart_annotations import Step, noise_band, steps_of
+from holdpace_service.dashboard.chart_annotations import SeriesStep, noise_band, steps_of
 from holdpace_service.history.failures import Attempt
 from holdpace_service.history.queries import StoredSeries
 from holdpace_service.runs.timeline import HistoryRun
@@ -17,31 +17,38 @@ from holdpace_service.web.addresses import Addresses
 
 
 @dataclass
-class Mark:
-    """A measured value, or a failure in its place."""
+class ChartPoint:
+    """One run's point in a series: a measured value, or a failure instead of one."""
 
     run: HistoryRun
     value: float | None = None
     failure: Status | None = None
     band: tuple[float, float] | None = None
-    step: Step | None = None
+    step: SeriesStep | None = None
     previous: HistoryRun | None = None
-    """The run of the last value before it."""
+    """The run of the last measured value before this point."""
 
     @property
     def new_environment(self) -> bool:
-        return self.value is not None and bool(
-            self.previous and self.previous.environment != self.run.environment
-        )
+        if self.value is None or self.previous is None:
+            return False
+        return self.previous.environment != self.run.environment
 
     @property
     def notes(self) -> list[str]:
+        """What the chart's tip says besides the value."""
         notes = [self.step.text] if self.step else []
-        notes += [self.failure.replace("_", " ")] if self.failure else []
-        return notes + ["environment changed"] * self.new_environment
+        if self.failure:
+            notes.append(self.failure.replace("_", " "))
+        if self.new_environment:
+            notes.append("environment changed")
+        return notes
 
     def comparison(self, urls: Addresses, testbed: str) -> str | None:
-        """With the value before. One commit in two environments is two runs."""
+        """The URL that compares this point with the value before it, if there is one.
+
+        Two points of one commit, as in two environments, are compared by run.
+        """
         if self.previous is None:
             return None
         if self.previous.commit == self.run.commit:
@@ -49,43 +56,46 @@ class Mark:
         return urls.comparison(self.previous.commit, self.run.commit, testbed)
 
 
-def marks_of(series: StoredSeries | None, failures: Sequence[Attempt]) -> list[Mark]:
-    """Oldest first."""
-    marks = []
+def chart_points(series: StoredSeries | None, failures: Sequence[Attempt]) -> list[ChartPoint]:
+    """Merge a series' values and failures into points, oldest first, with steps and the noise band."""
+    points = []
     if series:
-        marks = [Mark(point.run, point.value) for point in series.points]
+        points = [ChartPoint(point.run, point.value) for point in series.points]
         steps = steps_of(series.values, series.key)
         for step in steps:
-            marks[step.found.index].step = step
-        for mark, band in zip(marks, noise_band(series.values, steps), strict=False):
-            mark.band = band
-    marks += [Mark(attempt.run, failure=attempt.status) for attempt in failures]
-    marks.sort(key=lambda mark: mark.run.position)
-    for earlier, mark in pairwise(marks):
-        mark.previous = earlier.previous if earlier.value is None else earlier.run
-    return marks
+            points[step.found.index].step = step
+        for point, band in zip(points, noise_band(series.values, steps), strict=False):
+            point.band = band
+    points += [ChartPoint(attempt.run, failure=attempt.status) for attempt in failures]
+    points.sort(key=lambda point: point.run.position)
+    for earlier, point in pairwise(points):
+        point.previous = earlier.previous if earlier.value is None else earlier.run
+    return points
 
 
 def chart_of(
-    lines: dict[str, list[Mark]], unit: str, urls: Addresses, commit_url: Callable[[str], str | None]
+    lines: dict[str, list[ChartPoint]], unit: str, urls: Addresses, commit_url: Callable[[str], str | None]
 ) -> dict[str, Any]:
-    """By testbed, the page's own first. Commits stand evenly, in the order of the history."""
-    everything = [mark for marks in lines.values() for mark in marks]
-    runs = dict(sorted({mark.run.position: mark.run for mark in everything}.items()))
-    x_of = {place: x for x, place in enumerate(runs)}
-    shown, size = readable_unit(unit, max((abs(mark.value or 0) for mark in everything), default=0))
+    """The JSON that `chart.js` draws. `lines` holds each testbed's points, the page's own testbed first.
 
-    def point(mark: Mark, testbed: str) -> dict[str, Any]:
+    Commits are evenly spaced, in the order of the history.
+    """
+    everything = [point for points in lines.values() for point in points]
+    runs = dict(sorted({point.run.position: point.run for point in everything}.items()))
+    x_of = {place: x for x, place in enumerate(runs)}
+    shown, size = readable_unit(unit, max((abs(point.value or 0) for point in everything), default=0))
+
+    def as_json(point: ChartPoint, testbed: str) -> dict[str, Any]:
         facts = {
-            "x": x_of[mark.run.position],
-            "y": None if mark.value is None else mark.value / size,
-            "text": None if mark.value is None else number_text(mark.value / size),
-            "band": mark.band and [float(f"{end / size:.6g}") for end in mark.band],
-            "step": mark.step and {"outcome": mark.step.outcome, "text": mark.step.text},
-            "environment": mark.new_environment or None,
-            "notes": mark.notes or None,
-            "run": urls.run(mark.run.name),
-            "comparison": mark.comparison(urls, testbed),
+            "x": x_of[point.run.position],
+            "y": None if point.value is None else point.value / size,
+            "text": None if point.value is None else number_text(point.value / size),
+            "band": [float(f"{end / size:.6g}") for end in point.band] if point.band else None,
+            "step": {"outcome": point.step.outcome, "text": point.step.text} if point.step else None,
+            "environment": point.new_environment or None,
+            "notes": point.notes or None,
+            "run": urls.run(point.run.name),
+            "comparison": point.comparison(urls, testbed),
         }
         return {name: fact for name, fact in facts.items() if fact is not None}
 
@@ -96,7 +106,7 @@ def chart_of(
             for run in runs.values()
         ],
         "lines": [
-            {"testbed": one_line(testbed, 60), "points": [point(mark, testbed) for mark in marks]}
-            for testbed, marks in lines.items()
+            {"testbed": one_line(testbed, 60), "points": [as_json(point, testbed) for point in points]}
+            for testbed, points in lines.items()
         ],
     }

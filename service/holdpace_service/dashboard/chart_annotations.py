@@ -1,4 +1,4 @@
-"""What is marked in a series: its steps, and the band that its noise fills."""
+"""What a chart marks in a series: its steps and its noise band."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -17,7 +17,7 @@ _LEVEL_REACH = 10
 _NOISE_EVERY = 25
 
 
-class Step(NamedTuple):
+class SeriesStep(NamedTuple):
     """A lasting change of level in a series."""
 
     found: Change
@@ -26,19 +26,22 @@ class Step(NamedTuple):
     """The change in words, as in "12.00% slower"."""
 
 
-def steps_of(values: Sequence[float], key: SeriesKey) -> list[Step]:
+def steps_of(values: Sequence[float], key: SeriesKey) -> list[SeriesStep]:
     """The steps in the values of the series `key`, oldest first."""
     steps = []
     for found in find_changes(values):
         improved = (found.after > found.before) == (key.better == "higher")
         outcome: Literal["regressed", "improved"] = "improved" if improved else "regressed"
         text = outcome if found.change is None else change_text(found.change, key.unit, key.better)
-        steps.append(Step(found, outcome, text))
+        steps.append(SeriesStep(found, outcome, text))
     return steps
 
 
-def noise_band(values: Sequence[float], steps: Sequence[Step]) -> list[tuple[float, float]]:
-    """For each point, around the level of its neighbours. Empty if there is no noise, or it is unknown."""
+def noise_band(values: Sequence[float], steps: Sequence[SeriesStep]) -> list[tuple[float, float]]:
+    """For each point, the range that noise usually covers around the local level.
+
+    Empty if the series has no noise, or too few points to tell.
+    """
     series = np.array(values)
     if len(series) < MIN_HISTORY or is_exact(series[None])[0]:
         return []

@@ -1,4 +1,4 @@
-"""The rows of a comparison that one page shows."""
+"""The table of a comparison's rows: searching, sorting, paging and each row's sparkline."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from sqlalchemy import Connection
 from holdpace.comparison import Comparison, Outcome, Row
 from holdpace.params import Params, params_key
 from holdpace.reports.layout import ReportLine, lay_out, shared_params
-from holdpace_service.dashboard.case_search import Search, case_order, is_found
+from holdpace_service.dashboard.case_search import Search, case_order, change_order, is_found
 from holdpace_service.dashboard.pagination import PageNumber, Paging
 from holdpace_service.dashboard.svg_geometry import IntervalBar, interval_bar, scale_of
 from holdpace_service.history.catalogue import find_series
@@ -25,8 +25,8 @@ _COMMITS_OF_HISTORY = 40
 
 
 @dataclass(frozen=True)
-class View:
-    """Unsorted, the worst comes first."""
+class RowView:
+    """The query parameters that choose and sort the rows. By default the worst comes first."""
 
     q: Search = None
     show: Literal[Outcome, "muted", "ungated"] | None = None
@@ -34,10 +34,12 @@ class View:
     page: PageNumber = 1
 
 
-Viewed = Annotated[View, Depends()]
+Viewed = Annotated[RowView, Depends()]
 
 
 class ShownRow(NamedTuple):
+    """One row of the table: its cells, its interval bar and the values of its sparkline."""
+
     line: ReportLine
     bar: IntervalBar | None
     history: list[float]
@@ -45,15 +47,19 @@ class ShownRow(NamedTuple):
 
 @dataclass(frozen=True)
 class RowPage:
+    """One page of rows, with what the table's toolbar and legend need."""
+
     rows: list[ShownRow]
     paging: Paging
     groups: Counter[str]
-    """How many of the rows that the search finds each value of `show` has."""
+    """For each value of `show`, how many rows match the search."""
     shared: Params
     scale: float
 
 
-def page_of_rows(connection: Connection, project: Project, comparison: Comparison, view: View) -> RowPage:
+def page_of_rows(connection: Connection, project: Project, comparison: Comparison, view: RowView) -> RowPage:
+    """Search, sort and page a comparison's rows, and read the history of those that are shown."""
+
     def group(row: Row) -> str:
         if row.muted:
             return "muted"
@@ -78,25 +84,24 @@ def page_of_rows(connection: Connection, project: Project, comparison: Compariso
 
 
 def _sorted(rows: list[Row], sort: str) -> list[Row]:
-    way = -1 if sort.startswith("-") else 1
+    descending = sort.startswith("-")
     if sort.endswith("name"):
-        return sorted(rows, key=lambda row: case_order(row.benchmark, row.params), reverse=way < 0)
+        return sorted(rows, key=lambda row: case_order(row.benchmark, row.params), reverse=descending)
     if sort.endswith("change"):
-        return sorted(rows, key=lambda row: (row.change is None, way * (row.change or 0)))
+        return sorted(rows, key=lambda row: change_order(row.change, row.better, descending))
     return rows
 
 
 def _histories(
     connection: Connection, project: Project, comparison: Comparison, rows: Sequence[Row]
 ) -> dict[int, list[float]]:
-    """By `id` of the row: the default branch on the way to the head, and then the head."""
+    """The values of each row's sparkline, by `id(row)`: the default branch up to the head, then the head."""
     if comparison.across != "commits":
         return {}
     wanted: dict[str, dict[tuple[object, ...], Row]] = defaultdict(dict)
     for row in rows:
-        wanted[str(row.testbed)][row.benchmark, params_key(row.params), row.metric, row.unit, row.better] = (
-            row
-        )
+        key = row.benchmark, params_key(row.params), row.metric, row.unit, row.better
+        wanted[str(row.testbed)][key] = row
     found = {}
     for testbed, own in wanted.items():
         base = comparison.baselines.get(testbed, comparison.base_commit)

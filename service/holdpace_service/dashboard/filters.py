@@ -1,6 +1,7 @@
-"""Values as the pages word them. Templates have these as filters."""
+"""The Jinja filters, which turn values into text for the templates."""
 
 from collections.abc import Callable, Container
+from dataclasses import asdict
 from datetime import UTC, datetime
 
 from holdpace.api.housekeeping import describe_edit
@@ -18,7 +19,7 @@ _RECENT_SECONDS = 14 * 86400
 
 
 def ago(moment: datetime) -> str:
-    """A date, once it is far off."""
+    """A moment as "3 hours ago" or "in 2 days", or as a date if it is two weeks or more away."""
     seconds = (datetime.now(UTC) - moment).total_seconds()
     if abs(seconds) >= _RECENT_SECONDS:
         return moment.date().isoformat()
@@ -34,22 +35,25 @@ def utc(moment: datetime) -> str:
 
 
 def quantity(value: float | None, unit: str) -> tuple[str, str]:
-    """The number and its unit, in the unit that reads best."""
+    """A value as (number, unit), in the unit that reads best."""
     shown, [number] = in_one_unit(unit, value)
     return number, one_line(shown, 40)
 
 
 def without(params: Params, names: Container[str]) -> Params:
+    """The params, leaving out those in `names`."""
     return {name: value for name, value in params.items() if name not in names}
 
 
 def sentence(message: str) -> str:
-    return message[:1].upper() + message[1:] + "." * (not message.endswith((".", "?")))
+    """A message as a sentence, with a capital and a full stop."""
+    stop = "" if message.endswith((".", "?")) else "."
+    return message[:1].upper() + message[1:] + stop
 
 
 FILTERS: dict[str, Callable[..., object]] = {
     "ago": ago,
-    "as_query": vars,
+    "as_query": asdict,
     "change": change_text,
     "counted": count,
     "described": describe_edit,

@@ -1,12 +1,12 @@
-"""Testbeds, agents and the queue."""
+"""The fleet page (testbeds, agents and the job queue) and the list of agents."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from fastapi import Request, Response
-from sqlalchemy import ColumnElement, Connection, case, func, select
+from sqlalchemy import Connection
 
-from holdpace.api.jobs import Agent, Job, JobState
+from holdpace.api.jobs import Agent, JobState
 from holdpace.schema import Name
 from holdpace_service.auth.access import Viewable
 from holdpace_service.dashboard.case_search import Search, is_found
@@ -14,21 +14,27 @@ from holdpace_service.dashboard.pagination import PageNumber, Paging
 from holdpace_service.dashboard.responses import render
 from holdpace_service.dashboard.urls import page_router
 from holdpace_service.jobs.fleet import list_agents, list_testbeds
-from holdpace_service.jobs.queue import ALL_BUT_THE_LOG, UNFINISHED, job_of
-from holdpace_service.jobs.tables import jobs
+from holdpace_service.jobs.queries import JobCount, count_jobs, page_of_jobs
 from holdpace_service.outbox.store import stuck_tasks
 from holdpace_service.projects.store import Project
 from holdpace_service.web.state import Db
 
 router = page_router()
-_TROUBLE_FIRST = ("unavailable", "working", "idle", "gone")
+_AGENT_ORDER = ("unavailable", "working", "idle", "gone")
+_ANY_TESTBED = ""
 
 
 @dataclass
-class _Load:
+class _TestbedLoad:
+    """A testbed's tile: its agents counted by state, their devices, and its queued jobs."""
+
     agents: Counter[str] = field(default_factory=Counter)
     devices: set[str] = field(default_factory=set)
     queued: int = 0
+
+    def add(self, agent: Agent) -> None:
+        self.agents[agent.state] += 1
+        self.devices.add(agent.device)
 
 
 @router.get("/fleet")
@@ -40,30 +46,23 @@ def fleet_page(
     testbed: Name | None = None,
     page: PageNumber = 1,
 ) -> Response:
-    where = func.coalesce(jobs.c.testbed, jobs.c.agent_testbed)
-    tally = select(where, jobs.c.state, func.count()).where(jobs.c.project_id == access.id)
-    counts: Counter[str] = Counter()
     with database.reading() as connection:
         agents = _agents(connection, access)
-        loads = defaultdict(
-            _Load, {each.name: _Load() for each in list_testbeds(connection, access) if not each.uploaded}
-        )
-        for name, its_state, number in connection.execute(tally.group_by(where, jobs.c.state)):
-            counts[its_state] += number * (testbed in (None, name))
-            if its_state == "queued":
-                loads[name or ""].queued = number
+        listed_testbeds = [each.name for each in list_testbeds(connection, access) if not each.uploaded]
+        job_counts = count_jobs(connection, access)
+        counts: Counter[str] = Counter()
+        for each in job_counts:
+            if testbed in (None, each.testbed):
+                counts[each.state] += each.jobs
         paging = Paging(counts[state] if state else counts.total(), page, 25)
-        which = [jobs.c.state == state] * bool(state) + [where == testbed] * bool(testbed)
-        listed = _jobs(connection, access, which, paging)
+        listed = page_of_jobs(
+            connection, access, state=state, testbed=testbed, limit=paging.size, offset=paging.start
+        )
         stuck = stuck_tasks(connection, access)
-    for agent in agents:
-        for load in (loads[agent.testbed], *([loads[""]] if "" in loads else ())):
-            load.agents[agent.state] += 1
-            load.devices.add(agent.device)
     return render(
         request,
         "fleet.html",
-        loads=sorted(loads.items()),
+        loads=sorted(_loads(listed_testbeds, agents, job_counts).items()),
         agents=[agent for agent in agents if testbed in (None, agent.testbed)],
         counts=counts,
         jobs=listed,
@@ -83,17 +82,17 @@ def agent_list(
 
 
 def _agents(connection: Connection, project: Project) -> list[Agent]:
-    return sorted(list_agents(connection, project), key=lambda agent: _TROUBLE_FIRST.index(agent.state))
+    return sorted(list_agents(connection, project), key=lambda agent: _AGENT_ORDER.index(agent.state))
 
 
-def _jobs(
-    connection: Connection, project: Project, which: list[ColumnElement[bool]], paging: Paging
-) -> list[Job]:
-    """The running ones, then the queue in the order in which it will be taken, then the newest."""
-    order = (
-        case({"running": 0, "queued": 1}, value=jobs.c.state, else_=2),
-        case((UNFINISHED, jobs.c.priority), else_=0),
-        case((UNFINISHED, jobs.c.id), else_=-jobs.c.id),
-    )
-    query = select(*ALL_BUT_THE_LOG).where(jobs.c.project_id == project.id, *which).order_by(*order)
-    return [job_of(row) for row in connection.execute(query.limit(paging.size).offset(paging.start))]
+def _loads(testbeds: list[str], agents: list[Agent], job_counts: list[JobCount]) -> dict[str, _TestbedLoad]:
+    """Each testbed's agents and queue. Jobs that any agent may take are under `_ANY_TESTBED`."""
+    loads = defaultdict(_TestbedLoad, {name: _TestbedLoad() for name in testbeds})
+    for each in job_counts:
+        if each.state == "queued":
+            loads[each.testbed or _ANY_TESTBED].queued = each.jobs
+    for agent in agents:
+        loads[agent.testbed].add(agent)
+        if _ANY_TESTBED in loads:
+            loads[_ANY_TESTBED].add(agent)
+    return loads

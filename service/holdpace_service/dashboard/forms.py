@@ -1,4 +1,4 @@
-"""What becomes of a form: on to a page, or back to its sender with the reason."""
+"""Form handling: on success go on to a page, and on bad input show the form again with the reason."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -14,10 +14,13 @@ _NEVER_REFILLED = ("csrf", "token", "private_key", "webhook_secret", "webhook")
 def submit(
     request: Request, form: Mapping[str, str], act: Callable[[], str | Response], page: Callable[[], Response]
 ) -> Response:
-    """`act` gives the address to go on to. If it refuses, `page` is shown with `problem` and `sent`."""
+    """Carry out a form with `act`, which returns a response or the address to go on to.
+
+    If `act` raises `HoldpaceError`, `page` is shown again with the template variables `problem` and `sent`.
+    """
     try:
         if any("\0" in value for value in form.values()):
-            raise HoldpaceError("a field holds a NUL character: take it out")
+            raise HoldpaceError("a field holds a NUL character: remove it and send the form again")
         done = act()
     except HoldpaceError as error:
         sent = {name: value for name, value in form.items() if name not in _NEVER_REFILLED}
@@ -29,10 +32,11 @@ def submit(
 
 
 def given(form: Mapping[str, str], *names: str) -> dict[str, str]:
+    """The named fields that are not blank, trimmed."""
     return {name: form[name].strip() for name in names if form.get(name, "").strip()}
 
 
 def within(home: str, address: str) -> str:
-    """The address if it is one of a project's pages, or else its `home`: never another site."""
+    """A safe redirect target: `address` if it is a page under `home`, or else `home` itself."""
     climbs = re.search(r"(?i)\\|/(\.|%2e){2}(/|$)", address.partition("?")[0])
     return address if re.fullmatch(f"{re.escape(home)}([/?][!-~]*)?", address) and not climbs else home

@@ -13,13 +13,16 @@ _MOST_COLUMNS = 10
 NO_BATCH = ""
 
 
-class Cell(NamedTuple):
+class GridCell(NamedTuple):
+    """One result in the grid."""
+
     number: int
-    """The result's place in the run, from 0."""
+    """The result's index in the run."""
     result: Result
 
     @property
     def headline(self) -> Metric | None:
+        """The metric that the cell shows: the first gated one, or else the first. None for a failure."""
         metrics = self.result.metrics if self.result.status == "ok" else []
         return next((each for each in metrics if each.gated), next(iter(metrics), None))
 
@@ -29,20 +32,22 @@ class Cell(NamedTuple):
 
 
 class GridRow(NamedTuple):
+    """The results of one benchmark that differ only in batch, by column."""
+
     benchmark: str
     params: Params
-    cells: dict[str, Cell]
+    cells: dict[str, GridCell]
 
 
 @dataclass(frozen=True)
 class Grid:
     columns: list[str]
     rows: list[GridRow]
-    """Those with a failure first."""
+    """Rows with a failure come first."""
 
 
-def grid_of(cells: Sequence[Cell]) -> Grid:
-    """With too many batches for columns, each case gets a row."""
+def grid_of(cells: Sequence[GridCell]) -> Grid:
+    """Arrange results by batch. With too many batches for columns, each case gets its own row."""
     batches: dict[str, Scalar] = {
         value_text(params["batch"]): params["batch"]
         for cell in cells

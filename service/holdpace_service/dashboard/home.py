@@ -1,4 +1,4 @@
-"""The projects that a browser may see."""
+"""The front page, which lists the public projects and those that the browser is signed in to."""
 
 from fastapi import Request, Response
 

@@ -1,4 +1,4 @@
-"""What is muted, excluded, renamed or archived, its record, and the form for each edit."""
+"""The housekeeping page (mutes, excluded runs, renames and archives) and the form for each edit."""
 
 from datetime import UTC, datetime, timedelta
 from typing import Literal
@@ -40,7 +40,7 @@ def housekeeping_page(
 
 @router.get("/housekeeping/edit")
 def edit_page(request: Request, access: AdminViewable, action: _Action = "mute") -> Response:
-    """Its address fills the form in, and `next` is the page to go back to."""
+    """Show the form for an edit. The query fills in its fields, and `next` is the page to go back to."""
     return render(request, "edit.html", action=action, spans=_SPANS, back=_back(request))
 
 

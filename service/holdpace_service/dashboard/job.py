@@ -1,16 +1,16 @@
-"""One job: its log, cancelling it and trying it again."""
+"""A job's page with its log, and the buttons that cancel and retry it."""
 
 from fastapi import Request, Response
 from fastapi.responses import RedirectResponse
 
 from holdpace_service.auth.access import Actor, AdminForm, Viewable
-from holdpace_service.dashboard.alerts import FOLLOWS_ALERT
 from holdpace_service.dashboard.forms import within
 from holdpace_service.dashboard.links import commit_links
 from holdpace_service.dashboard.responses import render
 from holdpace_service.dashboard.urls import addresses_of, page_router
 from holdpace_service.jobs import logs, queue
 from holdpace_service.jobs.routes import Number
+from holdpace_service.outbox.kinds import TaskKind
 from holdpace_service.web.forms import Fields
 from holdpace_service.web.state import Db
 
@@ -22,7 +22,7 @@ def job_page(request: Request, access: Viewable, number: Number, database: Db) -
     with database.reading() as connection:
         row, log = queue.job_row(connection, access, number), logs.job_log(connection, access, number)
         commit_url = commit_links(connection, access)
-    alert = row.watcher_subject if row.watcher_kind == FOLLOWS_ALERT else None
+    alert = row.watcher_subject if row.watcher_kind == TaskKind.follow_alert else None
     return render(request, "job.html", job=queue.job_of(row), log=log, alert=alert, commit_url=commit_url)
 
 

@@ -1,4 +1,4 @@
-"""A project's front page."""
+"""A project's overview: open alerts, recent pull requests, each testbed's trend and every series."""
 
 from collections import defaultdict
 from typing import Annotated, Literal
@@ -9,17 +9,17 @@ from holdpace.schema import Name
 from holdpace_service.alerts.store import list_alerts
 from holdpace_service.auth.access import Viewable
 from holdpace_service.bot.store import list_pulls
-from holdpace_service.dashboard.case_search import Search, case_order, is_found
+from holdpace_service.dashboard.case_search import Search, case_order, change_order, is_found
 from holdpace_service.dashboard.pagination import PageNumber, Paging
 from holdpace_service.dashboard.responses import render
-from holdpace_service.dashboard.testbed_summary import Standing, read_standing
+from holdpace_service.dashboard.testbed_summary import SeriesSummary, summarize_testbed
 from holdpace_service.dashboard.urls import page_router
 from holdpace_service.history.catalogue import SeriesInfo, find_series
 from holdpace_service.runs.listing import recent_runs
 from holdpace_service.web.state import Db
 
 router = page_router()
-_NEWS = 4
+_RECENT_SHOWN = 4
 
 
 @router.get("")
@@ -38,9 +38,12 @@ def project_page(
         by_testbed = defaultdict(list)
         for each in find_series(connection, access):
             by_testbed[str(each.key.testbed)].append(each)
-        alerts, pulls = list_alerts(connection, access, limit=_NEWS), list_pulls(connection, access, _NEWS)
+        alerts, pulls = (
+            list_alerts(connection, access, limit=_RECENT_SHOWN),
+            list_pulls(connection, access, _RECENT_SHOWN),
+        )
         runs = [] if by_testbed else recent_runs(connection, access, 1)
-        testbeds = [read_standing(connection, access, *own, last) for own in sorted(by_testbed.items())]
+        testbeds = [summarize_testbed(connection, access, *own, last) for own in sorted(by_testbed.items())]
     if not testbeds:
         return render(request, "first_run.html", runs=runs, pulls=pulls)
     found = [
@@ -51,8 +54,8 @@ def project_page(
         if not q or is_found(q, each.info.params, each.info.key.benchmark, each.info.key.metric, own.name)
     ]
     groups = defaultdict(list)
-    for standing in found:
-        groups[_group(standing.info)].append(standing)
+    for summary in found:
+        groups[_group(summary.info)].append(summary)
     listed = _sorted(groups[show], sort or "")
     return render(
         request,
@@ -68,19 +71,18 @@ def project_page(
 
 
 def _group(info: SeriesInfo) -> str | None:
-    return "archived" if info.archived else None if info.gated else "ungated"
+    """The value of `show` that lists this series. Gated series are listed by default."""
+    if info.archived:
+        return "archived"
+    return None if info.gated else "ungated"
 
 
-def _sorted(listed: list[Standing], sort: str) -> list[Standing]:
-    """Unsorted, what fails now comes first, and then whatever lost most."""
-    way = -1 if sort.startswith("-") else 1
+def _sorted(listed: list[SeriesSummary], sort: str) -> list[SeriesSummary]:
+    """Sort by the chosen column. By default, failures come first and then the largest regressions."""
+    descending = sort.startswith("-")
     if sort.endswith("name"):
         return sorted(
-            listed, key=lambda each: case_order(each.info.key.benchmark, each.info.params), reverse=way < 0
+            listed, key=lambda each: case_order(each.info.key.benchmark, each.info.params), reverse=descending
         )
-
-    def shift(each: Standing) -> tuple[bool, bool, float]:
-        own_way = way if sort or each.info.key.better == "higher" else -1
-        return bool(sort or not each.failure), each.shift is None, own_way * (each.shift or 0)
-
-    return sorted(listed, key=shift)
+    listed = sorted(listed, key=lambda each: change_order(each.change, each.info.key.better, descending))
+    return listed if sort else sorted(listed, key=lambda each: not each.failure)

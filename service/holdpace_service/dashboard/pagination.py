@@ -1,5 +1,6 @@
-"""Long lists, a page at a time."""
+"""Splitting long lists into pages."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, TypeVar
@@ -12,7 +13,10 @@ PageNumber = Annotated[int, Query(ge=1, le=10**6)]
 
 @dataclass(frozen=True)
 class Paging:
-    """A page past the end is the last one: a shared address still shows something once the list shrinks."""
+    """One page of a list of `total` items.
+
+    Asking for a page past the end gives the last one, so a shared link still works after the list shrinks.
+    """
 
     total: int
     asked: int
@@ -20,7 +24,7 @@ class Paging:
 
     @property
     def pages(self) -> int:
-        return max(1, -(-self.total // self.size))
+        return max(1, math.ceil(self.total / self.size))
 
     @property
     def number(self) -> int:
@@ -35,4 +39,5 @@ class Paging:
         return min(self.start + self.size, self.total)
 
     def of(self, items: Sequence[Item]) -> Sequence[Item]:
+        """The items on this page."""
         return items[self.start : self.end]

@@ -1,4 +1,4 @@
-"""The API's reference, from its OpenAPI description."""
+"""The API reference page, drawn from the OpenAPI description."""
 
 from collections import defaultdict
 from typing import Any

@@ -1,4 +1,4 @@
-"""Templates to answers."""
+"""The pages' responses: rendered templates, downloads, the sign-in form and error pages."""
 
 from functools import partial
 from http import HTTPStatus
@@ -41,7 +41,10 @@ _templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
 
 
 def render(request: Request, template: str, status: int = 200, **context: object) -> HTMLResponse:
-    """Call it with no connection open: it takes one of its own, and two at once could drain the pool."""
+    """Render a template, with the variables that every page has.
+
+    Call it with no connection open: it takes one of its own, and two at once could drain the pool.
+    """
     root, cookie = root_of(request), cookie_of(request)
     project, token = (getattr(request.state, name, None) for name in ("project", "token"))
     shared = {
@@ -56,7 +59,7 @@ def render(request: Request, template: str, status: int = 200, **context: object
         "token": token,
         "may": lambda role: token is not None and Role(token.role).includes(Role(role)),
         "csrf": form_proof(cookie) if cookie else "",
-        # An error may be the database's own.
+        # The error page must not query: the database may be what failed.
         "open_alert_count": _count_alerts(request, project) if project and template != "error.html" else 0,
         **getattr(request.state, "refusal", {"problem": "", "sent": {}}),
     }
@@ -64,13 +67,13 @@ def render(request: Request, template: str, status: int = 200, **context: object
 
 
 def download(content: str | bytes, media_type: str, file_name: str | None = None) -> Response:
-    """`file_name` goes into a header, so it must hold no text of a user's."""
+    """A file as a response. `file_name` goes into a header, so it must not hold users' text."""
     saved = {"Content-Disposition": f'attachment; filename="{file_name}"'} if file_name else {}
     return Response(content, 200, _HEADERS | saved, media_type)
 
 
 def sign_in_page(request: Request, next_address: str, status: int = 200, problem: str = "") -> HTMLResponse:
-    """The form's proof needs a cookie, so a browser gets one here that opens nothing yet."""
+    """The sign-in form. A browser with no cookie gets one, not yet signed in, for the form's CSRF token."""
     cookie = cookie_of(request) or new_cookie()
     page = render(
         request, "sign_in.html", status, next=next_address, problem=problem, csrf=form_proof(cookie)
@@ -94,6 +97,7 @@ def set_cookie(request: Request, response: Response, cookie: str) -> None:
 
 
 def error_page(request: Request, status: int, detail: str) -> HTMLResponse:
+    """The page for an HTTP error. For 401 it is the sign-in form."""
     if status == HTTPStatus.UNAUTHORIZED:
         return sign_in_page(request, _address_of(request) if request.method == "GET" else "", status)
     title = HTTPStatus(status).phrase
@@ -107,7 +111,8 @@ def _count_alerts(request: Request, project: Project) -> int:
 
 
 def _address_of(request: Request) -> str:
-    """With the prefix, whether or not a proxy took it off."""
+    """The request's path and query, with the path prefix whether or not a proxy removed it."""
     root, path = root_of(request), str(request.scope["path"])
     query: str = request.scope["query_string"].decode("latin-1")
-    return quote(path if path.startswith(f"{root}/") else root + path) + "?" * bool(query) + query
+    address = quote(path if path.startswith(f"{root}/") else root + path)
+    return f"{address}?{query}" if query else address

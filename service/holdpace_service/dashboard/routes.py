@@ -1,4 +1,4 @@
-"""All pages, in one flat list."""
+"""The router that holds every page's routes."""
 
 from fastapi import APIRouter
 

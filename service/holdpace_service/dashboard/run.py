@@ -1,23 +1,23 @@
-"""One run, and one result within it."""
+"""A run's page, the page of one result in it, and the run's downloads."""
 
 from typing import Annotated, Literal
 
-from fastapi import HTTPException, Query, Request, Response
-from sqlalchemy import select
+from fastapi import Query, Request, Response
 
 from holdpace.reports.layout import shared_params
 from holdpace.statistics.robust import median
 from holdpace.text import one_line
 from holdpace_service.auth.access import Viewable
 from holdpace_service.dashboard.case_search import Search, is_found
-from holdpace_service.dashboard.grid import Cell, grid_of
+from holdpace_service.dashboard.grid import GridCell, grid_of
 from holdpace_service.dashboard.links import commit_links
 from holdpace_service.dashboard.pagination import PageNumber, Paging
 from holdpace_service.dashboard.responses import download, render
 from holdpace_service.dashboard.urls import page_router
+from holdpace_service.errors import NotFoundError
 from holdpace_service.housekeeping.record import last_entries_on_runs
+from holdpace_service.runs.listing import find_summary
 from holdpace_service.runs.store import find_run
-from holdpace_service.runs.tables import run_named, runs
 from holdpace_service.traces.store import has_trace, trace_of
 from holdpace_service.web.state import Db
 
@@ -38,25 +38,25 @@ def run_page(
     with database.reading() as connection:
         run = find_run(connection, access, id)
         if run is None:
-            raise HTTPException(404, f"there is no run with the id {one_line(id)!r}")
+            raise NotFoundError(f"there is no run with the id {one_line(id)!r}")
         if form == "json":
             return download(run.to_json(), "application/json", f"run-{run.commit[:10]}.json")
         if form == "trace":
             if (trace := trace_of(connection, access, id)) is None:
-                raise HTTPException(404, "this run has no trace")
+                raise NotFoundError("this run has no trace")
             return download(trace, "application/json", f"trace-{run.commit[:10]}.json")
         about = {
             "run": run,
-            "stored": connection.execute(select(runs).where(run_named(access, id))).one(),
+            "stored": find_summary(connection, access, id),
             "exclusion": next(iter(last_entries_on_runs(connection, access, [id])), None),
             "has_trace": has_trace(connection, access, id),
             "commit_url": commit_links(connection, access),
         }
     if result is not None:
         if result >= len(run.results):
-            raise HTTPException(404, "the run has no result of that number")
+            raise NotFoundError(f"this run has no result number {result}")
         return render(request, "result.html", 200, result=run.results[result], median=median, **about)
-    cells = [Cell(*each) for each in enumerate(run.results)]
+    cells = [GridCell(*each) for each in enumerate(run.results)]
     grid = grid_of(
         [cell for cell in cells if is_found(q, cell.result.params, cell.result.benchmark, cell.result.status)]
     )

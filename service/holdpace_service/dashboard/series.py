@@ -1,7 +1,8 @@
-"""One series on the default branch."""
+"""A series' page: its chart and points on the default branch."""
 
 import json
 from datetime import UTC, datetime
+from itertools import islice
 from typing import Annotated, Literal
 
 from fastapi import HTTPException, Query, Request, Response
@@ -14,7 +15,7 @@ from holdpace_service.alerts.store import alerts_of_series
 from holdpace_service.auth.access import Viewable
 from holdpace_service.dashboard.assets import plotly_style_ids
 from holdpace_service.dashboard.case_search import case_order
-from holdpace_service.dashboard.chart import Mark, chart_of, marks_of
+from holdpace_service.dashboard.chart import ChartPoint, chart_of, chart_points
 from holdpace_service.dashboard.links import commit_links
 from holdpace_service.dashboard.pagination import PageNumber, Paging
 from holdpace_service.dashboard.responses import render
@@ -51,7 +52,7 @@ def series_page(
         cases = dict(sorted(cases.items(), key=lambda case: case_order("", case[1])))
         histories = _histories(connection, access, benchmark, cases, params or next(iter(cases), "{}"), last)
     if not histories:
-        # No error: comments and comparisons link to the cases that a branch adds.
+        # Not a 404: comments and comparisons link to cases that only a branch has so far.
         return render(request, "no_history.html", benchmark=benchmark, has_other_cases=bool(cases))
     with database.reading() as connection:
         key, case = next((each for each in histories if each[1].testbed == testbed), histories[0])
@@ -66,13 +67,13 @@ def series_page(
         if series and other.testbed != case.testbed and (alike := _series_of(other, series.key.metric))
         if alike.key.unit == series.key.unit
     }
-    marks = marks_of(series, case.failures)
-    lines = {case.testbed: marks}
+    points = chart_points(series, case.failures)
+    lines = {case.testbed: points}
     overlaid = overlay == "yes" or (overlay is None and testbed is None)
-    overlays = dict(list(others.items())[: _MOST_OVERLAID if overlaid else 0])
+    overlays = dict(islice(others.items(), _MOST_OVERLAID)) if overlaid else {}
     for name, other in overlays.items():
-        lines[name] = [Mark(point.run, point.value) for point in other.points]
-    listed = [mark for mark in reversed(marks) if mark.notes or not show]
+        lines[name] = [ChartPoint(point.run, point.value) for point in other.points]
+    listed = [point for point in reversed(points) if point.notes or not show]
     unit = series.key.unit if series else ""
     return render(
         request,
@@ -91,7 +92,7 @@ def series_page(
         overlaid=overlaid,
         overlays={name: {run.commit: value for value, run in each.points} for name, each in overlays.items()},
         last=last,
-        marks=marks,
+        points=points,
         listed=listed,
         paging=Paging(len(listed), page, 25),
         chart=chart_of(lines, unit, addresses_of(request), commit_url),
@@ -103,7 +104,7 @@ def series_page(
 def _histories(
     connection: Connection, project: Project, benchmark: str, cases: dict[str, Params], asked: str, last: int
 ) -> list[tuple[str, CaseHistory]]:
-    """The case that was asked for, and then the same on other devices: the runner makes `device` a param."""
+    """The history of the case that was asked for, then of cases that differ only in the param `device`."""
     try:
         wanted = json.loads(asked) | {"device": None}
     except (ValueError, TypeError, RecursionError):
@@ -117,6 +118,6 @@ def _histories(
 
 
 def _series_of(case: CaseHistory, metric: str | None) -> StoredSeries | None:
-    """Gated first. Where a metric changed its unit or direction, the series that goes on."""
+    """The case's series for a metric, or for any if `metric` is None. Prefers gated, then most recent."""
     fitting = (each for each in case.series if metric in (None, each.key.metric))
     return max(fitting, key=lambda each: (each.gated, each.points[-1].run.position), default=None)

@@ -1,4 +1,4 @@
-"""Signing in with a token, and signing out."""
+"""The pages for signing in with a token and signing out."""
 
 from typing import Annotated
 
@@ -13,7 +13,7 @@ from holdpace_service.auth.tokens import find_valid_token
 from holdpace_service.dashboard.forms import within
 from holdpace_service.dashboard.responses import set_cookie, sign_in_page
 from holdpace_service.dashboard.urls import page_router, root_of
-from holdpace_service.projects.store import list_projects
+from holdpace_service.projects.store import project_with_id
 from holdpace_service.web.addresses import Addresses
 from holdpace_service.web.forms import Fields
 from holdpace_service.web.state import Db
@@ -34,9 +34,11 @@ def sign_in(request: Request, form: Fields, database: Db) -> Response:
         token = find_valid_token(connection, form.get("token", "").strip())
         if token is None:
             count_failed_sign_in(request)
-            return sign_in_page(request, wanted, 401, "This token is unknown or revoked.")
+            return sign_in_page(
+                request, wanted, 401, "This token is unknown or revoked. Ask an admin for a new one."
+            )
         count_use(request, token)
-        name = next(each.name for each in list_projects(connection) if each.id == token.project_id)
+        name = project_with_id(connection, token.project_id).name
     with database.writing() as connection:
         cookie = sessions.sign_in(connection, cookie_of(request), token)
     home = Addresses(root_of(request), name).page()

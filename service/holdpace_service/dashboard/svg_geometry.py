@@ -28,6 +28,7 @@ class IntervalBar(NamedTuple):
 
 
 def spark(values: Sequence[float]) -> Spark:
+    """The paths of a sparkline through `values`."""
     size = max(map(abs, values)) or 1.0
     low, high = min(values) / size, max(values) / size
     middle, span, last = (low + high) / 2, max(high - low, _LEAST_SPAN), len(values) - 1

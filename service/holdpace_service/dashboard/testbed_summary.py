@@ -1,4 +1,4 @@
-"""Where a testbed and each of its series stand, over its last commits."""
+"""What the overview shows of a testbed and of each of its series, over its last commits."""
 
 from dataclasses import dataclass
 from itertools import compress
@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 from holdpace.percentages import mean_change_text
 from holdpace.schema import Status
 from holdpace.statistics.robust import Floats, quantile
-from holdpace_service.dashboard.chart import Mark
+from holdpace_service.dashboard.chart import ChartPoint
 from holdpace_service.dashboard.chart_annotations import steps_of
 from holdpace_service.history.catalogue import SeriesInfo
 from holdpace_service.history.failures import FailingCase, failures_of
@@ -22,13 +22,15 @@ from holdpace_service.runs.timeline import HistoryRun, read_timeline
 _POINTS_IN_A_LEVEL = 5
 
 
-class Standing(NamedTuple):
+class SeriesSummary(NamedTuple):
+    """One series' row in the overview."""
+
     info: SeriesInfo
     row: Floats
     """A value or NaN for each of `columns`."""
     columns: list[HistoryRun]
-    shift: float | None
-    """From the level of its first points to that of its last. Nothing has judged it."""
+    change: float | None
+    """The relative change from its first points to its last. It includes noise: no rule has judged it."""
     failure: Status | None = None
     """How its case failed at the testbed's newest commit."""
 
@@ -37,47 +39,53 @@ class Standing(NamedTuple):
         values: list[float] = self.row[~np.isnan(self.row)].tolist()
         return values
 
-    def last_step(self) -> Mark | None:
+    def last_step(self) -> ChartPoint | None:
+        """The point at which the series last changed level, if it did within the span."""
         steps = steps_of(self.values, self.info.key)
         if not steps:
             return None
         runs, at = list(compress(self.columns, ~np.isnan(self.row))), steps[-1].found.index
-        return Mark(runs[at], self.values[at], step=steps[-1], previous=runs[at - 1])
+        return ChartPoint(runs[at], self.values[at], step=steps[-1], previous=runs[at - 1])
 
 
 @dataclass(frozen=True)
-class TestbedStanding:
+class TestbedSummary:
+    """A testbed's tile in the overview, with its series. `trend` has a value for each of `columns`."""
+
     name: str
     columns: list[HistoryRun]
     trend: list[float]
     overall_change: str | None
     """The change of `trend` over the span, in words."""
     failing: list[FailingCase]
-    """At its newest commit."""
-    series: list[Standing]
+    """The cases that fail at its newest commit."""
+    series: list[SeriesSummary]
 
 
-def read_standing(
+def summarize_testbed(
     connection: Connection, project: Project, testbed: str, series: list[SeriesInfo], commits: int
-) -> TestbedStanding:
-    """`series` are all of the testbed's, as `find_series` gives them."""
+) -> TestbedSummary:
+    """Read a testbed's last `commits` commits. `series` must be all of its series, from `find_series`."""
     runs = read_timeline(connection, project, testbed, commits)
     measured = [each for each in series if not each.holds_failures]
     window = window_of(connection, measured, runs)
     trend = overall_trend(window)
     metrics = [(each.key.unit, each.key.better) for each in window.series if each.gated and not each.archived]
-    gain = _shifts(trend[None])[0] if metrics else None
+    gain = _changes(trend[None])[0] if metrics else None
     found = [
-        Standing(info, row, window.columns, shift)
-        for info, row, shift in zip(window.series, window.values, _shifts(window.values), strict=True)
+        SeriesSummary(info, row, window.columns, change)
+        for info, row, change in zip(window.series, window.values, _changes(window.values), strict=True)
     ]
     recent = {each.id for each in window.series}
-    found += [Standing(each, np.empty(0), [], None) for each in measured if each.id not in recent]
+    found += [SeriesSummary(each, np.empty(0), [], None) for each in measured if each.id not in recent]
     failing = failures_of(connection, series, [run for run in runs if run.position == runs[-1].position])
     statuses = {case.key: case.failures[-1].status for case in failing}
     if statuses:
-        found = [each._replace(failure=statuses.get(each.info.key[1:3])) for each in found]
-    return TestbedStanding(
+        found = [
+            each._replace(failure=statuses.get((each.info.key.benchmark, each.info.key.params)))
+            for each in found
+        ]
+    return TestbedSummary(
         name=testbed,
         columns=window.columns,
         trend=trend.tolist(),
@@ -87,7 +95,8 @@ def read_standing(
     )
 
 
-def _shifts(values: Floats) -> list[float | None]:
+def _changes(values: Floats) -> list[float | None]:
+    """For each row, the relative change from the median of its first points to that of its last."""
     if not values.size:
         return []
     present = ~np.isnan(values)
@@ -98,8 +107,9 @@ def _shifts(values: Floats) -> list[float | None]:
         quantile(np.where(ends, values, np.nan), 0.5) for ends in (rank <= level, rank > points - level)
     )
     with np.errstate(all="ignore"):
-        shifts = last / first - 1
-    known = (points[:, 0] > 1) & (first > 0) & np.isfinite(shifts)
+        changes = last / first - 1
+    known = (points[:, 0] > 1) & (first > 0) & np.isfinite(changes)
     return [
-        shift if is_known else None for shift, is_known in zip(shifts.tolist(), known.tolist(), strict=True)
+        change if is_known else None
+        for change, is_known in zip(changes.tolist(), known.tolist(), strict=True)
     ]

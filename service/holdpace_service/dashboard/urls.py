@@ -1,4 +1,4 @@
-"""What the routes of all pages share."""
+"""The pages' routers, and the URLs that pages link to."""
 
 from collections.abc import Callable, Coroutine
 from typing import Any
@@ -11,7 +11,7 @@ from holdpace_service.web.addresses import Addresses
 
 
 class _PageRoute(APIRoute):
-    """A form sends its blank fields too. They mean the same as absent ones."""
+    """A route that ignores blank query parameters, which a form sends for its empty fields."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
@@ -25,10 +25,12 @@ class _PageRoute(APIRoute):
 
 
 def page_router(prefix: str = "/projects/{project}") -> APIRouter:
+    """A router for pages, under a project's path unless `prefix` says otherwise."""
     return APIRouter(prefix=prefix, include_in_schema=False, route_class=_PageRoute)
 
 
 def root_of(request: Request) -> str:
+    """The path prefix that the service is published under, or ""."""
     return str(request.scope.get("root_path", "")).rstrip("/")
 
 
@@ -37,10 +39,11 @@ def public_url(request: Request) -> str:
 
 
 def addresses_of(request: Request) -> Addresses:
+    """The URL builder for the request's project."""
     return Addresses(root_of(request), request.path_params["project"])
 
 
 def with_query(request: Request, **changes: object) -> str:
-    """This page's address with another query. None takes a name out, and any change starts at page 1."""
+    """This page's URL with changes to its query. None removes a parameter, and paging restarts."""
     query = {**request.query_params, "page": None, **changes}
     return "?" + urlencode({name: value for name, value in query.items() if value is not None})

@@ -109,7 +109,9 @@ def test_a_pull_request_shows_its_worst_testbed_and_every_push(api, admin):
     assert re.search("Upload your first run.*#7 work Fail: 1 regressed", text_of(admin.get(HOME)))
     assert "#7 work Fail" in text_of(admin.get(f"{HOME}/pulls"))
     page = admin.get(f"{HOME}/pulls/7")
-    assert re.search(r"Fail: 1 regressed.* b shown here.*-50.*bbbbbb Fail.*cccccc Pass", text_of(page))
+    assert re.search(
+        r"Fail: 1 regressed.* b shown here.*50.00% slower.*bbbbbb Fail.*cccccc Pass", text_of(page)
+    )
     assert "-50" in text_of(admin.get(link(page, "Open as a comparison")))
     other = text_of(admin.get(f"{HOME}/pulls/7?testbed=a"))
     assert ("Fail: 1 regressed" in other, "-50" in other) == (True, False)

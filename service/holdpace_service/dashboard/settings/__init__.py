@@ -1,1 +1,1 @@
-"""An admin's pages. Each takes its own forms, which say what to do in the field `do`."""
+"""The settings pages, for admins. Each handles its own forms, whose field `do` names the action."""

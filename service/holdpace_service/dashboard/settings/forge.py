@@ -1,4 +1,4 @@
-"""Connecting a forge, and checking the set-up."""
+"""The settings page that connects a forge and checks the set-up."""
 
 import secrets
 from typing import Literal

@@ -1,4 +1,4 @@
-"""Where alerts are sent."""
+"""The settings page for the channels that alerts are sent to."""
 
 from fastapi import Request, Response
 

@@ -1,4 +1,4 @@
-"""The project's gating rules."""
+"""The settings page for the project's gating rules."""
 
 from fastapi import Request, Response
 
@@ -57,6 +57,7 @@ def _rule_of(form: dict[str, str]) -> Rule:
 
 
 def _fraction(name: str, percentage: str) -> float:
+    """Read the percentage in the field `name` as a fraction."""
     try:
         if 0 <= (number := float(percentage.removesuffix("%"))) < 100:
             return round(number / 100, 12)

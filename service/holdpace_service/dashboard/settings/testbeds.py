@@ -1,4 +1,4 @@
-"""Where pull requests and the default branch are measured."""
+"""The settings page for the testbeds that measure pull requests and the default branch."""
 
 from fastapi import Request, Response
 

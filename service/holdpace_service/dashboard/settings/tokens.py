@@ -1,4 +1,4 @@
-"""Making and revoking tokens."""
+"""The settings page that creates and revokes tokens."""
 
 from fastapi import Request, Response
 from pydantic import Field
