@@ -112,9 +112,9 @@ def test_a_pull_request_shows_its_worst_testbed_and_every_push(api, admin):
     assert re.search(
         r"Fail: 1 regressed.* b shown here.*50.00% slower.*bbbbbb Fail.*cccccc Pass", text_of(page)
     )
-    assert "-50" in text_of(admin.get(link(page, "Open as a comparison")))
+    assert "50.00% slower" in text_of(admin.get(link(page, "Open as a comparison")))
     other = text_of(admin.get(f"{HOME}/pulls/7?testbed=a"))
-    assert ("Fail: 1 regressed" in other, "-50" in other) == (True, False)
+    assert ("Fail: 1 regressed" in other, "50.00% slower" in other) == (True, False)
     assert re.search("an earlier push.* Pass: 2", text_of(admin.get(f"{HOME}/pulls/7{link(page, 'cccccc')}")))
     assert admin.get(f"{HOME}/pulls/7?push=99").status_code == 404
 
