@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 from itertools import pairwise
 from pathlib import Path
@@ -8,9 +9,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
+from rich.console import Console
 
+from holdpace.api.trends import Changes, Movement
 from holdpace.reports.markdown import render_markdown
 from holdpace.reports.numbers import in_one_unit, number_text
+from holdpace.reports.trends import print_changes
 from holdpace.text import strip_colours
 from tests.support.commands import HOLDPACE, holdpace
 from tests.support.runs import BASE, HEAD, compared, compared_runs, metric, result, run
@@ -119,3 +123,20 @@ def test_a_narrow_terminal_keeps_words_and_numbers_whole(tmp_path):
         " ".join(line.split()) for line in shown.splitlines()
     ]
     assert "  inferences/s; not within tolerance\n" in shown
+
+
+@pytest.mark.parametrize("width", [80, 200])
+def test_changes_are_worded_by_direction_and_fit_the_terminal(width):
+    def step(unit, after, outcome):
+        where = {"benchmark": "bert", "params": {}, "testbed": "gpu", "since": "a" * 40, "commit": "b" * 40}
+        values = {"metric": "m", "unit": unit, "before": 100, "after": after, "change": after / 100 - 1}
+        return Movement(kind="step", outcome=outcome, environment_changed=False, **where, **values)
+
+    steps = [step("s", 125, "regressed"), step("images/s", 80, "regressed"), step("s", 90, "improved")]
+    console = Console(width=width, markup=False, highlight=False)
+    with console.capture() as captured:
+        print_changes(Changes(series=3, too_short=0, changes=steps), console)
+    shown = strip_colours(captured.get())
+    assert re.findall(r"[\d.]+% \w+", shown) == ["25.00% slower", "20.00% slower", "10.00% faster"]
+    assert max(map(len, shown.splitlines())) <= width
+    assert "aaaaaaaaaaaa..bbbbbbbbbbbb" in shown

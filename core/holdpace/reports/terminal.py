@@ -57,6 +57,11 @@ def print_table(table: Table, console: Console) -> None:
     console.print(Segments(console.render(table, options)), crop=False, end="")
 
 
+def fits(table: Table, console: Console) -> bool:
+    """Whether the console is wide enough to show every row of the table on one line."""
+    return console.measure(table, options=console.options.update_width(_UNBOUNDED)).maximum <= console.width
+
+
 def prose(note: str) -> Text:
     """A sentence for the terminal, with its quoted users' text in bold."""
     return Text.assemble(*((piece, "bold" if is_users else "") for piece, is_users in split_quoted(note)))
@@ -86,7 +91,7 @@ def _print_section(section: Section, console: Console) -> None:
         values = *section.batch_cells(line.batch), line.new, line.old, line.unit
         table.add_row(test, *values, Text(line.difference, _style(line)), *line.certainty, flag)
     console.print(section.title, style=f"bold {style}")
-    if console.measure(table, options=console.options.update_width(_UNBOUNDED)).maximum <= console.width:
+    if fits(table, console):
         console.print(table)
     else:
         _print_narrow(section, console)

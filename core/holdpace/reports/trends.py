@@ -1,51 +1,75 @@
 """What `holdpace changes` and `holdpace backtest` print."""
 
+from typing import NamedTuple
+
 from rich.console import Console
 
 from holdpace.api.trends import Backtests, Changes, Movement, RuleScore
 from holdpace.params import params_text
 from holdpace.percentages import ABSENT, change_text, interval_text
 from holdpace.reports.numbers import in_one_unit
-from holdpace.reports.terminal import plain_table, print_table
+from holdpace.reports.terminal import fits, plain_table, print_table
 from holdpace.schema import Better
 from holdpace.text import count
 
 
+class _ChangeCells(NamedTuple):
+    """One change as text. The fields' names are the table's headings."""
+
+    kind: str
+    commits: str
+    test: str
+    testbed: str
+    before: str
+    after: str
+    unit: str
+    difference: str
+    interval: str
+    flag: str
+
+
 def print_changes(found: Changes, console: Console) -> None:
-    """Print the steps and drifts that were found, one in each row."""
+    """Print the steps and drifts that were found, as a table if the terminal is wide enough."""
     console.print(f"{count(len(found.changes), 'change')} in {found.series:,} gated series.")
     if found.too_short:
         console.print(
             f"{found.too_short:,} of them have too few points in this span to be checked for drift."
         )
-    columns = (
-        "Kind",
-        "Commits",
-        "Test",
-        "Testbed",
-        "Before",
-        "After",
-        "Unit",
-        "Difference",
-        "Interval",
-        "Flag",
+    rows = [_cells(each) for each in found.changes]
+    table = plain_table(*(name.capitalize() for name in _ChangeCells._fields), numeric=(4, 5, 7, 8))
+    for row in rows:
+        table.add_row(*row)
+    if rows and fits(table, console):
+        console.print(table)
+    else:
+        for row in rows:
+            _print_narrow(row, console)
+
+
+def _cells(movement: Movement) -> _ChangeCells:
+    unit, (before, after) = in_one_unit(movement.unit, movement.before, movement.after)
+    metric = movement.unit, _better(movement)
+    caveat = ", but the environment changed too" if movement.environment_changed else ""
+    return _ChangeCells(
+        kind=movement.kind,
+        commits=f"{movement.since[:12]}..{movement.commit[:12]}",
+        test=f"{movement.benchmark} {params_text(movement.params)} [{movement.metric}]",
+        testbed=movement.testbed,
+        before=before,
+        after=after,
+        unit=unit,
+        difference=change_text(movement.change, *metric),
+        interval=interval_text(movement.low, movement.high, *metric),
+        flag=movement.outcome + caveat,
     )
-    table = plain_table(*columns, numeric=(4, 5, 7, 8))
-    for each in found.changes:
-        unit, values = in_one_unit(each.unit, each.before, each.after)
-        table.add_row(
-            each.kind,
-            f"{each.since[:12]}..{each.commit[:12]}",
-            f"{each.benchmark} {params_text(each.params)} [{each.metric}]",
-            each.testbed,
-            *values,
-            unit,
-            change_text(each.change, each.unit, _better(each)),
-            interval_text(each.low, each.high, each.unit, _better(each)),
-            f"{each.outcome}, but the environment changed too" if each.environment_changed else each.outcome,
-        )
-    if found.changes:
-        print_table(table, console)
+
+
+def _print_narrow(row: _ChangeCells, console: Console) -> None:
+    """Print a change on three lines, for a terminal too narrow for the table."""
+    interval = "" if row.interval == ABSENT else f" ({row.interval})"
+    console.print(f"\n{row.test} on {row.testbed}", style="bold")
+    console.print(f"  {row.difference}{interval}: {row.before} to {row.after} {row.unit}")
+    console.print(f"  {row.kind} in {row.commits}, {row.flag}")
 
 
 def _better(movement: Movement) -> Better:
