@@ -8,7 +8,7 @@ inputs:
   url:
     description: The address of the holdpace service. Without it, nothing is uploaded.
   token:
-    description: A token with the role upload. Without it, as in a fork's job, nothing is uploaded.
+    description: A token with the role upload. Without it, nothing is uploaded. A fork's job gets none.
   project:
     description: The project's name in the service.
   testbed:
@@ -18,7 +18,7 @@ inputs:
   arguments:
     description: Further arguments of `holdpace run` or `holdpace upload`, one a line.
   wait:
-    description: Whether to wait for the verdict and fail with it. Default, only for pull requests and merge queues.
+    description: Whether to wait for the verdict and fail with it. By default, only pull requests and merge queues wait.
     default: auto
   python:
     description: The Python, 3.11 or later, whose packages the suite needs. It is left as it is.
@@ -41,10 +41,11 @@ runs:
         home="$RUNNER_TEMP/holdpace"
         rm -rf "$home"
         "$PYTHON" -m venv "$home"
-        # It sees the packages of the given Python, also where that is a virtual environment itself.
+        # Let the new environment see the given Python's packages, even if that is a virtual environment too.
         "$PYTHON" - > "$("$home/bin/python" -c 'import site; print(site.getsitepackages()[0])')/given.pth" <<'END'
         import site
-        for folder in [site.getusersitepackages()] * bool(site.ENABLE_USER_SITE) + site.getsitepackages():
+        user_folders = [site.getusersitepackages()] if site.ENABLE_USER_SITE else []
+        for folder in user_folders + site.getsitepackages():
             print(f"import site; site.addsitedir({folder!r})")
         END
         "$home/bin/python" -m pip install --quiet "$GITHUB_ACTION_PATH${EXTRAS:+[$EXTRAS]}"
@@ -68,7 +69,7 @@ runs:
           *) echo "error: wait must be true, false or auto" >&2; exit 2 ;;
         esac
         if [ -z "$HOLDPACE_TOKEN" ] && [ -z "$FILES" ] && [ "$WAIT" != true ]; then
-          echo "::warning::holdpace has no token, so the run is neither uploaded nor judged"
+          echo "::warning::holdpace has no token, so the run is neither uploaded nor judged. Set the input 'token' to get a verdict."
           unset HOLDPACE_URL
           waits=
         fi

@@ -1,4 +1,4 @@
-"""Errors that are the user's to mend. They are shown as one message, never as a traceback."""
+"""The errors that users can fix. They are shown as one message, never as a traceback."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -10,7 +10,7 @@ class HoldpaceError(Exception):
 
 
 class TooLargeError(HoldpaceError):
-    """More bytes than a limit allows."""
+    """An input has more bytes than a limit allows."""
 
 
 @contextmanager

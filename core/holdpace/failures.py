@@ -1,4 +1,4 @@
-"""How runtimes, compilers and libraries spell their failures."""
+"""Recognising the error messages of runtimes, compilers and libraries, to give a failed case its status."""
 
 import re
 
@@ -6,14 +6,14 @@ from holdpace.schema import Status
 from holdpace.text import one_line, strip_colours
 
 
-def _any_of(*spellings: str) -> re.Pattern[str]:
-    return re.compile("|".join(spellings), re.IGNORECASE)
+def _any_of(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns), re.IGNORECASE)
 
 
 _COMPILER_ERROR = _any_of(r"\.(?:cu|hip|cpp|cc|c|cl|h|hpp)(?::\d+(?::\d+)?|\(\d+\)): (?:fatal )?error\b")
 _WARNING = _any_of(r"^(?:(?!error).)*(?:warning\b|\bwarn\b|\[W[:\]])")
-# Causes stand before their effects: after a failed allocation, launches fail too.
-_SPELLINGS: tuple[tuple[Status, re.Pattern[str]], ...] = (
+# Causes come before their effects: after a failed allocation, launches fail too.
+_PATTERNS: tuple[tuple[Status, re.Pattern[str]], ...] = (
     (
         "out_of_memory",
         _any_of(
@@ -80,12 +80,12 @@ MESSAGE_LENGTH = 400
 
 
 def recognise(text: str) -> tuple[Status, str] | None:
-    """The status that `text` spells out, with the first line that does."""
+    """The kind of failure that `text` shows, with the first line that shows it. None if it shows none."""
     lines = strip_colours(text).splitlines()
-    # Libraries warn of things that they then get round, such as too little memory for a workspace.
+    # Libraries warn of things that they then work around, such as too little memory for a workspace.
     text = "\n".join(line for line in lines if not _WARNING.search(line[:MESSAGE_LENGTH]))
-    for status, spelling in _SPELLINGS:
-        if found := spelling.search(text):
+    for status, pattern in _PATTERNS:
+        if found := pattern.search(text):
             if status == "compile_error":
                 found = _COMPILER_ERROR.search(text) or found
             start = text.rfind("\n", 0, found.start()) + 1

@@ -14,17 +14,18 @@ STANDARD_INPUT = Path("-")
 
 
 @contextmanager
-def naming(place: object) -> Iterator[None]:
-    """Put a file's name, or a place in it, before the message of any error within."""
+def naming(location: object) -> Iterator[None]:
+    """Put a file's name, or a location in it, before the message of any error raised in the block."""
     try:
         yield
     except HoldpaceError as error:
-        raise type(error)(f"{place}: {error}") from error
+        raise type(error)(f"{location}: {error}") from error
     except OSError as error:
-        raise HoldpaceError(f"{place}: {error.strerror or error}") from error
+        raise HoldpaceError(f"{location}: {error.strerror or error}") from error
 
 
 def read_bytes(path: Path, limits: Limits) -> bytes:
+    """The bytes of a file, or of standard input for `-`. A file past the size limit is refused."""
     with nullcontext(sys.stdin.buffer) if path == STANDARD_INPUT else path.open("rb") as file:
         if file.seekable():
             limits.require("max_file_bytes", file.seek(0, os.SEEK_END), "too large", "bytes in a file")
@@ -39,6 +40,7 @@ def read_text(path: Path, limits: Limits) -> str:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write a file as UTF-8, whole or not at all."""
     write_pieces(path, [text.encode()])
 
 

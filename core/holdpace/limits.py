@@ -1,4 +1,4 @@
-"""How large input may be. Limits bind what comes in, never what is already stored."""
+"""The limits on the size of input. They apply to what comes in, never to what is already stored."""
 
 from typing import Any
 
@@ -7,11 +7,13 @@ from pydantic import PositiveInt
 from holdpace.errors import HoldpaceError, TooLargeError
 from holdpace.settings import Settings, variable
 
-# Twelve pairs of samples.
-_CONDITIONS_A_RESULT = 24
+# Enough for twelve pairs of samples.
+_CONDITIONS_PER_RESULT = 24
 
 
 class Limits(Settings):
+    """The limits, each of which an environment variable such as `HOLDPACE_MAX_RESULTS` changes."""
+
     max_body_bytes: PositiveInt = 32 << 20
     max_file_bytes: PositiveInt = 256 << 20
     max_results: PositiveInt = 20_000
@@ -21,12 +23,13 @@ class Limits(Settings):
     max_params: PositiveInt = 32
     max_nesting: PositiveInt = 32
     max_message_bytes: PositiveInt = 64 << 10
-    # Each in a minute.
+    # These three are counted per minute.
     max_requests: PositiveInt = 6_000
     max_failed_tokens: PositiveInt = 200
     max_failed_sign_ins: PositiveInt = 20
 
     def require(self, setting: str, count: int, where: str, what: str) -> None:
+        """Refuse a `count` past the limit called `setting`. `where` and `what` go into the message."""
         limit = getattr(self, setting)
         if count > limit:
             error = TooLargeError if setting.endswith("_bytes") else HoldpaceError
@@ -43,26 +46,27 @@ def check_run_limits(run: Any, limits: Limits) -> None:
     _check_names(run, ("id", "branch", "testbed"), "", limits)
     for field in ("environment", "base_environment"):
         _check_nesting(run.get(field), field, limits)
-    for index, rule in enumerate(_list(run.get("rules"))):
-        _check_names(rule if isinstance(rule, dict) else {}, ("match",), f"rules[{index}].", limits)
-    limits.require("max_params", len(_list(run.get("parents"))), "parents", "parents")
+    for index, rule in enumerate(_as_list(run.get("rules"))):
+        if isinstance(rule, dict):
+            _check_names(rule, ("match",), f"rules[{index}].", limits)
+    limits.require("max_params", len(_as_list(run.get("parents"))), "parents", "parents")
     for field in ("results", "cases"):
-        cases = _list(run.get(field))
+        cases = _as_list(run.get(field))
         limits.require("max_results", len(cases), field, f"{field} in a run")
         for index, case in enumerate(cases):
             if isinstance(case, dict):
                 _check_case(case, f"{field}[{index}].", limits)
-    _check_conditions(_list(run.get("results")), limits)
+    _check_conditions(_as_list(run.get("results")), limits)
 
 
 def _check_conditions(results: list[Any], limits: Limits) -> None:
-    """An empty one takes three bytes to send, and a kilobyte to hold."""
+    """Limit a run's device conditions: an empty one takes three bytes to send, and a kilobyte to hold."""
     sides = [side for result in results if isinstance(result, dict) for side in (result, result.get("base"))]
-    count = sum(len(_list(side.get("conditions"))) for side in sides if isinstance(side, dict))
-    if count > (most := limits.max_results * _CONDITIONS_A_RESULT):
+    count = sum(len(_as_list(side.get("conditions"))) for side in sides if isinstance(side, dict))
+    if count > (most := limits.max_results * _CONDITIONS_PER_RESULT):
         raise HoldpaceError(
             f"results: more than the limit of {most:,} conditions in a run, "
-            f"{_CONDITIONS_A_RESULT} for each of {variable('max_results')}"
+            f"{_CONDITIONS_PER_RESULT} for each of {variable('max_results')}"
         )
 
 
@@ -78,14 +82,14 @@ def _check_case(case: dict[str, Any], where: str, limits: Limits) -> None:
 
 
 def _check_metrics(result: dict[str, Any], where: str, limits: Limits) -> None:
-    metrics = _list(result.get("metrics"))
+    metrics = _as_list(result.get("metrics"))
     limits.require("max_metrics", len(metrics), f"{where}metrics", "metrics in a result")
     for index, metric in enumerate(metrics):
         if isinstance(metric, dict):
             here = f"{where}metrics[{index}]"
             _check_names(metric, ("name", "unit"), f"{here}.", limits)
-            iterations = sum(len(_list(launch)) or 1 for launch in _list(metric.get("iterations")))
-            count = max(len(_list(metric.get("samples"))), iterations)
+            iterations = sum(max(len(_as_list(launch)), 1) for launch in _as_list(metric.get("iterations")))
+            count = max(len(_as_list(metric.get("samples"))), iterations)
             limits.require("max_values", count, here, "values in a metric")
 
 
@@ -103,5 +107,5 @@ def _check_nesting(environment: Any, where: str, limits: Limits) -> None:
         level = [inner for value in level for inner in (value.values() if isinstance(value, dict) else value)]
 
 
-def _list(value: Any) -> list[Any]:
+def _as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else []

@@ -1,4 +1,7 @@
-"""stamina, reporting its retries on standard error. By itself it would put them among the results."""
+"""Retrying, with stamina.
+
+Retries are reported on standard error, so that they stay out of a command's results.
+"""
 
 import sys
 
@@ -9,6 +12,9 @@ from holdpace.text import one_line
 
 __all__ = ["retry", "retry_context"]
 
-stamina.instrumentation.set_on_retry_hooks(
-    [lambda details: print(f"trying again: {one_line(str(details.caused_by))}", file=sys.stderr)]
-)
+
+def _report_retry(details: stamina.instrumentation.RetryDetails) -> None:
+    print(f"trying again: {one_line(str(details.caused_by))}", file=sys.stderr)
+
+
+stamina.instrumentation.set_on_retry_hooks([_report_retry])

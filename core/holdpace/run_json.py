@@ -1,4 +1,4 @@
-"""From JSON text to a checked run: the one way in, for files and for uploads."""
+"""Parsing JSON text, and checking that it is a run. Files and uploads both come through here."""
 
 import json
 import re
@@ -50,6 +50,7 @@ def json_documents(
 
 
 def parse_run(document: Any, kind: type[AnyRun], limits: Limits) -> AnyRun:
+    """Check parsed JSON against the limits and the schema, and shorten its long messages and logs."""
     check_run_limits(document, limits)
     run = validate(kind, document)
     for result in run.results:

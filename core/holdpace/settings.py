@@ -11,10 +11,13 @@ from holdpace.errors import HoldpaceError
 
 
 class Settings(BaseSettings):
+    """The base of every group of settings. Each field is read from the variable `HOLDPACE_<FIELD>`."""
+
     model_config = SettingsConfigDict(env_prefix="HOLDPACE_", env_ignore_empty=True, frozen=True)
 
     @classmethod
     def load(cls) -> Self:
+        """Read the settings from the environment. The error for a bad value names its variable."""
         try:
             return cls()
         except ValidationError as error:
@@ -23,8 +26,10 @@ class Settings(BaseSettings):
 
 
 def variable(setting: str) -> str:
+    """The name of the environment variable that holds a setting."""
     return f"HOLDPACE_{setting.upper()}"
 
 
 def data_folder() -> Path:
+    """The user's folder for holdpace's data, such as `~/.local/share/holdpace`."""
     return platformdirs.user_data_path("holdpace", appauthor=False)

@@ -4,6 +4,7 @@ import codecs
 import io
 import json
 import re
+from collections.abc import Sequence
 from typing import BinaryIO
 
 CONTROL_CHARACTER = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
@@ -38,7 +39,7 @@ def decode(data: bytes) -> str:
 
 
 def cut_middle(text: str, max_bytes: int) -> str:
-    """Keep the start and the end, which is where a log says what ran and what went wrong."""
+    """Shorten text to `max_bytes` by cutting its middle: a log's ends say what ran and what went wrong."""
     data = text.encode(errors="replace")
     if len(data) <= max_bytes:
         return data.decode()
@@ -48,11 +49,12 @@ def cut_middle(text: str, max_bytes: int) -> str:
 
 
 def strip_colours(text: str) -> str:
+    """The text without ANSI escape codes."""
     return _COLOUR_CODE.sub("", text)
 
 
 def one_line(text: str, max_length: int = 200) -> str:
-    """Text that cannot move a cursor or break a table, shortened in the middle."""
+    """The text on one line, shortened in the middle. It cannot move a cursor or break a table."""
     line = _DIRECTION_MARK.sub("\ufffd", CONTROL_CHARACTER.sub(" ", strip_colours(text)))
     if len(line) <= max_length:
         return line
@@ -60,5 +62,12 @@ def one_line(text: str, max_length: int = 200) -> str:
     return f"{line[: max_length - tail - 1]}…{line[-tail:]}"
 
 
+def first_few(items: Sequence[str], most: int) -> str:
+    """The first `most` items, and how many were left out: `3, 7, 9 and 12 more`."""
+    shown = ", ".join(items[:most])
+    return f"{shown} and {len(items) - most:,} more" if len(items) > most else shown
+
+
 def count(number: int, noun: str) -> str:
+    """A number with its noun: `1 run`, `1,200 runs`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,4 +1,7 @@
-"""Finding out what a CI job is about. A CI system is one file with a `detect`, listed here."""
+"""Finding out which commit, branch and pull request a CI job builds.
+
+Each CI system is one file with a `detect` function, listed here.
+"""
 
 import os
 from collections.abc import Callable, Mapping
@@ -16,5 +19,6 @@ _SYSTEMS: tuple[Callable[[Mapping[str, str], Path], Build | None], ...] = (
 
 
 def detect_build(folder: Path) -> Build | None:
+    """What the CI job that runs this process builds, or None outside CI."""
     variables = {name: value for name, value in os.environ.items() if value}
     return next(filter(None, (detect(variables, folder) for detect in _SYSTEMS)), None)

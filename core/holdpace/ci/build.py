@@ -4,8 +4,11 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Proposal:
-    """A pull request. `target_commit` is on the branch `target`, and no older than where the head left it."""
+class PullRequestBuild:
+    """A pull request, as a CI job sees it.
+
+    `target_commit` is on the branch `target`, and no older than the merge base.
+    """
 
     head: str
     branch: str
@@ -16,9 +19,11 @@ class Proposal:
 
 @dataclass(frozen=True)
 class Build:
-    """`commit` is what the system checks out by itself. `branch`, `tag` and `base` describe that commit.
+    """What a CI job builds.
 
-    A test merge has no branch. `source` is the build whose files this job passes on.
+    `commit` is what the CI system checks out by itself. `branch`, `tag` and `base` describe that commit, and
+    a test merge has no branch. `source` is the earlier build whose files this job uploads. A build is not
+    `trusted` if a fork may have written those files.
     """
 
     commit: str | None
@@ -26,15 +31,19 @@ class Build:
     tag: str | None = None
     base: str | None = None
     default_branch: str | None = None
-    proposal: Proposal | None = None
+    proposal: PullRequestBuild | None = None
     source: "Build | None" = None
     trusted: bool = True
 
 
 def fork_branch(owner: str | None, branch: str) -> str:
-    """No branch of git has a colon in its name, so a fork's `main` is never taken for the project's."""
+    """The name for a fork's branch, `owner:branch`.
+
+    Git allows no colon, so it is never one of the project's.
+    """
     return f"{owner or 'fork'}:{branch}"
 
 
 def number_in(text: object) -> int | None:
+    """The whole number that `text` is, or None."""
     return int(str(text)) if str(text).isdecimal() else None

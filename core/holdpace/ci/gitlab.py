@@ -1,10 +1,10 @@
-"""GitLab CI."""
+"""Detecting a job of GitLab CI: a branch, a tag, a merge request or a merge train."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from holdpace.ci.build import Build, Proposal, fork_branch, number_in
+from holdpace.ci.build import Build, PullRequestBuild, fork_branch, number_in
 
 
 def detect(variables: Mapping[str, str], folder: Path) -> Build | None:
@@ -28,7 +28,7 @@ def detect(variables: Mapping[str, str], folder: Path) -> Build | None:
     if request.get("SOURCE_PROJECT_PATH") != request.get("PROJECT_PATH"):
         branch = fork_branch(request.get("SOURCE_PROJECT_PATH", "").rpartition("/")[0], branch)
     base = request.get("DIFF_BASE_SHA") if head == commit else target_commit
-    proposal = Proposal(
+    proposal = PullRequestBuild(
         head=head,
         branch=branch,
         number=number_in(request["IID"]),

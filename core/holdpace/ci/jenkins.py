@@ -1,10 +1,10 @@
-"""Jenkins: multibranch pipelines, and plain jobs of the git plugin."""
+"""Detecting a job of Jenkins: a multibranch pipeline, or a plain job of the git plugin."""
 
 import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from holdpace.ci.build import Build, Proposal, fork_branch, number_in
+from holdpace.ci.build import Build, PullRequestBuild, fork_branch, number_in
 from holdpace.git import Revision, ask, find_revision
 
 # A pull request's number, branch and target: in a multibranch pipeline, and in two plugins for plain jobs.
@@ -29,7 +29,8 @@ def detect(variables: Mapping[str, str], folder: Path) -> Build | None:
                 name = fork_branch(variables.get("CHANGE_FORK"), name)
             head = variables.get("ghprbActualCommit") or _head(variables, folder, checkout, commit)
             return Build(
-                commit, proposal=Proposal(head, name, number_in(variables[number]), variables.get(target))
+                commit,
+                proposal=PullRequestBuild(head, name, number_in(variables[number]), variables.get(target)),
             )
     if tag := variables.get("TAG_NAME"):
         return Build(commit, tag=tag)
@@ -45,7 +46,10 @@ def detect(variables: Mapping[str, str], folder: Path) -> Build | None:
 
 
 def _head(variables: Mapping[str, str], folder: Path, checkout: Revision | None, commit: str) -> str:
-    """No variable names the head. Jenkins merges the target into it, so it is the *first* parent."""
+    """The pull request's head, which no variable names.
+
+    Jenkins merges the target into it, so it is the *first* parent.
+    """
     if checkout is None or len(checkout.parents) != 2:
         return commit
     if ask(folder, "log", "-1", "--format=%ce", checkout.commit) == _MERGING_COMMITTER:

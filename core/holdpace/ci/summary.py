@@ -1,11 +1,11 @@
-"""The step summary of GitHub Actions and Gitea Actions."""
+"""Writing to the step summary of GitHub Actions and Gitea Actions."""
 
 import os
 from pathlib import Path
 
 from holdpace.ci.commit_lookup import warn
 
-# Past it, GitHub shows nothing of the step's summary.
+# Past this size, GitHub shows nothing of the step's summary.
 _MAX_BYTES = 1 << 20
 
 
@@ -14,7 +14,7 @@ def summary_file() -> Path | None:
 
 
 def add_to_summary(markdown: str) -> None:
-    """A summary that cannot be written is no reason to fail a job."""
+    """Append to the step summary, if the job has one. A failure to write it is only a warning."""
     if (file := summary_file()) is None:
         return
     addition = f"\n{markdown}\n".encode()

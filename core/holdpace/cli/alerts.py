@@ -1,4 +1,4 @@
-"""`holdpace alerts`."""
+"""`holdpace alerts`: listing and closing alerts, and choosing where their notifications go."""
 
 import sys
 from enum import StrEnum
@@ -12,15 +12,21 @@ from holdpace.cli.output import PlainFormat
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
-app = typer.Typer(name="alerts", help="See and close the default branch's regressions.", no_args_is_help=True)
-channels = typer.Typer(name="channels", help="Say where notifications go. For admins.", no_args_is_help=True)
+app = typer.Typer(
+    name="alerts",
+    help="List, confirm and close alerts: regressions on the default branch.",
+    no_args_is_help=True,
+)
+channels = typer.Typer(
+    name="channels", help="Choose where notifications go. Needs an admin's token.", no_args_is_help=True
+)
 app.add_typer(channels)
 Number = Annotated[int, typer.Argument(help="The alert's number.")]
 ChannelName = Annotated[str, typer.Argument(help="The channel's name: letters, digits, '.', '_' and '-'.")]
 _ROWS_SHOWN = 20
 
 
-class State(StrEnum):
+class StateChoice(StrEnum):
     new = "new"
     confirmed = "confirmed"
     accepted = "accepted"
@@ -30,11 +36,11 @@ class State(StrEnum):
 
 @app.command("list")
 def list_all(
-    state: Annotated[str, typer.Option(help="open, all, or one state.")] = "open",
-    limit: Annotated[int, typer.Option(help="At most so many.")] = 100,
+    state: Annotated[str, typer.Option(help="Which alerts: open, all, or those in one state.")] = "open",
+    limit: Annotated[int, typer.Option(help="The most alerts to list.")] = 100,
     form: options.AnswerFormat = PlainFormat.terminal,
 ) -> None:
-    """List alerts, the last to be found first."""
+    """List alerts, newest first."""
     from holdpace.api.alerts import Alerts
     from holdpace.client import Client
     from holdpace.reports.alerts import summary_text
@@ -47,8 +53,8 @@ def list_all(
         print(summary_text(alert))
     if not found.total:
         print("No alerts." if state == "all" else f"No {state} alerts.", file=sys.stderr)
-    elif left := found.total - len(found.alerts):
-        print(f"{left:,} more; --limit shows them.", file=sys.stderr)
+    elif not_shown := found.total - len(found.alerts):
+        print(f"{not_shown:,} more; raise --limit to see them.", file=sys.stderr)
 
 
 @app.command()
@@ -70,8 +76,8 @@ def show(
 @app.command("set")
 def set_state(
     number: Number,
-    state: Annotated[State, typer.Argument(help="new reopens it.")],
-    reason: Annotated[str, typer.Option(help="Why. It goes on the record.")],
+    state: Annotated[StateChoice, typer.Argument(help="The new state; new reopens the alert.")],
+    reason: Annotated[str, typer.Option(help="The reason, which is kept with the alert.")],
 ) -> None:
     """Close, confirm or reopen an alert. It needs an admin's token."""
     from holdpace.api.alerts import AlertDetail, Decision
@@ -80,21 +86,22 @@ def set_state(
     from holdpace.validation import validate
 
     decision = validate(Decision, {"state": state.value, "reason": reason})
-    print(
-        summary_text(Client.from_environment().send("PUT", f"alerts/{number}/state", decision, AlertDetail))
-    )
+    alert = Client.from_environment().send("PUT", f"alerts/{number}/state", decision, AlertDetail)
+    print(summary_text(alert))
 
 
 @channels.command("list")
 def list_channels() -> None:
-    """List the channels, and what keeps one from working."""
-    _channels("GET")
+    """List the channels, each with its last error."""
+    _call_and_list("GET")
 
 
 @channels.command("set")
 def set_channel(
     name: ChannelName,
-    email: Annotated[str | None, typer.Option(help="An address, in place of a webhook.")] = None,
+    email: Annotated[
+        str | None, typer.Option(help="An email address to notify instead of a webhook.")
+    ] = None,
 ) -> None:
     """Add a channel, or change it.
 
@@ -111,24 +118,25 @@ def set_channel(
             raise HoldpaceError("set HOLDPACE_WEBHOOK_URL to the webhook's URL, or give --email")
         url = str(typer.prompt("The webhook's URL", hide_input=True, err=True)).strip()
     if not (url or email or "").isascii():
-        raise HoldpaceError("the address must be ASCII")
-    _channels("PUT", name, body=NewChannel(webhook=url, email=email or None))
+        raise HoldpaceError("the address must be ASCII: percent-encode a URL, and write a domain in Punycode")
+    _call_and_list("PUT", name, body=NewChannel(webhook=url, email=email or None))
 
 
 @channels.command()
 def test(name: ChannelName) -> None:
     """Send a test notification at once."""
-    _channels("POST", name, "test")
+    _call_and_list("POST", name, "test")
     print("Sent.", file=sys.stderr)
 
 
 @channels.command()
 def remove(name: ChannelName) -> None:
-    """Remove a channel, with what waits for it."""
-    _channels("DELETE", name)
+    """Remove a channel and its unsent notifications."""
+    _call_and_list("DELETE", name)
 
 
-def _channels(method: str, *path: str, body: "BaseModel | None" = None) -> None:
+def _call_and_list(method: str, *path: str, body: "BaseModel | None" = None) -> None:
+    """Send a request about channels, and print the channels that the service then has."""
     from urllib.parse import quote
 
     from holdpace.api.alerts import Channels

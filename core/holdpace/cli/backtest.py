@@ -1,4 +1,4 @@
-"""`holdpace backtest`."""
+"""`holdpace backtest`: how the verdicts would have done on the project's own history."""
 
 from typing import Annotated
 
@@ -14,11 +14,11 @@ app = typer.Typer()
 def backtest(
     testbed: options.Testbed = None,
     max_looks: Annotated[
-        int, typer.Option(min=1, max=10, help="How often a suspect row may be measured.")
+        int, typer.Option(min=1, max=10, help="How many times a suspect case may be measured.")
     ] = 3,
     form: options.AnswerFormat = PlainFormat.terminal,
 ) -> None:
-    """Replay the project's history: false alarms, and what would be caught.
+    """Replay the project's history to see its false alarms, and which regressions would be caught.
 
     Exits with 3 if the history is too short to say.
     """

@@ -1,4 +1,4 @@
-"""`holdpace changes`."""
+"""`holdpace changes`: step changes and drift on the default branch."""
 
 from pathlib import Path
 from typing import Annotated
@@ -14,13 +14,13 @@ app = typer.Typer()
 @app.command()
 def changes(
     since: Annotated[
-        str | None, typer.Option(help="A commit, or a tag of the repository in this folder.")
+        str | None, typer.Option(help="Only changes since this commit, or this tag of the local repository.")
     ] = None,
     benchmark: Annotated[str | None, typer.Option(help="Only this benchmark.")] = None,
     testbed: options.Testbed = None,
     form: options.AnswerFormat = PlainFormat.terminal,
 ) -> None:
-    """List the steps and the slow drift on the default branch."""
+    """List the step changes and the slow drift on the default branch."""
     from holdpace.api.trends import Changes
     from holdpace.client import Client
     from holdpace.git import find_revision

@@ -1,4 +1,4 @@
-"""`holdpace compare`."""
+"""`holdpace compare`: a verdict on two files of results, with no service."""
 
 from functools import partial
 from pathlib import Path
@@ -32,28 +32,40 @@ def compare_files(
     diff: import_options.Diff = None,
 ) -> None:
     """Compare two files of results, in any known format, and exit with the verdict."""
-    from holdpace import coverage
     from holdpace.comparison import compare
     from holdpace.importers import read_runs
 
-    import_options.require_one_pipe(base_file, head_file, diff)
+    import_options.require_one_standard_input(base_file, head_file, diff)
     read = partial(read_runs, format=file_format, name=name, better=better)
     if head_file:
         base, head = read(base_file), read(head_file, diff=diff)
     else:
         base, head = _both_sides(base_file, read(base_file, diff=diff))
-    if testbeds := {run.testbed for run in base + head if run.testbed}:
-        # Benchmarks that name no testbed belong to the other benchmarks' one, and never to coverage's.
-        others = testbeds - {coverage.TESTBED} or {"default"}
-        for run in base + head if len(others) == 1 else ():
-            run.testbed = run.testbed or next(iter(others))
+    _fill_in_testbeds(base + head)
     comparison = compare(base, head, rule=rule.value)
     show(comparison, form, unfold)
     raise typer.Exit(EXIT_STATUS[comparison.verdict])
 
 
+def _fill_in_testbeds(runs: list["Run"]) -> None:
+    """Give runs that name no testbed the one that the other benchmarks name, and never coverage's."""
+    from holdpace import coverage
+
+    named = {run.testbed for run in runs if run.testbed}
+    of_benchmarks = named - {coverage.TESTBED}
+    if not named or len(of_benchmarks) > 1:
+        return
+    testbed = of_benchmarks.pop() if of_benchmarks else "default"
+    for run in runs:
+        run.testbed = run.testbed or testbed
+
+
 def _both_sides(file: Path, runs: list["Run"]) -> tuple[list["Run"], list["Run"]]:
-    """Paired runs bring their base. Of two commits, the first is the base unless it says otherwise."""
+    """Split one file's runs into base and head.
+
+    Paired runs hold their own base. Of two commits, the first is the base, unless it names the second as its
+    base.
+    """
     from holdpace.schema import same_commit
 
     if any(run.paired for run in runs):
@@ -61,8 +73,10 @@ def _both_sides(file: Path, runs: list["Run"]) -> tuple[list["Run"], list["Run"]
     commits = dict.fromkeys(run.commit for run in runs)
     if len(commits) == 2 and None not in commits:
         first, second = ([run for run in runs if run.commit == commit] for commit in commits)
-        turned = any(run.base_commit and same_commit(run.base_commit, str(second[0].commit)) for run in first)
-        return (second, first) if turned else (first, second)
+        head_first = any(
+            run.base_commit and same_commit(run.base_commit, str(second[0].commit)) for run in first
+        )
+        return (second, first) if head_first else (first, second)
     if len(runs) == 2 and len(commits) == 1 and runs[0].testbed == runs[1].testbed:
         return runs[:1], runs[1:]
     held = f"{len(commits):,} commits" if len(commits) > 2 else "one side only"

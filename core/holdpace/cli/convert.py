@@ -1,4 +1,4 @@
-"""`holdpace convert`."""
+"""`holdpace convert`: from a tool's output or a table to holdpace's own JSON."""
 
 from pathlib import Path
 from typing import Annotated
@@ -21,6 +21,6 @@ def convert(
     """Turn a file of results into runs: JSON, one run a line."""
     from holdpace.importers import read_runs
 
-    import_options.require_one_pipe(file, diff)
+    import_options.require_one_standard_input(file, diff)
     for run in read_runs(file, format=form, name=name, better=better, diff=diff):
         print(run.to_json())

@@ -1,4 +1,4 @@
-"""`holdpace export`."""
+"""`holdpace export`: downloading a whole project."""
 
 import sys
 from enum import StrEnum
@@ -17,9 +17,12 @@ class ExportFormat(StrEnum):
 
 @app.command()
 def export(
-    output: Annotated[Path | None, typer.Option(help="Write to this file, whole or not at all.")] = None,
+    output: Annotated[
+        Path | None, typer.Option(help="The file to write. A failed export leaves it as it was.")
+    ] = None,
     form: Annotated[
-        ExportFormat | None, typer.Option("--format", help="Default: jsonl, or csv for a file named so.")
+        ExportFormat | None,
+        typer.Option("--format", help="Default: csv if --output ends in .csv, else jsonl."),
     ] = None,
 ) -> None:
     """Write the project as JSON Lines, which `holdpace upload` imports back whole, or as CSV."""

@@ -1,4 +1,4 @@
-"""`holdpace forge`."""
+"""`holdpace forge`: connecting a project to GitHub, GitLab or Gitea."""
 
 import os
 import secrets
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 app = typer.Typer(name="forge", help="Connect the project to GitHub, GitLab or Gitea.", no_args_is_help=True)
 
 
-class Kind(StrEnum):
+class ForgeChoice(StrEnum):
     github = "github"
     gitlab = "gitlab"
     gitea = "gitea"
@@ -23,12 +23,12 @@ class Kind(StrEnum):
 
 @app.command()
 def connect(
-    kind: Annotated[Kind, typer.Argument(help="The kind of forge.")],
+    kind: Annotated[ForgeChoice, typer.Argument(help="The kind of forge.")],
     repository: Annotated[str, typer.Argument(help="OWNER/NAME.")],
     url: Annotated[
-        str | None, typer.Option(help="The forge's web address, unless it is the public one.")
+        str | None, typer.Option(help="The forge's web address, unless it is github.com or gitlab.com.")
     ] = None,
-    app_id: Annotated[int | None, typer.Option(help="A GitHub App's id, in place of a token.")] = None,
+    app_id: Annotated[int | None, typer.Option(help="A GitHub App's id, instead of a token.")] = None,
     private_key: Annotated[Path | None, typer.Option(help="The file with that App's private key.")] = None,
     webhook: Annotated[bool, typer.Option(help="Add a webhook. Without one, the service only polls.")] = True,
 ) -> None:
@@ -45,7 +45,7 @@ def connect(
     from holdpace.validation import validate
 
     client = Client.from_environment()
-    if url is None and kind is Kind.gitea:
+    if url is None and kind is ForgeChoice.gitea:
         raise HoldpaceError("give Gitea's address with --url")
     fields: dict[str, object] = {
         "kind": kind.value,
@@ -79,8 +79,8 @@ def disconnect() -> None:
     from holdpace.api.forges import ForgeConnection
     from holdpace.client import Client
 
-    gone = Client.from_environment().send("DELETE", "forge", None, ForgeConnection)
-    print(f"disconnected from {gone.repository}")
+    removed = Client.from_environment().send("DELETE", "forge", None, ForgeConnection)
+    print(f"disconnected from {removed.repository}")
 
 
 def _ask_for_token() -> str:

@@ -24,6 +24,7 @@ Diff = Annotated[
 ]
 
 
-def require_one_pipe(*files: object) -> None:
-    if [*map(str, files)].count("-") > 1:
+def require_one_standard_input(*files: object) -> None:
+    """Refuse `-` for more than one file."""
+    if [str(file) for file in files].count("-") > 1:
         raise HoldpaceError("standard input can be read only once: give - for one file at most")

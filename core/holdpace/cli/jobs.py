@@ -1,4 +1,4 @@
-"""`holdpace jobs`."""
+"""`holdpace jobs`: the queue of work for agents."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,7 +10,7 @@ from holdpace.cli import options
 if TYPE_CHECKING:
     from holdpace.api.jobs import Job
 
-app = typer.Typer(name="jobs", help="See and steer the queue of measurements.", no_args_is_help=True)
+app = typer.Typer(name="jobs", help="List, add, cancel and retry the agents' jobs.", no_args_is_help=True)
 Number = Annotated[int, typer.Argument(help="The job's number.")]
 
 
@@ -31,7 +31,7 @@ def add(
     base: Annotated[str | None, typer.Option(help="Measure in pairs against this commit.")] = None,
     testbed: options.Testbed = None,
 ) -> None:
-    """Have agents measure commits.
+    """Queue commits for agents to measure.
 
     Without --base they go into the history, as back-fill, and must be on the default branch.
     """
@@ -45,9 +45,9 @@ def add(
         return revision.commit if revision else name
 
     client = Client.from_environment()
+    base_commit = commit(base) if base else base
     wanted = [
-        validate(NewJob, {"head": commit(head), "base": base and commit(base), "testbed": testbed})
-        for head in heads
+        validate(NewJob, {"head": commit(head), "base": base_commit, "testbed": testbed}) for head in heads
     ]
     for new in wanted:
         _print(client.send("POST", "jobs", new, Jobs).jobs)
@@ -55,17 +55,17 @@ def add(
 
 @app.command()
 def cancel(number: Number) -> None:
-    """Cancel a job that waits or runs."""
-    _act(number, "cancel")
+    """Cancel a queued or running job."""
+    _post_action(number, "cancel")
 
 
 @app.command()
 def retry(number: Number) -> None:
     """Queue a failed or cancelled job again."""
-    _act(number, "retry")
+    _post_action(number, "retry")
 
 
-def _act(number: int, action: str) -> None:
+def _post_action(number: int, action: str) -> None:
     from holdpace.api.jobs import Job
     from holdpace.client import Client
 

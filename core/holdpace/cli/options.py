@@ -8,14 +8,20 @@ from holdpace.cli.output import Format, PlainFormat, RuleName
 
 RunId = Annotated[str | None, typer.Option("--id", help="The run's id, unique within the project.")]
 Commit = Annotated[str | None, typer.Option(help="The commit that was measured.")]
-Branch = Annotated[str | None, typer.Option(help="Its branch.")]
+Branch = Annotated[str | None, typer.Option(help="The branch of that commit.")]
 Testbed = Annotated[str | None, typer.Option(envvar="HOLDPACE_TESTBED", help="The class of machine.")]
 PullRequest = Annotated[int | None, typer.Option(help="The pull request's number.")]
-BaseCommit = Annotated[str | None, typer.Option(help="The base. `run` records where the head left it.")]
+BaseCommit = Annotated[
+    str | None, typer.Option(help="The commit to compare with. `run` records its merge base with the head.")
+]
 ReportFormat = Annotated[Format, typer.Option("--format", help="How to show the comparison.")]
 AnswerFormat = Annotated[PlainFormat, typer.Option("--format", help="How to show the answer.")]
-Rule = Annotated[RuleName, typer.Option(help="threshold judges by a fixed 3%, whatever is known of noise.")]
-Unfold = Annotated[bool, typer.Option("--all", help="In the terminal, fold no rows.")]
+Rule = Annotated[
+    RuleName, typer.Option(help="auto allows for measured noise; threshold judges by a fixed 3%.")
+]
+Unfold = Annotated[
+    bool, typer.Option("--all", help="Show every row in the terminal, also the unchanged ones.")
+]
 Wait = Annotated[
     bool, typer.Option("--wait", help="Wait for the service's verdict, show it, and exit with it.")
 ]

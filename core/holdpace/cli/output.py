@@ -12,22 +12,29 @@ EXIT_STATUS = {"pass": 0, "fail": 1, "incomplete": 3}
 
 
 class Format(StrEnum):
+    """The choices of `--format` for a comparison."""
+
     terminal = "terminal"
     markdown = "markdown"
     json = "json"
 
 
 class PlainFormat(StrEnum):
+    """The choices of `--format` for a list or another answer that has no Markdown form."""
+
     terminal = "terminal"
     json = "json"
 
 
 class RuleName(StrEnum):
+    """The choices of `--rule`."""
+
     auto = "auto"
     threshold = "threshold"
 
 
 def show(comparison: "Comparison", form: Format, unfold: bool) -> None:
+    """Print a comparison on standard output. `unfold` shows every row in the terminal."""
     from holdpace.reports.markdown import render_markdown
     from holdpace.reports.terminal import plain_console, print_comparison
 

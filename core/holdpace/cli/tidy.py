@@ -1,4 +1,4 @@
-"""`holdpace tidy`."""
+"""`holdpace tidy`: muting, excluding, renaming, archiving and tagging."""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -17,10 +17,10 @@ Pattern = Annotated[str, typer.Argument(help="A benchmark and param=value words,
 Benchmark = Annotated[str, typer.Argument(help="The benchmark's name.")]
 RunId = Annotated[str, typer.Argument(help="The run's id.")]
 TagName = Annotated[str, typer.Argument(help="The tag's name.")]
-# Not from HOLDPACE_TESTBED, which would narrow a mute without a word.
+# Not from HOLDPACE_TESTBED, which would silently narrow a mute.
 OneTestbed = Annotated[str | None, typer.Option(help="Only on this testbed.")]
-Reason = Annotated[str, typer.Option(help="Why, for the record.")]
-OptionalReason = Annotated[str | None, typer.Option(help="Why, for the record.")]
+Reason = Annotated[str, typer.Option(help="The reason, which `holdpace tidy log` shows.")]
+OptionalReason = Annotated[str | None, typer.Option(help="The reason, which `holdpace tidy log` shows.")]
 _HOURS = {"h": 1, "d": 24, "w": 7 * 24}
 
 
@@ -28,11 +28,13 @@ _HOURS = {"h": 1, "d": 24, "w": 7 * 24}
 def mute(
     pattern: Pattern,
     reason: Reason,
-    until: Annotated[str, typer.Option(help="A span (12h, 7d, 2w), or a day or time in ISO 8601.")],
+    until: Annotated[
+        str, typer.Option(help="When the mute ends: a span (12h, 7d, 2w), or an ISO 8601 day or time.")
+    ],
     testbed: OneTestbed = None,
 ) -> None:
-    """Show these cases and let them decide nothing, for a time."""
-    _edit("mute", match=pattern, testbed=testbed, until=_moment(until), reason=reason)
+    """Keep showing these cases, but leave them out of verdicts for a time."""
+    _edit("mute", match=pattern, testbed=testbed, until=_parse_until(until), reason=reason)
 
 
 @app.command()
@@ -60,13 +62,13 @@ def rename(
     merge: Annotated[bool, typer.Option("--merge", help="Join it with the history that TO has.")] = False,
     reason: OptionalReason = None,
 ) -> None:
-    """Give a benchmark another name, with its history."""
+    """Rename a benchmark, and keep its history."""
     _edit("rename", benchmark=benchmark, to=to, merge=merge, reason=reason)
 
 
 @app.command()
 def archive(benchmark: Benchmark, reason: Reason) -> None:
-    """Keep a benchmark's history and let it decide nothing."""
+    """Leave a benchmark out of verdicts and alerts, and keep its history."""
     _edit("archive", benchmark=benchmark, reason=reason)
 
 
@@ -119,7 +121,7 @@ def log(form: options.AnswerFormat = PlainFormat.terminal) -> None:
     _list("housekeeping/record", form)
 
 
-def _moment(text: str) -> datetime:
+def _parse_until(text: str) -> datetime:
     if span := re.fullmatch("([0-9]{1,5})([hdw])", text):
         return datetime.now(UTC).replace(microsecond=0) + timedelta(hours=int(span[1]) * _HOURS[span[2]])
     try:

@@ -1,4 +1,4 @@
-"""`holdpace upload`."""
+"""`holdpace upload`: sending files of results to the service."""
 
 import sys
 from functools import partial
@@ -34,11 +34,11 @@ def upload(
 ) -> None:
     """Send files of results to the service.
 
-    Needs HOLDPACE_URL, HOLDPACE_TOKEN and HOLDPACE_PROJECT. An option replaces what a file says. In a CI job,
-    what both leave open is taken from the job.
+    Needs HOLDPACE_URL, HOLDPACE_TOKEN and HOLDPACE_PROJECT. Options override what a file says. In a CI job,
+    whatever neither gives is taken from the job.
     """
     from holdpace.ci import detect_build
-    from holdpace.ci.files import JobFiles
+    from holdpace.ci.job_files import JobFiles
     from holdpace.cli.uploader import Uploader
     from holdpace.cli.verdict_wait import Question, summarise_so_far, wait_for_verdict
     from holdpace.client import Client
@@ -48,7 +48,7 @@ def upload(
     from holdpace.importers import read_runs
     from holdpace.transfer.exports import is_export
 
-    import_options.require_one_pipe(*files, diff)
+    import_options.require_one_standard_input(*files, diff)
     client, build = Client.from_environment(), detect_build(Path.cwd())
     job = JobFiles(build, Path.cwd(), commit) if build else None
     where = {"commit": commit, "branch": branch, "pull_request": pull_request, "base_commit": base_commit}
@@ -56,7 +56,7 @@ def upload(
     uploader = Uploader(client, flags, job, partial(print, file=sys.stderr if wait else sys.stdout))
     if any(map(is_export, files)):
         if len(files) > 1 or wait or run_id or any(where.values()):
-            raise HoldpaceError("an export goes in as it is: give it alone, and without options")
+            raise HoldpaceError("an export is imported as it is: give it alone, and without options")
         uploader.send_export(files[0])
         return
 
@@ -68,12 +68,14 @@ def upload(
                 file, format=source_format, name=name, better=better, diff=lambda: diff or uploader.job_base()
             )
             with naming(file):
-                runs += uploader.place(found)
+                runs += uploader.add_metadata(found)
         if run_id and len(runs) > 1:
-            raise HoldpaceError(f"--id names one run, but the files hold {len(runs)}")
+            raise HoldpaceError(f"--id names one run, but the files hold {len(runs)}: leave --id out")
         question = Question.about(runs)
         if wait and question is None:
-            raise HoldpaceError("--wait needs runs of one commit, and these are of several")
+            raise HoldpaceError(
+                "--wait needs runs of one commit, and these are of several: upload each commit by itself"
+            )
         uploader.send(runs)
     if question and wait:
         raise typer.Exit(wait_for_verdict(client, question, wait_timeout, form))

@@ -1,4 +1,4 @@
-"""What `holdpace upload` does with files."""
+"""The work behind `holdpace upload`: completing each run's metadata, and sending runs or an export."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -8,7 +8,7 @@ from typing import Any
 from holdpace import coverage
 from holdpace.api.transfer import ImportTerms
 from holdpace.ci.commit_lookup import warn
-from holdpace.ci.files import JobFiles
+from holdpace.ci.job_files import JobFiles
 from holdpace.client import Client
 from holdpace.errors import HoldpaceError
 from holdpace.files import naming
@@ -23,7 +23,7 @@ _RUNS_LISTED = 20
 
 
 class Uploader:
-    """`job` is the CI job, if this is one. `report` is told what was stored."""
+    """Sends runs to the service. `job` is the CI job, if this is one, and `report` prints what was stored."""
 
     def __init__(
         self, client: Client, flags: dict[str, Any], job: JobFiles | None, report: Callable[[str], None]
@@ -41,49 +41,56 @@ class Uploader:
         return self._client.get("import", ImportTerms)
 
     def job_base(self) -> str | None:
-        """Where the CI job's change starts, for the coverage of its lines."""
+        """The commit where the CI job's change starts, for the coverage of changed lines."""
         base = self._job.base_of_checkout if self._job else None
+        if not base:
+            return None
         try:
-            return base and fork_point(base)
+            return fork_point(base)
         except HoldpaceError as error:
-            warn(f"no coverage of the changed lines: {one_line(base or '')}: {error}")
+            warn(f"no coverage of the changed lines: {one_line(base)}: {error}")
             return None
 
-    def place(self, runs: Sequence[Run]) -> list[Run]:
-        """The runs of one file. A history is about other commits than the CI job that imports it."""
+    def add_metadata(self, runs: Sequence[Run]) -> list[Run]:
+        """The runs of one file, with the command's options and the CI job's metadata applied.
+
+        A history is about other commits than the job that uploads it, so it gets nothing from the job.
+        """
         bases = {run.base_commit for run in runs}
         is_history = len({run.commit for run in runs} - bases - {None}) > 1
         if self._job and not self._job.trusted and is_history:
-            raise HoldpaceError("it holds a history, which an untrusted job may not bring")
+            raise HoldpaceError("it holds a history, which an untrusted job may not upload")
         if self._job and not is_history:
-            placed = [self._job.place(run, self._flags_for(run)) for run in runs]
+            described = [self._job.add_metadata(run, self._flags_for(run)) for run in runs]
         else:
-            placed = [self._flags_for(run)(run) for run in runs]
-        for run in placed if is_history else ():
-            run.branch = run.branch or self._terms.default_branch
-        for run in placed:
+            described = [self._flags_for(run)(run) for run in runs]
+        for run in described:
+            if is_history and not run.branch:
+                run.branch = self._terms.default_branch
             require_metadata(run)
-        return placed
+        return described
 
     def send(self, runs: Sequence[Run]) -> None:
+        """Upload a few runs one by one, or many in batches."""
         if len(runs) > _RUNS_LISTED:
             lines = (for_upload(run).model_dump_json(exclude_defaults=True).encode() for run in runs)
-            self._report_totals(
-                send_in_batches(self._client, self._terms, lines, len(runs)), len(runs), "run"
-            )
+            new = send_in_batches(self._client, self._terms, lines, len(runs))
+            self._report_totals(new, len(runs), "run")
             return
         for run in map(for_upload, runs):
             with naming(f"run {one_line(run.id)}"):
-                self._report(f"{'stored' if self._client.upload(run) else 'already stored'}: {run.id}")
+                is_new = self._client.upload(run)
+                self._report(f"stored: {run.id}" if is_new else f"already stored: {run.id}")
 
     def send_export(self, file: Path) -> None:
+        """Check a whole export, and then upload it."""
         with open_export(file) as export:
             if self._job and not self._job.trusted:
-                raise HoldpaceError("it is an export, which an untrusted job may not bring")
+                raise HoldpaceError("it is an export, which an untrusted job may not upload")
             total = export.check(self._terms)
-            self._report_totals(
-                send_in_batches(self._client, self._terms, export.lines(), total + 1), total, "line"
-            )
+            # The closing line is sent too.
+            new = send_in_batches(self._client, self._terms, export.lines(), total + 1)
+            self._report_totals(new, total, "line")
 
     def _report_totals(self, new: int, total: int, noun: str) -> None:
         self._report(f"stored: {count(new, noun)}; already stored: {total - new:,}")

@@ -20,13 +20,18 @@ _LONGEST_PAUSE_SECONDS = 15
 
 @dataclass(frozen=True)
 class Question:
+    """Which comparison to ask the service for."""
+
     base: str | None
     head: str
     testbed: str | None
 
     @classmethod
     def about(cls, runs: Sequence[Run]) -> "Question | None":
-        """None unless the runs are of one commit, or of one commit and its base."""
+        """The comparison that judges these runs.
+
+        None unless they are of one commit, or of one and its base.
+        """
         bases = {run.base_commit for run in runs}
         heads = [run for run in runs if run.commit not in bases] or list(runs)
         commits, testbeds = {run.commit for run in heads}, {run.testbed for run in heads}
@@ -38,11 +43,12 @@ class Question:
         return client.get("compare", Comparison, **asdict(self))
 
     def page(self, client: Client) -> str:
+        """The URL of the comparison's page."""
         return client.comparison_page(**asdict(self))
 
 
-def awaited(comparison: Comparison) -> str | None:
-    """What has yet to arrive that could change the verdict."""
+def _still_to_come(comparison: Comparison) -> str | None:
+    """Words for the results that have yet to arrive and could change the verdict, or None."""
     rows = [row for row in comparison.rows if row.gated]
     has_base = any(row.base_status for row in comparison.rows)
     base_lacks_a_case = any(
@@ -54,27 +60,29 @@ def awaited(comparison: Comparison) -> str | None:
         return None
     if any(row.outcome == "missing" and not row.head_status for row in rows):
         return "other shards"
-    return "further looks" if any(row.remeasure for row in rows) else None
+    return "further measurements" if any(row.remeasure for row in rows) else None
 
 
 def wait_for_verdict(client: Client, question: Question, seconds: float, form: Format) -> int:
-    """Shows the comparison, and returns the exit status."""
-    deadline, pause, said = time.monotonic() + seconds, _FIRST_PAUSE_SECONDS, None
+    """Poll until the verdict is final or the time is up, show the comparison, and return the exit status."""
+    deadline = time.monotonic() + seconds
+    pause, announced = _FIRST_PAUSE_SECONDS, None
     comparison = question.ask(client)
-    while (lacking := awaited(comparison)) and (left := deadline - time.monotonic()) > 0:
-        if lacking != said:
-            print(f"Waiting for {lacking}, at most {left:.0f} s.", file=sys.stderr, flush=True)
+    while (missing := _still_to_come(comparison)) and (left := deadline - time.monotonic()) > 0:
+        if missing != announced:
+            print(f"Waiting for {missing}, at most {left:.0f} s.", file=sys.stderr, flush=True)
         time.sleep(min(pause, left))
-        pause, said = min(pause * 1.5, _LONGEST_PAUSE_SECONDS), lacking
+        pause, announced = min(pause * 1.5, _LONGEST_PAUSE_SECONDS), missing
         comparison = question.ask(client)
-    if lacking:
-        warn(f"judged without {lacking}, which did not arrive within {seconds:g} s (--wait-timeout)")
+    if missing:
+        warn(f"judged without {missing}, which did not arrive within {seconds:g} s (--wait-timeout)")
     _summarise(comparison, question.page(client))
     show(comparison, form, unfold=False)
     return EXIT_STATUS[comparison.verdict]
 
 
 def summarise_so_far(client: Client, question: Question) -> None:
+    """Put the comparison as it is now into the CI job's step summary, if there is one."""
     if summary_file():
         try:
             _summarise(question.ask(client), question.page(client))
@@ -83,6 +91,6 @@ def summarise_so_far(client: Client, question: Question) -> None:
 
 
 def _summarise(comparison: Comparison, page: str) -> None:
-    lacking = awaited(comparison)
-    caveat = f"This is without {lacking}. " if lacking else ""
+    missing = _still_to_come(comparison)
+    caveat = f"This is without {missing}. " if missing else ""
     add_to_summary(f"{render_markdown(comparison)}\n{caveat}[The comparison as it is now](<{page}>)")

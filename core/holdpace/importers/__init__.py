@@ -1,4 +1,4 @@
-"""Runs from files of any known format, which is recognised by content."""
+"""Reading runs from files of any known format, which is recognised by its content."""
 
 import os
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from holdpace.schema import Better, Run
 from holdpace.text import one_line
 
 Diff = str | Callable[[], str | None] | None
-# The first to recognise a file reads it, so the particular come before the general.
+# The first to recognise a file reads it, so specific formats come before general ones.
 FORMATS = {
     form.name: form
     for form in (*histories.FORMATS, *coverage.FORMATS, *tools.FORMATS, run_files.FORMAT, *tables.FORMATS)
@@ -43,14 +43,17 @@ def read_runs(
 
 
 def read_source(source: Source, form: Format | None = None, diff: Diff = None) -> list[Run]:
+    """The runs in a file's bytes. Without `form`, the format is recognised."""
     if not source.data.strip(b" \t\r\n\0\xef\xbb\xbf\xfe\xff"):
         raise HoldpaceError("the file is empty")
     form = form or recognise(source)
     if form not in coverage.FORMATS:
         if isinstance(diff, str):
             raise HoldpaceError("--diff needs an LCOV or Cobertura report")
-    elif change := diff() if callable(diff) else diff:
-        source = replace(source, changed=changed_lines(change, source.limits))
+    else:
+        change = diff() if callable(diff) else diff
+        if change:
+            source = replace(source, changed=changed_lines(change, source.limits))
     runs = list(form.read(source))
     if not runs:
         raise HoldpaceError(f"no {form.name} results found")
@@ -58,29 +61,33 @@ def read_source(source: Source, form: Format | None = None, diff: Diff = None) -
 
 
 def format_named(name: str) -> Format:
+    """The format that `--from` names."""
     if name.lower() not in FORMATS:
         raise HoldpaceError(f"unknown format {one_line(name, 60)!r}; {suggest(name, FORMATS)}")
     return FORMATS[name.lower()]
 
 
 def recognise(source: Source) -> Format:
-    obstacle = None
+    """The first format that recognises the file."""
+    first_error = None
     for form in FORMATS.values():
         try:
             recognised = form.recognise(source)
         except HoldpaceError as error:
-            obstacle = obstacle or error
+            first_error = first_error or error
             # Damaged JSON has commas enough to pass for a table.
             if form is run_files.FORMAT:
                 break
             continue
         if recognised:
-            return _sole_tool(form, source) if form in tools.FORMATS else form
-    raise obstacle or HoldpaceError(f"not a known format; name it with --from: {', '.join(sorted(FORMATS))}")
+            return _require_one_tool(form, source) if form in tools.FORMATS else form
+    raise first_error or HoldpaceError(
+        f"not a known format; name it with --from: {', '.join(sorted(FORMATS))}"
+    )
 
 
-def _sole_tool(first: Format, source: Source) -> Format:
-    """To read one tool's part of a log would lose the other's without a word."""
+def _require_one_tool(first: Format, source: Source) -> Format:
+    """Return `first`, unless the log also holds another tool's results, which would silently be lost."""
     for form in tools.FORMATS[tools.FORMATS.index(first) + 1 :]:
         try:
             also = form.recognise(source)

@@ -26,7 +26,7 @@ HIGHER = frozenset(
     ]
 )
 # More of these is not better, however fast they come.
-_MISHAPS = frozenset(
+_BAD_EVENTS = frozenset(
     [
         "error",
         "errors",
@@ -41,22 +41,25 @@ _MISHAPS = frozenset(
         "allocation",
     ]
 )
-_SPARE = frozenset(["free", "available", "saved"])
+_UNUSED_CAPACITY = frozenset(["free", "available", "saved"])
 
 
 @lru_cache(maxsize=1024)
 def direction(name: str, unit: str) -> Better | None:
-    """`unit` is a base unit."""
-    top, _, bottom = unit.partition("/")
+    """Which way is better for a metric, or None if its name and unit do not say. `unit` is a base unit."""
+    numerator, _, denominator = unit.partition("/")
     words = set(re.findall("[a-z]+", f"{name} {unit}".lower()))
     # Letter case counts here: MS/s is megasamples, and H/s is hashes.
-    of_unit = "higher" if bottom == "s" != top else direction_of(unit)
-    if of_unit == "lower" or (top in ("B", "allocs") and bottom != "s" and not words & (HIGHER | _SPARE)):
+    is_rate = denominator == "s" and numerator != "s"
+    of_unit = "higher" if is_rate else direction_of(unit)
+    is_amount_of_memory = numerator in ("B", "allocs") and not is_rate
+    if of_unit == "lower" or (is_amount_of_memory and not words & (HIGHER | _UNUSED_CAPACITY)):
         return "lower"
-    if words & (_MISHAPS | _SPARE):
+    if words & (_BAD_EVENTS | _UNUSED_CAPACITY):
         return None
     if of_unit or (name.lower() == "rate" and not unit):
         return "higher"
-    if unit == "%" or bool(words & LOWER) == bool(words & HIGHER):
+    says_lower, says_higher = bool(words & LOWER), bool(words & HIGHER)
+    if unit == "%" or says_lower == says_higher:
         return "higher" if "accuracy" in words else None
-    return "lower" if words & LOWER else "higher"
+    return "lower" if says_lower else "higher"

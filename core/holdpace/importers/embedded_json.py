@@ -1,4 +1,4 @@
-"""JSON with a log's text around it, or between its lines."""
+"""Finding JSON within a log, whose own lines may stand around it or between its lines."""
 
 import re
 from collections.abc import Iterator
@@ -18,14 +18,17 @@ _NOT_A_NUMBER = re.compile(r'(?<=": )-?(?:nan|inf)(?=,?\s*+$)', re.IGNORECASE)
 
 
 def embedded_documents(log: str, limits: Limits, build_object: ObjectBuilder) -> list[tuple[int, Any]]:
-    """A line that is plainly JSON is never passed over, so damage is an error and not a shorter file."""
+    """The JSON documents in a log, each with its line number.
+
+    A line that is plainly JSON is never skipped, so damage is an error and not a shorter file.
+    """
     if not _START.search(log):
         return []
     return list(json_documents("\n".join(_json_lines(log)), limits, build_object))
 
 
 def _json_lines(log: str) -> Iterator[str]:
-    """The log's own lines come out empty, which keeps the numbering."""
+    """The log's lines, with those that are not JSON made empty, which keeps the numbering."""
     depth = 0
     for number, line in enumerate(log.split("\n"), 1):
         bare = _STRING.sub("", line)

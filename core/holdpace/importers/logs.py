@@ -1,4 +1,4 @@
-"""A tool's own lines, out of a terminal's or a CI system's log."""
+"""Cleaning a terminal's or a CI system's log, so that only the tool's own lines are left."""
 
 import re
 from typing import NamedTuple
@@ -25,7 +25,9 @@ _LINE = re.compile(r"\S[^\n]*+")
 _HARD_SPACE = re.compile(r"\u00a0(?:(?<!\d\u00a0)|(?!\d{3}))")
 
 
-class Line(NamedTuple):
+class LogLine(NamedTuple):
+    """A line of a log, with its number for error messages."""
+
     number: int
     text: str
 
@@ -39,23 +41,27 @@ def clean_log(text: str) -> str:
     return _PREFIX.sub("", _CONTINUATION.sub("", _HARD_SPACE.sub(" ", text)))
 
 
-def log_lines(log: str) -> list[Line]:
+def log_lines(log: str) -> list[LogLine]:
+    """The lines that are not blank, without spaces at their ends."""
     lines, number, start = [], 1, 0
     for found in _LINE.finditer(log):
         number, start = number + log.count("\n", start, found.start()), found.end()
-        lines.append(Line(number, found[0].rstrip()))
+        lines.append(LogLine(number, found[0].rstrip()))
     return lines
 
 
 def pattern(expression: str) -> re.Pattern[str]:
-    """For a tool's words, in any letter case. In a whole log, `^` also passes over a line's indent."""
+    """Compile a pattern for a tool's output. It ignores letter case, and a leading `^` skips any indent."""
     if expression.startswith("^"):
         expression = rf"^[ \t]*+(?:{expression[1:]})"
     return re.compile(expression, re.IGNORECASE | re.MULTILINE)
 
 
 def occurs(mark: re.Pattern[str], log: str) -> bool:
-    """A search for a newline is many times quicker than one for `^`."""
+    """Whether a pattern matches anywhere in a log.
+
+    It looks for a newline, which is far quicker than for `^`.
+    """
     if not mark.pattern.startswith("^"):
         return bool(mark.search(log))
     return bool(mark.match(log) or re.search(f"\n{mark.pattern[1:]}", log, mark.flags))

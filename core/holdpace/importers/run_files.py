@@ -1,4 +1,4 @@
-"""holdpace's own runs, as JSON or as JSON Lines."""
+"""Reading holdpace's own runs, as JSON or as JSON Lines."""
 
 from collections.abc import Iterator
 from contextlib import nullcontext
@@ -17,13 +17,16 @@ def _read(source: Source) -> Iterator[Run]:
             try:
                 run = source.run(document)
             except HoldpaceError:
-                # Only now, as it takes longer than validation.
+                # Fixing the letter case takes longer than validation, so it is tried only on failure.
                 run = source.run(in_usual_case(document, Run))
             yield run
 
 
 def _recognise(source: Source) -> bool:
-    """One key that is nearly right is enough, so that a mistake is reported as that."""
+    """Whether the JSON looks like a run.
+
+    One nearly right key is enough, so that a typo is reported as one.
+    """
     return any(
         isinstance(document, dict)
         and (

@@ -1,4 +1,4 @@
-"""What a format is, and what it is given to read."""
+"""What every importer is (`Format`), and the file that it is given to read (`Source`)."""
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -8,7 +8,7 @@ from typing import Any
 
 from holdpace.errors import HoldpaceError
 from holdpace.importers.embedded_json import embedded_documents
-from holdpace.importers.logs import Line, clean_log, log_lines
+from holdpace.importers.logs import LogLine, clean_log, log_lines
 from holdpace.limits import Limits
 from holdpace.run_json import ObjectBuilder, json_documents, object_with_unique_keys, parse_run
 from holdpace.schema import Better, Run
@@ -42,7 +42,7 @@ class Source:
         return clean_log(self.text)
 
     @cached_property
-    def lines(self) -> list[Line]:
+    def lines(self) -> list[LogLine]:
         """The lines of `log` that are not blank, without spaces at the ends."""
         return log_lines(self.log)
 
@@ -81,7 +81,10 @@ class Source:
 
 @dataclass(frozen=True)
 class Format:
-    """`recognise` looks at content alone. If it raises `HoldpaceError`, the next format is tried."""
+    """A file format: its name for `--from`, and how to recognise and read it.
+
+    `recognise` looks at content alone. If it raises `HoldpaceError`, the next format is tried.
+    """
 
     name: str
     recognise: Callable[[Source], bool]

@@ -1,1 +1,1 @@
-"""Many runs at once, and whole projects: the lines that carry them, and sending those."""
+"""Uploading in bulk: many runs at once, or the export of a whole project."""

@@ -1,4 +1,4 @@
-"""Sending lines to the service, many in a request."""
+"""Sending runs and export records to the service as JSON Lines, many in one request."""
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -12,32 +12,39 @@ from holdpace.reports.terminal import plain_console
 from holdpace.text import count
 
 # Small enough that other uploads never wait long for the database.
-_USUAL_BYTES = 2 << 20
+_BATCH_BYTES = 2 << 20
 
 
 def send_in_batches(client: Client, terms: ImportTerms, lines: Iterable[bytes], total: int) -> int:
-    """One request after the other, so that runs arrive in their order. Returns how many lines were new."""
-    console, done, new = plain_console(stderr=True), 0, 0
+    """Send the lines, show progress, and return how many were new to the service.
+
+    The requests go one after the other, so that runs arrive in order.
+    """
+    console = plain_console(stderr=True)
+    done = new = 0
     columns = (BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
         bar = progress.add_task("", total=total)
-        for batch in _made_ahead(_batches(lines, terms)):
+        for batch in _prefetched(_batches(lines, terms)):
             try:
                 stored = client.send_lines("import", b"\n".join(batch), Imported).stored
             except HoldpaceError as error:
-                kept = f"\nThe first {count(done, 'line')} are stored; sending them again is safe." * bool(
-                    done
-                )
-                raise HoldpaceError(f"{error}{kept}") from error
-            tenths_before, done, new = done * 10 // total, done + len(batch), new + sum(stored)
+                if not done:
+                    raise
+                raise HoldpaceError(
+                    f"{error}\nThe first {count(done, 'line')} are stored; sending them again is safe."
+                ) from error
+            tenths_before = done * 10 // total
+            done += len(batch)
+            new += stored.count(True)
             progress.update(bar, completed=done)
             if not console.is_terminal and done < total and done * 10 // total > tenths_before:
                 console.print(f"Sent {done:,} of {total:,}.")
     return new
 
 
-def _made_ahead(batches: Iterator[list[bytes]]) -> Iterator[list[bytes]]:
-    """The next batch is made while the service stores this one."""
+def _prefetched(batches: Iterator[list[bytes]]) -> Iterator[list[bytes]]:
+    """The batches, with the next one made in a thread while the service stores this one."""
     with ThreadPoolExecutor(1) as maker:
         coming = maker.submit(lambda: next(batches, []))
         while batch := coming.result():
@@ -46,9 +53,11 @@ def _made_ahead(batches: Iterator[list[bytes]]) -> Iterator[list[bytes]]:
 
 
 def _batches(lines: Iterable[bytes], terms: ImportTerms) -> Iterator[list[bytes]]:
-    room, batch, size = min(_USUAL_BYTES, terms.max_body_bytes), list[bytes](), 0
+    max_bytes = min(_BATCH_BYTES, terms.max_body_bytes)
+    batch: list[bytes] = []
+    size = 0
     for line in lines:
-        if batch and (size + len(line) > room or len(batch) == terms.max_lines):
+        if batch and (size + len(line) > max_bytes or len(batch) == terms.max_lines):
             yield batch
             batch, size = [], 0
         batch.append(line)

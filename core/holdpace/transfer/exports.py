@@ -25,7 +25,7 @@ _OPENING = re.compile(r'\s*\{\s*"record"\s*:\s*"export"')
 
 
 def is_export(path: Path) -> bool:
-    """It takes nothing out of a pipe."""
+    """Whether the file starts like the output of `holdpace export`. It takes nothing out of a pipe."""
     if path == STANDARD_INPUT and isinstance(sys.stdin.buffer, io.BufferedReader):
         start = sys.stdin.buffer.peek(_START_BYTES)
     elif path.is_file():
@@ -38,7 +38,10 @@ def is_export(path: Path) -> bool:
 
 @contextmanager
 def open_export(path: Path) -> Iterator["Export"]:
-    """It is read twice, to check it and to send it, so standard input is first copied to disk."""
+    """Open an export.
+
+    It is read twice, to check it and to send it, so standard input is first copied to disk.
+    """
     with naming(path), tempfile.TemporaryFile() if path == STANDARD_INPUT else path.open("rb") as file:
         if path == STANDARD_INPUT:
             shutil.copyfileobj(sys.stdin.buffer, file)
@@ -47,19 +50,21 @@ def open_export(path: Path) -> Iterator["Export"]:
 
 
 class Export:
+    """An open export: an opening line, a line for each run or record, and a closing line that counts them."""
+
     def __init__(self, text: IO[str]) -> None:
         self._text, self._limits = text, Limits.load()
 
     def check(self, terms: ImportTerms) -> int:
-        """Refuses a file that would not go in whole. Returns the number of its runs and records."""
+        """Refuse an export that could not be imported whole. Returns the number of runs and records."""
         kinds, closing = Counter[str](), None
-        for index, (number, line) in enumerate(self._numbered()):
+        for index, (number, line) in enumerate(self._numbered_lines()):
             with naming(f"line {number}"):
                 if closing:
                     raise HoldpaceError("follows the end of the export: upload each export by itself")
                 document = self._parse(line, terms)
                 if index == 0:
-                    _require_same_history(validate(Opening, document), terms)
+                    _require_same_default_branch(validate(Opening, document), terms)
                 elif document.get("record") == "end":
                     closing = validate(Closing, document)
                 else:
@@ -67,8 +72,11 @@ class Export:
                     if "record" not in document:
                         parse_run_line(document, self._limits)
         if closing is None or closing.lines != kinds.total():
-            said = f"its last line counts {closing.lines:,}" if closing else "its last line is missing"
-            raise HoldpaceError(f"the export is not whole: it has {count(kinds.total(), 'line')}, and {said}")
+            expected = f"its last line counts {closing.lines:,}" if closing else "its last line is missing"
+            raise HoldpaceError(
+                f"the export is not whole: it has {count(kinds.total(), 'line')}, and {expected}; "
+                "export it again"
+            )
         if refused := sorted(kinds.keys() - {"run", *terms.records}):
             raise HoldpaceError(
                 f"it holds records of the kind {one_line(refused[0], 60)!r}, which need a token with the "
@@ -77,10 +85,10 @@ class Export:
         return closing.lines
 
     def lines(self) -> Iterator[bytes]:
-        """All but the first."""
-        return (line.encode() for _, line in islice(self._numbered(), 1, None))
+        """The lines to send, which are all but the opening one."""
+        return (line.encode() for _, line in islice(self._numbered_lines(), 1, None))
 
-    def _numbered(self) -> Iterator[tuple[int, str]]:
+    def _numbered_lines(self) -> Iterator[tuple[int, str]]:
         self._text.seek(0)
         longest = self._limits.max_body_bytes + 1
         for number, line in enumerate(iter(lambda: self._text.readline(longest), ""), 1):
@@ -100,7 +108,7 @@ class Export:
         return documents[0]
 
 
-def _require_same_history(opening: Opening, terms: ImportTerms) -> None:
+def _require_same_default_branch(opening: Opening, terms: ImportTerms) -> None:
     if opening.default_branch != terms.default_branch:
         theirs, ours = one_line(opening.default_branch), one_line(terms.default_branch)
         raise HoldpaceError(

@@ -1,4 +1,4 @@
-"""Coverage reports."""
+"""Importers for coverage reports: LCOV and Cobertura."""
 
 from holdpace.importers.coverage import cobertura, lcov
 

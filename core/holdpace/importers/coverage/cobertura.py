@@ -1,4 +1,4 @@
-"""Cobertura XML. Totals are counted from the lines, as one file may have several classes."""
+"""Reading Cobertura XML. Totals are counted from the lines, as one file may have several classes."""
 
 import io
 import re
@@ -22,17 +22,17 @@ _CONDITIONS = re.compile(r"\(([0-9]{1,9})/([0-9]{1,9})\)")
 def _read(source: Source) -> Iterator[Run]:
     files: dict[str, FileCoverage] = defaultdict(FileCoverage)
     folders: list[str] = []
-    within: list[str] = []
+    open_tags: list[str] = []
     file = None
     try:
         for event, element in iterparse(io.StringIO(source.text.lstrip()), ("start", "end")):
             if event == "start":
-                within.append(element.tag)
-                source.limits.require("max_nesting", len(within), "the XML", "levels of nesting")
+                open_tags.append(element.tag)
+                source.limits.require("max_nesting", len(open_tags), "the XML", "levels of nesting")
                 if element.tag == "class":
                     file = files[element.get("filename", "")]
                 continue
-            within.pop()
+            open_tags.pop()
             if element.tag == "source" and element.text:
                 folders.append(element.text.strip())
             elif element.tag == "line" and file is not None:

@@ -1,4 +1,4 @@
-"""The lines that a change added or rewrote."""
+"""Finding the lines that a change added or rewrote, from a unified diff or from git."""
 
 import codecs
 import io
@@ -11,12 +11,15 @@ from holdpace.git import ask, find_revision, git
 from holdpace.limits import Limits
 from holdpace.text import decode, one_line, open_text, strip_colours
 
-# Whatever the user's git configuration says.
+# These override whatever the user's git configuration says.
 _PLAIN_DIFF = "--no-color --no-ext-diff --no-textconv --no-relative --src-prefix=a/ --dst-prefix=b/ -M -U0"
 
 
 def changed_lines(diff: str, limits: Limits) -> dict[str, set[int]]:
-    """`diff` is a file with a unified diff, or a revision: git then says what changed since their fork."""
+    """The numbers of the changed lines, by file.
+
+    `diff` is a file with a unified diff, or a revision: git then says what changed since the merge base.
+    """
     with naming(f"--diff {one_line(diff)}"):
         return _added_lines(_diff_text(diff, limits))
 
@@ -46,12 +49,12 @@ def _diff_text(file_or_revision: str, limits: Limits) -> str:
 
 
 def _added_lines(diff: str) -> dict[str, set[int]]:
-    """By the file's new path."""
+    """The numbers of the lines that a diff adds, by the file's new path."""
     from unidiff import PatchSet, UnidiffParseError
 
     try:
         patches = PatchSet(io.StringIO(strip_colours(diff)))
-    # unidiff meets some damage with errors of Python's own.
+    # For some damaged diffs, unidiff raises Python's built-in errors.
     except (UnidiffParseError, AttributeError, LookupError, NameError, ValueError) as error:
         raise HoldpaceError(f"not a valid unified diff: {one_line(str(error).strip(), 100)}") from None
     if diff.strip() and not patches:
@@ -67,7 +70,7 @@ def _added_lines(diff: str) -> dict[str, set[int]]:
 
 
 def _unquoted(path: str) -> str:
-    """git quotes a path with unusual characters as C does."""
+    """A path without the C-style quoting that git gives to unusual characters."""
     if not (path.startswith('"') and path.endswith('"')):
         return path
     # Each escape stands for a byte, and Latin-1 gives every byte back as it is.

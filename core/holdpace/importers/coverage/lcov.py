@@ -1,4 +1,4 @@
-"""LCOV tracefiles. Totals are counted from the lines, as one file may have several records."""
+"""Reading LCOV tracefiles. Totals are counted from the lines, as one file may have several records."""
 
 import re
 from collections import defaultdict
@@ -16,7 +16,9 @@ _BRANCH = re.compile(rf"([0-9]{{1,9}}|undefined|null),(.*),(-|undefined|NaN|{_CO
 
 
 def _recognise(source: Source) -> bool:
-    starts = {line.text[:3] for line in source.lines[:1000]} if b"F" in source.data else set()
+    if b"F" not in source.data:
+        return False
+    starts = {line.text[:3] for line in source.lines[:1000]}
     return "SF:" in starts and not starts.isdisjoint(("DA:", "FN:", "FNL", "LF:", "end"))
 
 
@@ -40,7 +42,7 @@ def _read(source: Source) -> Iterator[Run]:
             if kind == "DA":
                 file.add_line(int(found[1]), _ran(found[2]))
             else:
-                file.add_branches(f"{found[1]},{found[2]}", _ran(found[3]), 1)
+                file.add_branches(f"{found[1]},{found[2]}", 1 if _ran(found[3]) else 0, 1)
     if file is not None:
         raise HoldpaceError("the last record has no end_of_record: the file is cut short")
     yield coverage_run(source, files)

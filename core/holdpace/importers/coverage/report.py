@@ -12,16 +12,16 @@ from holdpace.importers.coverage.paths import repository_paths
 from holdpace.importers.notices import warn
 from holdpace.importers.source import Source
 from holdpace.schema import Run
-from holdpace.text import one_line
+from holdpace.text import first_few, one_line
 
-# Of the total: 0.4 points at 80%. Less than that comes of merely deleting code that was tested.
+# A share of the total: 0.4 points at 80%. Merely deleting tested code can cause a smaller drop.
 _THRESHOLD = 0.005
 _RANGES_SHOWN = 20
 
 
 @dataclass
 class FileCoverage:
-    """Whether each line ran, and how many of each group of branches were taken, of how many."""
+    """The coverage of one file: whether each line ran, and (taken, total) for each group of branches."""
 
     lines: dict[int, bool] = field(default_factory=dict)
     branches: dict[str, tuple[int, int]] = field(default_factory=dict)
@@ -40,6 +40,7 @@ class FileCoverage:
 
 
 def coverage_run(source: Source, found: Mapping[str, FileCoverage], folders: Sequence[str] = ()) -> Run:
+    """The run for a coverage report. `found` has each file under the path that the report gives it."""
     source.limits.require("max_results", len(found), "the report", "files")
     files: dict[str, FileCoverage] = {}
     for written, path in sorted(repository_paths(found, folders).items(), key=lambda pair: pair[1]):
@@ -51,8 +52,9 @@ def coverage_run(source: Source, found: Mapping[str, FileCoverage], folders: Seq
     results += [_result(coverage.WHOLE, {coverage.FILE: path}, [file]) for path, file in files.items()]
     if source.changed is not None:
         results += _changed_results(files, source.changed)
-    for result in results if source.name else ():
-        result["params"]["report"] = source.name
+    if source.name:
+        for result in results:
+            result["params"]["report"] = source.name
     rules = [{"match": coverage.WHOLE, "threshold": _THRESHOLD}]
     return source.run({"testbed": coverage.TESTBED, "rules": rules, "results": results})
 
@@ -60,12 +62,10 @@ def coverage_run(source: Source, found: Mapping[str, FileCoverage], folders: Seq
 def _result(
     benchmark: str, params: dict[str, str], files: Collection[FileCoverage], *, gated: bool = False
 ) -> dict[str, Any]:
+    lines = [ran for file in files for ran in file.lines.values()]
     branches = [each for file in files for each in file.branches.values()]
     shares = {
-        coverage.LINES: (
-            sum(sum(file.lines.values()) for file in files),
-            sum(len(file.lines) for file in files),
-        ),
+        coverage.LINES: (lines.count(True), len(lines)),
         coverage.BRANCHES: (sum(taken for taken, _ in branches), sum(total for _, total in branches)),
     }
     metrics = [
@@ -80,9 +80,10 @@ def _result(
 def _changed_results(
     files: dict[str, FileCoverage], changed: dict[str, set[int]]
 ) -> Iterator[dict[str, Any]]:
+    """The coverage of all changed lines, and a result for each file with changed lines that did not run."""
     touched = {
         path: FileCoverage(lines)
-        for path, file in _files_of(files, changed)
+        for path, file in _changed_files(files, changed)
         if (lines := {number: ran for number, ran in file.lines.items() if number in changed[path]})
     }
     if not touched:
@@ -91,11 +92,18 @@ def _changed_results(
     yield _result(coverage.CHANGED, {}, touched.values())
     for path, file in touched.items():
         if not all(file.lines.values()):
-            yield _result(coverage.CHANGED, {coverage.FILE: path, coverage.NOT_RUN: _ranges(file)}, [file])
+            yield _result(
+                coverage.CHANGED, {coverage.FILE: path, coverage.NOT_RUN: _uncovered_ranges(file)}, [file]
+            )
 
 
-def _files_of(files: dict[str, FileCoverage], changed: Collection[str]) -> Iterator[tuple[str, FileCoverage]]:
-    """Outside the repository, a report's paths may lack the first folders of the diff's, or have more."""
+def _changed_files(
+    files: dict[str, FileCoverage], changed: Collection[str]
+) -> Iterator[tuple[str, FileCoverage]]:
+    """Each changed file that the report has, with its coverage.
+
+    Outside the repository, a report's paths may lack the first folders of the diff's, or have more.
+    """
     by_name: dict[str, list[str]] = {}
     for path in files.keys() - set(changed):
         by_name.setdefault(PurePosixPath(path).name, []).append(path)
@@ -103,22 +111,21 @@ def _files_of(files: dict[str, FileCoverage], changed: Collection[str]) -> Itera
         if path in files:
             yield path, files[path]
             continue
-        namesakes = by_name.get(PurePosixPath(path).name, [])
-        fitting = [each for each in namesakes if path.endswith(f"/{each}") or each.endswith(f"/{path}")]
-        if len(fitting) == 1:
-            yield path, files[fitting[0]]
-        elif fitting:
+        same_name = by_name.get(PurePosixPath(path).name, [])
+        matching = [each for each in same_name if path.endswith(f"/{each}") or each.endswith(f"/{path}")]
+        if len(matching) == 1:
+            yield path, files[matching[0]]
+        elif matching:
             warn(
                 f"left out {one_line(path)!r}: several files of the report fit it; run this in the repository"
             )
 
 
-def _ranges(file: FileCoverage) -> str:
-    """`3-5, 9`. A range goes on over lines that cannot run."""
+def _uncovered_ranges(file: FileCoverage) -> str:
+    """The lines that did not run, as `3-5, 9`. A range continues over lines that cannot run."""
     spans = []
     for ran, group in groupby(sorted(file.lines), file.lines.__getitem__):
         if not ran:
             first, *rest = group
             spans.append(f"{first}-{rest[-1]}" if rest else str(first))
-    more = f" and {len(spans) - _RANGES_SHOWN:,} more" * (len(spans) > _RANGES_SHOWN)
-    return ", ".join(spans[:_RANGES_SHOWN]) + more
+    return first_few(spans, _RANGES_SHOWN)

@@ -1,4 +1,4 @@
-"""Whole histories, with their commits and dates. A table with a commit column is one too: see `tables`."""
+"""Importers for whole histories, with their commits and dates. For a table with commits, see `tables`."""
 
 from holdpace.importers.histories import gab_data_js
 

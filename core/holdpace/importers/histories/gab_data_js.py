@@ -17,7 +17,7 @@ from holdpace.files import naming
 from holdpace.importers.directions import direction
 from holdpace.importers.notices import warn
 from holdpace.importers.source import Format, Source
-from holdpace.importers.tools.findings import ask_direction
+from holdpace.importers.tools.results import unknown_direction_error
 from holdpace.run_json import json_documents
 from holdpace.schema import Better, Run
 from holdpace.statistics.robust import median
@@ -27,7 +27,7 @@ from holdpace.validation import validate
 
 _ASSIGNMENT = re.compile(r"\s*window\.BENCHMARK_DATA\s*=")
 _DEFAULT_SUITE = "Benchmark"
-# Other tools' units say it themselves. The action takes even JMH's ops/s and Go's MB/s for costs.
+# For other tools the unit gives the direction: the action wrongly treats JMH's ops/s and Go's MB/s as costs.
 _CUSTOM: dict[str, Better] = {"customBiggerIsBetter": "higher", "customSmallerIsBetter": "lower"}
 _TIMERS = ("cargo", "googlecpp", "catch2", "julia", "benchmarkdotnet", "benchmarkluau")
 _GOOGLE_AGGREGATE = re.compile(r"(.+)_(mean|median|stddev|cv|BigO|RMS)")
@@ -77,8 +77,8 @@ def _read(source: Source) -> Iterator[Run]:
         raise HoldpaceError("window.BENCHMARK_DATA must be given one JSON object")
     suites = validate(_Data, documents.pop()).entries
     entries = [(suite, entry) for suite, listed in suites.items() for entry in listed if entry.benches]
-    if pulls := sum(entry.commit.is_of_a_pull_request for _, entry in entries):
-        warn(f"kept {count(pulls, 'run')} of pull requests in the history, as the action's charts do")
+    if pulls := [entry for _, entry in entries if entry.commit.is_of_a_pull_request]:
+        warn(f"kept {count(len(pulls), 'run')} of pull requests in the history, as the action's charts do")
     for suite, entry in sorted(entries, key=lambda pair: pair[1].date):
         with naming(f"{one_line(suite, 60)!r} at commit {one_line(entry.commit.id[:12])}"):
             run = {
@@ -105,6 +105,7 @@ def _results(source: Source, suite: str, entry: _Entry) -> list[dict[str, Any]]:
 
 
 def _values(entry: _Entry) -> Iterator[tuple[str, str, float | None]]:
+    """The name, unit and value of each measurement in an entry, without duplicates and aggregates."""
     names = {bench.name for bench in entry.benches}
     for bench in entry.benches:
         name, unit = bench.name, bench.unit
@@ -126,6 +127,7 @@ def _values(entry: _Entry) -> Iterator[tuple[str, str, float | None]]:
 def _measurement(
     source: Source, tool: str, name: str, units: dict[str, list[float | None]]
 ) -> dict[str, Any]:
+    """The metrics of one case, or its failure. The first unit is the headline."""
     metrics: list[dict[str, Any]] = []
     for unit, stored in units.items():
         values = sorted(value for value in stored if value is not None and math.isfinite(value))
@@ -134,21 +136,28 @@ def _measurement(
             return {"status": "crash", "message": "the history holds no measurement"}
         better = _CUSTOM.get(tool) or direction("", unit) or ("lower" if tool in _TIMERS else source.better)
         if better is None:
-            raise ask_direction(f"{name} ({unit})")
-        usual = "time" if unit.partition("/")[0] == "s" else "rate" if unit.endswith("/s") else "value"
-        # As the reader of the action's custom JSON calls it, so that the series goes on.
-        usual = "value" if tool in _CUSTOM else usual
+            raise unknown_direction_error(f"{name} ({unit})")
+        is_headline = not metrics
         metrics.append(
             {
-                "name": unit or "no unit" if metrics else usual,
+                "name": _headline_name(tool, unit) if is_headline else (unit or "no unit"),
                 "unit": unit,
                 "better": better,
-                "gated": not metrics,
+                "gated": is_headline,
                 "samples": [median(values)],
                 "iterations": [values] if len(values) > 1 else None,
             }
         )
     return {"metrics": metrics}
+
+
+def _headline_name(tool: str, unit: str) -> str:
+    if tool in _CUSTOM:
+        # As the reader of the action's custom JSON calls it, so that the series goes on.
+        return "value"
+    if unit.partition("/")[0] == "s":
+        return "time"
+    return "rate" if unit.endswith("/s") else "value"
 
 
 FORMAT = Format("gab-data-js", _recognise, _read)

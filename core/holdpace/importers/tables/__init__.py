@@ -1,4 +1,7 @@
-"""Tables of results."""
+"""Importers for tables: CSV, TSV, Markdown and Excel.
+
+Each turns its file into rows of cells. `grid` finds the table in them, and `reader` turns it into runs.
+"""
 
 from holdpace.importers.tables import delimited, markdown, xlsx
 

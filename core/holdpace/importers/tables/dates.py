@@ -1,4 +1,4 @@
-"""Dates as people and spreadsheets write them. A column has one order of day and month."""
+"""Reading dates as people and spreadsheets write them. A column has one order of day and month."""
 
 import re
 import warnings
@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from dateutil import parser
 
-from holdpace.importers.tables.grid import Table
+from holdpace.importers.tables.grid import InputTable
 
 _NUMERIC = re.compile(r"([0-9]{1,2})([./-]) ?([0-9]{1,2})\2 ?([0-9]{4}|[0-9]{2})(?![0-9])")
 _SPREADSHEET_DAY = re.compile(r"[2-7][0-9]{4}([.,][0-9]+)?")
@@ -19,8 +19,8 @@ _LONGEST = 100
 _FIX = "write dates as 2026-01-05 or 2026-01-05T10:00:00Z"
 
 
-def read_dates(table: Table, index: int) -> dict[str, datetime]:
-    """The moment of each distinct cell. One with no zone is in UTC."""
+def read_dates(table: InputTable, index: int) -> dict[str, datetime]:
+    """The time of each distinct cell in a column. One with no time zone is in UTC."""
     cells = [cell for cell in dict.fromkeys(table.column(index)) if cell]
     day_first = _day_comes_first(table, index, cells)
     moments = {}
@@ -29,21 +29,23 @@ def read_dates(table: Table, index: int) -> dict[str, datetime]:
             moment = _moment(cell, day_first)
             moments[cell] = moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
         except (ValueError, ArithmeticError, parser.UnknownTimezoneWarning):
-            raise table.fault(index, cell, f"is not a whole date in a known time zone; {_FIX}") from None
+            raise table.cell_error(index, cell, f"is not a whole date in a known time zone; {_FIX}") from None
     return moments
 
 
-def _day_comes_first(table: Table, index: int, cells: list[str]) -> bool:
+def _day_comes_first(table: InputTable, index: int, cells: list[str]) -> bool:
     dates = [found for cell in cells if (found := _NUMERIC.match(cell))]
     day_first = next((found for found in dates if int(found[1]) > 12 or found[2] == "."), None)
     month_first = next((found for found in dates if int(found[3]) > 12), None)
     if day_first and month_first:
-        raise table.fault(index, month_first.string, f"has the month first, unlike {day_first[0]!r}; {_FIX}")
+        raise table.cell_error(
+            index, month_first.string, f"has the month first, unlike {day_first[0]!r}; {_FIX}"
+        )
     if not day_first and not month_first:
         for found in dates:
             if int(found[1]) != int(found[3]):
                 cause = f"may have the day or the month first, and no other date settles it; {_FIX}"
-                raise table.fault(index, found.string, cause)
+                raise table.cell_error(index, found.string, cause)
     return day_first is not None
 
 

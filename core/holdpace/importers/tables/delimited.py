@@ -1,4 +1,4 @@
-"""CSV and TSV, with any common separator."""
+"""Reading CSV and TSV, with any common separator."""
 
 import csv
 import io
@@ -9,7 +9,7 @@ from itertools import islice
 
 from holdpace.errors import HoldpaceError
 from holdpace.importers.source import Format, Source
-from holdpace.importers.tables.grid import ROWS_ABOVE_HEADER, GridRow, find_header, find_table, tidy
+from holdpace.importers.tables.grid import ROWS_ABOVE_HEADER, GridRow, clean_cell, find_header, find_table
 from holdpace.importers.tables.reader import read_tables
 from holdpace.schema import Run
 from holdpace.text import strip_colours
@@ -17,7 +17,7 @@ from holdpace.text import strip_colours
 _SEPARATORS = ",;\t|"
 _SEPARATOR_LINE = re.compile(r'\s*"?sep=([^\n"])"?[,;\t]*\n', re.IGNORECASE)
 _JSON = re.compile(r'\s*(\{|\[\s*[\[{"])')
-_START = 1 << 16
+_SNIFFED_LENGTH = 1 << 16
 
 
 def _rows(text: str, separator: str) -> Iterator[GridRow]:
@@ -28,27 +28,27 @@ def _rows(text: str, separator: str) -> Iterator[GridRow]:
             # A quote that never closes swallows the rest of the file.
             if reader.line_num > line and text.count('"') % 2 and lines.tell() == len(text):
                 raise csv.Error("a quote does not close")
-            yield GridRow(line, [_unguarded(tidy(cell)) for cell in cells])
+            yield GridRow(line, [_without_text_prefix(clean_cell(cell)) for cell in cells])
             line = reader.line_num + 1
     except csv.Error as error:
         raise HoldpaceError(f"line {line}: not valid CSV: {error}") from None
 
 
-def _unguarded(cell: str) -> str:
-    """Without the `'` that keeps a spreadsheet from taking text for a formula or a number."""
+def _without_text_prefix(cell: str) -> str:
+    """The cell without the `'` that keeps a spreadsheet from taking text for a formula or a number."""
     return cell[1:] if cell.startswith("'") and cell.count("'") % 2 else cell
 
 
 def _separator(text: str) -> str | None:
-    """The one that gives the most known headings."""
-    if said := _SEPARATOR_LINE.match(text):
-        return said[1] if said[1] in _SEPARATORS else None
+    """The separator that a `sep=` line declares, or else the one that gives the most known headings."""
+    if declared := _SEPARATOR_LINE.match(text):
+        return declared[1] if declared[1] in _SEPARATORS else None
 
     def score(separator: str) -> int:
         rows = []
         with suppress(HoldpaceError):
             for row in islice(
-                (row for row in _rows(text[:_START], separator) if any(row.cells)), ROWS_ABOVE_HEADER
+                (row for row in _rows(text[:_SNIFFED_LENGTH], separator) if any(row.cells)), ROWS_ABOVE_HEADER
             ):
                 rows.append(row)
         return find_header(rows)[0]
@@ -59,7 +59,9 @@ def _separator(text: str) -> str | None:
 
 def _recognise(source: Source) -> bool:
     text = source.text
-    return not _JSON.match(text) and _separator(text) is not None
+    # Among enough binary data, some line will look like a header.
+    is_binary = "\0" in text[:_SNIFFED_LENGTH] and "\ufffd" in text[:_SNIFFED_LENGTH]
+    return not is_binary and not _JSON.match(text) and _separator(text) is not None
 
 
 def _read(source: Source) -> Iterator[Run]:

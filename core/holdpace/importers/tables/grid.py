@@ -1,4 +1,4 @@
-"""A table within rows of cells: its headings and its body, without titles, comments and footers."""
+"""Finding the table in rows of cells: its headings and its body, without titles, comments and footers."""
 
 import re
 import unicodedata
@@ -17,40 +17,47 @@ _MOST_COLUMNS = 256
 _DECIMAL_LINE = re.compile(r"decimal=(point|comma)", re.IGNORECASE)
 
 
-class Typed(str):
+class WorkbookNumber(str):
     """A workbook's number, in Python's spelling, which no locale makes ambiguous."""
 
 
 class GridRow(NamedTuple):
+    """The cells of a row, with its number in the file."""
+
     number: int
     cells: list[str]
 
 
 @dataclass(frozen=True)
-class Table:
-    """Each row has a cell for each heading. `unit` is what a place in the file is called."""
+class InputTable:
+    """A table in a user's file. Each row has a cell for each heading.
+
+    `row_label` goes before a row's number in messages: `line`, or `sheet 'Results', row`.
+    """
 
     headings: list[str]
     rows: list[GridRow]
     footers: list[GridRow]
-    unit: str
+    row_label: str
     decimal_mark: str | None
     comma_separated: bool
 
     def column(self, index: int) -> list[str]:
         return [row.cells[index] for row in self.rows]
 
-    def place(self, row: GridRow) -> str:
-        return f"{self.unit} {row.number}"
+    def location(self, row: GridRow) -> str:
+        """Where a row is in the file, such as `line 7`."""
+        return f"{self.row_label} {row.number}"
 
-    def fault(self, index: int, cell: str, cause: str) -> HoldpaceError:
+    def cell_error(self, index: int, cell: str, cause: str) -> HoldpaceError:
+        """An error that names the row and the column of a bad cell."""
         row = next(row for row in self.rows if row.cells[index] == cell)
         heading = one_line(self.headings[index], 60)
-        return HoldpaceError(f"{self.place(row)}, column {heading!r}: {one_line(cell, 60)!r} {cause}")
+        return HoldpaceError(f"{self.location(row)}, column {heading!r}: {one_line(cell, 60)!r} {cause}")
 
 
-def tidy(cell: str) -> str:
-    """On one line, and with accents in one spelling: macOS stores them apart from their letters."""
+def clean_cell(cell: str) -> str:
+    """A cell's text on one line, with composed accents: macOS stores them apart from their letters."""
     if not (cell.isascii() and cell.isprintable()):
         cell = unicodedata.normalize("NFC", CONTROL_CHARACTER.sub(" ", cell))
     return cell.strip()
@@ -63,20 +70,22 @@ def find_header(rows: list[GridRow]) -> tuple[int, int]:
     return best, scores.index(best) if best else 0
 
 
-def find_table(rows: Iterable[GridRow], unit: str = "line", *, comma_separated: bool = False) -> Table | None:
+def find_table(
+    rows: Iterable[GridRow], row_label: str = "line", *, comma_separated: bool = False
+) -> InputTable | None:
+    """The table in these rows, or None if no row near the top looks like a header."""
     filled = (row for row in rows if any(row.cells))
     top = list(islice(filled, ROWS_ABOVE_HEADER))
-    score, at = find_header(top)
+    score, header_index = find_header(top)
     if not score:
         return None
-    said = (_DECIMAL_LINE.fullmatch(row.cells[0]) for row in top[:at])
-    mark = next(({"point": ".", "comma": ","}[found[1].lower()] for found in said if found), None)
-    headings = top[at].cells
+    mark = _declared_decimal_mark(top[:header_index])
+    headings = top[header_index].cells
     while not headings[-1]:
         headings.pop()
     if len(headings) > _MOST_COLUMNS:
-        raise HoldpaceError(f"{unit} {top[at].number}: more than {_MOST_COLUMNS} columns")
-    body = list(_body(headings, chain(top[at + 1 :], filled), unit))
+        raise HoldpaceError(f"{row_label} {top[header_index].number}: more than {_MOST_COLUMNS} columns")
+    body = list(_body(headings, chain(top[header_index + 1 :], filled), row_label))
     if body and not body[0].cells[0] and all(map(is_unit, filter(None, body[0].cells))):
         units = (unit.strip("()[]-") for unit in body.pop(0).cells)
         headings = [
@@ -86,10 +95,19 @@ def find_table(rows: Iterable[GridRow], unit: str = "line", *, comma_separated: 
     end = len(body)
     while end and _is_remark(body[end - 1]):
         end -= 1
-    return Table(headings, body[:end], body[end:], unit, mark, comma_separated)
+    return InputTable(headings, body[:end], body[end:], row_label, mark, comma_separated)
 
 
-def _body(headings: list[str], rows: Iterable[GridRow], unit: str) -> Iterator[GridRow]:
+def _declared_decimal_mark(rows: list[GridRow]) -> str | None:
+    """The mark that a line `decimal=point` or `decimal=comma` gives."""
+    for row in rows:
+        if found := _DECIMAL_LINE.fullmatch(row.cells[0]):
+            return "." if found[1].lower() == "point" else ","
+    return None
+
+
+def _body(headings: list[str], rows: Iterable[GridRow], row_label: str) -> Iterator[GridRow]:
+    """The rows below the header, each filled up to its width, without comments and repeated headers."""
     width = len(headings)
     for row in rows:
         cells = row.cells
@@ -98,14 +116,17 @@ def _body(headings: list[str], rows: Iterable[GridRow], unit: str) -> Iterator[G
         if len(cells) != width:
             if any(cells[width:]):
                 raise HoldpaceError(
-                    f"{unit} {row.number}: {len(cells)} cells under {width} headings; "
-                    "put quotes round a cell that holds the separator"
+                    f"{row_label} {row.number}: {len(cells)} cells under {width} headings; "
+                    "put quotes around a cell that holds the separator"
                 )
             cells[:] = [*cells[:width], *[""] * (width - len(cells))]
         yield row
 
 
 def _is_remark(row: GridRow) -> bool:
-    """Words in one cell. A single word there may be a benchmark that was not measured."""
+    """Whether a row is only a sentence in one cell.
+
+    A single word may be a benchmark that was not measured.
+    """
     filled = [cell for cell in row.cells if cell]
     return len(filled) == 1 and " " in filled[0]

@@ -41,7 +41,7 @@ _ROLES = {
     "repetition repeat trial sample samples iteration iterations iters runs rounds relative score_error",
 }
 ROLE_OF = {word: role for role, words in _ROLES.items() for word in _words(words)}
-_SETTINGS = frozenset(
+_PARAM_WORDS = frozenset(
     _words(
         "batch bs size sizes shape len length seq sequence threads streams workers procs processes gpus "
         "devices nodes ranks concurrency clients dim dims width height depth channels heads layers "
@@ -49,8 +49,10 @@ _SETTINGS = frozenset(
         "stride context ctx prompt tp pp m n k"
     )
 )
-_SPREAD = frozenset(_words("std stddev stdev sd stderr deviation variance cv ci iqr mad"))
-_MEASURES = LOWER | HIGHER | frozenset(_words("rate score result mean median average avg p50 p90 p95 p99"))
+_SPREAD_WORDS = frozenset(_words("std stddev stdev sd stderr deviation variance cv ci iqr mad"))
+_METRIC_WORDS = (
+    LOWER | HIGHER | frozenset(_words("rate score result mean median average avg p50 p90 p95 p99"))
+)
 _BRACKETS = re.compile(r"(.*?) ?[(\[]([^()\[\]]+)[)\]]")
 _PER = re.compile(r"(?:(.+)_)?([^_]+)(?:_per_|/)([^_]+)")
 _SIZES = {unit.lower(): unit for unit in _words("kB MB GB TB KiB MiB GiB TiB")}
@@ -58,7 +60,10 @@ _LONGEST = 200
 
 
 class Heading(NamedTuple):
-    """`role` is `metric_values` for a column of measurements, and None where the heading does not tell."""
+    """What a heading says.
+
+    `role` is `metric_values` for a column of measurements, and None where the heading does not tell.
+    """
 
     role: str | None
     name: str
@@ -67,7 +72,7 @@ class Heading(NamedTuple):
 
 @lru_cache(maxsize=256)
 def word_of(text: str) -> str:
-    """`Batch Size` and `batch-size` are `batch_size`."""
+    """Text as one lower-case word: `Batch Size` and `batch-size` are both `batch_size`."""
     return re.sub(r"[\s_-]+", "_", text.strip().lower())
 
 
@@ -78,46 +83,46 @@ def read_heading(text: str) -> Heading:
     name, unit = _split_unit(plain) if len(plain) <= _LONGEST else (plain, None)
     words = set(name.split("_"))
     role = ROLE_OF.get(name)
-    if text.startswith("#") or words & _SPREAD:
+    if text.startswith("#") or words & _SPREAD_WORDS:
         role = "ignored"
     elif name in BENCHMARK and unit is None:
         role = "benchmark"
-    elif role is None and (unit is not None or (words & _MEASURES and not words & {"size", "learning"})):
+    elif role is None and (unit is not None or (words & _METRIC_WORDS and not words & {"size", "learning"})):
         role = "metric_values"
-    elif role is None and words & _SETTINGS:
+    elif role is None and words & _PARAM_WORDS:
         role = "param"
     return Heading(role, name, unit)
 
 
 def known_headings(cells: list[str]) -> int:
-    """0 for a row that cannot be a header."""
+    """How many cells of a row are known headings. 0 for a row that cannot be a header."""
     filled = [cell for cell in cells[:_LONGEST] if cell]
     if len(filled) < 2 or cells[0].startswith("# "):
         return 0
     roles = [read_heading(cell).role for cell in filled if not cell[0].isdigit() and cell[0] != "#"]
-    telling = {"benchmark", "value", "metric_values", "commit"}
-    return len(roles) - roles.count(None) if telling.intersection(roles) else 0
+    decisive = {"benchmark", "value", "metric_values", "commit"}
+    return len(roles) - roles.count(None) if decisive.intersection(roles) else 0
 
 
 @lru_cache(maxsize=256)
 def known_unit(unit: str) -> str:
-    """A cell's unit is kept as it is written, unless only its letter case hides a time or a size."""
+    """The unit as written, unless another letter case makes it a known time or size: `MS` is `ms`."""
 
     def known_parts(spelling: str) -> int:
-        return sum(part in ("s", "B") for part in base_unit(spelling)[0].split("/"))
+        return len([part for part in base_unit(spelling)[0].split("/") if part in ("s", "B")])
 
     return max(unit, _usual_spelling(unit), key=known_parts)
 
 
 def is_unit(cell: str) -> bool:
-    """As in a row of units below the headings."""
+    """Whether a cell looks like a unit, as in a row of units below the headings."""
     return base_unit(cell)[0] in ("s", "B", "%", "-") or bool(
         re.fullmatch(r"[(\[].+[)\]]|(?!(?i:n/a))\w+/\w+", cell)
     )
 
 
 def _usual_spelling(unit: str) -> str:
-    """`MS` is `ms` and `mb` is `MB`, but `Mb` is megabits."""
+    """A unit in its usual letter case: `MS` is `ms` and `mb` is `MB`, but `Mb` is megabits."""
     return "/".join(
         part if re.fullmatch("B|[KMGT]i?b", part) else _SIZES.get(part.lower(), part.lower())
         for part in unit.split("/")
@@ -125,6 +130,7 @@ def _usual_spelling(unit: str) -> str:
 
 
 def _split_unit(text: str) -> tuple[str, str | None]:
+    """The name and the unit in a heading such as `time (ms)`, `time_ms` or `tokens per s`."""
     if found := _BRACKETS.fullmatch(text):
         return word_of(found[1]) or word_of(found[2]), _usual_spelling(found[2].strip())
     name = word_of(text)

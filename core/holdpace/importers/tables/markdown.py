@@ -1,4 +1,4 @@
-"""Markdown tables, alone or within a longer comment."""
+"""Reading Markdown tables, alone or within a longer comment."""
 
 import html
 import re
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from holdpace.importers.source import Format, Source
-from holdpace.importers.tables.grid import GridRow, Table, find_table, tidy
+from holdpace.importers.tables.grid import GridRow, InputTable, clean_cell, find_table
 from holdpace.importers.tables.reader import read_tables
 
 _RULE = re.compile(r":?-+:?")
@@ -21,13 +21,18 @@ _LONGEST = 4000
 
 
 def _plain(cell: str) -> str:
+    """A cell's text without links, tags and emphasis. An emoji by itself is read as a status."""
     if len(cell) > _LONGEST:
         return cell.strip()
     text = " ".join(_EMOJI.sub("", _TAG.sub(" ", _LINK.sub(r"\1", cell))).split())
     while found := _EMPHASIS.fullmatch(text):
         text = found[2]
-    text = tidy(html.unescape(_ESCAPE.sub(r"\1", text.replace("**", ""))))
-    return text or ("failed" if _CROSS.search(cell) else "ok" if _EMOJI.search(cell) else "")
+    text = clean_cell(html.unescape(_ESCAPE.sub(r"\1", text.replace("**", ""))))
+    if text:
+        return text
+    if _CROSS.search(cell):
+        return "failed"
+    return "ok" if _EMOJI.search(cell) else ""
 
 
 def _cells(text: str) -> list[str]:
@@ -44,7 +49,7 @@ def _blocks(source: Source) -> Iterator[list[GridRow]]:
                 yield [rows[rule - 1], *rows[rule + 1 : following - 1]]
 
 
-def _tables(source: Source) -> list[Table | None]:
+def _tables(source: Source) -> list[InputTable | None]:
     return [find_table(rows) for rows in _blocks(source)]
 
 

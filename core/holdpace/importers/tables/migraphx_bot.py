@@ -1,16 +1,16 @@
-"""The table of the MIGraphX performance bot, whose new and old rates are two runs."""
+"""Reading the table of the MIGraphX performance bot, whose new and old rates are two runs."""
 
 import re
 from dataclasses import replace
 
-from holdpace.importers.tables.grid import GridRow, Table
+from holdpace.importers.tables.grid import GridRow, InputTable
 
 _RATE = re.compile(r"(?:rate[ _](new|old)|(new|old)[ _]rate)\W*([0-9a-f]{6,64})?\W*", re.IGNORECASE)
 # The bot's own judgement.
 _JUDGEMENTS = ("diff", "compare", "status")
 
 
-def as_two_runs(table: Table) -> Table | None:
+def as_two_runs(table: InputTable) -> InputTable | None:
     """The same table with a row for each side, the old first. None if it is not the bot's."""
     rates = {
         (found[1] or found[2]).lower(): (index, found[3] or "")

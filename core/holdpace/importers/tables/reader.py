@@ -1,4 +1,4 @@
-"""From tables to runs: one for the whole file, or one for each commit."""
+"""Turning tables into runs: one for the whole file, or one for each commit."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -8,28 +8,30 @@ from holdpace.errors import HoldpaceError
 from holdpace.files import naming
 from holdpace.importers.notices import warn
 from holdpace.importers.source import Source
-from holdpace.importers.tables.cases import Cases, Reading
 from holdpace.importers.tables.columns import assign_columns
-from holdpace.importers.tables.grid import GridRow, Table
+from holdpace.importers.tables.grid import GridRow, InputTable
 from holdpace.importers.tables.headings import word_of
 from holdpace.importers.tables.migraphx_bot import as_two_runs
-from holdpace.importers.tables.run_groups import Places, RunKey, oldest_first
+from holdpace.importers.tables.rows import MetricCell, RowReader
+from holdpace.importers.tables.run_groups import RunGrouping, RunKey, oldest_first
 from holdpace.params import Params, params_key
 from holdpace.schema import CaseKey, Run, Status
-from holdpace.text import one_line
+from holdpace.text import first_few, one_line
 
 _SUMMARIES = {"total", "totals", "grand_total", "sum", "average", "avg", "mean", "geomean", "geometric_mean"}
-_PLACES_NAMED = 5
+_ROWS_NAMED = 5
 
 
 @dataclass(slots=True)
 class _Case:
+    """What the rows so far say of one case. `location` is that of its first row."""
+
     params: Params
-    place: str
-    table: int
+    location: str
+    table_index: int
     status: Status = "skipped"
     message: str | None = None
-    readings: list[Reading] = field(default_factory=list)
+    metric_cells: list[MetricCell] = field(default_factory=list)
     base: "_Case | None" = None
 
 
@@ -39,13 +41,14 @@ class _Run:
     cases: dict[CaseKey, _Case] = field(default_factory=dict)
 
 
-def read_tables(source: Source, found: Iterable[Table | None]) -> Iterator[Run]:
+def read_tables(source: Source, found: Iterable[InputTable | None]) -> Iterator[Run]:
+    """The runs in a file's tables, oldest first. Repeated rows of a case are its samples."""
     tables = [table for table in found if table and table.rows]
     if not tables:
         raise HoldpaceError("no table found: it needs headings, such as benchmark,value,unit, and rows below")
     runs: dict[RunKey, _Run] = {}
     for index, table in enumerate(tables):
-        _gather(source, as_two_runs(table) or table, index, runs)
+        _add_table(source, as_two_runs(table) or table, index, runs)
     cases = [case for run in runs.values() for case in run.cases]
     if len(runs) > 2 and len(set(cases)) == len(cases):
         warn("no case is in two runs; if a column changes with every commit, put # before its heading")
@@ -54,50 +57,53 @@ def read_tables(source: Source, found: Iterable[Table | None]) -> Iterator[Run]:
     for document in oldest_first(documents):
         own = document.pop("results").cases
         fields = {name: value for name, value in document.items() if name not in ("run", "day")}
-        with naming(f"the run that starts at {next(iter(own.values())).place}"):
+        with naming(f"the run that starts at {next(iter(own.values())).location}"):
             yield source.run(fields | {"results": [_result(name, case) for (name, _), case in own.items()]})
 
 
-def _gather(source: Source, table: Table, index: int, runs: dict[RunKey, _Run]) -> None:
+def _add_table(source: Source, table: InputTable, index: int, runs: dict[RunKey, _Run]) -> None:
+    """Add the rows of one table to `runs`. `index` tells it from the file's other tables."""
     _set_summaries_aside(table)
     columns = assign_columns(table)
-    cases, places, nameless = Cases(table, columns, source), Places(table, columns.roles), []
-    excluded = []
+    reader, grouping = RowReader(table, columns, source), RunGrouping(table, columns.roles)
+    nameless, excluded = [], []
     for row in table.rows:
-        if cases.is_excluded(row):
+        if reader.is_excluded(row):
             excluded.append(row)
             continue
-        status, message, readings = cases.outcome(row)
-        benchmark, place = cases.benchmark(row), table.place(row)
+        status, message, metric_cells = reader.measurement(row)
+        benchmark, location = reader.benchmark(row), table.location(row)
         if benchmark is None:
             nameless.append(row)
             continue
-        run, params = runs.setdefault(places.key(row), _Run()), cases.params(row)
-        for role, moment in places.dates(row).items():
+        run, params = runs.setdefault(grouping.key(row), _Run()), reader.params(row)
+        for role, moment in grouping.dates(row).items():
             run.dates[role] = min(moment, run.dates.get(role, moment))
-        case = run.cases.setdefault((benchmark, params_key(params)), _Case(params, place, index))
-        source.limits.require("max_results", len(run.cases), place, "results in a run")
-        if cases.side(row) == "base":
-            case.base = case.base or _Case(params, place, index)
+        case = run.cases.setdefault((benchmark, params_key(params)), _Case(params, location, index))
+        source.limits.require("max_results", len(run.cases), location, "results in a run")
+        if reader.side(row) == "base":
+            case.base = case.base or _Case(params, location, index)
             case = case.base
-        if case.table != index and {each.name for each in readings} & {each.name for each in case.readings}:
+        if case.table_index != index and {each.name for each in metric_cells} & {
+            each.name for each in case.metric_cells
+        }:
             # A comment may show its worst rows again above the whole table.
-            if all(reading in case.readings for reading in readings):
+            if all(metric_cell in case.metric_cells for metric_cell in metric_cells):
                 continue
             raise HoldpaceError(
-                f"{place}: {one_line(benchmark, 60)!r} is also in another table, at {case.place}; "
+                f"{location}: {one_line(benchmark, 60)!r} is also in another table, at {case.location}; "
                 "save each table as a file of its own, or add a column that tells them apart"
             )
-        case.readings += readings
+        case.metric_cells += metric_cells
         if case.status in ("ok", "skipped") and (status != "skipped" or case.status == "skipped"):
             case.status, case.message = status, message
-    _warn_of(table, nameless, "a row with no benchmark name")
-    _warn_of(table, excluded, "an excluded row")
-    _warn_of(table, table.footers, "a footer")
+    _warn_left_out(table, nameless, "a row with no benchmark name")
+    _warn_left_out(table, excluded, "an excluded row")
+    _warn_left_out(table, table.footers, "a footer")
 
 
-def _set_summaries_aside(table: Table) -> None:
-    """`Total` as the last row is no benchmark. A whole row called `sum` may well measure that operation."""
+def _set_summaries_aside(table: InputTable) -> None:
+    """Move last rows such as `Total` to the footers. A full row called `sum` stays: it may be a benchmark."""
     rows = table.rows
     while len(rows) > 1 and word_of(next(filter(None, rows[-1].cells), "").rstrip(":")) in _SUMMARIES:
         label = next(filter(None, rows[-1].cells))
@@ -109,10 +115,9 @@ def _set_summaries_aside(table: Table) -> None:
         table.footers.insert(0, rows.pop())
 
 
-def _warn_of(table: Table, rows: list[GridRow], what: str) -> None:
+def _warn_left_out(table: InputTable, rows: list[GridRow], what: str) -> None:
     if numbers := list(dict.fromkeys(str(row.number) for row in rows)):
-        more = f" and {len(numbers) - _PLACES_NAMED:,} more" * (len(numbers) > _PLACES_NAMED)
-        warn(f"{table.unit} {', '.join(numbers[:_PLACES_NAMED])}{more}: left out {what}")
+        warn(f"{table.row_label} {first_few(numbers, _ROWS_NAMED)}: left out {what}")
 
 
 def _result(benchmark: str, case: _Case) -> dict[str, Any]:
@@ -122,18 +127,18 @@ def _result(benchmark: str, case: _Case) -> dict[str, Any]:
 
 def _measurement(benchmark: str, case: _Case) -> dict[str, Any]:
     metrics: dict[str, dict[str, Any]] = {}
-    for reading in case.readings if case.status == "ok" else ():
-        if reading.value is not None:
-            is_headline = reading.name == case.readings[0].name
-            gated = is_headline if reading.gated is None else reading.gated
-            kind = {"name": reading.name, "unit": reading.unit, "better": reading.better}
-            metric = metrics.setdefault(reading.name, kind | {"gated": gated, "samples": []})
+    for metric_cell in case.metric_cells:
+        if case.status == "ok" and metric_cell.value is not None:
+            is_headline = metric_cell.name == case.metric_cells[0].name
+            gated = is_headline if metric_cell.gated is None else metric_cell.gated
+            kind = {"name": metric_cell.name, "unit": metric_cell.unit, "better": metric_cell.better}
+            metric = metrics.setdefault(metric_cell.name, kind | {"gated": gated, "samples": []})
             if not kind.items() <= metric.items():
                 raise HoldpaceError(
                     f"{one_line(benchmark, 60)!r} repeats with another unit or direction; "
                     "tell its rows apart in a 'metric' column"
                 )
-            metric["samples"].append(reading.value)
+            metric["samples"].append(metric_cell.value)
     return {
         "status": "skipped" if case.status == "ok" and not metrics else case.status,
         "message": case.message,

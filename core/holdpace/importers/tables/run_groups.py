@@ -5,7 +5,7 @@ from collections import Counter
 from typing import Any
 
 from holdpace.importers.tables.dates import read_dates
-from holdpace.importers.tables.grid import GridRow, Table, Typed
+from holdpace.importers.tables.grid import GridRow, InputTable, WorkbookNumber
 
 RunKey = tuple[tuple[str, Any], ...]
 _IDENTITY = ("commit", "branch", "testbed", "pull_request", "base_commit", "run")
@@ -15,8 +15,10 @@ _ROUNDED = re.compile(r"[0-9]([.,][0-9]+)?[eE][-+][0-9]+|[0-9]+[.,][0-9.,]+")
 _DIGITS_KEPT = 15
 
 
-class Places:
-    def __init__(self, table: Table, roles: dict[str, int]) -> None:
+class RunGrouping:
+    """Sorts the rows of a table into runs, by their commit, branch, testbed, run and date columns."""
+
+    def __init__(self, table: InputTable, roles: dict[str, int]) -> None:
         self._table = table
         self._identity = {role: roles[role] for role in _IDENTITY if role in roles}
         self._dates = {
@@ -27,6 +29,7 @@ class Places:
             _check_commits(table, roles["commit"], lengths_vary=self._is_an_export)
 
     def key(self, row: GridRow) -> RunKey:
+        """What identifies the row's run."""
         fields: dict[str, Any] = {role: str(row.cells[at]) for role, at in self._identity.items()}
         if "commit" in fields:
             fields["commit"] = fields["commit"].lower()
@@ -40,7 +43,7 @@ class Places:
             del fields["run"]
         if number := fields.get("pull_request"):
             if not re.fullmatch("#?[0-9]{1,9}", number):
-                raise self._table.fault(self._identity["pull_request"], number, "is not a number")
+                raise self._table.cell_error(self._identity["pull_request"], number, "is not a number")
             fields["pull_request"] = int(number.lstrip("#"))
         return tuple((role, value) for role, value in fields.items() if value)
 
@@ -48,7 +51,8 @@ class Places:
         return {role: moments[row.cells[at]] for role, (at, moments) in self._dates.items() if row.cells[at]}
 
 
-def _check_commits(table: Table, index: int, *, lengths_vary: bool) -> None:
+def _check_commits(table: InputTable, index: int, *, lengths_vary: bool) -> None:
+    """Refuse cells that are no commit ids, above all those that a spreadsheet has turned into numbers."""
     commits = dict.fromkeys(table.column(index))
     lengths = Counter(len(commit) for commit in commits if commit and not commit.isdigit())
     usual = next(iter(lengths)) if len(lengths) == 1 and lengths.total() > 1 and not lengths_vary else None
@@ -58,16 +62,16 @@ def _check_commits(table: Table, index: int, *, lengths_vary: bool) -> None:
         if (
             resized
             or _ROUNDED.fullmatch(commit)
-            or (isinstance(commit, Typed) and len(commit) > _DIGITS_KEPT)
+            or (isinstance(commit, WorkbookNumber) and len(commit) > _DIGITS_KEPT)
         ):
             cause = "is a commit id that a spreadsheet turned into a number; format the column as text"
-            raise table.fault(index, commit, f"{cause}, and enter the id again")
+            raise table.cell_error(index, commit, f"{cause}, and enter the id again")
         if not _COMMIT.fullmatch(commit) and (commit or len(commits) > 1):
-            raise table.fault(index, commit, "is not a commit id of 6 to 64 hex digits")
+            raise table.cell_error(index, commit, "is not a commit id of 6 to 64 hex digits")
 
 
 def oldest_first(runs: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """By date where every run has one, and else as they stand."""
+    """The runs sorted by date if every one has a date, and otherwise in the table's order."""
     for role in _DATES:
         if all(role in run for run in runs):
             moments = [run[role] for run in runs]

@@ -1,4 +1,4 @@
-"""The words that stand in a table where a number would."""
+"""Reading words such as `failed` or `OOM`, which stand in a table where a number would."""
 
 import re
 from functools import lru_cache
@@ -24,12 +24,13 @@ _NOT_A_NUMBER = re.compile(
 
 
 def is_not_a_number(cell: str) -> bool:
-    """What arithmetic leaves when it had nothing to work on."""
+    """Whether a cell is NaN, infinity or a spreadsheet's error such as `#DIV/0!`."""
     return bool(_NOT_A_NUMBER.fullmatch(cell))
 
 
 @lru_cache(maxsize=256)
 def status_in(cell: str) -> Status | None:
+    """The status that a cell stands for, or None if it is no known word."""
     if not cell:
         return "skipped"
     if is_not_a_number(cell):

@@ -1,4 +1,4 @@
-"""Excel workbooks. Every visible sheet that holds a table is read."""
+"""Reading Excel workbooks. Every visible sheet that holds a table is read."""
 
 import io
 import re
@@ -10,7 +10,7 @@ from typing import Any
 
 from holdpace.errors import HoldpaceError
 from holdpace.importers.source import Format, Source
-from holdpace.importers.tables.grid import GridRow, Table, Typed, find_table, tidy
+from holdpace.importers.tables.grid import GridRow, InputTable, WorkbookNumber, clean_cell, find_table
 from holdpace.importers.tables.reader import read_tables
 from holdpace.schema import Run
 from holdpace.text import one_line
@@ -18,7 +18,7 @@ from holdpace.text import one_line
 _LITERALS = re.compile(r'"[^"]*"|\\.')
 _MOST_ROWS = 1 << 20
 # About what a filled cell takes in the file. An empty one takes nothing there, and so is counted apart.
-_BYTES_A_CELL = 32
+_BYTES_PER_CELL = 32
 
 
 def _read(source: Source) -> Iterator[Run]:
@@ -33,7 +33,7 @@ def _read(source: Source) -> Iterator[Run]:
     return read_tables(source, tables)
 
 
-def _tables(source: Source) -> list[Table | None]:
+def _tables(source: Source) -> list[InputTable | None]:
     from openpyxl import load_workbook
 
     with zipfile.ZipFile(io.BytesIO(source.data)) as archive:
@@ -47,12 +47,13 @@ def _tables(source: Source) -> list[Table | None]:
     tables = []
     for sheet in values.worksheets:
         if sheet.sheet_state == "visible":
-            unit = f"sheet {one_line(sheet.title, 40)!r}, row"
-            tables.append(find_table(_rows(source, sheet, formulas[sheet.title], unit), unit))
+            row_label = f"sheet {one_line(sheet.title, 40)!r}, row"
+            tables.append(find_table(_rows(source, sheet, formulas[sheet.title], row_label), row_label))
     return tables
 
 
-def _rows(source: Source, sheet: Any, formulas: Any, unit: str) -> Iterator[GridRow]:
+def _rows(source: Source, sheet: Any, formulas: Any, row_label: str) -> Iterator[GridRow]:
+    """The rows of a sheet. `formulas` is the same sheet with its formulas, to find any that has no value."""
     from openpyxl.cell.read_only import EMPTY_CELL
 
     # Some programs state a wrong size, which would cut the table short.
@@ -61,9 +62,9 @@ def _rows(source: Source, sheet: Any, formulas: Any, unit: str) -> Iterator[Grid
     cells = 0
     for number, row in enumerate(sheet.iter_rows(), 1):
         cells += len(row)
-        source.limits.require("max_file_bytes", cells * _BYTES_A_CELL, "too many cells", "bytes in a file")
+        source.limits.require("max_file_bytes", cells * _BYTES_PER_CELL, "too many cells", "bytes in a file")
         if number > _MOST_ROWS:
-            raise HoldpaceError(f"{unit} {number}: more rows than a sheet can have")
+            raise HoldpaceError(f"{row_label} {number}: more rows than a sheet can have")
         valueless.update(
             (number, cell.column)
             for cell in row
@@ -75,7 +76,7 @@ def _rows(source: Source, sheet: Any, formulas: Any, unit: str) -> Iterator[Grid
         for cell in (cell for row in formulas.iter_rows() for cell in row):
             if cell.data_type == "f" and (cell.row, cell.column) in valueless:
                 raise HoldpaceError(
-                    f"{unit} {cell.row}: the formula in {cell.coordinate} was never calculated; "
+                    f"{row_label} {cell.row}: the formula in {cell.coordinate} was never calculated; "
                     "open the workbook in a spreadsheet program and save it"
                 )
 
@@ -86,11 +87,11 @@ def _text(cell: Any) -> str:
         return str(value).lower()
     if isinstance(value, int | float):
         if "%" in _LITERALS.sub("", cell.number_format or ""):
-            return Typed(f"{value * 100:.15g}%")
-        return Typed(repr(value).removesuffix(".0"))
+            return WorkbookNumber(f"{value * 100:.15g}%")
+        return WorkbookNumber(repr(value).removesuffix(".0"))
     if isinstance(value, date):
         return value.isoformat()
-    return "" if value is None else tidy(str(value))
+    return "" if value is None else clean_cell(str(value))
 
 
 FORMAT = Format("xlsx", lambda source: source.is_zip, _read)

@@ -1,4 +1,7 @@
-"""The output of benchmark tools, a file for each tool."""
+"""Importers for the output of benchmark tools, a file for each tool.
+
+They share `results` (from what a tool printed to a run), `documents` (for JSON) and `printed` (for text).
+"""
 
 from holdpace.importers.source import Format
 from holdpace.importers.tools import (

@@ -1,4 +1,4 @@
-"""Bencher Metric Format. It has no units and no directions, but its built-in measures do."""
+"""Reading Bencher Metric Format. It has no units and no directions, but its built-in measures do."""
 
 from collections.abc import Iterator
 from typing import Annotated, Any
@@ -6,8 +6,8 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, RootModel
 
 from holdpace.importers.source import Source
-from holdpace.importers.tools.documents import Number, Objects, lists, scalars
-from holdpace.importers.tools.findings import Finding, Value, ask_direction, tool_format
+from holdpace.importers.tools.documents import JsonObjects, Number, has_list_with, scalars
+from holdpace.importers.tools.results import MetricValue, ToolResult, tool_format, unknown_direction_error
 from holdpace.params import params_key
 from holdpace.schema import Better
 
@@ -26,7 +26,7 @@ class _Variant(BaseModel):
 
 
 def _as_variants(benchmark: Any) -> Any:
-    """Version 0 has no parameters, and gives a benchmark's measures alone."""
+    """A benchmark as a list of variants. Version 0 has no parameters, and gives the measures alone."""
     return [{"measures": benchmark}] if isinstance(benchmark, dict) else benchmark
 
 
@@ -38,27 +38,27 @@ def _is_report(item: dict[str, Any]) -> bool:
     return all(isinstance(each, dict | list) for each in item.values()) and any(
         any(isinstance(measure, dict) and "value" in measure for measure in each.values())
         if isinstance(each, dict)
-        else lists(item, name, "measures")
+        else has_list_with(item, name, "measures")
         for name, each in item.items()
     )
 
 
-_REPORTS = Objects(_Report, _is_report)
+_REPORTS = JsonObjects(_Report, _is_report)
 
 
-def _find(source: Source) -> Iterator[Finding]:
+def _find(source: Source) -> Iterator[ToolResult]:
     for launch, report in enumerate(_REPORTS.read(source)):
         for benchmark, variants in report.root.items():
             # Variants with the same parameters are one.
-            findings: dict[str, Finding] = {}
+            results: dict[str, ToolResult] = {}
             for variant in variants:
                 params = scalars(variant.parameters)
-                finding = findings.setdefault(params_key(params), Finding(benchmark, params, [], launch))
-                finding.values += _values(variant, source.better)
-            for finding in findings.values():
+                result = results.setdefault(params_key(params), ToolResult(benchmark, params, [], launch))
+                result.values += _values(variant, source.better)
+            for result in results.values():
                 # By name, because the order of a JSON object's keys may differ from run to run.
-                finding.values.sort(key=lambda value: _rank(value.name))
-                yield finding
+                result.values.sort(key=lambda value: _rank(value.name))
+                yield result
 
 
 def _slug(name: str) -> str:
@@ -66,17 +66,19 @@ def _slug(name: str) -> str:
 
 
 def _rank(name: str) -> tuple[int, str]:
-    return [*_BUILT_IN, _slug(name)].index(_slug(name)), name
+    """A sort key that puts the built-in measures first, in their order, and the others by name."""
+    built_in = list(_BUILT_IN)
+    return built_in.index(_slug(name)) if _slug(name) in built_in else len(built_in), name
 
 
-def _values(variant: _Variant, given: Better | None) -> Iterator[Value]:
+def _values(variant: _Variant, given: Better | None) -> Iterator[MetricValue]:
     for measure, numbers in variant.measures.items():
         unit, better = _BUILT_IN.get(_slug(measure), ("", given))
         for name, number in (numbers or {}).items():
             if better is None:
-                raise ask_direction(measure)
+                raise unknown_direction_error(measure)
             if not name.startswith(("lower_", "upper_")):
-                yield Value(measure if name == "value" else f"{measure}_{name}", number, unit, better)
+                yield MetricValue(measure if name == "value" else f"{measure}_{name}", number, unit, better)
 
 
 FORMAT = tool_format("bencher-bmf", _REPORTS.are_in, _find, zero_is_real=True)

@@ -1,38 +1,41 @@
-"""`cargo bench`, with libtest's harness or Criterion's. One log may hold both."""
+"""Reading the output of `cargo bench`, with libtest's harness or Criterion's. One log may hold both."""
 
 import re
 from collections.abc import Iterator
 
-from holdpace.importers.logs import Line, pattern
+from holdpace.importers.logs import LogLine, pattern
 from holdpace.importers.source import Source
 from holdpace.importers.tools import criterion, libtest
-from holdpace.importers.tools.findings import Finding, tool_format
-from holdpace.importers.tools.printed import failure_in, file_name, shows
+from holdpace.importers.tools.printed import failure_in, file_name, log_matches
+from holdpace.importers.tools.results import ToolResult, tool_format
 
 _TARGET = pattern(r"^Running (?:unittests )?(\S++\.rs|\(?\S{0,300}target[/\\]\S++)")
 _CARGO_ERROR = pattern(r"^error: (?:bench failed|could not compile|process didn't exit successfully)")
 
 
-def _find(source: Source) -> Iterator[Finding]:
-    """Beside Criterion's results, the tests that libtest ignores are only unit tests."""
+def _find(source: Source) -> Iterator[ToolResult]:
+    """The results of every target. Beside Criterion's, the tests that libtest ignores are only unit tests."""
     with_ignored = not _is_criterion(source)
     failed = False
     for target, lines in _targets(source.lines):
         tests = libtest.find(lines, target, source.better)
-        for finding in (
+        for result in (
             *(each for each in tests if with_ignored or each.status != "skipped"),
             *criterion.find(lines),
         ):
-            finding.context = {"target": target}
-            failed |= finding.status not in ("ok", "skipped")
-            yield finding
+            result.context = {"target": target}
+            failed |= result.status not in ("ok", "skipped")
+            yield result
     if not failed and (error := _CARGO_ERROR.search(source.log)):
         status, message = failure_in(source.lines, "cargo failed")
-        yield Finding("cargo bench").ended("compile_error" if "compile" in error[0] else status, message)
+        yield ToolResult("cargo bench").with_status(
+            "compile_error" if "compile" in error[0] else status, message
+        )
 
 
-def _targets(lines: list[Line]) -> list[tuple[str | None, list[Line]]]:
-    targets: list[tuple[str | None, list[Line]]] = [(None, [])]
+def _targets(lines: list[LogLine]) -> list[tuple[str | None, list[LogLine]]]:
+    """The log split by the target that cargo was running, each part with that target's name."""
+    targets: list[tuple[str | None, list[LogLine]]] = [(None, [])]
     for line in lines:
         if found := _TARGET.match(line.text):
             program = file_name(line.text.split()[-1].strip("()"))
@@ -43,11 +46,11 @@ def _targets(lines: list[Line]) -> list[tuple[str | None, list[Line]]]:
 
 
 def _is_criterion(source: Source) -> bool:
-    return shows(source, *criterion.MARKS)
+    return log_matches(source, *criterion.MARKS)
 
 
 def _is_libtest(source: Source) -> bool:
-    return shows(source, *libtest.MARKS, _CARGO_ERROR) and not _is_criterion(source)
+    return log_matches(source, *libtest.MARKS, _CARGO_ERROR) and not _is_criterion(source)
 
 
 FORMATS = [

@@ -24,7 +24,9 @@ def _number(value: Any) -> float:
 
 
 def _repetitions(value: Any) -> list[float]:
-    """People shorten these long lists by hand. The tool's own summary of them still stands."""
+    """A list of repetitions, or none if it is damaged: people shorten these lists, and the summary still
+    holds.
+    """
     try:
         return [_number(each) for each in value] if isinstance(value, list) else []
     except ValueError:
@@ -41,8 +43,11 @@ def has_mean(repetitions: list[float], mean: float) -> bool:
 
 
 @dataclass(frozen=True)
-class Objects(Generic[Model]):
-    """A tool's objects, alone or in lists. Other JSON, such as a structured log's, is passed over."""
+class JsonObjects(Generic[Model]):
+    """Finds and validates a tool's JSON objects, alone or in lists.
+
+    `is_one` tells them from other JSON, such as a structured log's, which is skipped.
+    """
 
     model: type[Model]
     is_one: Callable[[dict[str, Any]], object]
@@ -70,11 +75,12 @@ class Objects(Generic[Model]):
         return models
 
 
-def lists(document: dict[str, Any], key: str, inner_key: str) -> bool:
+def has_list_with(document: dict[str, Any], key: str, inner_key: str) -> bool:
     """Whether `key` is a list with an object that has `inner_key`."""
     items = document.get(key)
     return isinstance(items, list) and any(isinstance(item, dict) and inner_key in item for item in items)
 
 
 def scalars(fields: dict[str, Any] | None) -> Params:
+    """The fields that can be params: all but lists and objects."""
     return {key: value for key, value in (fields or {}).items() if isinstance(value, Scalar)}

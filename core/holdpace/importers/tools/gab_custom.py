@@ -1,4 +1,7 @@
-"""github-action-benchmark's custom JSON, whose direction is a setting of the action and not in the file."""
+"""Reading github-action-benchmark's custom JSON.
+
+Its direction is a setting of the action, not in the file.
+"""
 
 from collections.abc import Iterator
 
@@ -7,8 +10,8 @@ from pydantic import BaseModel
 from holdpace.importers.directions import direction
 from holdpace.importers.source import Source
 from holdpace.importers.tables.headings import known_unit
-from holdpace.importers.tools.documents import Number, Objects
-from holdpace.importers.tools.findings import Finding, Value, ask_direction, tool_format
+from holdpace.importers.tools.documents import JsonObjects, Number
+from holdpace.importers.tools.results import MetricValue, ToolResult, tool_format, unknown_direction_error
 from holdpace.units import base_unit
 
 
@@ -18,21 +21,21 @@ class _Entry(BaseModel):
     value: Number | None
 
 
-_ENTRIES = Objects(_Entry, lambda item: {"name", "unit", "value"} <= item.keys())
+_ENTRIES = JsonObjects(_Entry, lambda item: {"name", "unit", "value"} <= item.keys())
 
 
-def _find(source: Source) -> Iterator[Finding]:
+def _find(source: Source) -> Iterator[ToolResult]:
     for entry in _ENTRIES.read(source):
-        # The action has one direction for the whole file, so the user's word goes before the unit's.
+        # The action has one direction for the whole file, so --better overrides what the unit says.
         written = entry.unit if "/" in entry.unit else known_unit(entry.unit)
         unit = base_unit(written)[0]
         # A size may be what is used or what is free.
         better = source.better or (None if unit == "B" else direction("", unit))
         if better is None:
-            raise ask_direction(f"{entry.name} ({entry.unit})")
-        values = [Value("value", entry.value, written, better)]
-        finding = Finding(entry.name, {}, values, context={"unit": unit})
-        yield finding.ended("crash", "the value is null") if entry.value is None else finding
+            raise unknown_direction_error(f"{entry.name} ({entry.unit})")
+        values = [MetricValue("value", entry.value, written, better)]
+        result = ToolResult(entry.name, {}, values, context={"unit": unit})
+        yield result.with_status("crash", "the value is null") if entry.value is None else result
 
 
 FORMAT = tool_format("gab-custom-json", _ENTRIES.are_in, _find, zero_is_real=True)

@@ -1,4 +1,4 @@
-"""Google Benchmark's JSON."""
+"""Reading Google Benchmark's JSON."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,9 +9,9 @@ from pydantic import BaseModel, ConfigDict
 from holdpace.errors import HoldpaceError
 from holdpace.importers.directions import direction
 from holdpace.importers.source import Source
-from holdpace.importers.tools.documents import Number, Objects, lists
-from holdpace.importers.tools.findings import Finding, Value, tool_format
+from holdpace.importers.tools.documents import JsonObjects, Number, has_list_with
 from holdpace.importers.tools.printed import file_name
+from holdpace.importers.tools.results import MetricValue, ToolResult, tool_format
 from holdpace.run_json import object_with_unique_keys
 from holdpace.schema import Better
 
@@ -42,10 +42,10 @@ class _Report(BaseModel):
 
 
 def _is_report(item: dict[str, Any]) -> bool:
-    return lists(item, "benchmarks", "real_time") or {"context", "benchmarks"} <= item.keys()
+    return has_list_with(item, "benchmarks", "real_time") or {"context", "benchmarks"} <= item.keys()
 
 
-_REPORTS = Objects(_Report, _is_report)
+_REPORTS = JsonObjects(_Report, _is_report)
 
 
 def _object_keeping_first_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -72,25 +72,28 @@ def _recognise(source: Source) -> bool:
     return _REPORTS.are_in(_allowing_repeated_keys(source))
 
 
-def _find(source: Source) -> Iterator[Finding]:
+def _find(source: Source) -> Iterator[ToolResult]:
     for launch, report in enumerate(_REPORTS.read(_allowing_repeated_keys(source))):
         program = file_name(str(report.context.get("executable")))
         for name, rows in _by_benchmark(report.benchmarks).items():
             # With --benchmark_report_aggregates_only there are no repetitions.
             for row in rows.get(None) or rows.get("median") or rows.get("mean") or ():
-                finding = Finding(name, {}, list(_values(row, source.better)), launch, {"program": program})
+                result = ToolResult(name, {}, list(_values(row, source.better)), launch, {"program": program})
                 if None not in rows and "mean" in rows:
                     mean = rows["mean"][0]
-                    finding.values.append(Value("real_time_mean", mean.real_time, mean.time_unit))
+                    result.values.append(MetricValue("real_time_mean", mean.real_time, mean.time_unit))
                 if row.error_occurred:
-                    finding.ended("crash", row.error_message)
+                    result.with_status("crash", row.error_message)
                 elif row.skipped:
-                    finding.ended("skipped", row.skip_message)
-                yield finding
+                    result.with_status("skipped", row.skip_message)
+                yield result
 
 
 def _by_benchmark(rows: list[_Row]) -> dict[str, dict[str | None, list[_Row]]]:
-    """And then by the kind of aggregate. Old files mark an aggregate only by the end of its name."""
+    """The rows by benchmark, and then by kind of aggregate, with None for plain repetitions.
+
+    Old files mark an aggregate only by the end of its name.
+    """
     names = {row.name for row in rows}
     grouped: dict[str, dict[str | None, list[_Row]]] = {}
     for row in rows:
@@ -108,15 +111,15 @@ def _by_benchmark(rows: list[_Row]) -> dict[str, dict[str | None, list[_Row]]]:
     return grouped
 
 
-def _values(row: _Row, better: Better | None) -> Iterator[Value]:
-    yield Value("real_time", row.real_time, row.time_unit)
-    yield Value("cpu_time", row.cpu_time, row.time_unit)
-    yield Value("bytes_per_second", row.bytes_per_second, "B/s", "higher")
-    yield Value("items_per_second", row.items_per_second, "items/s", "higher")
+def _values(row: _Row, better: Better | None) -> Iterator[MetricValue]:
+    yield MetricValue("real_time", row.real_time, row.time_unit)
+    yield MetricValue("cpu_time", row.cpu_time, row.time_unit)
+    yield MetricValue("bytes_per_second", row.bytes_per_second, "B/s", "higher")
+    yield MetricValue("items_per_second", row.items_per_second, "items/s", "higher")
     # Counters are the only other keys that are not whole numbers or text.
     for name, count in (row.model_extra or {}).items():
         if isinstance(count, float) and (way := direction(name, "") or better):
-            yield Value(name, count, "", way)
+            yield MetricValue(name, count, "", way)
 
 
 FORMAT = tool_format("google-benchmark-json", _recognise, _find)

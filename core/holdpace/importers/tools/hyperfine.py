@@ -1,4 +1,4 @@
-"""hyperfine's `--export-json`."""
+"""Reading hyperfine's `--export-json`."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -7,8 +7,15 @@ from typing import Any, Literal
 from pydantic import AliasChoices, AliasPath, BaseModel, Field
 
 from holdpace.importers.source import Source
-from holdpace.importers.tools.documents import Number, Objects, Repetitions, has_mean, lists, scalars
-from holdpace.importers.tools.findings import Finding, Value, tool_format
+from holdpace.importers.tools.documents import (
+    JsonObjects,
+    Number,
+    Repetitions,
+    has_list_with,
+    has_mean,
+    scalars,
+)
+from holdpace.importers.tools.results import MetricValue, ToolResult, tool_format
 
 
 class _Quantity(BaseModel):
@@ -22,7 +29,10 @@ class _Measurement(BaseModel):
 
 
 class _Command(BaseModel):
-    """Version 1 has `mean`, `times` and `exit_codes`, and version 2 has `name` and `measurements`."""
+    """One command's results.
+
+    Version 1 has `mean`, `times` and `exit_codes`, and version 2 has `name` and `measurements`.
+    """
 
     command: str
     name: str | None = None
@@ -44,31 +54,33 @@ class _Report(BaseModel):
     results: list[_Command]
 
 
-_REPORTS = Objects(_Report, lambda item: lists(item, "results", "command"))
+_REPORTS = JsonObjects(_Report, lambda item: has_list_with(item, "results", "command"))
 
 
-def _find(source: Source) -> Iterator[Finding]:
-    """Each of hyperfine's runs is a process, and so a sample."""
+def _find(source: Source) -> Iterator[ToolResult]:
+    """A result for each of hyperfine's runs: each is a process, and so a sample."""
     for launch, report in enumerate(_REPORTS.read(source)):
         # One command given twice differs in something that the file does not show, such as --prepare.
         seen = Counter[str]()
-        for result in report.results:
-            name, given = result.name or result.command, (result.parameters or {}).items()
+        for command in report.results:
+            name, given = command.name or command.command, (command.parameters or {}).items()
             params = scalars(
                 {key: each.get("value") if isinstance(each, dict) else each for key, each in given}
             )
-            seen[key := f"{name} {params}"] += 1
-            params |= {"occurrence": seen[key]} if seen[key] > 1 else {}
-            codes = result.exit_codes or [each.exit_code for each in result.measurements]
+            key = f"{name} {params}"
+            seen[key] += 1
+            if seen[key] > 1:
+                params["occurrence"] = seen[key]
+            codes = command.exit_codes or [each.exit_code for each in command.measurements]
             if bad := [code for code in codes if code != 0]:
                 ending = "a signal" if bad[0] is None else f"exit status {bad[0]}"
                 message = f"{len(bad)} of {len(codes)} runs failed, the first with {ending}"
-                yield Finding(name, params, launch=launch).ended("crash", message)
+                yield ToolResult(name, params, launch=launch).with_status("crash", message)
                 continue
-            times = result.wall_times()
+            times = command.wall_times()
             source.limits.require("max_values", len(times), "times", "values in a metric")
             for index, time in enumerate(times):
-                yield Finding(name, params, [Value("wall_time", time, "s")], (launch, index))
+                yield ToolResult(name, params, [MetricValue("wall_time", time, "s")], (launch, index))
 
 
 FORMAT = tool_format("hyperfine-json", _REPORTS.are_in, _find, zero_is_real=True)

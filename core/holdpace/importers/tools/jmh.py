@@ -1,4 +1,4 @@
-"""JMH's `-rf json`."""
+"""Reading JMH's `-rf json`."""
 
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, Field
 
 from holdpace.importers.source import Source
-from holdpace.importers.tools.documents import Number, Objects, Repetitions, has_mean, scalars
-from holdpace.importers.tools.findings import Finding, Value, tool_format
+from holdpace.importers.tools.documents import JsonObjects, Number, Repetitions, has_mean, scalars
+from holdpace.importers.tools.results import MetricValue, ToolResult, tool_format
 from holdpace.params import Params
 from holdpace.text import one_line
 
@@ -28,11 +28,11 @@ class _Benchmark(BaseModel):
     primary: _Score = Field(alias="primaryMetric")
 
 
-_BENCHMARKS = Objects(_Benchmark, lambda item: "primaryMetric" in item or "jmhVersion" in item)
+_BENCHMARKS = JsonObjects(_Benchmark, lambda item: "primaryMetric" in item or "jmhVersion" in item)
 
 
-def _find(source: Source) -> Iterator[Finding]:
-    """Each fork is a process, and so a sample."""
+def _find(source: Source) -> Iterator[ToolResult]:
+    """A result for each fork: each is a process, and so a sample."""
     for index, each in enumerate(_BENCHMARKS.read(source)):
         params: Params = scalars(each.params)
         for key, setting in (("mode", each.mode), ("threads", each.threads)):
@@ -42,10 +42,10 @@ def _find(source: Source) -> Iterator[Finding]:
         is_whole = has_mean([number for fork in score.forks for number in fork], score.score)
         for fork, iterations in enumerate(filter(None, score.forks) if is_whole else [[score.score]]):
             mean = sum(iterations) / len(iterations)
-            value = Value("time", mean, score.unit, "lower", iterations)
+            value = MetricValue("time", mean, score.unit, "lower", iterations)
             if each.mode == "thrpt":
                 value = value._replace(name="rate", better="higher")
-            yield Finding(each.benchmark, params, [value], (index, fork), context)
+            yield ToolResult(each.benchmark, params, [value], (index, fork), context)
 
 
 FORMAT = tool_format("jmh-json", _BENCHMARKS.are_in, _find)

@@ -1,12 +1,12 @@
-"""The lines of libtest, the harness that `cargo bench` comes with."""
+"""Reading the output of libtest, the harness that `cargo bench` comes with."""
 
 import re
 from collections.abc import Iterator
 
 from holdpace.importers.directions import direction
-from holdpace.importers.logs import Line, pattern
-from holdpace.importers.tools.findings import Finding, Value, ask_direction
+from holdpace.importers.logs import LogLine, pattern
 from holdpace.importers.tools.printed import NUMBER, failure_in, number
+from holdpace.importers.tools.results import MetricValue, ToolResult, unknown_direction_error
 from holdpace.schema import Better
 from holdpace.units import base_unit
 
@@ -17,44 +17,47 @@ _BENCH = pattern(rf"bench:[ \t]*+({NUMBER}) (\S{{1,40}}+) \(\+/- [^)\n]{{0,40}}+
 MARKS = (_BENCH, _SUMMARY, _COUNT)
 
 
-def find(lines: list[Line], target: str | None, better: Better | None) -> Iterator[Finding]:
-    """What a benchmark prints comes between its name and its outcome."""
-    running: Finding | None = None
-    awaited = 0
+def find(lines: list[LogLine], target: str | None, better: Better | None) -> Iterator[ToolResult]:
+    """The results in one target's lines. What a benchmark prints comes between its name and its outcome."""
+    running: ToolResult | None = None
+    tests_left = 0
     for line in lines:
         text = line.text
         if count := _COUNT.match(text):
-            awaited = int(count[1])
+            tests_left = int(count[1])
         elif _SUMMARY.match(text):
-            awaited = 0
+            tests_left = 0
         elif test := _TEST.match(text):
             if running:
-                yield running.ended("crash", "it printed no result")
-            running, text, awaited = Finding(test[1].strip()), test[2].strip(), awaited - 1
+                yield running.with_status("crash", "it printed no result")
+            running, text = ToolResult(test[1].strip()), test[2].strip()
+            tests_left -= 1
         if running is None:
             continue
         if bench := _BENCH.search(text):
             running.values = list(_values(bench, line, better))
             yield running
         elif text.upper() == "FAILED":
-            yield running.ended("crash", "the benchmark failed")
+            yield running.with_status("crash", "the benchmark failed")
         elif text.lower().startswith("ignored"):
-            yield running.ended("skipped", text)
+            yield running.with_status("skipped", text)
         elif not re.match(r"(?i)ok\b", text):
             continue
         running = None
-    if running or awaited > 0:
-        yield (running or Finding(target or "cargo bench")).ended(*failure_in(lines, "the output is cut off"))
+    if running or tests_left > 0:
+        yield (running or ToolResult(target or "cargo bench")).with_status(
+            *failure_in(lines, "the output is cut off")
+        )
 
 
-def _values(bench: re.Match[str], line: Line, given: Better | None) -> Iterator[Value]:
-    """Other harnesses print this form too, with units of their own."""
+def _values(bench: re.Match[str], line: LogLine, given: Better | None) -> Iterator[MetricValue]:
+    """The metrics on a `bench:` line. Other harnesses print this form too, with units of their own."""
     is_cost = bench[2].lower().endswith("/iter")
-    unit = bench[2].lower() if is_cost and bench[2][:-5].lower().endswith("s") else bench[2]
+    unit = bench[2].lower() if is_cost and bench[2].lower().removesuffix("/iter").endswith("s") else bench[2]
     better = "lower" if is_cost else direction("", base_unit(unit)[0]) or given
     if better is None:
-        raise ask_direction(unit)
+        raise unknown_direction_error(unit)
     name = "rate" if unit.endswith("/s") else "time"
-    yield Value(name, number(bench[1], line, commas_group=True), unit, better)
+    yield MetricValue(name, number(bench[1], line, commas_group=True), unit, better)
     if bench[3]:
-        yield Value("bandwidth", number(bench[3], line, commas_group=True), "MB/s", "higher")
+        yield MetricValue("bandwidth", number(bench[3], line, commas_group=True), "MB/s", "higher")

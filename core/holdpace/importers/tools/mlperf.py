@@ -1,13 +1,13 @@
-"""MLPerf LoadGen's `mlperf_log_summary.txt`."""
+"""Reading MLPerf LoadGen's `mlperf_log_summary.txt`."""
 
 import re
 from collections.abc import Iterator
 from itertools import takewhile
 
-from holdpace.importers.logs import Line, pattern
+from holdpace.importers.logs import LogLine, pattern
 from holdpace.importers.source import Source
-from holdpace.importers.tools.findings import Finding, Value, tool_format
-from holdpace.importers.tools.printed import first, number, sections, shows
+from holdpace.importers.tools.printed import first_match, log_matches, number, sections
+from holdpace.importers.tools.results import MetricValue, ToolResult, tool_format
 
 _TITLE = pattern(r"^MLPerf Results Summary")
 _SCENARIO = pattern(r"^Scenario[ \t]*+:(.*)")
@@ -18,46 +18,46 @@ _RATE = pattern(r"(samples|tokens) per (second|query)|\b(QPS|TPS) w")
 _PERCENTILE = re.compile(r"(\d{1,2}(?:\.\d{1,2})?)(?:th)? (.{0,20}?)percentile ")
 
 
-def _find(source: Source) -> Iterator[Finding]:
+def _find(source: Source) -> Iterator[ToolResult]:
     for section in sections(source.lines, _TITLE, _SCENARIO):
         # The parameters look like results.
         lines = list(takewhile(lambda line: not _PARAMETERS.match(line.text), section))
-        scenario, verdict = first(lines, _SCENARIO), first(lines, _VERDICT)
-        finding = Finding(None, {"scenario": re.sub(r"\s", "", scenario[0][1]).lower()} if scenario else {})
+        scenario, verdict = first_match(lines, _SCENARIO), first_match(lines, _VERDICT)
+        result = ToolResult(None, {"scenario": re.sub(r"\s", "", scenario[0][1]).lower()} if scenario else {})
         if not (scenario and verdict):
-            yield finding.ended("crash", "the summary ends before it says whether the result is valid")
+            yield result.with_status("crash", "the summary ends before it says whether the result is valid")
         elif verdict[0][1].upper() != "VALID":
             reasons = [line.text for line in lines if _UNMET.match(line.text)]
-            yield finding.ended("setup_error", "; ".join([verdict[1].text, *reasons]))
+            yield result.with_status("setup_error", "; ".join([verdict[1].text, *reasons]))
         else:
             # LoadGen prints the scenario's own measure first, above the verdict.
             headlines = list(_values([line for line in lines if line.number < verdict[1].number]))
             names = {value.name for value in headlines}
             others = [value for value in _values(lines) if value.name not in names]
-            finding.values = headlines and [*headlines, *others]
-            yield finding
+            result.values = [*headlines, *others] if headlines else []
+            yield result
 
 
-def _values(lines: list[Line]) -> Iterator[Value]:
+def _values(lines: list[LogLine]) -> Iterator[MetricValue]:
     for line in lines:
         label, colon, text = line.text.lower().partition(":")
         if colon and label.rstrip().endswith("(ns)"):
-            yield Value(_name(label.replace("(ns)", "")), number(text, line), "ns")
+            yield MetricValue(_name(label.replace("(ns)", "")), number(text, line), "ns")
         elif colon and (rate := _RATE.search(label)):
             things = rate[1] or ("queries" if rate[3] == "qps" else "tokens")
             unit = f"{things}/{'query' if rate[2] == 'query' else 's'}"
-            yield Value(_name(label), number(text, line), unit, "higher")
+            yield MetricValue(_name(label), number(text, line), unit, "higher")
 
 
 def _name(label: str) -> str:
-    """`90th percentile latency` and `90.00 percentile latency` are both `latency_p90`."""
+    """A label as a metric's name: `90th percentile latency` becomes `latency_p90`, as does `90.00 ...`."""
     if found := _PERCENTILE.match(label):
         label = f"{found[2]}{label[found.end() :]} p{float(found[1]):g}"
     return "_".join(label.replace("w/o", "without").replace("w/", "with").split())
 
 
 def _recognise(source: Source) -> bool:
-    return shows(source, _TITLE) or (shows(source, _SCENARIO) and shows(source, _VERDICT))
+    return log_matches(source, _TITLE) or (log_matches(source, _SCENARIO) and log_matches(source, _VERDICT))
 
 
 FORMAT = tool_format("mlperf-summary", _recognise, _find, one_model=True)

@@ -1,4 +1,4 @@
-"""NVBench's `--json`."""
+"""Reading NVBench's `--json`."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,18 +6,18 @@ from typing import Any
 from pydantic import BaseModel
 
 from holdpace.importers.source import Source
-from holdpace.importers.tools.documents import Objects, lists, scalars
-from holdpace.importers.tools.findings import Finding, Value, tool_format
+from holdpace.importers.tools.documents import JsonObjects, has_list_with, scalars
 from holdpace.importers.tools.printed import to_number
+from holdpace.importers.tools.results import MetricValue, ToolResult, tool_format
 
 # The first that a state has is its headline.
 _METRICS = {
-    "nv/cold/time/gpu/mean": Value("gpu_time", None, "s"),
-    "nv/batch/time/gpu/mean": Value("batch_gpu_time", None, "s"),
-    "nv/cpu_only/time/cpu/mean": Value("cpu_time", None, "s"),
-    "nv/cold/time/cpu/mean": Value("cpu_time", None, "s"),
-    "nv/cold/bw/item_rate": Value("item_rate", None, "items/s", "higher"),
-    "nv/cold/bw/global/bytes_per_second": Value("bandwidth", None, "B/s", "higher"),
+    "nv/cold/time/gpu/mean": MetricValue("gpu_time", None, "s"),
+    "nv/batch/time/gpu/mean": MetricValue("batch_gpu_time", None, "s"),
+    "nv/cpu_only/time/cpu/mean": MetricValue("cpu_time", None, "s"),
+    "nv/cold/time/cpu/mean": MetricValue("cpu_time", None, "s"),
+    "nv/cold/bw/item_rate": MetricValue("item_rate", None, "items/s", "higher"),
+    "nv/cold/bw/global/bytes_per_second": MetricValue("bandwidth", None, "B/s", "higher"),
 }
 
 
@@ -48,33 +48,33 @@ class _Report(BaseModel):
     benchmarks: list[_Benchmark]
 
 
-_REPORTS = Objects(_Report, lambda item: lists(item, "benchmarks", "states"))
+_REPORTS = JsonObjects(_Report, lambda item: has_list_with(item, "benchmarks", "states"))
 
 
-def _find(source: Source) -> Iterator[Finding]:
+def _find(source: Source) -> Iterator[ToolResult]:
     for report in _REPORTS.read(source):
         for benchmark in report.benchmarks:
             for state in benchmark.states or ():
-                yield _finding(benchmark.name, state)
+                yield _result(benchmark.name, state)
 
 
-def _finding(name: str, state: _State) -> Finding:
-    finding = Finding(name, scalars({axis.name: axis.value for axis in state.axis_values or ()}))
+def _result(name: str, state: _State) -> ToolResult:
+    result = ToolResult(name, scalars({axis.name: axis.value for axis in state.axis_values or ()}))
     if state.device is not None:
-        finding.params.setdefault("Device", state.device)
+        result.params.setdefault("Device", state.device)
     if state.is_skipped:
         # NVBench records an exception as a skip.
         threw = state.skip_reason.startswith("Unexpected error")
-        return finding.ended("crash" if threw else "skipped", state.skip_reason)
+        return result.with_status("crash" if threw else "skipped", state.skip_reason)
     summaries = {summary.tag: summary for summary in state.summaries or ()}
     for tag, metric in _METRICS.items():
         if tag in summaries:
             value = next((each.value for each in summaries[tag].data or () if each.name == "value"), None)
             try:
-                finding.values.append(metric._replace(number=to_number(str(value))))
+                result.values.append(metric._replace(number=to_number(str(value))))
             except ValueError as error:
-                return finding.ended("crash", f"{tag}: {error}")
-    return finding
+                return result.with_status("crash", f"{tag}: {error}")
+    return result
 
 
 FORMAT = tool_format("nvbench-json", _REPORTS.are_in, _find)

@@ -1,11 +1,11 @@
-"""`onnxruntime_perf_test`."""
+"""Reading the output of `onnxruntime_perf_test`."""
 
 from collections.abc import Iterator
 
-from holdpace.importers.logs import Line, pattern
+from holdpace.importers.logs import LogLine, pattern
 from holdpace.importers.source import Source
-from holdpace.importers.tools.findings import Finding, Value, tool_format
-from holdpace.importers.tools.printed import failure_in, first, number, seconds, sections, shows
+from holdpace.importers.tools.printed import failure_in, first_match, log_matches, number, seconds, sections
+from holdpace.importers.tools.results import MetricValue, ToolResult, tool_format
 
 _CREATED = pattern(r"^Session creation time cost:(.*)")
 _FIRST = pattern(r"^First inference time cost:(.*)")
@@ -17,41 +17,44 @@ _STATISTIC = pattern(r"^(Min|Max|P\d{2,3}) Latency(?::| is)(.*)")
 _FAILED = pattern(r"^Run failed:|terminate called after throwing an instance of '(?:Ort|onnxruntime)::")
 
 
-def _find(source: Source) -> Iterator[Finding]:
-    """In the log's order, which is all that tells launches apart."""
+def _find(source: Source) -> Iterator[ToolResult]:
+    """The results and failures in the log's order, which is all that tells launches apart."""
     since = 0
     for index, line in enumerate(source.lines):
         # A launch that fails prints none of the lines of a result.
         if _FAILED.match(line.text):
             yield from _results(source.lines[since:index])
-            yield Finding(None).ended(*failure_in(source.lines[index : index + 2], line.text))
+            yield ToolResult(None).with_status(*failure_in(source.lines[index : index + 2], line.text))
             since = index + 1
     yield from _results(source.lines[since:])
 
 
-def _results(log: list[Line]) -> Iterator[Finding]:
+def _results(log: list[LogLine]) -> Iterator[ToolResult]:
     for lines in sections(log, _CREATED, _TOTAL, _AVERAGE):
-        if average := first(lines, _AVERAGE):
-            latency = Value("latency_mean", seconds(average[0][1], average[1]), "s")
-            yield Finding(None, values=[latency, *_others(lines)])
+        if average := first_match(lines, _AVERAGE):
+            latency = MetricValue("latency_mean", seconds(average[0][1], average[1]), "s")
+            yield ToolResult(None, values=[latency, *_others(lines)])
         else:
-            yield Finding(None).ended(*failure_in(lines, "the output ends before its average"))
+            yield ToolResult(None).with_status(*failure_in(lines, "the output ends before its average"))
 
 
-def _others(lines: list[Line]) -> Iterator[Value]:
-    if rate := first(lines, _RATE):
-        yield Value("rate", number(rate[0][1], rate[1]), "inferences/s", "higher")
+def _others(lines: list[LogLine]) -> Iterator[MetricValue]:
+    if rate := first_match(lines, _RATE):
+        yield MetricValue("rate", number(rate[0][1], rate[1]), "inferences/s", "higher")
     for line in lines:
         if found := _STATISTIC.match(line.text):
             name = found[1].lower().replace("p999", "p99.9")
-            yield Value(f"latency_{name}", seconds(found[2], line), "s")
+            yield MetricValue(f"latency_{name}", seconds(found[2], line), "s")
     for name, wanted in (("first_iteration", _FIRST), ("load_time", _CREATED)):
-        if time := first(lines, wanted):
-            yield Value(name, seconds(time[0][1], time[1]), "s")
-    if memory := first(lines, _MEMORY):
-        yield Value("peak_memory", number(memory[0][1], memory[1]), "B")
+        if time := first_match(lines, wanted):
+            yield MetricValue(name, seconds(time[0][1], time[1]), "s")
+    if memory := first_match(lines, _MEMORY):
+        yield MetricValue("peak_memory", number(memory[0][1], memory[1]), "B")
 
 
 FORMAT = tool_format(
-    "onnxruntime-perf-test", lambda source: shows(source, _CREATED, _AVERAGE, _FAILED), _find, one_model=True
+    "onnxruntime-perf-test",
+    lambda source: log_matches(source, _CREATED, _AVERAGE, _FAILED),
+    _find,
+    one_model=True,
 )

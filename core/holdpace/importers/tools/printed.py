@@ -1,4 +1,4 @@
-"""The things that tools print: numbers, command lines and errors."""
+"""Parsing what tools print: numbers, times, command lines and errors."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -6,7 +6,7 @@ from itertools import chain
 
 from holdpace.errors import HoldpaceError
 from holdpace.failures import LOOKS_LIKE_AN_ERROR, recognise
-from holdpace.importers.logs import Line, occurs, pattern
+from holdpace.importers.logs import LogLine, occurs, pattern
 from holdpace.importers.source import Source
 from holdpace.params import Params
 from holdpace.schema import Status
@@ -23,7 +23,10 @@ _SIGNAL = pattern(r"\babort|core dumped|\bfault\b|^Killed")
 
 
 def to_number(text: str, *, commas_group: bool = False) -> float:
-    """`1,234` is refused unless the tool is known to group digits: elsewhere a locale may have written it."""
+    """A printed number, in any locale's spelling.
+
+    `1,234` is ambiguous, and is refused unless `commas_group` says that the tool groups digits with commas.
+    """
     plain = re.sub(f"[{_GROUPING}]", "", text.strip())
     if _WITH_COMMAS.fullmatch(plain):
         if not commas_group and plain.count(",") == 1 and "." not in plain:
@@ -37,15 +40,16 @@ def to_number(text: str, *, commas_group: bool = False) -> float:
         raise ValueError(f"{one_line(text, 40)!r} is not a number") from None
 
 
-def number(text: str, line: Line, *, commas_group: bool = False) -> float:
+def number(text: str, line: LogLine, *, commas_group: bool = False) -> float:
+    """`to_number`, with an error that names the line."""
     try:
         return to_number(text, commas_group=commas_group)
     except ValueError as error:
         raise HoldpaceError(f"line {line.number}: {error}") from None
 
 
-def seconds(text: str, line: Line) -> float:
-    """The time with which `text` starts, such as `1.5 ms`."""
+def seconds(text: str, line: LogLine) -> float:
+    """The time with which `text` starts, such as `1.5 ms`, in seconds."""
     found = _TIME.match(text)
     unit, factor = base_unit(found[2].lower()) if found else ("", 1)
     if not found or unit != "s":
@@ -54,7 +58,7 @@ def seconds(text: str, line: Line) -> float:
 
 
 def file_name(path: str) -> str:
-    """Without its folder, which differs from one checkout to the next."""
+    """A path without its folder, which differs from one checkout to the next."""
     return re.split(r"[/\\]", path.strip("\"'").rstrip("/\\"))[-1]
 
 
@@ -63,21 +67,23 @@ def options_of(words: Sequence[str], ignored: Collection[str]) -> Params:
     given: dict[str, list[str]] = {}
     values: list[str] = []
     for word in words:
+        value = word
         if option := _OPTION.fullmatch(word):
-            values = [] if option[1].lower().startswith(tuple(ignored)) else given.setdefault(option[1], [])
-        if value := option[2] if option else word:
+            name, value = option.groups()
+            values = [] if name.lower().startswith(tuple(ignored)) else given.setdefault(name, [])
+        if value:
             values.append(file_name(value) if re.match(r"[\"']?(?:[.~]*[/\\]|\w:\\)", value) else value)
-    return {name: " ".join(values) or True for name, values in given.items()}
+    return {name: " ".join(values) if values else True for name, values in given.items()}
 
 
-def shows(source: Source, *marks: re.Pattern[str]) -> bool:
-    """JSON that quotes a tool's log, as a failed result does, is not that log."""
+def log_matches(source: Source, *marks: re.Pattern[str]) -> bool:
+    """Whether the log matches any of these patterns. JSON that only quotes a tool's log does not count."""
     return not source.is_json and any(occurs(mark, source.log) for mark in marks)
 
 
-def sections(lines: Iterable[Line], *marks: re.Pattern[str]) -> Iterator[list[Line]]:
+def sections(lines: Iterable[LogLine], *marks: re.Pattern[str]) -> Iterator[list[LogLine]]:
     """Split a log of several launches. `marks` come once a launch, in this order, and any may be absent."""
-    section: list[Line] = []
+    section: list[LogLine] = []
     reached = -1
     for line in lines:
         mark = next((index for index, each in enumerate(marks) if each.match(line.text)), None)
@@ -91,16 +97,18 @@ def sections(lines: Iterable[Line], *marks: re.Pattern[str]) -> Iterator[list[Li
         yield section
 
 
-def first(lines: Iterable[Line], wanted: re.Pattern[str]) -> tuple[re.Match[str], Line] | None:
+def first_match(lines: Iterable[LogLine], wanted: re.Pattern[str]) -> tuple[re.Match[str], LogLine] | None:
+    """The first line that matches, as the match and the line."""
     return next(((found, line) for line in lines if (found := wanted.match(line.text))), None)
 
 
-def error_in(lines: Iterable[Line]) -> tuple[Status, str] | None:
+def error_in(lines: Iterable[LogLine]) -> tuple[Status, str] | None:
+    """The status and the message of the first error in these lines, or None."""
     texts = [line.text for line in lines]
-    telling = chain(filter(LOOKS_LIKE_AN_ERROR.search, texts), filter(_SIGNAL.search, texts))
-    return recognise("\n".join(texts)) or next((("crash", text) for text in telling), None)
+    error_lines = chain(filter(LOOKS_LIKE_AN_ERROR.search, texts), filter(_SIGNAL.search, texts))
+    return recognise("\n".join(texts)) or next((("crash", text) for text in error_lines), None)
 
 
-def failure_in(lines: Iterable[Line], otherwise: str) -> tuple[Status, str]:
+def failure_in(lines: Iterable[LogLine], otherwise: str) -> tuple[Status, str]:
     """The status and the message of a launch that is known to have failed."""
     return error_in(lines) or ("crash", otherwise)

@@ -1,14 +1,14 @@
-"""pytest-benchmark's JSON."""
+"""Reading pytest-benchmark's JSON."""
 
 import math
 from collections.abc import Iterator
-from statistics import median
 
 from pydantic import BaseModel
 
 from holdpace.importers.source import Source
-from holdpace.importers.tools.documents import Number, Objects, Repetitions, has_mean, lists
-from holdpace.importers.tools.findings import Finding, Value, tool_format
+from holdpace.importers.tools.documents import JsonObjects, Number, Repetitions, has_list_with, has_mean
+from holdpace.importers.tools.results import MetricValue, ToolResult, tool_format
+from holdpace.statistics.robust import median
 
 _MOST_ITERATIONS = 1000
 
@@ -29,28 +29,30 @@ class _Report(BaseModel):
     benchmarks: list[_Benchmark]
 
 
-_REPORTS = Objects(
+_REPORTS = JsonObjects(
     _Report,
-    lambda item: lists(item, "benchmarks", "fullname") or {"machine_info", "benchmarks"} <= item.keys(),
+    lambda item: (
+        has_list_with(item, "benchmarks", "fullname") or {"machine_info", "benchmarks"} <= item.keys()
+    ),
 )
 
 
-def _find(source: Source) -> Iterator[Finding]:
+def _find(source: Source) -> Iterator[ToolResult]:
     for launch, report in enumerate(_REPORTS.read(source)):
         for benchmark in report.benchmarks:
             stats = benchmark.stats
             rounds = stats.data if has_mean(stats.data, stats.mean) else []
             values = [
-                Value("time_median", stats.median, "s", iterations=_blocks(rounds)),
-                Value("time_mean", stats.mean, "s"),
-                Value("time_min", stats.min, "s"),
+                MetricValue("time_median", stats.median, "s", iterations=_block_medians(rounds)),
+                MetricValue("time_mean", stats.mean, "s"),
+                MetricValue("time_min", stats.min, "s"),
             ]
-            yield Finding(benchmark.fullname, {}, values, launch)
+            yield ToolResult(benchmark.fullname, {}, values, launch)
 
 
-def _blocks(rounds: list[float]) -> list[float]:
-    """A quick function has a million rounds, which would make the run too large to upload."""
-    size = math.ceil(len(rounds) / _MOST_ITERATIONS) or 1
+def _block_medians(rounds: list[float]) -> list[float]:
+    """The rounds, reduced to medians of blocks: a quick function has a million, too many to upload."""
+    size = max(math.ceil(len(rounds) / _MOST_ITERATIONS), 1)
     return [median(rounds[start : start + size]) for start in range(0, len(rounds), size)]
 
 

@@ -1,21 +1,21 @@
-"""TensorRT's `trtexec`, with the summary of version 8 on, the headed blocks of 7, or the averages before."""
+"""Reading TensorRT's `trtexec`: the summary of version 8 on, the blocks of 7, or the averages before."""
 
 from collections.abc import Iterator
 
-from holdpace.importers.logs import Line, pattern
+from holdpace.importers.logs import LogLine, pattern
 from holdpace.importers.source import Source
-from holdpace.importers.tools.findings import Finding, Value, tool_format
 from holdpace.importers.tools.printed import (
     NUMBER,
     failure_in,
     file_name,
-    first,
+    first_match,
+    log_matches,
     number,
     options_of,
     seconds,
     sections,
-    shows,
 )
+from holdpace.importers.tools.results import MetricValue, ToolResult, tool_format
 
 _PREFIX = pattern(r"^(?:\[[\d/:-]{1,30}\] *+)?(?:\[I\] *+)?")
 _RUNNING = pattern(r"^&&&& (RUNNING) TensorRT\S{0,20}trtexec[^#\n]*+#?(.*)")
@@ -42,62 +42,69 @@ _NO_SETTING = (
 )
 
 
-def _find(source: Source) -> Iterator[Finding]:
-    bare = (Line(line.number, _PREFIX.sub("", line.text, count=1)) for line in source.lines)
+def _find(source: Source) -> Iterator[ToolResult]:
+    bare = (LogLine(line.number, _PREFIX.sub("", line.text, count=1)) for line in source.lines)
     for lines in sections(bare, _RUNNING, _RESULTS, _THROUGHPUT, _ENDED):
-        started, ended = first(lines, _RUNNING), first(lines, _ENDED)
+        started, ended = first_match(lines, _RUNNING), first_match(lines, _ENDED)
         command = started or ended
-        finding = _from_command(command[0][2], command[1]) if command else Finding(None)
+        result = _from_command(command[0][2], command[1]) if command else ToolResult(None)
         if (ended and ended[0][1].upper() == "FAILED") or (started and not ended):
             errors = [line for line in lines if not line.text.startswith(("[V]", "[W]"))]
-            yield finding.ended(*failure_in(errors, "the output ends without PASSED"))
+            yield result.with_status(*failure_in(errors, "the output ends without PASSED"))
         elif values := _values(lines) or _averages(lines):
-            finding.values = values
-            yield finding
+            result.values = values
+            yield result
         else:
-            yield finding.ended("skipped", "trtexec printed no timings") if ended else finding
+            yield result.with_status("skipped", "trtexec printed no timings") if ended else result
 
 
-def _from_command(command: str, line: Line) -> Finding:
+def _from_command(command: str, line: LogLine) -> ToolResult:
     params = options_of(command.split()[1:], _NO_SETTING)
     models = [file_name(str(params.pop(option))) for option in _MODEL_OPTIONS if option in params]
     if not models:
-        return Finding(None, params)
+        return ToolResult(None, params)
     path = next((word.rpartition("=")[2] for word in command.split() if models[0] in word), None)
-    return Finding(models[0], params, [], line.number, {"device": params.pop("device", "0")}, path)
+    return ToolResult(models[0], params, [], line.number, {"device": params.pop("device", "0")}, path)
 
 
-def _averages(lines: list[Line]) -> list[Value]:
+def _averages(lines: list[LogLine]) -> list[MetricValue]:
     times = [seconds(found[1], line) for line in lines if (found := _AVERAGE.match(line.text))]
-    return [Value("gpu_time_mean", sum(times) / len(times), "s", iterations=times)] if times else []
+    return [MetricValue("gpu_time_mean", sum(times) / len(times), "s", iterations=times)] if times else []
 
 
-def _values(lines: list[Line]) -> list[Value]:
-    """The old layout's throughput is 0 with an explicit batch, so there the GPU's time is the headline."""
+def _values(lines: list[LogLine]) -> list[MetricValue]:
+    """The metrics of a launch, headline first.
+
+    The old layout's throughput is 0 with an explicit batch, so there the GPU's time is the headline.
+    """
     values, heading = {}, None
     for line in lines:
         label, colon, rest = line.text.partition(":")
         if found := _THROUGHPUT.match(line.text):
             if not found[2]:
                 raise line.error("expected a throughput in qps")
-            values["rate"] = Value("rate", number(found[1], line), "queries/s", "higher")
+            values["rate"] = MetricValue("rate", number(found[1], line), "queries/s", "higher")
         elif label.lower() in _TIMES and not colon:
             heading = _TIMES[label.lower()]
         elif label.lower() in _TIMES:
             for statistic, percent, time in _STATISTIC.findall(rest):
-                name = f"{_TIMES[label.lower()]}_{f'p{percent}' if percent else statistic.lower()}"
-                values[name] = Value(name, seconds(time, line), "s")
+                suffix = f"p{percent}" if percent else statistic.lower()
+                name = f"{_TIMES[label.lower()]}_{suffix}"
+                values[name] = MetricValue(name, seconds(time, line), "s")
         elif heading and (found := _OLD_STATISTIC.match(line.text)):
             name = f"{heading}_{found[1].lower()}"
-            values.setdefault(name, Value(name, seconds(found[2], line), "s"))
+            values.setdefault(name, MetricValue(name, seconds(found[2], line), "s"))
     if not values:
         return []
     if heading and "rate" in values and not values["rate"].number:
         del values["rate"]
     headline = "gpu_time_mean" if heading else "rate"
-    return [values.pop(headline, Value(headline, None, "")), *values.values()]
+    return [values.pop(headline, MetricValue(headline, None, "")), *values.values()]
 
 
 FORMAT = tool_format(
-    "trtexec", lambda source: shows(source, _RUNNING, _ENDED, _ANY_RESULT, _AVERAGE), _find, one_model=True
+    "trtexec",
+    lambda source: log_matches(source, _RUNNING, _ENDED, _ANY_RESULT, _AVERAGE),
+    _find,
+    one_model=True,
 )
