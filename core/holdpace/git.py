@@ -1,24 +1,34 @@
-"""Asking git about the repository that is measured."""
+"""Running git, and asking it about the repository that is measured."""
 
+import io
 import os
+import signal
 import subprocess
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+from holdpace.credentials import without_credentials
 from holdpace.errors import HoldpaceError
 from holdpace.text import one_line
 
-# Set inside a hook, these would turn every command on a checkout against the user's own repository.
+# Set inside a hook, these would point every command in a checkout at the user's own repository.
 _LOCATION_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+_NO_PROMPTS = {"GIT_TERMINAL_PROMPT": "0", "GCM_INTERACTIVE": "never", "SSH_ASKPASS_REQUIRE": "never"}
 _DEFAULT_BRANCHES = ("origin/HEAD", "origin/main", "origin/master", "main", "master")
 _ORIGIN_SECONDS = 120
 NO_BRANCH = "HEAD"
 
 
+class GitError(HoldpaceError):
+    """git could not be run, failed or took too long."""
+
+
 @dataclass(frozen=True)
 class Revision:
-    """`branch` is `NO_BRANCH` if the revision was not named by a branch."""
+    """A commit, with what a run records of it. `branch` is `NO_BRANCH` if no branch named it."""
 
     commit: str
     branch: str
@@ -27,47 +37,79 @@ class Revision:
     subject: str
 
 
-def git(folder: Path, *arguments: str, unattended: bool = False) -> str:
-    variables = {name: value for name, value in os.environ.items() if name not in _LOCATION_VARIABLES}
+def run_git(
+    folder: Path,
+    *arguments: str,
+    variables: Mapping[str, str] = os.environ,
+    settings: Sequence[str] = (),
+    stdin: bytes = b"",
+    unattended_timeout: float | None = None,
+) -> bytes:
+    """Run git in a folder, and return its output or raise `GitError`. `settings` are `key=value` for `-c`.
+
+    With `unattended_timeout`, git never asks for a password, and it is ended after that many seconds.
+    """
+    unattended = unattended_timeout is not None
+    environment = {name: value for name, value in variables.items() if name not in _LOCATION_VARIABLES}
     if unattended:
-        variables["GIT_TERMINAL_PROMPT"] = "0"
+        environment |= _NO_PROMPTS
+    options = [word for setting in settings for word in ("-c", setting)]
     try:
-        done = subprocess.run(
-            ["git", *arguments],
+        process = subprocess.Popen(
+            ["git", *options, *arguments],
             cwd=folder,
-            env=variables,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            timeout=_ORIGIN_SECONDS if unattended else None,
+            env=environment,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            # In a session of its own, ssh has no terminal to ask on.
+            start_new_session=unattended,
         )
-    except subprocess.TimeoutExpired as error:
-        raise HoldpaceError(f"git {arguments[0]}: no answer within {_ORIGIN_SECONDS} s") from error
-    except OSError as error:
-        raise HoldpaceError(f"cannot run git in {folder}: {error.strerror}") from error
-    if done.returncode:
-        raise HoldpaceError(f"git {arguments[0]}: {one_line(done.stderr.strip(), 400)}")
-    return done.stdout.strip()
+    except (OSError, ValueError) as error:
+        raise GitError(f"cannot run git in {folder}: {error}") from error
+    with process:
+        try:
+            output, errors = process.communicate(stdin, unattended_timeout)
+        except subprocess.TimeoutExpired:
+            raise GitError(f"git {arguments[0]}: not finished after {unattended_timeout:g} s") from None
+        finally:
+            if process.returncode is None:
+                _kill(process, whole_group=unattended)
+    if process.returncode:
+        cause = without_credentials(errors.decode(errors="replace").strip())
+        raise GitError(f"git {arguments[0]}: {one_line(cause, 600)}")
+    return output
 
 
-def ask(folder: Path, *arguments: str) -> str:
-    """Empty outside a repository, without git, or when git has no answer."""
+def _kill(process: subprocess.Popen[bytes], *, whole_group: bool) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        if whole_group:
+            os.killpg(process.pid, signal.SIGKILL)
+        else:
+            process.kill()
+
+
+def git(folder: Path, *arguments: str, unattended_timeout: float | None = None) -> str:
+    """Run git with the user's own settings, and return its output as text with `\\n` line endings."""
+    output = run_git(folder, *arguments, unattended_timeout=unattended_timeout)
+    return io.StringIO(output.decode(errors="replace"), newline=None).read().strip()
+
+
+def ask(folder: Path, *arguments: str, unattended_timeout: float | None = None) -> str:
+    """Run git, and return "" if it fails: outside a repository, without git, or when it has no answer."""
     try:
-        return git(folder, *arguments)
-    except HoldpaceError:
+        return git(folder, *arguments, unattended_timeout=unattended_timeout)
+    except GitError:
         return ""
 
 
 def ask_origin(folder: Path, *arguments: str) -> str:
-    """As `ask`, for what goes over the network: it never waits for a password, and never for long."""
-    try:
-        return git(folder, *arguments, unattended=True)
-    except HoldpaceError:
-        return ""
+    """Like `ask`, for a command that uses the network: it never waits for a password, and never for long."""
+    return ask(folder, *arguments, unattended_timeout=_ORIGIN_SECONDS)
 
 
 def find_revision(folder: Path, name: str = "HEAD") -> Revision | None:
+    """The commit that a branch, tag or id names, or None if git does not know it here."""
     commit = "" if name.startswith("-") else ask(folder, "rev-parse", "--verify", f"{name}^{{commit}}")
     if not commit:
         return None
@@ -86,6 +128,7 @@ def find_revision(folder: Path, name: str = "HEAD") -> Revision | None:
 
 
 def require_revision(folder: Path, name: str) -> Revision:
+    """Like `find_revision`, but an unknown name is an error."""
     revision = find_revision(folder, name)
     if revision is None:
         raise HoldpaceError(f"git knows no commit {name!r} here")
@@ -93,14 +136,18 @@ def require_revision(folder: Path, name: str) -> Revision:
 
 
 def is_dirty(folder: Path) -> bool:
+    """Whether tracked files have uncommitted changes."""
     return bool(ask(folder, "status", "--porcelain", "--untracked-files=no"))
 
 
 def merge_base(folder: Path, head: str, target: str | None) -> str | None:
-    """Where `head` left `target`, or the default branch. None if it is on that branch, or git cannot say."""
+    """The commit where `head` left `target`, or the default branch.
+
+    None if `head` is on that branch, or if git cannot say.
+    """
     for name in [target] if target else _DEFAULT_BRANCHES:
         if revision := find_revision(folder, name):
-            # A shallow clone may not reach the place. A target that was named then stands for it.
+            # A shallow clone may not reach the merge base. A target that was named is then used instead.
             found = common_ancestor(folder, head, revision.commit) or (revision.commit if target else None)
             return None if found == head else found
     return None
@@ -111,9 +158,11 @@ def common_ancestor(folder: Path, one: str, other: str) -> str | None:
     found = ask(folder, "merge-base", one, other)
     if not found:
         return None
-    if found in (one, other) or not (cut := shallow_commits(folder)):
+    if found in (one, other) or not (shallow := shallow_commits(folder)):
         return found
-    return found if cut.isdisjoint(ask(folder, "rev-list", one, other, f"^{found}", "--").split()) else None
+    return (
+        found if shallow.isdisjoint(ask(folder, "rev-list", one, other, f"^{found}", "--").split()) else None
+    )
 
 
 def shallow_commits(folder: Path) -> set[str]:
@@ -128,7 +177,7 @@ def tags_at(folder: Path, commit: str) -> list[str]:
     ).split()
 
 
-def ancestors(folder: Path, commit: str, most: int) -> list[str]:
-    """Along first parents, nearest first. Shortened, as every run carries them."""
-    found = ask(folder, "rev-list", "--first-parent", "--skip=1", f"--max-count={most}", commit, "--")
+def ancestors(folder: Path, commit: str, limit: int) -> list[str]:
+    """Up to `limit` first-parent ancestors, nearest first. Ids are shortened, as every run carries them."""
+    found = ask(folder, "rev-list", "--first-parent", "--skip=1", f"--max-count={limit}", commit, "--")
     return [ancestor[:12] for ancestor in found.split()]

@@ -6,7 +6,7 @@ import stamina
 from holdpace import client
 from holdpace.api.jobs import Agents
 from holdpace.errors import HoldpaceError
-from holdpace_runners.agent.service_client import Service, UnreachableError
+from holdpace_runners.agent.loop import agent_client
 from tests.support.forges.serving import Reply, serving
 
 
@@ -31,13 +31,13 @@ def test_the_services_cause_is_shown(replies, status):
         client.Client.from_environment().get("agents", Agents)
     with pytest.raises(HoldpaceError, match=words):
         list(client.Client.from_environment().download("export"))
-    with pytest.raises(UnreachableError, match=words):
-        Service().ask("agents", Agents)
+    with pytest.raises(client.UnreachableError, match=words):
+        agent_client().get("agents", Agents)
 
 
 def test_a_proxys_page_is_not_shown(replies):
     replies.append(Reply(502, b"<html>Bad Gateway</html>"))
     with pytest.raises(HoldpaceError, match=r"answered 502$"):
         client.Client.from_environment().get("agents", Agents)
-    with pytest.raises(UnreachableError, match=r"answered 502$"):
-        Service().ask("agents", Agents)
+    with pytest.raises(client.UnreachableError, match=r"answered 502$"):
+        agent_client().get("agents", Agents)

@@ -10,15 +10,16 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from holdpace.api.forges import Diagnoses, Diagnosis
+from holdpace.client import Client, RefusedError
 from holdpace.errors import HoldpaceError
 from holdpace.text import count
 from holdpace_runners.agent.health import busy_card, busy_cpu, failed_probe, full_disk
-from holdpace_runners.agent.job_checkouts import Folders
-from holdpace_runners.agent.job_protocol import Setup
+from holdpace_runners.agent.job_checkouts import AgentFolders
+from holdpace_runners.agent.job_protocol import AgentSetup
 from holdpace_runners.agent.locks import lock_device
-from holdpace_runners.agent.remote_git import Git, reaching
-from holdpace_runners.agent.service_client import RefusedError, Service
-from holdpace_runners.agent.spool import spool_folder, waiting_in
+from holdpace_runners.agent.loop import agent_client
+from holdpace_runners.agent.remote_git import AgentGit, split_credentials
+from holdpace_runners.agent.spool import spool_folder, waiting_reports
 from holdpace_runners.devices import find_device
 from holdpace_runners.monitors import find_monitor
 from holdpace_runners.paired.checkouts import cache_folder
@@ -36,7 +37,7 @@ class _Identity(BaseModel):
     version: str
 
 
-def diagnose(setup: Setup) -> Iterator[Diagnosis]:
+def diagnose(setup: AgentSetup) -> Iterator[Diagnosis]:
     identity = yield from _service()
     # Only the roles that can run an agent are told the address.
     if setup.repository or (identity and identity.role in _AGENT_ROLES):
@@ -52,13 +53,13 @@ def diagnose(setup: Setup) -> Iterator[Diagnosis]:
 
 def _service() -> Generator[Diagnosis, None, _Identity | None]:
     try:
-        service = Service()
+        client = agent_client()
     except HoldpaceError as error:
         yield _problem("settings", error, "export HOLDPACE_URL, HOLDPACE_PROJECT and HOLDPACE_TOKEN")
         return None
-    yield _ok("settings", f"project {service.project} at {service.url}")
+    yield _ok("settings", f"project {client.project} at {client.url}")
     try:
-        identity = service.ask("whoami", _Identity)
+        identity = client.get("whoami", _Identity)
     except RefusedError as error:
         yield _ok("service", "it answers")
         yield _problem("token", error, f"check HOLDPACE_PROJECT and HOLDPACE_TOKEN, or {_NEW_TOKEN}")
@@ -71,10 +72,10 @@ def _service() -> Generator[Diagnosis, None, _Identity | None]:
     else:
         found = f"version {identity.version}, and this is {version('holdpace')}"
         yield _warning("service", found, "install the same version on both")
-    if waiting := waiting_in(spool_folder(service)):
+    if waiting := waiting_reports(spool_folder(client)):
         yield _warning("spool", f"{count(len(waiting), 'report')} not yet sent", "start holdpace agent")
     if identity.role is None:
-        yield _problem("token", f"it is not one of the project {service.project}", _NEW_TOKEN)
+        yield _problem("token", f"it is not one of the project {client.project}", _NEW_TOKEN)
         return None
     if identity.role not in _AGENT_ROLES:
         found = f"role {identity.role}, which cannot run an agent, or check the forge and the repository"
@@ -82,7 +83,7 @@ def _service() -> Generator[Diagnosis, None, _Identity | None]:
         return identity
     yield _ok("token", f"role {identity.role}")
     try:
-        yield from Service(timeout=120).ask("doctor", Diagnoses).diagnoses
+        yield from Client.from_environment(retry=False, timeout=120).get("doctor", Diagnoses).diagnoses
     except HoldpaceError as error:
         yield _problem("service", f"it could not check itself: {error}", "look at the service's log")
     return identity
@@ -93,7 +94,7 @@ def _repository(address: str | None) -> Diagnosis:
         return _warning(
             "repository", "the project names none", "for an agent, connect a forge or give --repository"
         )
-    git, shown = reaching(Git(without_token(os.environ), _GIT_TIMEOUT), address)
+    git, shown = split_credentials(AgentGit(without_token(os.environ), _GIT_TIMEOUT), address)
     try:
         branches = git(Path("/"), "ls-remote", "--heads", "--", shown)
     except HoldpaceError as error:
@@ -104,7 +105,7 @@ def _repository(address: str | None) -> Diagnosis:
     return _ok("repository", f"{shown} can be fetched")
 
 
-def _device(setup: Setup) -> Generator[Diagnosis, None, str]:
+def _device(setup: AgentSetup) -> Generator[Diagnosis, None, str]:
     reasons: list[str] = []
     try:
         device = find_device(setup.device, reasons.append)
@@ -124,7 +125,7 @@ def _device(setup: Setup) -> Generator[Diagnosis, None, str]:
         if lock_device(device, scope) is None:
             yield _ok("device", f"{name}: an agent is using it, so it was not probed")
             return device.kind
-        folders = Folders(Path(scope.enter_context(tempfile.TemporaryDirectory())))
+        folders = AgentFolders(Path(scope.enter_context(tempfile.TemporaryDirectory())))
         if busy := busy_card(device.kind):
             yield _problem("device", busy, "end the other programs, or let the card cool")
         elif failure := failed_probe(setup.model_copy(update={"device": device.kind}), folders):

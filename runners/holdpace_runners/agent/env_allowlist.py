@@ -11,13 +11,13 @@ from pathlib import Path
 
 from holdpace.client import ClientSettings
 from holdpace.credentials import find_credentials
-from holdpace_runners.agent.job_protocol import Setup
+from holdpace_runners.agent.job_protocol import AgentSetup
 from holdpace_runners.process.confinement import Confinement, without_token
 from holdpace_runners.process.reaper import prctl
 
 _PR_SET_DUMPABLE = 4
 _ENVIRONMENT_FIELDS_OF_STAT = slice(47, 49)
-NETWORK = re.compile(r"(?i:(https?|all|no)_proxy)|SSL_CERT_(FILE|DIR)|(CURL|REQUESTS)_CA_BUNDLE")
+NETWORK_VARIABLES = re.compile(r"(?i:(https?|all|no)_proxy)|SSL_CERT_(FILE|DIR)|(CURL|REQUESTS)_CA_BUNDLE")
 _CACHES = re.compile(
     r"XDG_CACHE_HOME|S?CCACHE_\w+|\w+_CACHE(_DIR|_PATH)?|MIOPEN_USER_DB_PATH|GOCACHE|GOMODCACHE|CARGO_TARGET_DIR"
     r"|(HF|TORCH|TRITON|CARGO)_HOME|TORCH_EXTENSIONS_DIR"
@@ -40,13 +40,13 @@ def allowed_variables(passed: Sequence[str]) -> dict[str, str]:
             return False
         if any(fnmatchcase(name, pattern) for pattern in passed):
             return True
-        is_listed = any(names.fullmatch(name) for names in (_SETTINGS, _CACHES, NETWORK))
+        is_listed = any(names.fullmatch(name) for names in (_SETTINGS, _CACHES, NETWORK_VARIABLES))
         return is_listed and not _SECRET_NAME.search(name) and not find_credentials(value)
 
     return {name: value for name, value in without_token(os.environ).items() if is_allowed(name, value)}
 
 
-def confinement_for(setup: Setup, cache: Path, *, trusted: bool) -> Confinement:
+def confinement_for(setup: AgentSetup, cache: Path, *, trusted: bool) -> Confinement:
     """A fork's code, and any code in a wrapper, has `cache` as its home, where compilers keep their work."""
     allowed = allowed_variables(setup.passed)
     if trusted and not setup.wrapper:

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from holdpace.text import count
 from holdpace_runners.agent.env_allowlist import confinement_for
-from holdpace_runners.agent.job_checkouts import Folders
-from holdpace_runners.agent.job_protocol import Setup
+from holdpace_runners.agent.job_checkouts import AgentFolders
+from holdpace_runners.agent.job_protocol import AgentSetup
 from holdpace_runners.failures import CaseError
 from holdpace_runners.monitors import find_monitor
 from holdpace_runners.monitors.conditions import POWER_LIMIT
@@ -51,7 +51,7 @@ def busy_cpu() -> str | None:
     return "other programs keep every core busy" if spare < 0.5 else None
 
 
-def failed_probe(setup: Setup, folders: Folders) -> str | None:
+def failed_probe(setup: AgentSetup, folders: AgentFolders) -> str | None:
     """It goes the way of a job's code, so it also finds a broken wrapper or a lacking variable."""
     # An agent that was killed may have left a fork's files there.
     folders.empty_scratch()
@@ -72,10 +72,10 @@ def failed_probe(setup: Setup, folders: Folders) -> str | None:
     return None
 
 
-class Fitness:
+class HealthCheck:
     """A shared machine's CPU may never be idle, and pairs bear load well, so that only delays a job."""
 
-    def __init__(self, setup: Setup, *, waits_for_cpu: bool) -> None:
+    def __init__(self, setup: AgentSetup, *, waits_for_cpu: bool) -> None:
         self._setup, self._waits_for_cpu = setup, waits_for_cpu and setup.device == "cpu"
         self._probe_failure: str | None = None
         self._next_probe = self._cpu_busy_since = -float("inf")
@@ -84,12 +84,12 @@ class Fitness:
         """A job may have left the device in any state."""
         self._next_probe = -float("inf")
 
-    def obstacle(self, folders: Folders) -> str | None:
+    def obstacle(self, folders: AgentFolders) -> str | None:
         if full_disk(folders.top):
             folders.prune(0)
         return full_disk(folders.top) or busy_card(self._setup.device) or self._probe(folders) or self._cpu()
 
-    def _probe(self, folders: Folders) -> str | None:
+    def _probe(self, folders: AgentFolders) -> str | None:
         if time.monotonic() >= self._next_probe:
             self._probe_failure = failed_probe(self._setup, folders)
             self._next_probe = (

@@ -14,7 +14,7 @@ from holdpace_runners.paired.checkouts import (
 )
 
 
-class Folders:
+class AgentFolders:
     """`scratch` is emptied after each job, and holds all that a fork's code is given."""
 
     def __init__(self, top: Path) -> None:
@@ -50,7 +50,7 @@ class JobCheckouts(Checkouts):
     def __init__(
         self,
         mirror: Mirror,
-        folders: Folders,
+        folders: AgentFolders,
         scope: ExitStack,
         *,
         trusted: bool,

@@ -10,21 +10,21 @@ import threading
 
 from holdpace.errors import HoldpaceError
 from holdpace_runners.agent.env_allowlist import hide_from_children
-from holdpace_runners.agent.job_protocol import Order, Outcome, RetryableError
+from holdpace_runners.agent.job_protocol import JobOrder, JobResult, RetryableError
 from holdpace_runners.agent.jobs import do_job
 from holdpace_runners.failures import CaseError
 from holdpace_runners.process.children import WrapperError
 from holdpace_runners.process.reaper import adopt_orphans, end_descendants
 
 
-def _outcome_of(order: Order) -> Outcome:
+def _outcome_of(order: JobOrder) -> JobResult:
     try:
         return do_job(order)
     except (RetryableError, WrapperError, OSError) as error:
-        return Outcome(ending="retry", error=str(error))
+        return JobResult(ending="retry", error=str(error))
     except HoldpaceError as error:
         is_the_machines = isinstance(error.__cause__, OSError | CaseError)
-        return Outcome(ending="retry" if is_the_machines else "failed", error=str(error))
+        return JobResult(ending="retry" if is_the_machines else "failed", error=str(error))
     finally:
         end_descendants()
 
@@ -49,4 +49,4 @@ if __name__ == "__main__":
         os.dup2(2, 1)
         if line := sys.stdin.buffer.readline():
             threading.Thread(target=_stop_with_the_agent, daemon=True).start()
-            answer.write(_outcome_of(Order.model_validate_json(line)).model_dump_json(exclude_none=True))
+            answer.write(_outcome_of(JobOrder.model_validate_json(line)).model_dump_json(exclude_none=True))

@@ -11,13 +11,13 @@ from pydantic import ValidationError
 from holdpace.limits import Limits
 from holdpace.text import cut_middle, one_line, strip_colours
 from holdpace_runners.agent.env_allowlist import allowed_variables
-from holdpace_runners.agent.job_protocol import Order, Outcome
+from holdpace_runners.agent.job_protocol import JobOrder, JobResult
 
 _SECONDS_TO_STOP = 20
 
 
-class Attempt:
-    def __init__(self, order: Order, locks: Sequence[int]) -> None:
+class JobProcess:
+    def __init__(self, order: JobOrder, locks: Sequence[int]) -> None:
         """The process shares `locks`, so that they outlast a killed agent until the device is free."""
         self.progress, self._log, self._answer = "", "", b""
         self._longest_log = min(Limits.load().max_message_bytes, 1 << 20)
@@ -60,12 +60,12 @@ class Attempt:
         for reader in self._readers:
             reader.join(_SECONDS_TO_STOP)
 
-    def outcome(self) -> Outcome:
+    def outcome(self) -> JobResult:
         try:
-            return Outcome.model_validate_json(self._answer)
+            return JobResult.model_validate_json(self._answer)
         except ValidationError:
             error = f"the job's process ended with status {self._process.returncode}: {self.progress}"
-            return Outcome(ending="retry", error=error)
+            return JobResult(ending="retry", error=error)
 
     def _read_log(self) -> None:
         assert self._process.stderr

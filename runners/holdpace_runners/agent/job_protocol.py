@@ -19,7 +19,7 @@ class RetryableError(HoldpaceError):
     """The agent's own trouble. Another attempt may well work."""
 
 
-class Setup(BaseModel):
+class AgentSetup(BaseModel):
     """The operator's choices."""
 
     device: str
@@ -31,16 +31,16 @@ class Setup(BaseModel):
     cache_bytes: int = 50 << 30
 
 
-class Order(BaseModel):
+class JobOrder(BaseModel):
     """`folder` is this job's alone while it runs. `git_variables` may hold the agent's git credentials."""
 
     job: Assignment
-    setup: Setup
+    setup: AgentSetup
     folder: Path
     git_variables: dict[str, str]
 
 
-class Outcome(BaseModel):
+class JobResult(BaseModel):
     ending: Ending
     run: Run | None = None
     finding: Finding | None = None

@@ -1,4 +1,4 @@
-"""The three kinds of job."""
+"""What the agent does for each kind of job: `pair`, `commit` and `bisect`."""
 
 import errno
 import os
@@ -14,42 +14,55 @@ from holdpace.run_metadata import ANCESTORS_SENT, TAGS_SENT
 from holdpace.schema import Case, CaseKey, Measurement, Run
 from holdpace.text import CONTROL_CHARACTER, one_line
 from holdpace_runners.agent.env_allowlist import confinement_for
-from holdpace_runners.agent.gates import Found, first_suite, fork_gate, left_behind, rooted, trusted_gate
-from holdpace_runners.agent.job_checkouts import Folders, JobCheckouts
-from holdpace_runners.agent.job_protocol import Order, Outcome, PermanentError, RetryableError
+from holdpace_runners.agent.job_checkouts import AgentFolders, JobCheckouts
+from holdpace_runners.agent.job_protocol import JobOrder, JobResult, PermanentError, RetryableError
 from holdpace_runners.agent.mirror import Mirror
-from holdpace_runners.agent.remote_git import Git
+from holdpace_runners.agent.remote_git import AgentGit
 from holdpace_runners.devices import find_device
 from holdpace_runners.environment import describe_environment
 from holdpace_runners.measuring.new_run import new_run
 from holdpace_runners.measuring.sweep import Sweep
-from holdpace_runners.paired.bisection import bisect, commit_comparer
+from holdpace_runners.paired.bisection import Bisection, bisect, commit_comparer
 from holdpace_runners.paired.experiment import Experiment, StoppingRule, cases_of_both
-from holdpace_runners.paired.sides import Setting, Side, Workspace
+from holdpace_runners.paired.sides import Side, SideSetup, Workspace
+from holdpace_runners.paired.suite_choice import (
+    FoundSuite,
+    SuiteError,
+    first_readable,
+    fork_suites,
+    needs_rebase,
+    read_suite,
+    trusted_suites,
+)
 from holdpace_runners.process.confinement import confined
 from holdpace_runners.suite.cases import SuiteCase, select
-from holdpace_runners.suite.loader import SUITE_FILE, LoadedSuite, load_suite
+from holdpace_runners.suite.loader import SUITE_FILE, LoadedSuite
 from holdpace_runners.terminal.bisection import row_text, say_step
 from holdpace_runners.terminal.progress import measure_with_progress, say
 
 _SEED = 0
+_FULL_ID_LENGTH = 40
 
 
-def do_job(order: Order) -> Outcome:
+def do_job(order: JobOrder) -> JobResult:
+    """Do a job in this process. A case that failed on a full disk makes the job retryable."""
     with ExitStack() as scope:
         job = _Job(order, scope)
-        outcome = {"pair": job.pair, "commit": job.commit, "bisect": job.bisect}[order.job.work.kind]()
-    for result in outcome.run.results if outcome.run else ():
+        job_result = {"pair": job.pair, "commit": job.commit, "bisect": job.bisect}[order.job.work.kind]()
+    results = job_result.run.results if job_result.run else []
+    for result in results:
         for side in (result, result.base):
             if side and side.failed and os.strerror(errno.ENOSPC) in (side.log or ""):
                 raise RetryableError(f"the disk filled up: {side.message}")
-    return outcome
+    return job_result
 
 
 class _Job:
-    def __init__(self, order: Order, scope: ExitStack) -> None:
+    """One job, with its repository fetched and its code confined for as long as `scope` lasts."""
+
+    def __init__(self, order: JobOrder, scope: ExitStack) -> None:
         job, setup, work = order.job, order.setup, order.job.work
-        self._work, self._default_branch, self._folders = work, job.default_branch, Folders(order.folder)
+        self._work, self._default_branch, self._folders = work, job.default_branch, AgentFolders(order.folder)
         self._stopping = StoppingRule(setup.max_pairs, setup.budget_seconds)
         if not (address := setup.repository or job.repository):
             raise PermanentError(
@@ -58,7 +71,7 @@ class _Job:
         if not work.trusted and work.kind != "pair":
             raise PermanentError("a fork's code is measured only in pairs")
         self._folders.scratch.mkdir(parents=True, exist_ok=True)
-        self._mirror = Mirror(self._folders.mirror, address, Git(order.git_variables))
+        self._mirror = Mirror(self._folders.mirror, address, AgentGit(order.git_variables))
         say(f"Fetching {self._mirror.address}")
         self._mirror.update()
         if not work.trusted:
@@ -84,55 +97,51 @@ class _Job:
         )
         self._workspace = Workspace(None, device, _SEED, scope, say, checkouts)
 
-    def pair(self) -> Outcome:
-        head = self._head
-        base = target = self._base()
-        if self._work.from_merge_base:
-            start = self._mirror.merge_base(head, target)
-            # Against itself it would pass, whatever it changed.
-            if start in ("", head.commit):
-                relation = "is already part of" if start else "shares no history with"
-                raise PermanentError(
-                    f"{head.commit[:12]} {relation} the target branch: there is nothing to compare"
-                )
-            base = require_revision(self._mirror.folder, start)
-        found = self._suite(base), self._suite(head), self._suite(target)
+    def pair(self) -> JobResult:
+        """Measure the head against the base, in pairs."""
+        head, target = self._head, self._named_base()
+        base = self._merge_base(target) if self._work.from_merge_base else target
+        of_base, of_head, of_target = self._suite(base), self._suite(head), self._suite(target)
         if self._work.trusted:
-            gate = trusted_gate(*found[:2], found[2] or self._suite(self._default_tip()))
+            suites = trusted_suites(of_base, of_head, of_target or self._suite(self._default_tip()))
         else:
-            gate = fork_gate(*found)
-        select([*gate.base.cases, *gate.head.cases], self._work.only)
+            suites = fork_suites(of_base, of_head, of_target)
+        # A pattern that matches no case is refused before anything is built.
+        select([*suites.base.cases, *suites.head.cases], self._work.only)
         # All that git has to do is done before any of the head's code runs.
-        for revision in (head, target) if gate.required else (head,):
-            self._workspace.checkout(revision, Setting())
-        sides = self._side(base, gate.base, found[0]), self._side(head, gate.head, found[1])
-        cases = cases_of_both(*sides)
-        experiment = Experiment(
-            *sides, select(cases, self._work.only), self._workspace.device, self._stopping
-        )
+        self._workspace.checkout(head, SideSetup())
+        if suites.required:
+            self._workspace.checkout(target, SideSetup())
+        base_side, head_side = self._side(base, suites.base, of_base), self._side(head, suites.head, of_head)
+        cases = cases_of_both(base_side, head_side)
+        chosen = select(cases, self._work.only)
+        experiment = Experiment(base_side, head_side, chosen, self._workspace.device, self._stopping)
         run = experiment.run
-        run.rules = gate.rules
-        listed = gate.required | {case.key for case in gate.head.cases}
+        run.rules = suites.rules
+        listed = suites.required | {case.key for case in suites.head.cases}
         run.cases = [
             Case(benchmark=case.benchmark, params=case.params) for case in cases if case.key in listed
         ]
-        _measure(experiment)
-        if base.commit != target.commit and (unmatched := gate.without_base(run.results)):
-            working = _working(self._side(target, first_suite(found[2]), found[2]), unmatched)
-            run.results = [left_behind(each) if each.key in working else each for each in run.results]
+        experiment.measure(_say_pair)
+        if base.commit != target.commit and (without_base := suites.required_without_base(run.results)):
+            target_side = self._side(target, first_readable(of_target), of_target)
+            working = _working_cases(target_side, without_base)
+            run.results = [needs_rebase(each) if each.key in working else each for each in run.results]
         say(experiment.comparison().summary)
-        return Outcome(ending="done", run=run)
+        return JobResult(ending="done", run=run)
 
-    def commit(self) -> Outcome:
+    def commit(self) -> JobResult:
+        """Measure a commit of the default branch alone, for the history."""
         head, tip = self._head, self._default_tip()
         if self._mirror.merge_base(head, tip) != head.commit:
             raise PermanentError(
-                f"{head.commit[:12]} is not on {self._default_branch}, so it has no place in the history: "
+                f"{head.commit[:12]} is not on {self._default_branch}, so it cannot join the history: "
                 "give a base to compare it with"
             )
         own = self._suite(head)
         parents = [require_revision(self._mirror.folder, parent) for parent in head.parents[:1]]
-        suite = first_suite(own, *map(self._suite, [tip, *parents]))
+        suite = first_readable(own, *map(self._suite, [tip, *parents]))
+        # A pattern that matches no case is refused before anything is built.
         select(suite.cases, self._work.only)
         lineage = ancestors(self._mirror.folder, head.commit, ANCESTORS_SENT)
         tags = [tag for tag in self._mirror.tags(head.commit) if not CONTROL_CHARACTER.search(tag)]
@@ -140,32 +149,26 @@ class _Job:
         run = new_run(side.suite, self._workspace.device, head)
         run.environment, run.ancestors, run.tags = side.environment, lineage, tags[:TAGS_SENT]
         say(f"Measuring {head.commit[:12]}")
-        run.results = measure_with_progress(
-            select(side.suite.cases, self._work.only), side.setup_failure, None
-        )
-        return Outcome(ending="done", run=run)
+        chosen = select(side.suite.cases, self._work.only)
+        run.results = measure_with_progress(chosen, side.setup_failure, None)
+        return JobResult(ending="done", run=run)
 
-    def bisect(self) -> Outcome:
-        good, bad = self._base(), self._head
-        lender = bad if self._suite(bad) else self._default_tip()
-        first_suite(self._suite(lender))
+    def bisect(self) -> JobResult:
+        """Find the commit between the base and the head that made a case slower, or broke it."""
+        good, bad = self._named_base(), self._head
+        borrow_from = bad if self._suite(bad) else self._default_tip()
+        # Without a suite to borrow, the built-in one would be measured. This raises instead.
+        first_readable(self._suite(borrow_from))
         runs: list[Run] = []
 
-        def carry_out(experiment: Experiment, _: list[SuiteCase]) -> None:
-            _measure(experiment)
+        def measure(experiment: Experiment, _: list[SuiteCase]) -> None:
+            experiment.measure(_say_pair)
             runs.append(experiment.run)
 
-        compare = commit_comparer(self._workspace, lender, self._work.only, self._stopping, carry_out)
-        found = bisect(self._mirror.folder, good.commit, bad.commit, compare, say_step)
-        words = [f"{row_text(found.target)}."] if found.target else []
-        words += [f"Suspects: {', '.join(each[:12] for each in found.suspects)}."] if found.suspects else []
-        finding = Finding(
-            culprits=found.culprits,
-            reproduced=True if found.target else False if found.settled else None,
-            summary=one_line(" ".join([*words, found.summary]), 2000),
-        )
+        compare = commit_comparer(self._workspace, borrow_from, self._work.only, self._stopping, measure)
+        finding = _finding_of(bisect(self._mirror.folder, good.commit, bad.commit, compare, say_step))
         say(finding.summary)
-        return Outcome(ending="done", run=runs[0], finding=finding)
+        return JobResult(ending="done", run=runs[0], finding=finding)
 
     def _fetch_head(self) -> Revision:
         name, ref = self._work.head.lower(), self._work.ref
@@ -179,56 +182,75 @@ class _Job:
         # A forge may announce a push before it has moved the ref.
         raise RetryableError(f"{ref} does not hold the commit {name!r}: was it pushed over?")
 
-    def _base(self) -> Revision:
+    def _named_base(self) -> Revision:
+        """The job's base, by commit id or branch. A target's short name is first tried as a branch."""
         name = self._work.base or ""
         # In a merge train, the base is the car ahead, which only the head's ref holds.
         by_id = partial(self._mirror.find, name.lower(), also_fetched=self._work.ref is not None)
-        ways = [by_id, partial(self._mirror.branch, name)]
-        for way in reversed(ways) if self._work.from_merge_base and len(name) < 40 else ways:
-            if found := way():
-                return found
-        raise PermanentError(f"no branch or tag of {self._mirror.address} holds the base {name!r}")
+        by_branch = partial(self._mirror.branch, name)
+        if self._work.from_merge_base and len(name) < _FULL_ID_LENGTH:
+            found = by_branch() or by_id()
+        else:
+            found = by_id() or by_branch()
+        if found is None:
+            raise PermanentError(f"no branch or tag of {self._mirror.address} holds the base {name!r}")
+        return found
+
+    def _merge_base(self, target: Revision) -> Revision:
+        head = self._head
+        start = self._mirror.merge_base(head, target)
+        # Compared with itself the head would pass, whatever it changed.
+        if start in ("", head.commit):
+            relation = "is already part of" if start else "shares no history with"
+            raise PermanentError(
+                f"{head.commit[:12]} {relation} the target branch: there is nothing to compare"
+            )
+        return require_revision(self._mirror.folder, start)
 
     def _default_tip(self) -> Revision:
         if tip := self._mirror.branch(self._default_branch):
             return tip
         raise PermanentError(f"the repository has no branch {self._default_branch!r}, the project's default")
 
-    def _suite(self, revision: Revision) -> Found:
-        """From the mirror: in a checkout, a link or a build could put something else in its place."""
+    def _suite(self, revision: Revision) -> FoundSuite:
+        """Read a revision's suite from the mirror. In a checkout, a link or a build could replace it."""
         if (content := self._mirror.read(revision.commit, str(SUITE_FILE))) is None:
             return None
         file = self._folders.scratch / SUITE_FILE
         file.write_bytes(content)
-        try:
-            return load_suite(file, self._workspace.device.kind)
-        except HoldpaceError as error:
-            cause = str(error).removeprefix(f"{file.parent}{os.sep}")
-            return Measurement(
-                status="setup_error", message=one_line(f"at {revision.commit[:12]}: {cause}", 1000)
-            )
+        return read_suite(file, self._workspace.device.kind, revision, file.parent)
 
-    def _side(self, revision: Revision, suite: LoadedSuite, own: Found) -> Side:
-        """If the revision's own suite cannot be read, that is the result of every case that it borrows."""
-        suite = rooted(suite, self._workspace.checkout(revision, Setting()).folder)
-        if isinstance(own, Measurement):
-            side = replace(
-                self._workspace.side_with(revision, Setting(), replace(suite, build=None)), setup_failure=own
-            )
+    def _side(self, revision: Revision, suite: LoadedSuite, own: FoundSuite) -> Side:
+        """Build a revision with `suite`. If its `own` suite cannot be read, every case fails with that."""
+        if isinstance(own, SuiteError):
+            side = self._workspace.side_with_suite(revision, SideSetup(), replace(suite, build=None))
+            failure = Measurement(status="setup_error", message=one_line(str(own), 1000))
+            side = replace(side, setup_failure=failure)
         else:
-            side = self._workspace.side_with(revision, Setting(), suite)
+            side = self._workspace.side_with_suite(revision, SideSetup(), suite)
         if side.setup_failure:
             say(f"{side.setup_failure.log or ''}\n{side.setup_failure.message}".strip())
         return side
 
 
-def _working(side: Side, keys: set[CaseKey]) -> set[CaseKey]:
+def _working_cases(side: Side, keys: set[CaseKey]) -> set[CaseKey]:
+    """Those of the given cases that work on a side, by one sample of each."""
     cases = [case.model_copy(update={"samples": 1}) for case in side.suite.cases if case.key in keys]
     return {result.key for result in Sweep(cases, side.setup_failure).measure() if result.status == "ok"}
 
 
-def _measure(experiment: Experiment) -> None:
-    def tell(case: SuiteCase, index: int, total: int, pair: int) -> None:
-        say(f"Pair {pair}, case {index + 1} of {total}: {case.label}")
+def _finding_of(found: Bisection) -> Finding:
+    """The end of a bisection, as the service is told it."""
+    sentences = []
+    reproduced = False if found.settled else None
+    if found.target:
+        reproduced = True
+        sentences.append(f"{row_text(found.target)}.")
+    if found.suspects:
+        sentences.append(f"Suspects: {', '.join(commit[:12] for commit in found.suspects)}.")
+    summary = one_line(" ".join([*sentences, found.summary]), 2000)
+    return Finding(culprits=found.culprits, reproduced=reproduced, summary=summary)
 
-    experiment.measure(tell)
+
+def _say_pair(case: SuiteCase, index: int, total: int, pair: int) -> None:
+    say(f"Pair {pair}, case {index + 1} of {total}: {case.label}")

@@ -21,7 +21,7 @@ def lock_device(device: DeviceInfo, scope: ExitStack) -> int | None:
     return _lock(Path(tempfile.gettempdir(), f"holdpace-{device_label(device)}.lock"), scope)
 
 
-def lock_a_folder(home: Path, scope: ExitStack) -> tuple[Path, int]:
+def lock_free_folder(home: Path, scope: ExitStack) -> tuple[Path, int]:
     """The first that no other agent is working in."""
     for number in itertools.count():
         folder = home / str(number)

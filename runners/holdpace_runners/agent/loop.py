@@ -8,14 +8,14 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 
 from holdpace.api.jobs import Assignment, Claim, Heartbeat, Offer, Report
+from holdpace.client import Client, RefusedError, UnexpectedAnswerError, UnreachableError
 from holdpace.errors import HoldpaceError
 from holdpace.text import one_line
-from holdpace_runners.agent.health import Fitness
-from holdpace_runners.agent.job_checkouts import Folders
-from holdpace_runners.agent.job_process import Attempt
-from holdpace_runners.agent.job_protocol import Order, Outcome, Setup
-from holdpace_runners.agent.locks import lock_a_folder, lock_device
-from holdpace_runners.agent.service_client import RefusedError, Service, StrangerError, UnreachableError
+from holdpace_runners.agent.health import HealthCheck
+from holdpace_runners.agent.job_checkouts import AgentFolders
+from holdpace_runners.agent.job_process import JobProcess
+from holdpace_runners.agent.job_protocol import AgentSetup, JobOrder, JobResult
+from holdpace_runners.agent.locks import lock_device, lock_free_folder
 from holdpace_runners.agent.spool import Spool
 from holdpace_runners.devices.base import DeviceInfo
 from holdpace_runners.paired.checkouts import cache_folder, digest
@@ -32,21 +32,28 @@ _PATIENCE_WITH_A_RATE_LIMIT = 65
 _DEVICE_TAKEN = "another agent on this machine is using the device"
 
 
-class Agent:
+def agent_client() -> Client:
+    """A client that tries each call once, and briefly: the agent has its own pace for trying again."""
+    return Client.from_environment(retry=False, timeout=15)
+
+
+class AgentLoop:
+    """Takes one job after another from the service, and runs each in a process of its own."""
+
     def __init__(
         self,
-        service: Service,
+        client: Client,
         claim: Claim,
-        setup: Setup,
+        setup: AgentSetup,
         device: DeviceInfo,
         say: Callable[[str], object],
         *,
         once: bool,
     ) -> None:
-        self._service, self._claim, self._setup, self._device = service, claim, setup, device
-        self._say, self._once, self._fitness = say, once, Fitness(setup, waits_for_cpu=not once)
-        self._spool = Spool(service, say)
-        self._home = cache_folder() / "agents" / digest(f"{service.url} {service.project} {claim.testbed}")
+        self._client, self._claim, self._setup, self._device = client, claim, setup, device
+        self._say, self._once, self._health = say, once, HealthCheck(setup, waits_for_cpu=not once)
+        self._spool = Spool(client, say)
+        self._home = cache_folder() / "agents" / digest(f"{client.url} {client.project} {claim.testbed}")
         self._stopping = self._has_met_the_service = False
         self._last_note = ""
         self._patience_to_report = 0.0
@@ -62,7 +69,7 @@ class Agent:
                 self._spool.send()
                 worked = self._take_a_job()
             except UnreachableError as error:
-                is_wrong_address = isinstance(error, StrangerError) and not self._has_met_the_service
+                is_wrong_address = isinstance(error, UnexpectedAnswerError) and not self._has_met_the_service
                 patience = _PATIENCE_WITH_A_RATE_LIMIT if error.status == 429 else _PATIENCE_TO_CLAIM
                 if is_wrong_address or (self._once and time.monotonic() - started > patience):
                     if is_wrong_address or not self._spool.waiting():
@@ -94,18 +101,20 @@ class Agent:
             if device_lock is None:
                 self._ask(_DEVICE_TAKEN)
                 return False
-            folder, folder_lock = lock_a_folder(self._home, scope)
-            folders = Folders(folder)
-            obstacle = self._fitness.obstacle(folders)
+            folder, folder_lock = lock_free_folder(self._home, scope)
+            folders = AgentFolders(folder)
+            obstacle = self._health.obstacle(folders)
             if self._stopping or (job := self._ask(obstacle)) is None:
                 return False
             folders.empty_scratch()
-            order = Order(job=job, setup=self._setup, folder=folder, git_variables=without_token(os.environ))
+            order = JobOrder(
+                job=job, setup=self._setup, folder=folder, git_variables=without_token(os.environ)
+            )
             if report := self._see_through(order, [device_lock, folder_lock]):
                 self._spool.put(job.id, report)
             self._claim.lease, self._last_note = secrets.token_hex(16), ""
             self._patience_to_report = min(job.lease_seconds, _PATIENCE_TO_REPORT)
-            self._fitness.doubt()
+            self._health.doubt()
             with suppress(UnreachableError, RefusedError):
                 self._spool.send()
             if not self._stopping:
@@ -115,7 +124,7 @@ class Agent:
     def _ask(self, obstacle: str | None) -> Assignment | None:
         """The lease stays until it has got a job, so that a claim whose answer was lost loses no job."""
         self._claim.unavailable = one_line(obstacle, 1000) if obstacle else None
-        job = self._service.ask("jobs/claim", Offer, self._claim).job
+        job = self._client.send("POST", "jobs/claim", self._claim, Offer).job
         self._has_met_the_service = True
         if obstacle:
             self._note(f"Taking no job: {obstacle}")
@@ -127,14 +136,14 @@ class Agent:
             self._note("There is no job" if self._once else "Waiting for a job")
         return job
 
-    def _see_through(self, order: Order, locks: Sequence[int]) -> Report | None:
+    def _see_through(self, order: JobOrder, locks: Sequence[int]) -> Report | None:
         """None if the job is no longer this agent's."""
         job, work = order.job, order.job.work
         self._say(
             one_line(f"Job {job.id}: {work.kind} of {work.head[:12]} on {work.branch}, attempt {job.attempt}")
         )
         next_beat = 0.0
-        with closing(Attempt(order, locks)) as attempt:
+        with closing(JobProcess(order, locks)) as attempt:
             while attempt.running and not self._stopping:
                 if time.monotonic() >= next_beat:
                     next_beat = time.monotonic() + min(job.lease_seconds / 4, _LONGEST_BETWEEN_HEARTBEATS)
@@ -142,15 +151,15 @@ class Agent:
                         return None
                 time.sleep(_TICK_SECONDS)
         # A scheduler signals the benchmarks too, and their end is then no result.
-        outcome = Outcome(ending="released") if self._stopping else attempt.outcome()
+        outcome = JobResult(ending="released") if self._stopping else attempt.outcome()
         outcome.error = outcome.error and one_line(outcome.error, 4000)
         self._say(f"Job {job.id}: {outcome.ending}" + (f": {outcome.error}" if outcome.error else ""))
         return Report(lease=self._claim.lease, log=attempt.log, **dict(outcome))
 
-    def _is_still_ours(self, job: Assignment, attempt: Attempt) -> bool:
+    def _is_still_ours(self, job: Assignment, attempt: JobProcess) -> bool:
         beat = Heartbeat(lease=self._claim.lease, progress=attempt.progress, log=attempt.log)
         try:
-            self._service.call(f"jobs/{job.id}/heartbeat", beat.model_dump_json().encode())
+            self._client.call("POST", f"jobs/{job.id}/heartbeat", beat.model_dump_json().encode())
         except (UnreachableError, RefusedError) as error:
             if isinstance(error, RefusedError) and error.status in (404, 409):
                 self._say(f"Job {job.id}: stopped, as {error}")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from holdpace.git import Revision, ask, require_revision
 from holdpace_runners.agent.job_protocol import PermanentError, RetryableError
-from holdpace_runners.agent.remote_git import Git, reaching
+from holdpace_runners.agent.remote_git import AgentGit, split_credentials
 from holdpace_runners.paired.checkouts import remove_tree
 
 _OWN_REFS = ("refs/heads", "refs/tags")
@@ -17,9 +17,9 @@ _FETCH = ("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--no-writ
 
 
 class Mirror:
-    def __init__(self, folder: Path, address: str, git: Git) -> None:
+    def __init__(self, folder: Path, address: str, git: AgentGit) -> None:
         self.folder = folder
-        self.git, self.address = reaching(git, address)
+        self.git, self.address = split_credentials(git, address)
 
     def update(self) -> None:
         """A mirror that cannot take a fetch, while the repository answers, is damaged, and is made anew."""
@@ -74,7 +74,7 @@ class Mirror:
     def read(self, commit: str, name: str) -> bytes | None:
         """None if there is no such file. A link is followed within the commit, and never out of it."""
         asked = f"{commit}:{name}\n".encode()
-        answer = self.git(self.folder, "cat-file", "--batch", "--follow-symlinks", given=asked)
+        answer = self.git(self.folder, "cat-file", "--batch", "--follow-symlinks", stdin=asked)
         header, _, content = answer.partition(b"\n")
         return content[:-1] if header.split()[1:2] == [b"blob"] else None
 

@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from holdpace.api.jobs import Report
+from holdpace.client import Client, RefusedError, UnreachableError
 from holdpace.settings import data_folder
-from holdpace_runners.agent.service_client import RefusedError, Service, UnreachableError
 from holdpace_runners.paired.checkouts import digest
 
 _MOST_REFUSED = 20
@@ -17,20 +17,20 @@ _MOST_REFUSED_BYTES = 256 << 20
 _UNFINISHED_AFTER_SECONDS = 3600
 
 
-def spool_folder(service: Service) -> Path:
-    return data_folder() / "spool" / digest(f"{service.url} {service.project}")
+def spool_folder(client: Client) -> Path:
+    return data_folder() / "spool" / digest(f"{client.url} {client.project}")
 
 
-def waiting_in(folder: Path) -> list[Path]:
+def waiting_reports(folder: Path) -> list[Path]:
     return sorted(folder.glob("[0-9]*-*.json"))
 
 
 class Spool:
     """Agents may share one, as sending a report twice is safe."""
 
-    def __init__(self, service: Service, say: Callable[[str], object]) -> None:
-        folder = spool_folder(service)
-        self.folder, self._refused, self._service, self._say = folder, folder / "refused", service, say
+    def __init__(self, client: Client, say: Callable[[str], object]) -> None:
+        folder = spool_folder(client)
+        self.folder, self._refused, self._client, self._say = folder, folder / "refused", client, say
         self._refused.mkdir(parents=True, exist_ok=True)
         folder.chmod(0o700)
         self._in_memory: dict[Path, bytes] = {}
@@ -48,7 +48,7 @@ class Spool:
             )
 
     def waiting(self) -> list[Path]:
-        return [*self._in_memory, *waiting_in(self.folder)]
+        return [*self._in_memory, *waiting_reports(self.folder)]
 
     def send(self) -> None:
         """A report on which the service fails stays, and holds up nothing else."""
@@ -65,11 +65,11 @@ class Spool:
         job, _, lease = file.stem.partition("-")
         content = self._in_memory.get(file) or file.read_bytes()
         try:
-            self._service.call(f"jobs/{job}/report", content)
+            self._client.call("POST", f"jobs/{job}/report", content)
         except RefusedError as error:
             if error.status == 404:
                 # It raises if it is the project that is unknown, and not just the job.
-                self._service.call("testbeds", None)
+                self._client.call("GET", "testbeds")
             elif error.status not in (400, 409, 413, 422):
                 raise
             if error.status not in (404, 409):
@@ -89,7 +89,7 @@ class Spool:
             report = Report(lease=lease, ending="failed", error=f"its report was refused: {error}")
             with suppress(ValueError, AttributeError):
                 report.log = json.loads(content).get("log") if error.status != 413 else None
-            self._service.call(f"jobs/{job}/report", report.model_dump_json().encode())
+            self._client.call("POST", f"jobs/{job}/report", report.model_dump_json().encode())
 
     def _prune(self) -> None:
         used = 0

@@ -58,24 +58,29 @@ def ab(
     from holdpace.git import require_revision
     from holdpace.reports.markdown import render_markdown
     from holdpace.run_metadata import with_metadata
-    from holdpace_runners.commands.recorder import Recorder, pairs_in_ci
-    from holdpace_runners.commands.selection import choose_device, choose_setting
+    from holdpace_runners.commands.recorder import Recorder, with_ci_metadata
+    from holdpace_runners.commands.selection import choose_device, choose_side_setup
     from holdpace_runners.paired.experiment import Experiment, StoppingRule, cases_of_both
     from holdpace_runners.paired.sides import Workspace
     from holdpace_runners.suite.cases import select
     from holdpace_runners.terminal.progress import pair_with_progress, say, stopping_cleanly
 
-    settings = choose_setting(base_python, base_env), choose_setting(head_python, head_env)
+    base_setup, head_setup = (
+        choose_side_setup(base_python, base_env),
+        choose_side_setup(head_python, head_env),
+    )
     with stopping_cleanly(), ExitStack() as scope:
         workspace = Workspace(suite, choose_device(device), seed, scope, say)
-        revisions = [require_revision(workspace.tree, name) for name in (base_rev, head_rev)]
-        head = workspace.side(revisions[1], settings[1], suite_of=revisions[0])
-        base = workspace.side(revisions[0], settings[0], suite_of=revisions[1])
+        base_revision, head_revision = (
+            require_revision(workspace.tree, name) for name in (base_rev, head_rev)
+        )
+        head = workspace.side(head_revision, head_setup, borrow_from=base_revision)
+        base = workspace.side(base_revision, base_setup, borrow_from=head_revision)
         chosen = select(cases_of_both(base, head), only or [])
         experiment = Experiment(
             base, head, chosen, workspace.device, StoppingRule(max_pairs, budget, rule.value)
         )
-        experiment.run = pairs_in_ci(experiment.run, workspace.tree)
+        experiment.run = with_ci_metadata(experiment.run, workspace.tree)
         experiment.run = with_metadata(
             experiment.run, testbed=testbed, branch=branch, pull_request=pull_request
         )

@@ -53,16 +53,15 @@ def agent(
     from holdpace.cli.output import EXIT_STATUS
     from holdpace.validation import validate
     from holdpace_runners.agent.env_allowlist import hide_from_children
-    from holdpace_runners.agent.job_protocol import Setup, wrapper_words
+    from holdpace_runners.agent.job_protocol import AgentSetup, wrapper_words
     from holdpace_runners.agent.locks import device_label
-    from holdpace_runners.agent.loop import Agent
-    from holdpace_runners.agent.service_client import Service
+    from holdpace_runners.agent.loop import AgentLoop, agent_client
     from holdpace_runners.commands.selection import choose_device
     from holdpace_runners.environment import default_testbed
     from holdpace_runners.terminal.progress import say
 
     hide_from_children()
-    service, words, info = Service(), wrapper_words(wrapper), choose_device(device)
+    service, words, info = agent_client(), wrapper_words(wrapper), choose_device(device)
     claim = {
         "agent": f"{socket.gethostname()}/{device_label(info)}" if name is None else name,
         "testbed": default_testbed(info) if testbed is None else testbed,
@@ -70,7 +69,7 @@ def agent(
         "lease": secrets.token_hex(16),
         "takes_forks": not no_forks,
     }
-    setup = Setup(
+    setup = AgentSetup(
         device=info.kind,
         repository=repository,
         wrapper=words,
@@ -79,9 +78,9 @@ def agent(
         budget_seconds=budget,
         cache_bytes=cache_size << 30,
     )
-    puller = Agent(service, validate(Claim, claim), setup, info, say, once=once)
+    loop = AgentLoop(service, validate(Claim, claim), setup, info, say, once=once)
     say(f"Agent {claim['agent']}, testbed {claim['testbed']}")
     if not (words or no_forks):
         say("warning: without --wrapper or --no-forks, an approved fork's code runs with all your rights")
-    if not puller.run():
+    if not loop.run():
         raise typer.Exit(EXIT_STATUS["incomplete"])

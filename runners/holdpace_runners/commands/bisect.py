@@ -40,10 +40,10 @@ def bisect(
     with stopping_cleanly(), ExitStack() as scope:
         workspace = Workspace(suite, choose_device(device), seed, scope, say)
         good, bad = (require_revision(workspace.tree, name) for name in (good_rev, bad_rev))
-        measure = commit_comparer(
+        compare_commits = commit_comparer(
             workspace, bad, only or [], StoppingRule(max_pairs, budget), pair_with_progress
         )
-        found = bisection.bisect(workspace.tree, good.commit, bad.commit, measure, say_step)
+        found = bisection.bisect(workspace.tree, good.commit, bad.commit, compare_commits, say_step)
     if form is PlainFormat.json:
         print(found.model_dump_json(indent=2))
     else:

@@ -25,9 +25,11 @@ def doctor(
     from holdpace.reports.terminal import plain_console
     from holdpace.text import count, one_line
     from holdpace_runners.agent.doctor import diagnose
-    from holdpace_runners.agent.job_protocol import Setup, wrapper_words
+    from holdpace_runners.agent.job_protocol import AgentSetup, wrapper_words
 
-    setup = Setup(device=device, repository=repository, wrapper=wrapper_words(wrapper), passed=pass_env or [])
+    setup = AgentSetup(
+        device=device, repository=repository, wrapper=wrapper_words(wrapper), passed=pass_env or []
+    )
     console, states = plain_console(), list[str]()
     for each in diagnose(setup):
         symbol, style = _MARKS[each.state]

@@ -57,15 +57,15 @@ class Recorder:
                 print(f"warning: the trace was not uploaded: {error}", file=sys.stderr)
 
 
-def pairs_in_ci(run: Run, folder: Path) -> Run:
+def with_ci_metadata(run: Run, folder: Path) -> Run:
     """The paired run under its CI job's branch and pull request, if its head is the job's. Its base stays."""
     job = detect_build(folder)
     if job is None or run.commit not in (job.commit, job.proposal and job.proposal.head):
         return run
-    position = locate(job, folder, run.commit, is_named=True)
-    if position is None:
+    origin = locate(job, folder, run.commit, is_named=True)
+    if origin is None:
         return run
-    fields = replace(position, base=run.base_commit).fields(folder)
+    fields = replace(origin, base=run.base_commit).fields(folder)
     return with_metadata(run, **fields)
 
 

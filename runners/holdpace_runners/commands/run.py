@@ -43,7 +43,7 @@ def run(
     from holdpace.git import find_revision
     from holdpace.run_metadata import with_metadata
     from holdpace_runners.commands.recorder import Recorder
-    from holdpace_runners.commands.run_loop import position_of_working_tree, take_looks
+    from holdpace_runners.commands.run_loop import origin_of_working_tree, take_looks
     from holdpace_runners.commands.selection import choose_cases, choose_device
     from holdpace_runners.measuring.new_run import new_run
     from holdpace_runners.terminal.progress import stopping_cleanly
@@ -51,9 +51,9 @@ def run(
     info = choose_device(device)
     loaded, cases = choose_cases(suite, info, only, samples, seed)
     started = new_run(loaded, info, None)
-    position = position_of_working_tree(loaded.root, base_commit, named_commit=commit is not None)
-    if position:
-        started = with_metadata(started, **position.fields(loaded.root))
+    origin = origin_of_working_tree(loaded.root, base_commit, named_commit=commit is not None)
+    if origin:
+        started = with_metadata(started, **origin.fields(loaded.root))
     started = with_metadata(
         started,
         id=run_id,

@@ -26,7 +26,7 @@ from holdpace_runners.terminal.progress import measure_with_progress, say
 from holdpace_runners.terminal.summary import print_summary
 
 
-def position_of_working_tree(folder: Path, base: str | None, named_commit: bool) -> RunOrigin | None:
+def origin_of_working_tree(folder: Path, base: str | None, named_commit: bool) -> RunOrigin | None:
     """The base is where this commit left `base`, or its pull request's target, or the default branch.
 
     If git cannot say, the service looks for it among the ancestors. It is never simply the parent, which
@@ -41,14 +41,14 @@ def position_of_working_tree(folder: Path, base: str | None, named_commit: bool)
             )
         say(f"warning: uncommitted changes are measured, and recorded as {revision.commit[:12]}")
     if job := detect_build(folder):
-        position = locate(job, folder, revision.commit if revision else None, is_named=named_commit)
+        origin = locate(job, folder, revision.commit if revision else None, is_named=named_commit)
     elif revision:
-        position = RunOrigin(revision.commit, revision.branch, base=merge_base(folder, revision.commit, None))
+        origin = RunOrigin(revision.commit, revision.branch, base=merge_base(folder, revision.commit, None))
     else:
         return None
-    if position and base:
-        return replace(position, base=merge_base(folder, position.merge or position.commit, base))
-    return position
+    if origin and base:
+        return replace(origin, base=merge_base(folder, origin.merge or origin.commit, base))
+    return origin
 
 
 def take_looks(

@@ -7,7 +7,7 @@ from holdpace.errors import HoldpaceError
 from holdpace.reports.terminal import plain_console
 from holdpace_runners.devices import find_device
 from holdpace_runners.devices.base import DeviceInfo
-from holdpace_runners.paired.sides import Setting
+from holdpace_runners.paired.sides import SideSetup
 from holdpace_runners.suite.cases import SuiteCase, select
 from holdpace_runners.suite.loader import LoadedSuite, load_suite
 
@@ -30,7 +30,7 @@ def choose_cases(
     return suite, select(suite.cases, only or [])
 
 
-def choose_setting(python: str | None, assignments: list[str] | None) -> Setting:
+def choose_side_setup(python: str | None, assignments: list[str] | None) -> SideSetup:
     variables = {}
     for assignment in assignments or ():
         name, equals, value = assignment.partition("=")
@@ -38,9 +38,9 @@ def choose_setting(python: str | None, assignments: list[str] | None) -> Setting
             raise HoldpaceError(f"a variable must be NAME=VALUE (got {assignment!r})")
         variables[name] = value
     if python is None:
-        return Setting(None, variables)
+        return SideSetup(None, variables)
     found = shutil.which(python)
     if found is None:
         raise HoldpaceError(f"there is no program {python!r}")
     # Not resolved: a virtual environment's Python is a link, and is known by where the link is.
-    return Setting(str(Path(found).absolute()), variables)
+    return SideSetup(str(Path(found).absolute()), variables)

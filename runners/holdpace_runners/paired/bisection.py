@@ -14,15 +14,19 @@ from holdpace.git import Revision, ask, git, require_revision
 from holdpace.schema import CaseKey, Rule
 from holdpace_runners.measuring.build import BUILD_FAILED
 from holdpace_runners.paired.experiment import Experiment, StoppingRule, cases_of_both
-from holdpace_runners.paired.sides import Setting, SuiteError, Workspace
+from holdpace_runners.paired.sides import SideSetup, Workspace
+from holdpace_runners.paired.suite_choice import SuiteError
 from holdpace_runners.suite.cases import SuiteCase, select
 
-# Compares two commits: on one case or on all, and surely past a least size or at any.
-Measure = Callable[[str, str, CaseKey | None, float], Comparison]
+# Compares a base commit with a head commit, on one case or on all. The last argument is the smallest
+# relative change that counts, or 0 for the suite's own.
+CompareCommits = Callable[[str, str, CaseKey | None, float], Comparison]
 Mark = Literal["good", "bad", "skip"]
 
 
 class BisectionStep(BaseModel):
+    """One commit that was tried, with its change against the good commit or the reason for its mark."""
+
     commit: str
     mark: Mark
     change: float | None = None
@@ -30,10 +34,11 @@ class BisectionStep(BaseModel):
 
 
 class Bisection(BaseModel):
-    """`culprits` is one commit, or the range that unmeasurable commits leave open, oldest first."""
+    """The result of a search. `target` is the row that was followed, as it is between the two ends."""
 
+    # One commit, or the range that unmeasurable commits leave open, oldest first.
     culprits: list[str] = []
-    # Where the search ended, if measuring them against their parent did not bear it out.
+    # Where the search ended, if measuring those commits against their parent did not confirm it.
     suspects: list[str] = []
     settled: bool = True
     summary: str
@@ -42,121 +47,147 @@ class Bisection(BaseModel):
     steps: list[BisectionStep] = []
 
 
+# Called with each step, and the row that is followed.
+OnStep = Callable[[BisectionStep, Row], object]
+
+
 def commit_comparer(
     workspace: Workspace,
-    suite_of: Revision,
+    borrow_from: Revision,
     only: list[str],
     stopping: StoppingRule,
-    carry_out: Callable[[Experiment, list[SuiteCase]], object],
-) -> Measure:
-    def measure(base_commit: str, head_commit: str, case: CaseKey | None, least: float) -> Comparison:
+    measure: Callable[[Experiment, list[SuiteCase]], object],
+) -> CompareCommits:
+    """A function that builds two commits and compares them in pairs. `measure` runs each experiment."""
+
+    def compare_commits(
+        base_commit: str, head_commit: str, case: CaseKey | None, min_effect: float
+    ) -> Comparison:
         revisions = (require_revision(workspace.tree, commit) for commit in (base_commit, head_commit))
         try:
-            base, head = (workspace.side(revision, Setting(), suite_of) for revision in revisions)
+            base, head = (workspace.side(revision, SideSetup(), borrow_from) for revision in revisions)
         except SuiteError:
-            # A commit on the way whose suite cannot be read is stepped over, like one that does not build.
+            # A commit on the way whose suite cannot be read is skipped, like one that does not build.
             if case is None:
                 raise
             return compare([], [])
         cases = cases_of_both(base, head)
         chosen = select(cases, only) if case is None else [each for each in cases if each.key == case]
         experiment = Experiment(base, head, chosen, workspace.device, stopping)
-        if least:
-            experiment.add_rule(Rule(min_effect=least))
-        carry_out(experiment, chosen)
+        if min_effect:
+            experiment.add_rule(Rule(min_effect=min_effect))
+        measure(experiment, chosen)
         return experiment.comparison()
 
-    return measure
+    return compare_commits
 
 
-def bisect(
-    tree: Path, good: str, bad: str, measure: Measure, marked: Callable[[BisectionStep, Row], object]
-) -> Bisection:
+def bisect(tree: Path, good: str, bad: str, compare_commits: CompareCommits, on_step: OnStep) -> Bisection:
+    """Follow the worst row between two commits to its culprit, and confirm that against its parent."""
     if good == bad or ask(tree, "merge-base", good, bad) != good:
         raise HoldpaceError(f"the good commit {good[:12]} must be an ancestor of the bad one, {bad[:12]}")
-    ends = measure(good, bad, None, 0)
-    wrong = [row for row in ends.rows if row.gated and row.outcome in ("broken", "regressed")]
-    if not wrong:
+    ends = compare_commits(good, bad, None, 0)
+    worse = [row for row in ends.rows if row.gated and row.outcome in ("broken", "regressed")]
+    if not worse:
         settled = ends.verdict == "pass" and all(
             row.outcome in ("unchanged", "improved", "new", "removed") for row in ends.rows if row.gated
         )
         what = "Nothing is slower or broken" if settled else "Cannot tell whether anything is slower"
         return Bisection(settled=settled, summary=f"{what} between the two: {ends.summary}.")
 
-    search = _Search(tree, wrong[0], measure, marked)
-    remaining = search.narrow(good, bad, wrong[0])
+    target = worse[0]
+    search = _Search(tree, target, compare_commits, on_step)
+    remaining = search.narrow(good, bad, target)
     parent = git(tree, "rev-parse", f"{remaining[0]}^")
     confirmation = search.row_between(parent, remaining[-1])
-    found = Bisection(summary="", target=wrong[0], confirmation=confirmation, steps=search.steps)
-    if confirmation and confirmation.outcome == wrong[0].outcome:
+    found = Bisection(summary="", target=target, confirmation=confirmation, steps=search.steps)
+    if confirmation and confirmation.outcome == target.outcome:
         found.culprits, found.summary = remaining, "Confirmed against its parent."
         if len(remaining) > 1:
             found.summary = "It is one of these: all but the last cannot be measured. Confirmed as a range."
     else:
         found.suspects, found.settled = remaining, False
-        found.summary = "The search ended here, but the parent does not bear it out. It may be spread out."
-    if len(wrong) > 1:
-        found.summary += " Other rows moved too, and --only picks one."
+        found.summary = (
+            "The search ended here, but a comparison with the parent did not confirm it. "
+            "The change may be spread over several commits."
+        )
+    if len(worse) > 1:
+        found.summary += " Other rows got worse too: follow one of them with --only."
     return found
 
 
 class _Search:
-    def __init__(
-        self, tree: Path, target: Row, measure: Measure, marked: Callable[[BisectionStep, Row], object]
-    ) -> None:
-        self._tree, self._target, self._measure, self._marked = tree, target, measure, marked
+    """The binary search for the commit behind one row."""
+
+    def __init__(self, tree: Path, target: Row, compare_commits: CompareCommits, on_step: OnStep) -> None:
+        self._tree, self._target, self._compare, self._on_step = tree, target, compare_commits, on_step
         self.steps: list[BisectionStep] = []
 
-    def row_between(self, base: str, head: str, least: float = 0) -> Row | None:
-        return _row_of(self._measure(base, head, case_of(self._target), least), self._target)
+    def row_between(self, base: str, head: str, min_effect: float = 0) -> Row | None:
+        """Measure the target's case between two commits.
+
+        The row is that of the target's metric, or the only row of a case that failed. If the target is a
+        failure, it is any row of the case.
+        """
+        rows, metric = self._compare(base, head, case_of(self._target), min_effect).rows, self._target.metric
+        return next((row for row in rows if metric is None or row.metric in (metric, None)), None)
 
     def narrow(self, good: str, bad: str, whole: Row) -> list[str]:
-        """Along first parents, and then into a guilty merge, against the place where its branch forked.
+        """The commits that may be the culprit, oldest first. `whole` is the row between `good` and `bad`.
 
-        Held against `good`, a branch from before it would look bad for lacking what came in between.
+        It searches along first parents, and then inside a guilty merge, against the commit where the merged
+        branch forked. Against `good`, an older branch would look bad for lacking what came in between.
         """
-        line = git(self._tree, "rev-list", "--first-parent", "--reverse", bad, "--not", good, "--").split()
-        # A commit is bad once it shows half of the whole slowdown.
-        half = 0.0 if whole.gain is None else -whole.gain / 2
-        skipped: set[str] = set()
-        while untried := [at for at, commit in enumerate(line[:-1]) if commit not in skipped]:
-            at = min(untried, key=lambda at: abs(2 * at + 2 - len(line)))
-            step = _mark(line[at], self._target, self.row_between(good, line[at], -math.expm1(-half)), half)
-            self.steps.append(step)
-            self._marked(step, self._target)
-            skipped |= {step.commit} if step.mark == "skip" else set()
-            line = {"good": line[at + 1 :], "bad": line[: at + 1], "skip": line}[step.mark]
-
-        first, *merged = git(self._tree, "rev-parse", f"{line[0]}^@").split()
-        for branch in merged if len(line) == 1 else ():
-            fork = ask(self._tree, "merge-base", first, branch)
+        candidates = self._narrow_first_parents(good, bad, whole)
+        if len(candidates) > 1:
+            return candidates
+        first_parent, *merged = git(self._tree, "rev-parse", f"{candidates[0]}^@").split()
+        for branch in merged:
+            fork = ask(self._tree, "merge-base", first_parent, branch)
             row = self.row_between(fork, branch) if fork and fork != branch else None
             if row and row.outcome == self._target.outcome:
                 return self.narrow(fork, branch, row)
-        return line
+        return candidates
+
+    def _narrow_first_parents(self, good: str, bad: str, whole: Row) -> list[str]:
+        commits = git(self._tree, "rev-list", "--first-parent", "--reverse", bad, "--not", good, "--").split()
+        # A commit is bad once it shows half of the whole slowdown. Gains are logarithms of ratios.
+        half_slowdown = 0.0 if whole.gain is None else -whole.gain / 2
+        min_effect = -math.expm1(-half_slowdown)
+        skipped: set[str] = set()
+        while untried := [index for index, commit in enumerate(commits[:-1]) if commit not in skipped]:
+            middle = len(commits) / 2 - 1
+            index = min(untried, key=lambda each: abs(each - middle))
+            row = self.row_between(good, commits[index], min_effect)
+            step = _step_of(commits[index], self._target, row, half_slowdown)
+            self.steps.append(step)
+            self._on_step(step, self._target)
+            if step.mark == "good":
+                commits = commits[index + 1 :]
+            elif step.mark == "bad":
+                commits = commits[: index + 1]
+            else:
+                skipped.add(step.commit)
+        return commits
 
 
-def _row_of(comparison: Comparison, target: Row) -> Row | None:
-    """The target's metric, or the one row of a case that failed, or for a failure any row of the case."""
-    rows = [row for row in comparison.rows if target.metric is None or row.metric in (target.metric, None)]
-    return rows[0] if rows else None
-
-
-def _mark(commit: str, target: Row, row: Row | None, half: float) -> BisectionStep:
+def _step_of(commit: str, target: Row, row: Row | None, half_slowdown: float) -> BisectionStep:
+    """Mark a commit by its row against the good commit."""
     if row is None or row.head_status in (None, "skipped"):
         return BisectionStep(commit=commit, mark="skip", reason="it does not have the case")
     if row.head_status != "ok":
-        same = (row.head_status, _is_unbuilt(row)) == (target.head_status, _is_unbuilt(target))
-        return BisectionStep(
-            commit=commit, mark="bad" if same else "skip", reason=f"{row.head_status}: {row.message}"
-        )
+        same_failure = row.head_status == target.head_status and _build_failed(row) == _build_failed(target)
+        reason = f"{row.head_status}: {row.message}"
+        return BisectionStep(commit=commit, mark="bad" if same_failure else "skip", reason=reason)
     if target.outcome == "broken":
         return BisectionStep(commit=commit, mark="good")
     if row.rule is None:
         return BisectionStep(commit=commit, mark="skip", reason=row.message or row.outcome)
-    is_bad = row.outcome == "regressed" if row.gain is None or not half else -row.gain > half
+    is_bad = row.outcome == "regressed"
+    if row.gain is not None and half_slowdown:
+        is_bad = -row.gain > half_slowdown
     return BisectionStep(commit=commit, mark="bad" if is_bad else "good", change=row.change)
 
 
-def _is_unbuilt(row: Row) -> bool:
+def _build_failed(row: Row) -> bool:
     return (row.message or "").startswith(BUILD_FAILED)

@@ -16,8 +16,8 @@ from pathlib import Path
 
 from holdpace.errors import HoldpaceError
 from holdpace.text import one_line
-from holdpace_runners.process.reaper import signal_group, the_guard
-from holdpace_runners.process.relay import CHUNK, GREETING, FrameWriter, Kind, frames
+from holdpace_runners.process.reaper import signal_group, watchdog
+from holdpace_runners.process.relay import CHUNK, GREETING, FrameKind, FrameWriter, frames
 
 # Long enough to pull an image.
 _WRAPPER_START_SECONDS = 1800
@@ -29,7 +29,7 @@ class WrapperError(HoldpaceError):
 
 
 @dataclass(frozen=True)
-class Start:
+class StartOptions:
     """`channel` is a socket for the child, which gets its number as a last argument."""
 
     command: Sequence[str]
@@ -43,8 +43,8 @@ class Start:
 class Child:
     """It leads a process group of its own."""
 
-    def __init__(self, start: Start) -> None:
-        passed, self._guard = [] if start.channel is None else [start.channel], the_guard()
+    def __init__(self, start: StartOptions) -> None:
+        passed, self._watchdog = [] if start.channel is None else [start.channel], watchdog()
         self.started = time.perf_counter()
         self._process = subprocess.Popen(
             [*start.command, *map(str, passed)],
@@ -58,7 +58,7 @@ class Child:
             start_new_session=True,
         )
         self.id = self._process.pid
-        self._guard.watch(self.id)
+        self._watchdog.watch(self.id)
         self._reader = _in_background(lambda: self._read(start.output))
 
     @property
@@ -77,7 +77,7 @@ class Child:
 
     def close(self) -> None:
         self.kill()
-        self._guard.forget(self.id)
+        self._watchdog.forget(self.id)
         self.wait()
         # A daemon that left the group may hold the pipe for ever.
         self._reader.join(timeout=2)
@@ -92,7 +92,7 @@ class Child:
 class WrappedChild:
     """Started by the relay inside the wrapper. Its clock leaves out the wrapper's own start and end."""
 
-    def __init__(self, start: Start, wrapper: Sequence[str]) -> None:
+    def __init__(self, start: StartOptions, wrapper: Sequence[str]) -> None:
         try:
             self._process = subprocess.Popen(
                 [*wrapper, sys.executable, "-P", "-m", f"{__package__}.relay"],
@@ -115,7 +115,7 @@ class WrappedChild:
         if self._answer(_WRAPPER_START_SECONDS) is not None:
             order = {"command": start.command, "folder": str(start.folder), "variables": start.variables}
             self.started = time.perf_counter()
-            self._out.send(Kind.START, json.dumps(order | {"channel": bool(self._channel)}).encode())
+            self._out.send(FrameKind.START, json.dumps(order | {"channel": bool(self._channel)}).encode())
             refusal = self._answer(_WRAPPER_ANSWER_SECONDS)
         if refusal != b"":
             self.close()
@@ -127,7 +127,7 @@ class WrappedChild:
                 f"and output. It ended with status {self._process.returncode}: {complaint or 'no message'}"
             )
         if self._channel:
-            self._out.forward(Kind.CHANNEL, self._channel.recv)
+            self._out.forward(FrameKind.CHANNEL, self._channel.recv)
 
     @property
     def running(self) -> bool:
@@ -135,7 +135,7 @@ class WrappedChild:
 
     def signal(self, number: int) -> None:
         if self.running:
-            self._out.send(Kind.SIGNAL, str(int(number)).encode())
+            self._out.send(FrameKind.SIGNAL, str(int(number)).encode())
             self._answer(_WRAPPER_ANSWER_SECONDS)
 
     def kill(self) -> None:
@@ -177,11 +177,11 @@ class WrappedChild:
             self._end(self._process.wait() or 1)
 
     def _take(self, kind: int, data: bytes) -> None:
-        if kind == Kind.OUTPUT:
+        if kind == FrameKind.OUTPUT:
             self._output(data)
-        elif kind == Kind.EXIT:
+        elif kind == FrameKind.EXIT:
             self._end(int(data))
-        elif kind != Kind.CHANNEL:
+        elif kind != FrameKind.CHANNEL:
             self._answers.put(data)
         elif self._channel:
             with suppress(OSError):

@@ -12,7 +12,9 @@ from pathlib import Path
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 # Each line lists the groups that are alive. The input ends when the writer does, even by `kill -9`.
-_GUARD = 'while read -r line; do last=$line; done; for group in $last; do kill -s KILL -- "-$group"; done'
+_WATCHDOG_SCRIPT = (
+    'while read -r line; do last=$line; done; for group in $last; do kill -s KILL -- "-$group"; done'
+)
 
 
 def prctl(option: int, value: int) -> None:
@@ -20,7 +22,7 @@ def prctl(option: int, value: int) -> None:
         ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
 
 
-def die_with_the_parent() -> None:
+def die_with_parent() -> None:
     prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
@@ -46,13 +48,13 @@ def signal_group(group: int, number: int) -> None:
         os.killpg(group, number)
 
 
-class Guard:
+class Watchdog:
     """A small process that ends the process groups which are left when this process is gone."""
 
     def __init__(self) -> None:
         self._groups: set[int] = set()
         self._shell = subprocess.Popen(
-            ["/bin/sh", "-c", _GUARD],
+            ["/bin/sh", "-c", _WATCHDOG_SCRIPT],
             cwd="/",
             env={},
             stdin=subprocess.PIPE,
@@ -75,7 +77,7 @@ class Guard:
             self._shell.stdin.write(f"{' '.join(map(str, groups))}\n".encode())
 
 
-the_guard = cache(Guard)
+watchdog = cache(Watchdog)
 
 
 def _children() -> set[int]:

@@ -25,7 +25,7 @@ _HEADER = struct.Struct("!BI")
 _LONGEST_FRAME = 1 << 24
 
 
-class Kind(IntEnum):
+class FrameKind(IntEnum):
     START = 1  # In: what to run. Out: empty, or why it could not start.
     SIGNAL = 2  # In: its number. Out: it was sent.
     CHANNEL = 3
@@ -37,13 +37,13 @@ class FrameWriter:
     def __init__(self, pipe: IO[bytes]) -> None:
         self._pipe, self._lock = pipe, threading.Lock()
 
-    def send(self, kind: Kind, data: bytes = b"") -> None:
+    def send(self, kind: FrameKind, data: bytes = b"") -> None:
         """If the other end is gone, the reader will notice."""
         with self._lock, suppress(OSError, ValueError):
             self._pipe.write(_HEADER.pack(kind, len(data)) + data)
             self._pipe.flush()
 
-    def forward(self, kind: Kind, read: Callable[[int], bytes]) -> threading.Thread:
+    def forward(self, kind: FrameKind, read: Callable[[int], bytes]) -> threading.Thread:
         def pump() -> None:
             with suppress(OSError):
                 while chunk := read(CHUNK):
@@ -86,25 +86,28 @@ def _relay(source: IO[bytes], out: FrameWriter) -> None:
             start_new_session=True,
         )
     except (OSError, ValueError) as error:
-        out.send(Kind.START, str(error).encode(errors="replace"))
+        out.send(FrameKind.START, str(error).encode(errors="replace"))
         return
     theirs.close()
-    out.send(Kind.START)
+    out.send(FrameKind.START)
     assert child.stdout
-    output, answers = out.forward(Kind.OUTPUT, child.stdout.read), out.forward(Kind.CHANNEL, ours.recv)
+    output, answers = (
+        out.forward(FrameKind.OUTPUT, child.stdout.read),
+        out.forward(FrameKind.CHANNEL, ours.recv),
+    )
 
     def report_exit() -> None:
         code = child.wait()
         # A worker's last answer says why it ends.
         answers.join(timeout=1)
-        out.send(Kind.EXIT, str(code).encode())
+        out.send(FrameKind.EXIT, str(code).encode())
 
     waiter = threading.Thread(target=report_exit, daemon=True)
     waiter.start()
     for kind, data in incoming:
-        if kind == Kind.SIGNAL:
+        if kind == FrameKind.SIGNAL:
             signal_group(child.pid, int(data))
-            out.send(Kind.SIGNAL)
+            out.send(FrameKind.SIGNAL)
         else:
             with suppress(OSError):
                 ours.sendall(data)

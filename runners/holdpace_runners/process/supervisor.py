@@ -9,7 +9,7 @@ from typing import Self
 
 from holdpace.failures import recognise
 from holdpace_runners.failures import CaseError, diagnose
-from holdpace_runners.process.children import Child, Start, WrappedChild
+from holdpace_runners.process.children import Child, StartOptions, WrappedChild
 from holdpace_runners.process.confinement import current_confinement
 
 _KEPT_AT_EACH_END = 1 << 20
@@ -37,7 +37,7 @@ class Process:
         self._keep_bytes, self.output = keep_bytes, bytearray()
         confinement = current_confinement()
         variables = {**confinement.variables, **(variables or {})}
-        start = Start(command, folder, confinement.inherited, variables, channel, self._keep)
+        start = StartOptions(command, folder, confinement.inherited, variables, channel, self._keep)
         wrapper = [word.replace("{checkout}", str(folder)) for word in confinement.wrapper]
         try:
             self._child = WrappedChild(start, wrapper) if wrapper else Child(start)

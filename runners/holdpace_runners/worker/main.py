@@ -17,7 +17,7 @@ from holdpace.failures import recognise
 from holdpace.text import one_line
 from holdpace_runners.devices.base import DeviceError
 from holdpace_runners.failures import CaseError
-from holdpace_runners.process.reaper import die_with_the_parent
+from holdpace_runners.process.reaper import die_with_parent
 from holdpace_runners.suite.cases import SuiteCase
 from holdpace_runners.worker.loaded_case import LoadedCase
 
@@ -53,6 +53,6 @@ def _as_failure(error: Exception) -> CaseError:
 
 if __name__ == "__main__":
     faulthandler.enable()
-    die_with_the_parent()
+    die_with_parent()
     with suppress(EOFError, ConnectionError):
         serve(Connection(int(sys.argv[1])))

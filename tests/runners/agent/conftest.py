@@ -9,8 +9,8 @@ from starlette.responses import Response
 from holdpace.api.jobs import Assignment, Work
 from holdpace.comparison import compare
 from holdpace.limits import Limits
-from holdpace_runners.agent.job_checkouts import Folders
-from holdpace_runners.agent.job_protocol import Order, Setup
+from holdpace_runners.agent.job_checkouts import AgentFolders
+from holdpace_runners.agent.job_protocol import AgentSetup, JobOrder
 from holdpace_runners.agent.jobs import do_job
 from holdpace_service.app import create_app
 from holdpace_service.auth.roles import Role
@@ -31,7 +31,7 @@ class Bench:
     """Does jobs within the test's own process."""
 
     def __init__(self, repository, folder):
-        self.repository, self.folders = repository, Folders(folder)
+        self.repository, self.folders = repository, AgentFolders(folder)
 
     def do(self, kind, head, base=None, setup=None, **work):
         job = Assignment(
@@ -43,9 +43,9 @@ class Bench:
             lease_seconds=60,
         )
         # With no budget, each case gets one pair.
-        setup = Setup(**{"device": "cpu", "max_pairs": 4, "budget_seconds": 0} | (setup or {}))
+        setup = AgentSetup(**{"device": "cpu", "max_pairs": 4, "budget_seconds": 0} | (setup or {}))
         self.folders.empty_scratch()
-        return do_job(Order(job=job, setup=setup, folder=self.folders.top, git_variables=dict(os.environ)))
+        return do_job(JobOrder(job=job, setup=setup, folder=self.folders.top, git_variables=dict(os.environ)))
 
     def outcomes(self, *arguments, **options):
         rows = compare([], self.do("pair", *arguments, **options).run).rows
@@ -58,10 +58,10 @@ def bench(repository, tmp_path):
 
 
 class Fleet:
-    """The real service on loopback, which answers 503 while it is `away`, and real agents for it."""
+    """The real service on loopback, which answers 503 while it is `unreachable`, and real agents for it."""
 
     def __init__(self, repository, folder, scope):
-        self.away, self._scope, self._folder = False, scope, folder
+        self.unreachable, self._scope, self._folder = False, scope, folder
         database = scope.enter_context(migrated(f"sqlite:///{folder}/holdpace.db"))
         with database.writing() as connection:
             project = create_project(connection, NewProject(name="engine", repository=f"file://{repository}"))
@@ -70,7 +70,7 @@ class Fleet:
         service = create_app(database, self.limits, ServiceSettings(lease_seconds=1))
 
         async def app(scope, receive, send):
-            await (Response(status_code=503) if self.away else service)(scope, receive, send)
+            await (Response(status_code=503) if self.unreachable else service)(scope, receive, send)
 
         self.url = scope.enter_context(listening(app, lifespan="off"))
         headers = {"Authorization": f"Bearer {self.tokens['admin']}"}

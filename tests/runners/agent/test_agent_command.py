@@ -50,11 +50,11 @@ def test_a_report_outlasts_an_outage_and_a_restart(fleet, repository, tmp_path):
     agent = fleet.start("--once")
     ids_in(tmp_path / "ids", 1)
     eventually(lambda: fleet.get(f"/jobs/{job}")["progress"].startswith("Measuring"), 120)
-    fleet.away = True
+    fleet.unreachable = True
     (tmp_path / "go").touch()
     assert "A report waits" in fleet.finish(agent, status=3)
 
-    fleet.away = False
+    fleet.unreachable = False
     assert "There is no job" in fleet.finish(fleet.start("--once"))
     assert fleet.get(f"/jobs/{job}")["attempts"] == 1
     assert len(fleet.get("/history", benchmark="waits")["series"][0]["points"]) == 1

@@ -45,7 +45,7 @@ def test_each_problem_comes_with_its_fix(fleet, tmp_path, monkeypatch):
     assert problems() == ["repository", "device", "suite"]
     monkeypatch.setenv("HOLDPACE_TOKEN", "wrong")
     assert problems()[0] == "token"
-    fleet.away = True
+    fleet.unreachable = True
     assert problems()[0] == "service"
     monkeypatch.delenv("HOLDPACE_URL")
     assert problems()[0] == "settings"

@@ -11,7 +11,7 @@ import pytest
 from holdpace.comparison import compare
 from holdpace_runners.agent.env_allowlist import allowed_variables
 from holdpace_runners.agent.job_protocol import PermanentError, RetryableError
-from holdpace_runners.agent.remote_git import Git, reaching
+from holdpace_runners.agent.remote_git import AgentGit, split_credentials
 from tests.support.commands import commit, git
 from tests.support.suites import printing, shell, suite
 
@@ -156,7 +156,7 @@ def test_a_suite_file_that_links_out_of_the_repository_is_not_read(bench, reposi
 
 def test_a_password_in_the_address_is_known_only_to_the_agents_own_git(tmp_path):
     address = "https://bot:sesame@127.0.0.1/team/engine.git"
-    own, shown = reaching(Git(dict(os.environ)), address)
+    own, shown = split_credentials(AgentGit(dict(os.environ)), address)
     assert shown == "https://127.0.0.1/team/engine.git"
     assert own(tmp_path, "ls-remote", "--get-url", shown).decode().strip() == address
     assert own.anonymous(tmp_path)(tmp_path, "ls-remote", "--get-url", shown).decode().strip() == shown

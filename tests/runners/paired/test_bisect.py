@@ -57,7 +57,7 @@ def search(folder, rates):
     def measure(base, head, *_):
         return compared({"c": rates[base]}, {"c": rates[head]})
 
-    return bisect(folder, commits[0], commits[-1], measure, lambda _: None)
+    return bisect(folder, commits[0], commits[-1], measure, lambda *_: None)
 
 
 def test_a_culprit_inside_a_merged_branch_is_found(tmp_path):

@@ -1,14 +1,17 @@
+"""The reports that wait on disk, and the agent's health checks."""
+
 import shutil
 from types import SimpleNamespace
 
 import pytest
 
 from holdpace.api.jobs import Claim, Offer, Report
+from holdpace.client import RefusedError
 from holdpace.schema import Result, Run
 from holdpace_runners.agent import health, spool
-from holdpace_runners.agent.job_checkouts import Folders
-from holdpace_runners.agent.job_protocol import Setup
-from holdpace_runners.agent.service_client import RefusedError, Service
+from holdpace_runners.agent.job_checkouts import AgentFolders
+from holdpace_runners.agent.job_protocol import AgentSetup
+from holdpace_runners.agent.loop import agent_client
 from holdpace_runners.monitors.conditions import POWER_LIMIT, CardState
 
 HEAD, LEASE = "a" * 40, "1" * 32
@@ -16,13 +19,15 @@ HEAD, LEASE = "a" * 40, "1" * 32
 
 def claimed(fleet):
     job = fleet.queue(HEAD)
-    Service().ask("jobs/claim", Offer, Claim(agent="a", testbed="rig", device="cpu", lease=LEASE))
+    agent_client().send(
+        "POST", "jobs/claim", Claim(agent="a", testbed="rig", device="cpu", lease=LEASE), Offer
+    )
     return job
 
 
 def test_a_refused_run_fails_its_job_with_the_cause_and_few_are_kept(fleet, monkeypatch):
     monkeypatch.setattr(spool, "_MOST_REFUSED", 2)
-    job, waiting = claimed(fleet), spool.Spool(Service(), print)
+    job, waiting = claimed(fleet), spool.Spool(agent_client(), print)
     results = [Result(benchmark=str(each), status="crash") for each in range(fleet.limits.max_results + 1)]
     waiting.put(job, Report(lease=LEASE, ending="done", run=Run(commit=HEAD, results=results), log="said"))
     waiting.put(job, Report(lease="2" * 32, ending="released"))
@@ -36,7 +41,7 @@ def test_a_refused_run_fails_its_job_with_the_cause_and_few_are_kept(fleet, monk
 
 
 def test_a_report_that_the_disk_will_not_take_is_sent_all_the_same(fleet):
-    job, waiting = claimed(fleet), spool.Spool(Service(), print)
+    job, waiting = claimed(fleet), spool.Spool(agent_client(), print)
     shutil.rmtree(waiting.folder)
     waiting.put(job, Report(lease=LEASE, ending="failed", error="told"))
     waiting.send()
@@ -46,7 +51,7 @@ def test_a_report_that_the_disk_will_not_take_is_sent_all_the_same(fleet):
 def test_a_report_stays_while_the_token_is_wrong(fleet, monkeypatch):
     job = claimed(fleet)
     monkeypatch.setenv("HOLDPACE_TOKEN", "wrong")
-    waiting = spool.Spool(Service(), print)
+    waiting = spool.Spool(agent_client(), print)
     waiting.put(job, Report(lease=LEASE, ending="released"))
     with pytest.raises(RefusedError):
         waiting.send()
@@ -62,28 +67,30 @@ def test_a_report_stays_while_the_token_is_wrong(fleet, monkeypatch):
         ([], [], 5 << 20, "only 5 MiB are free"),
     ],
 )
-def test_a_hot_or_shared_card_and_a_full_disk_are_unfit(
+def test_a_hot_or_shared_card_and_a_full_disk_keep_the_agent_from_work(
     monkeypatch, tmp_path, throttled, processes, free, expected
 ):
     monkeypatch.setattr(health, "find_monitor", lambda _: lambda: CardState(1, 1, 1, throttled, processes))
     monkeypatch.setattr(health, "failed_probe", lambda *_: None)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=free))
-    obstacle = health.Fitness(Setup(device="cuda"), waits_for_cpu=True).obstacle(Folders(tmp_path))
+    obstacle = health.HealthCheck(AgentSetup(device="cuda"), waits_for_cpu=True).obstacle(
+        AgentFolders(tmp_path)
+    )
     assert obstacle.startswith(expected) if expected else obstacle is None
 
 
 def test_a_cpu_that_is_always_busy_only_delays_work(monkeypatch, tmp_path):
     monkeypatch.setattr(health, "failed_probe", lambda *_: None)
     monkeypatch.setattr(health, "_idle_seconds", lambda: 0)
-    judge, refused = health.Fitness(Setup(device="cpu"), waits_for_cpu=True), []
+    check, refused = health.HealthCheck(AgentSetup(device="cpu"), waits_for_cpu=True), []
     for now in (0, 5, 30, 600, 1000, 1030):
         monkeypatch.setattr(
             health, "time", SimpleNamespace(monotonic=lambda now=now: now, sleep=lambda _: None)
         )
-        refused.append(bool(judge.obstacle(Folders(tmp_path))))
+        refused.append(bool(check.obstacle(AgentFolders(tmp_path))))
     assert refused == [True, True, False, False, True, False]
 
 
 def test_the_probe_passes_on_a_real_device_and_names_an_absent_one(device, tmp_path):
-    assert health.failed_probe(Setup(device=device.info.kind), Folders(tmp_path)) is None
-    assert "unknown device" in health.failed_probe(Setup(device="abacus"), Folders(tmp_path))
+    assert health.failed_probe(AgentSetup(device=device.info.kind), AgentFolders(tmp_path)) is None
+    assert "unknown device" in health.failed_probe(AgentSetup(device="abacus"), AgentFolders(tmp_path))

@@ -3,15 +3,16 @@
 import pytest
 
 from holdpace.errors import HoldpaceError
-from holdpace_runners.agent.job_protocol import PermanentError, RetryableError
+from holdpace_runners.agent.job_protocol import RetryableError
 from holdpace_runners.paired.checkouts import newest_first
+from holdpace_runners.paired.suite_choice import SuiteError
 from tests.support.commands import commit, git
 from tests.support.suites import printing, shell, suite
 
 PATIENT = {"budget_seconds": 600}
 
 
-def test_a_head_is_held_against_its_merge_base_by_the_bases_rules(bench, repository):
+def test_a_head_is_compared_with_its_merge_base_by_the_bases_rules(bench, repository):
     cases = printing("work"), shell("other")
     start = commit(repository, suite("[[rule]]\nmin_effect = 0.2", *cases) | {"cost": "1"})
     commit(repository, {"cost": "2"})
@@ -60,9 +61,9 @@ def test_a_bisection_names_the_culprit(bench, repository):
     )
 
 
-def test_hopeless_jobs_say_why(bench, repository):
+def test_jobs_that_can_never_work_say_why(bench, repository):
     bare = commit(repository, {"README": ""})
-    with pytest.raises(PermanentError, match=r"there is no holdpace\.toml"):
+    with pytest.raises(SuiteError, match=r"there is no holdpace\.toml"):
         bench.do("commit", bare)
     base = commit(repository, suite(shell("work")))
     git(repository, "switch", "-c", "topic")
@@ -82,7 +83,7 @@ def test_hopeless_jobs_say_why(bench, repository):
         assert not isinstance(caught.value, RetryableError)
 
 
-def test_the_agents_own_trouble_is_no_result(bench, repository, tmp_path):
+def test_the_agents_own_failure_is_retried_and_is_no_result(bench, repository, tmp_path):
     head = commit(repository, suite("build = 'echo ld: No space left on device; exit 1'", shell("work")))
     with pytest.raises(RetryableError, match="the disk filled up"):
         bench.do("commit", head)
@@ -96,7 +97,8 @@ def test_builds_are_kept_until_there_is_no_room_and_a_damaged_mirror_is_made_ane
     files = suite(f"build = 'echo >> {tmp_path}/builds; head -c 1000000 /dev/zero > big'", shell("work"))
     old, new = commit(repository, files), commit(repository, {})
     for head in (old, old, new):
-        (bench.folders.mirror / "packed-refs").write_text("rubbish") if head == new else None
+        if head == new:
+            (bench.folders.mirror / "packed-refs").write_text("rubbish")
         bench.do("commit", head)
     assert (tmp_path / "builds").read_text() == "\n\n"
     bench.folders.prune(1_500_000)
