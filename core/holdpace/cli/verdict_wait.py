@@ -60,7 +60,7 @@ def _still_to_come(comparison: Comparison) -> str | None:
         return None
     if any(row.outcome == "missing" and not row.head_status for row in rows):
         return "other shards"
-    return "further measurements" if any(row.remeasure for row in rows) else None
+    return "further looks" if any(row.remeasure for row in rows) else None
 
 
 def wait_for_verdict(client: Client, question: Question, seconds: float, form: Format) -> int:
