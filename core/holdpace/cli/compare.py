@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from holdpace.cli import import_options, options
-from holdpace.cli.output import EXIT_STATUS, Format, RuleName, show
+from holdpace.cli.output import EXIT_STATUS, ComparisonFormat, RuleName, show
 from holdpace.errors import HoldpaceError
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ def compare_files(
         typer.Argument(help="The base's results, or a file that holds both sides; - reads standard input."),
     ],
     head_file: Annotated[Path | None, typer.Argument(help="The head's results.")] = None,
-    form: options.ReportFormat = Format.terminal,
+    form: options.ReportFormat = ComparisonFormat.terminal,
     rule: options.Rule = RuleName.auto,
     unfold: options.Unfold = False,
     file_format: import_options.From = None,

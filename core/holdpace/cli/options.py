@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from holdpace.cli.output import Format, PlainFormat, RuleName
+from holdpace.cli.output import ComparisonFormat, PlainFormat, RuleName
 
 RunId = Annotated[str | None, typer.Option("--id", help="The run's id, unique within the project.")]
 Commit = Annotated[str | None, typer.Option(help="The commit that was measured.")]
@@ -14,7 +14,7 @@ PullRequest = Annotated[int | None, typer.Option(help="The pull request's number
 BaseCommit = Annotated[
     str | None, typer.Option(help="The commit to compare with. `run` records its merge base with the head.")
 ]
-ReportFormat = Annotated[Format, typer.Option("--format", help="How to show the comparison.")]
+ReportFormat = Annotated[ComparisonFormat, typer.Option("--format", help="How to show the comparison.")]
 AnswerFormat = Annotated[PlainFormat, typer.Option("--format", help="How to show the answer.")]
 Rule = Annotated[
     RuleName, typer.Option(help="auto allows for measured noise; threshold judges by a fixed 3%.")

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 EXIT_STATUS = {"pass": 0, "fail": 1, "incomplete": 3}
 
 
-class Format(StrEnum):
+class ComparisonFormat(StrEnum):
     """The choices of `--format` for a comparison."""
 
     terminal = "terminal"
@@ -33,14 +33,14 @@ class RuleName(StrEnum):
     threshold = "threshold"
 
 
-def show(comparison: "Comparison", form: Format, unfold: bool) -> None:
+def show(comparison: "Comparison", form: ComparisonFormat, unfold: bool) -> None:
     """Print a comparison on standard output. `unfold` shows every row in the terminal."""
     from holdpace.reports.markdown import render_markdown
     from holdpace.reports.terminal import plain_console, print_comparison
 
-    if form is Format.json:
+    if form is ComparisonFormat.json:
         text = comparison.model_dump_json(indent=2) + "\n"
-    elif form is Format.markdown:
+    elif form is ComparisonFormat.markdown:
         text = render_markdown(comparison)
     else:
         console = plain_console()

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from holdpace.cli import import_options, options
-from holdpace.cli.output import Format
+from holdpace.cli.output import ComparisonFormat
 
 app = typer.Typer()
 
@@ -30,7 +30,7 @@ def upload(
     base_commit: options.BaseCommit = None,
     wait: options.Wait = False,
     wait_timeout: options.WaitTimeout = options.WAIT_SECONDS,
-    form: options.ReportFormat = Format.terminal,
+    form: options.ReportFormat = ComparisonFormat.terminal,
 ) -> None:
     """Send files of results to the service.
 

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 
 from holdpace.ci.commit_lookup import warn
 from holdpace.ci.summary import add_to_summary, summary_file
-from holdpace.cli.output import EXIT_STATUS, Format, show
+from holdpace.cli.output import EXIT_STATUS, ComparisonFormat, show
 from holdpace.client import Client
 from holdpace.comparison import Comparison
 from holdpace.errors import HoldpaceError
@@ -63,7 +63,7 @@ def _still_to_come(comparison: Comparison) -> str | None:
     return "further looks" if any(row.remeasure for row in rows) else None
 
 
-def wait_for_verdict(client: Client, question: Question, seconds: float, form: Format) -> int:
+def wait_for_verdict(client: Client, question: Question, seconds: float, form: ComparisonFormat) -> int:
     """Poll until the verdict is final or the time is up, show the comparison, and return the exit status."""
     deadline = time.monotonic() + seconds
     pause, announced = _FIRST_PAUSE_SECONDS, None

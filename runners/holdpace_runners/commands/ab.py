@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from holdpace.cli import options
-from holdpace.cli.output import EXIT_STATUS, Format, RuleName, show
+from holdpace.cli.output import EXIT_STATUS, ComparisonFormat, RuleName, show
 from holdpace_runners.commands.options import (
     Budget,
     DeviceName,
@@ -31,7 +31,7 @@ Variables = Annotated[
 def ab(
     base_rev: Annotated[str, typer.Argument(help="The revision to compare with.")],
     head_rev: Annotated[str, typer.Argument(help="The revision to judge.")],
-    form: options.ReportFormat = Format.terminal,
+    form: options.ReportFormat = ComparisonFormat.terminal,
     suite: PairedSuiteFile = None,
     device: DeviceName = "auto",
     only: Only = None,

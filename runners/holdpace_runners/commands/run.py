@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from holdpace.cli import options
-from holdpace.cli.output import EXIT_STATUS, Format
+from holdpace.cli.output import EXIT_STATUS, ComparisonFormat
 from holdpace_runners.commands.options import DeviceName, Only, Samples, Seed, SuiteFile
 
 app = typer.Typer()
@@ -29,7 +29,7 @@ def run(
     base_commit: options.BaseCommit = None,
     wait: options.Wait = False,
     wait_timeout: options.WaitTimeout = options.WAIT_SECONDS,
-    form: options.ReportFormat = Format.terminal,
+    form: options.ReportFormat = ComparisonFormat.terminal,
 ) -> None:
     """Measure a suite and record the run.
 
