@@ -1,4 +1,4 @@
-"""Regressions that somebody chose to live with."""
+"""Accepted regressions: listing them for a release, and carrying a pull request's acceptance to its alert."""
 
 from collections.abc import Mapping
 
@@ -8,7 +8,7 @@ from holdpace.api.alerts import AcceptedRegression
 from holdpace.api.pulls import Acceptance
 from holdpace.comparison.table import quoted
 from holdpace.schema import same_commit
-from holdpace_service.alerts.commit_positions import Places
+from holdpace_service.alerts.commit_positions import CommitPositions
 from holdpace_service.alerts.record import AlertRecord
 from holdpace_service.alerts.store import list_alerts
 from holdpace_service.bot.store import accepted_merges
@@ -22,12 +22,15 @@ from holdpace_service.runs.timeline import position_of
 def accepted_between(
     connection: Connection, project: Project, base: Commit, head: Commit
 ) -> list[AcceptedRegression]:
-    """After `base` and up to `head`, in the order of their acceptance. Both must be in the history."""
+    """List the regressions accepted after `base` and up to `head`, in the order of acceptance.
+
+    The list is empty unless both commits are in the history.
+    """
     start, end = position_of(connection, project, base), position_of(connection, project, head)
     if start is None or end is None:
         return []
     accepted = list_alerts(connection, project, ["accepted"], None).alerts
-    places = Places(connection, project, (alert.bad for alert in accepted))
+    positions = CommitPositions(connection, project, (alert.bad for alert in accepted))
     found = [
         AcceptedRegression(
             commit=alert.culprits[-1] if alert.culprits else alert.bad,
@@ -39,7 +42,7 @@ def accepted_between(
             reason=alert.decision.reason,
         )
         for alert in accepted
-        if start < places.of(alert.bad, alert.bad_at) <= end
+        if start < positions.of(alert.bad, alert.bad_at) <= end
     ]
     told = {each.pull_request for each in found}
     landed = _landed(connection, project, start, end)
@@ -56,7 +59,7 @@ def accepted_between(
 
 
 def _landed(connection: Connection, project: Project, start: bytes, end: bytes) -> dict[int, tuple[str, str]]:
-    """The commit and title of each pull request that landed between two places."""
+    """Find the merge commit and title of each pull request that landed between two history positions."""
     lines = select(runs.c.place, runs.c.commit_id, runs.c.parents, runs.c.ancestors).distinct()
     lines = lines.where(runs.c.project_id == project.id, runs.c.in_history, runs.c.place <= end)
     # A commit that nobody measured is known as an ancestor of those that were.
@@ -79,8 +82,14 @@ def _landed(connection: Connection, project: Project, start: bytes, end: bytes) 
     }
 
 
-def take_acceptance(record: AlertRecord, acceptance: Acceptance | None, renames: Mapping[str, str]) -> bool:
-    """Accept the alert as its pull request was. Not if that was for other benchmarks, or for no failure."""
+def accept_like_pull_request(
+    record: AlertRecord, acceptance: Acceptance | None, renames: Mapping[str, str]
+) -> bool:
+    """Accept an alert whose pull request was accepted, and return whether that was done.
+
+    It is not if a person has acted on the alert, if the acceptance was for other benchmarks, or if the alert
+    has a failure that the acceptance lacks.
+    """
     if acceptance is None or any(event.by for event in record.events):
         return False
     known = {(renames.get(row.benchmark, row.benchmark), row.metric is None) for row in acceptance.rows}

@@ -1,4 +1,4 @@
-"""Where the commits that alerts name lie in the history today."""
+"""The present positions in the history of the commits that alerts name."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -12,7 +12,7 @@ from holdpace_service.runs.tables import runs
 from holdpace_service.runs.timeline import default_position
 from holdpace_service.storage.bulk import Lookup
 
-_PLACES = Lookup(
+_POSITIONS = Lookup(
     select(runs.c.commit_id, runs.c.place).where(
         runs.c.project_id == bindparam("project"), runs.c.in_history
     ),
@@ -20,8 +20,8 @@ _PLACES = Lookup(
 )
 
 
-class Places:
-    """A commit whose runs have all been excluded lies at its time."""
+class CommitPositions:
+    """Looks up the positions of some commits, as bytes that sort in the history's order."""
 
     def __init__(self, connection: Connection, project: Project, commits: Iterable[str]) -> None:
         stored = {
@@ -29,20 +29,22 @@ class Places:
             for given, found in stored_commits(connection, project, set(commits)).items()
             if found
         }
-        found = _PLACES.rows(connection, set(stored.values()), project=project.id)
+        found = _POSITIONS.rows(connection, set(stored.values()), project=project.id)
         known = {row.commit_id: row.place for row in found}
-        self._places: dict[str, bytes] = {
+        self._positions: dict[str, bytes] = {
             given: known[full] for given, full in stored.items() if full in known
         }
 
     def of(self, commit: str, time: datetime) -> bytes:
-        return self._places.get(commit) or default_position(time, 0)
+        """Get a commit's position. One whose runs were all excluded is positioned by `time`."""
+        return self._positions.get(commit) or default_position(time, 0)
 
     def ends(self, between: Range) -> tuple[bytes, bytes]:
+        """Get the positions of a range's good and bad commits."""
         return self.of(between.good, between.good_at), self.of(between.bad, between.bad_at)
 
     def narrowest(self, rows: list[AlertRow]) -> Range:
-        """The surest row's range, cut down by those that overlap it and are as sure."""
+        """Take the most certain row's range, and narrow it by equally certain rows."""
         lead, *others = sorted(
             rows, key=lambda row: (row.doubt, row.kind != "failure", -abs(row.change or 0))
         )
@@ -57,4 +59,5 @@ class Places:
 
 
 def range_of(row: AlertRow) -> Range:
+    """Copy a row's range of commits."""
     return Range(**{name: getattr(row, name) for name in Range.model_fields})

@@ -1,4 +1,4 @@
-"""One comment on the pull request that brought the culprit."""
+"""The comment on the pull request that caused an alert."""
 
 from collections import defaultdict
 from itertools import islice
@@ -8,9 +8,9 @@ from holdpace.reports.alerts import row_text
 from holdpace.reports.markdown import code_span
 from holdpace.text import count, one_line
 from holdpace_service.alerts import store
-from holdpace_service.alerts.accepted import take_acceptance
-from holdpace_service.alerts.notifications.delivery import hasten
-from holdpace_service.alerts.pair_jobs import bears_out
+from holdpace_service.alerts.accepted import accept_like_pull_request
+from holdpace_service.alerts.notifications.delivery import send_now
+from holdpace_service.alerts.pair_jobs import is_confirmed
 from holdpace_service.bot.branches import first_parents
 from holdpace_service.bot.connections import forge_of
 from holdpace_service.bot.delivery import MARKER_START, put_comment
@@ -26,7 +26,11 @@ _ROWS_SHOWN = 10
 _MOST_COMMITS = 500
 
 
-def blame(context: Context, task: Task) -> None:
+def comment_on_culprit(context: Context, task: Task) -> None:
+    """Find the pull request of an alert's culprit, and comment there if the alert stays open.
+
+    If that pull request's regression was accepted, the alert is accepted too.
+    """
     database, project, number = context.database, task.project, int(task.subject)
     with database.reading() as connection:
         culprits = store.require_record(connection, project, number).culprits
@@ -37,10 +41,10 @@ def blame(context: Context, task: Task) -> None:
         record = store.require_record(connection, project, number)
         if pull_request and not record.pull_request:
             record.pull_request = pull_request
-            for push in heads_of(connection, project, pull_request)[:1] if record.is_open else ():
-                take_acceptance(record, push.acceptance, read_renames(connection, project))
+            if record.is_open and (heads := heads_of(connection, project, pull_request)):
+                accept_like_pull_request(record, heads[0].acceptance, read_renames(connection, project))
             store.save_record(connection, project, record)
-        hasten(connection, project, number)
+        send_now(connection, project, number)
     if forge and pull_request and record.is_open:
         with database.reading() as connection:
             alert = store.require_alert(connection, project, number)
@@ -50,7 +54,10 @@ def blame(context: Context, task: Task) -> None:
 
 
 def _pull_request_of(forge: Forge, project: Project, culprit: str) -> int | None:
-    """A bisection goes into a merged branch, whose pull request a forge may know only by the merge."""
+    """Find the pull request that brought a commit to the default branch.
+
+    A bisection can end inside a merged branch, whose pull request a forge may know only by the merge commit.
+    """
     if number := forge.pull_request_of(culprit):
         return number
     commits = list(islice(forge.commits(project.default_branch), _MOST_COMMITS))
@@ -58,25 +65,25 @@ def _pull_request_of(forge: Forge, project: Project, culprit: str) -> int | None
     for commit in commits:
         for parent in commit.parents:
             children[parent].append(commit.id)
-    holding, unseen = {culprit}, [culprit]
+    descendants, unseen = {culprit}, [culprit]
     while unseen:
-        further = set(children[unseen.pop()]) - holding
-        holding |= further
+        further = set(children[unseen.pop()]) - descendants
+        descendants |= further
         unseen += further
     line = list(first_parents(iter(commits)))
-    landed = [commit for commit in line if commit in holding]
-    # If the oldest one that was read holds it, it may have landed before that.
+    landed = [commit for commit in line if commit in descendants]
+    # If even the oldest commit that was read contains the culprit, it may have landed before that.
     return forge.pull_request_of(landed[-1]) if landed and landed[-1] not in (culprit, line[-1]) else None
 
 
 def _comment(alert: AlertDetail, url: str) -> str:
-    rows = [row for row in alert.rows if bears_out(row)]
-    lines = [
-        "- {} on {}: {}".format(
-            *(code_span(one_line(text)) for text in (row.label, row.testbed, row_text(row)))
+    rows = [row for row in alert.rows if is_confirmed(row)]
+    lines = []
+    for row in rows[:_ROWS_SHOWN]:
+        case, testbed, change = (
+            code_span(one_line(text)) for text in (row.label, row.testbed, row_text(row))
         )
-        for row in rows[:_ROWS_SHOWN]
-    ]
+        lines.append(f"- {case} on {testbed}: {change}")
     if others := len(alert.rows) - len(lines):
         lines.append(f"- and {count(others, 'more row')} that moved there")
     return "\n\n".join(

@@ -1,4 +1,7 @@
-"""Telling what is new from what is known. One event keeps one alert, however its evidence shifts."""
+"""Grouping a scan's rows into alerts, and closing the alerts whose rows have all recovered.
+
+One regression keeps one alert, even when later points move its estimated commit or size.
+"""
 
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
@@ -8,80 +11,95 @@ from datetime import UTC, datetime, timedelta
 from holdpace.api.alerts import AlertRow, Range
 from holdpace.comparison.table import quoted
 from holdpace.text import count
-from holdpace_service.alerts.commit_positions import Places, range_of
+from holdpace_service.alerts.commit_positions import CommitPositions, range_of
 from holdpace_service.alerts.record import AlertRecord, worst_first
 from holdpace_service.alerts.recovery import Recovery, undone_by
-from holdpace_service.alerts.scan import Survey
+from holdpace_service.alerts.scan import Scan
 
-# A series' step this near its known one is that one. So is one further off between the same two levels.
+# A step within _NEAR commits of a series' known step is that step. So is one within _FAR at the same levels.
 _NEAR, _FAR = 2, 40
-# What is older than this is history, unless the series has had few points since.
-_NEWS_FOR, _FEW_POINTS, _MANY_POINTS = timedelta(days=14), 10, 40
-# Series that slide together pass the bar at different commits.
+# An older change is `historic`, unless the series has had few points since.
+_RECENT_FOR, _FEW_POINTS, _MANY_POINTS = timedelta(days=14), 10, 40
+# Series that drift together become significant at different commits.
 _DRIFTS_JOIN_WITHIN = 30
 
 
-class Filing:
-    """Changes `records` in memory. Distances are counted in the surveyed testbed's commits."""
+class Grouping:
+    """Applies one scan to the alerts in `records`, in memory.
 
-    def __init__(self, survey: Survey, records: list[AlertRecord], places: Places, next_number: int) -> None:
-        self._survey, self._places, self._next_number = survey, places, next_number
-        self._line = [run.position for run in survey.window.columns]
-        self._recovery = Recovery(survey)
+    `created` gets the new alerts, and `joined` the new rows by alert number. Distances are counted in the
+    scanned testbed's commits.
+    """
+
+    def __init__(
+        self, scan: Scan, records: list[AlertRecord], positions: CommitPositions, next_number: int
+    ) -> None:
+        self._scan, self._positions, self._next_number = scan, positions, next_number
+        self._commit_positions = [run.position for run in scan.window.columns]
+        self._recovery = Recovery(scan)
         self.records = records
         self.created: list[AlertRecord] = []
         self.joined: dict[int, list[AlertRow]] = defaultdict(list)
         self._known: dict[tuple[str, ...], list[tuple[AlertRecord, AlertRow]]] = defaultdict(list)
         for record in records:
             for row in record.rows:
-                if row.testbed == survey.testbed:
+                if row.testbed == scan.testbed:
                     self._known[row.key].append((record, row))
 
-    def file(self, changes: Sequence[AlertRow], drifts: Sequence[AlertRow] = ()) -> None:
-        were_back = {id(row) for own in self._known.values() for _, row in own if row.recovered}
+    def assign(self, changes: Sequence[AlertRow], drifts: Sequence[AlertRow] = ()) -> None:
+        """Update the known rows, note recoveries, and add each new row to an old or a new alert."""
+        recovered_before = {id(row) for own in self._known.values() for _, row in own if row.recovered}
         unknown = self._update_known(changes)
-        self._note_recoveries(were_back)
-        # The surest of its place comes first, and the others gather around it.
+        self._note_recoveries(recovered_before)
+        # The row whose commit is the most certain opens an alert, and the others join it.
         for row in sorted(unknown, key=lambda row: (row.doubt, self._gaps(row), worst_first(row))):
-            row.now, recovered = self._recovery.look(row, self._places.ends(row)[1])
+            row.now, recovered = self._recovery.check(row, self._positions.ends(row)[1])
             if not recovered:
-                self._add(row, self._home_of(row))
+                self._add(row, self._alert_for(row))
         for row in drifts:
-            start = self._places.ends(row)[0]
-            if not any(
-                not old.recovered and self._places.ends(old)[1] > start for _, old in self._known[row.key]
-            ):
-                self._add(row, self._home_of_drift())
+            start = self._positions.ends(row)[0]
+            unrecovered = (old for _, old in self._known[row.key] if not old.recovered)
+            if not any(self._positions.ends(old)[1] > start for old in unrecovered):
+                self._add(row, self._alert_for_drift())
         for record in self.records:
-            self._settle(record)
+            self._update_alert(record)
 
     def is_known(self, suspect: AlertRow) -> bool:
+        """Whether an alert already covers the commits of this outlier."""
         return any(not each.is_drift and not self._distance(suspect, each.range) for each in self.records)
 
     def _update_known(self, changes: Sequence[AlertRow]) -> list[AlertRow]:
-        """Each known row takes the nearest change that can be itself. Returns the others that still hold."""
+        """Match each known row with the nearest change that may be the same, and refresh it.
+
+        Returns the changes that matched no row and have not recovered.
+        """
         of_series = defaultdict(list)
         for row in changes:
             of_series[row.key].append(row)
         for key, found in of_series.items():
             for at, row in enumerate(found, 1):
                 row.recovered = undone_by(row, found[at:])
-            pairs = [(old, new) for _, old in self._known[key] for new in found if self._may_be(old, new)]
+            pairs = [
+                (old, new) for _, old in self._known[key] for new in found if self._may_be_same(old, new)
+            ]
             taken: set[int] = set()
             for old, new in sorted(pairs, key=lambda pair: self._distance(*pair)):
-                is_twin = _same_levels(old, new) and not self._is_relapse(old, new)
-                if id(new) in taken or (id(old) in taken and not is_twin):
+                is_same_change = _same_levels(old, new) and not self._is_relapse(old, new)
+                if id(new) in taken or (id(old) in taken and not is_same_change):
                     continue
                 if id(old) not in taken and not old.recovered and old.kind != "drift":
-                    vars(old).update({name: value for name, value in vars(new).items() if name not in _KEPT})
+                    _refresh(old, new)
                 taken |= {id(old), id(new)}
             found[:] = [new for new in found if id(new) not in taken and not new.recovered]
         return [row for found in of_series.values() for row in found]
 
     def _is_relapse(self, old: AlertRow, new: AlertRow) -> bool:
-        return bool(old.recovered and self._places.of(old.recovered, old.bad_at) <= self._places.ends(new)[0])
+        """Whether `new` began after `old` had recovered."""
+        return bool(
+            old.recovered and self._positions.of(old.recovered, old.bad_at) <= self._positions.ends(new)[0]
+        )
 
-    def _may_be(self, old: AlertRow, new: AlertRow) -> bool:
+    def _may_be_same(self, old: AlertRow, new: AlertRow) -> bool:
         distance = self._distance(old, new)
         if self._is_relapse(old, new):
             return False
@@ -91,16 +109,20 @@ class Filing:
             return not distance
         return distance <= _NEAR or (distance <= _FAR and _same_levels(old, new))
 
-    def _note_recoveries(self, were_back: set[int]) -> None:
-        """`were_back` has the identities of the rows that had recovered before this search."""
+    def _note_recoveries(self, recovered_before: set[int]) -> None:
+        """Mark the rows that recovered, and close an alert once all of its rows have.
+
+        `recovered_before` holds the `id()` of each row that had recovered before this scan.
+        """
         back, unfounded = set(), Counter[int]()
         for record, row in (each for own in self._known.values() for each in own):
-            if id(row) in were_back:
+            if id(row) in recovered_before:
                 continue
-            good, bad = self._places.ends(row)
+            good, bad = self._positions.ends(row)
             if not row.recovered:
-                now, row.recovered = self._recovery.look(row, bad)
-                row.now = now if record.is_open else row.now
+                now, row.recovered = self._recovery.check(row, bad)
+                if record.is_open:
+                    row.now = now
             if row.kind != "drift" and self._recovery.is_unfounded(row, good, bad):
                 row.recovered = row.good
                 unfounded[record.number] += 1
@@ -109,35 +131,37 @@ class Filing:
         for record in self.records:
             if record.number in back and record.is_open and all(row.recovered for row in record.rows):
                 if unfounded[record.number] == len(record.rows):
-                    record.note("What showed it was excluded, or a further look outweighs it.", "noise")
+                    record.note(
+                        "The runs that showed it were excluded, or measuring again contradicts them.", "noise"
+                    )
                 else:
                     record.note("Every row is back where it was.", "fixed")
 
-    def _home_of(self, row: AlertRow) -> AlertRecord | None:
+    def _alert_for(self, row: AlertRow) -> AlertRecord | None:
+        """Find the nearest alert that a new step or failure belongs to."""
+
         def fits(record: AlertRecord) -> bool:
             if record.is_drift or self._distance(row, record.range) > max(row.doubt, record.range.doubt):
                 return False
-            if record.is_open or self._places.ends(row) == self._places.ends(record.range):
+            if record.is_open or self._positions.ends(row) == self._positions.ends(record.range):
                 return True
             # A testbed that measures seldom may hold another culprit, which a closed alert must not swallow.
             return any(old.testbed == row.testbed or old.benchmark == row.benchmark for old in record.rows)
 
         own = {record.number for record, _ in self._known[row.key]}
-        homes = [record for record in self.records if record.number not in own and fits(record)]
-        return min(homes, key=lambda each: (self._distance(row, each.range), not each.is_open), default=None)
-
-    def _home_of_drift(self) -> AlertRecord | None:
-        recent = len(self._line) - _DRIFTS_JOIN_WITHIN
-        return next(
-            (
-                each
-                for each in reversed(self.records)
-                if each.is_drift and self._gaps(each.range)[1] >= recent
-            ),
-            None,
+        candidates = [record for record in self.records if record.number not in own and fits(record)]
+        return min(
+            candidates, key=lambda each: (self._distance(row, each.range), not each.is_open), default=None
         )
 
+    def _alert_for_drift(self) -> AlertRecord | None:
+        """Find a recent drift alert for a new drift to join."""
+        recent = len(self._commit_positions) - _DRIFTS_JOIN_WITHIN
+        drifts = (each for each in reversed(self.records) if each.is_drift)
+        return next((each for each in drifts if self._gaps(each.range)[1] >= recent), None)
+
     def _add(self, row: AlertRow, record: AlertRecord | None) -> None:
+        """Add a row to an alert, or to a new one if `record` is None."""
         if record is None:
             record = AlertRecord.model_construct(
                 number=self._next_number, range=range_of(row), historic=self._is_old(row), rows=[], events=[]
@@ -152,46 +176,58 @@ class Filing:
         self._known[row.key].append((record, row))
 
     def _is_old(self, row: AlertRow) -> bool:
-        long_ago = datetime.now(UTC) - _NEWS_FOR
+        long_ago = datetime.now(UTC) - _RECENT_FOR
         if row.points <= _FEW_POINTS or row.kind == "drift":
-            return self._survey.window.columns[-1].time < long_ago
+            return self._scan.window.columns[-1].time < long_ago
         return row.bad_at < long_ago or row.points > _MANY_POINTS
 
-    def _settle(self, record: AlertRecord) -> None:
+    def _update_alert(self, record: AlertRecord) -> None:
+        """Record the rows that joined an alert, reopen it if they warrant that, and narrow its range."""
         joined = self.joined.get(record.number, [])
         if joined and not any(record is each for each in self.created):
-            testbed = self._survey.testbed
-            # A faint row that trails in on the same testbed says no more than those before it.
-            is_news = sum(row.testbed == testbed for row in record.rows) == len(joined) or any(
-                not row.doubt for row in joined
-            )
+            testbed = self._scan.testbed
+            # A late, uncertain row adds nothing to the earlier rows of its testbed.
+            is_new_testbed = len([row for row in record.rows if row.testbed == testbed]) == len(joined)
+            is_new_evidence = is_new_testbed or any(not row.doubt for row in joined)
             reopens = record.decision.by is None and (
-                record.state == "fixed" or (record.state == "noise" and is_news)
+                record.state == "fixed" or (record.state == "noise" and is_new_evidence)
             )
             record.note(f"{count(len(joined), 'more row')} on {quoted(testbed)}.", "new" if reopens else None)
-            if record.state == "new" and is_news and record.inquiry == "ended" and not record.historic:
+            if (
+                record.state == "new"
+                and is_new_evidence
+                and record.inquiry == "ended"
+                and not record.historic
+            ):
                 record.inquiry = "waiting"
-        if not record.is_drift and any(row.testbed == self._survey.testbed for row in record.rows):
-            record.range = self._places.narrowest(record.rows)
+        if not record.is_drift and any(row.testbed == self._scan.testbed for row in record.rows):
+            record.range = self._positions.narrowest(record.rows)
 
     def _gaps(self, between: Range) -> tuple[int, int]:
-        """The first and the last gap that it covers. Gap n lies before commit n."""
-        good, bad = self._places.ends(between)
-        first, last = sorted((bisect_right(self._line, good), bisect_left(self._line, bad)))
+        """Find the first and last gap between commits that a range covers. Gap n is before commit n."""
+        good, bad = self._positions.ends(between)
+        first, last = sorted(
+            (bisect_right(self._commit_positions, good), bisect_left(self._commit_positions, bad))
+        )
         return first, last
 
     def _distance(self, one: Range, other: Range) -> int:
-        (a, b), (c, d) = self._gaps(one), self._gaps(other)
-        return max(c - b, a - d, 0)
+        """Count the commits between two ranges, which is 0 if they overlap."""
+        (first, last), (other_first, other_last) = self._gaps(one), self._gaps(other)
+        return max(other_first - last, first - other_last, 0)
 
 
-# What a fresh look at the history knows nothing of.
-_KEPT = ("paired", "paired_change", "now")
+def _refresh(known: AlertRow, found: AlertRow) -> None:
+    """Give a known row the figures of the latest scan, but keep what a scan does not measure."""
+    for name, value in found:
+        if name not in ("paired", "paired_change", "now"):
+            setattr(known, name, value)
 
 
 def _same_levels(old: AlertRow, new: AlertRow) -> bool:
-    """Most of the new change lies within the old one."""
+    """Whether most of the new change, from its level before to its level after, lies within the old."""
     if old.before is None or old.after is None or new.before is None or new.after is None:
         return True
-    (a, b), (c, d) = sorted((old.before, old.after)), sorted((new.before, new.after))
-    return min(b, d) - max(a, c) > (d - c) / 2
+    old_low, old_high = sorted((old.before, old.after))
+    new_low, new_high = sorted((new.before, new.after))
+    return min(old_high, new_high) - max(old_low, new_low) > (new_high - new_low) / 2

@@ -1,4 +1,4 @@
-"""Asking an agent about some rows, and reading its answer."""
+"""Describing the job that measures an alert's rows in pairs, and reading its result."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from holdpace.comparison import Row
 from holdpace.comparison.environments import platform_differences
 from holdpace.comparison.table import case_of
 from holdpace.patterns import pattern_of
-from holdpace_service.alerts.commit_positions import Places
+from holdpace_service.alerts.commit_positions import CommitPositions
 from holdpace_service.alerts.record import worst_first
 from holdpace_service.comparisons.selection import Selection, compare_stored
 from holdpace_service.jobs.queue import NO_BRANCH
@@ -18,24 +18,29 @@ from holdpace_service.projects.store import Project
 from holdpace_service.runs.store import find_run
 
 MOST_ROWS = 20
-Answers = dict[tuple[str, str, str, str], Row]
+PairedRows = dict[tuple[str, str, str, str], Row]
 
 
 def work_for(connection: Connection, project: Project, kind: JobKind, rows: Sequence[AlertRow]) -> Work:
-    """For the worst of the rows, between commits that lie outside the doubt of each."""
+    """Describe a job for the worst of the rows, between commits that are surely good and surely bad."""
     rows = sorted(rows, key=worst_first)[:MOST_ROWS]
-    places = Places(connection, project, (each for row in rows for each in (row.surely_good, row.surely_bad)))
+    positions = CommitPositions(
+        connection, project, (each for row in rows for each in (row.surely_good, row.surely_bad))
+    )
     return Work(
         kind=kind,
-        base=min(rows, key=lambda row: places.of(row.surely_good, row.good_at)).surely_good,
-        head=max(rows, key=lambda row: places.of(row.surely_bad, row.bad_at)).surely_bad,
+        base=min(rows, key=lambda row: positions.of(row.surely_good, row.good_at)).surely_good,
+        head=max(rows, key=lambda row: positions.of(row.surely_bad, row.bad_at)).surely_bad,
         branch=NO_BRANCH,
         only=list(dict.fromkeys(pattern_of(row.benchmark, row.params) for row in rows)),
     )
 
 
-def answers_of(connection: Connection, project: Project, job: Job) -> Answers:
-    """By the key of an alert's row. Empty unless both sides were measured together, on one platform."""
+def paired_rows_of(connection: Connection, project: Project, job: Job) -> PairedRows:
+    """Read a job's comparison rows, by the key of the matching alert row.
+
+    There are none unless both sides were measured together, on one platform.
+    """
     run = find_run(connection, project, job.run) if job.run else None
     if run is None or not run.paired or platform_differences(run.base_environment or {}, run.environment):
         return {}
@@ -49,12 +54,16 @@ def answers_of(connection: Connection, project: Project, job: Job) -> Answers:
     return answers
 
 
-def bears_out(row: AlertRow) -> bool:
+def is_confirmed(row: AlertRow) -> bool:
+    """Whether a paired measurement confirmed the row."""
     return row.paired in ("regressed", "broken")
 
 
 def rules_out(row: AlertRow, answer: Row | None) -> bool:
-    """Pairs that could not have seen a change of this size prove nothing."""
+    """Whether a paired measurement shows that the row's change is not real.
+
+    One that was too noisy to detect a change of this size proves nothing.
+    """
     if answer is None or answer.outcome not in ("unchanged", "improved"):
         return False
     if row.change is None or answer.low is None or answer.high is None:

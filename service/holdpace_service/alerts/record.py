@@ -12,6 +12,8 @@ from holdpace_service.outbox.kinds import TaskKind
 
 
 class AlertRecord(Strict):
+    """An alert with all its rows and events. Its state is that of the last event that set one."""
+
     record: Literal["alert"] = "alert"
     number: int = Field(ge=1, lt=2**30)
     range: Range
@@ -30,6 +32,7 @@ class AlertRecord(Strict):
 
     @property
     def decision(self) -> AlertEvent:
+        """The event that set the present state."""
         return next(event for event in reversed(self.events) if event.state)
 
     @property
@@ -46,14 +49,17 @@ class AlertRecord(Strict):
 
     @property
     def watcher(self) -> Watcher:
+        """The task that watches this alert's jobs."""
         return Watcher(TaskKind.follow_alert, str(self.number))
 
     def note(
         self, reason: str, state: AlertState | None = None, *, by: str | None = None, job: int | None = None
     ) -> None:
+        """Add an event, which changes the state if it gives one. `by` is None for the service."""
         self.events.append(AlertEvent(at=datetime.now(UTC), by=by, state=state, reason=reason, job=job))
 
 
 def worst_first(row: AlertRow) -> tuple[bool, bool, float, tuple[str, ...]]:
+    """Give the key that sorts failures first, then larger changes, and recovered rows last."""
     size = float("inf") if row.change is None else abs(row.change)
     return row.recovered is not None, row.kind != "failure", -size, row.key

@@ -1,4 +1,4 @@
-"""Whether the rows of an alert are back where they were."""
+"""Deciding whether the rows of an alert have recovered, that is, returned to their old level."""
 
 from bisect import bisect_right
 from collections.abc import Sequence
@@ -7,24 +7,29 @@ import numpy as np
 
 from holdpace.api.alerts import AlertRow
 from holdpace.statistics.robust import median
-from holdpace_service.alerts.pair_jobs import bears_out
-from holdpace_service.alerts.scan import Survey
+from holdpace_service.alerts.pair_jobs import is_confirmed
+from holdpace_service.alerts.scan import Scan
 from holdpace_service.history.failures import Attempt
 
 _LAST_POINTS = 3
-# Back means that at most this share of the change is left.
-_LEFT = 0.25
+# A row has recovered when at most this share of its change is left.
+_MOST_SHARE_LEFT = 0.25
 
 
 class Recovery:
-    def __init__(self, survey: Survey) -> None:
-        self._window = survey.window
-        self._index = {each.key[1:5]: at for at, each in enumerate(survey.window.series)}
-        self._failing = {each.key: each.attempts for each in survey.failing}
-        self._of_case = {each.key[1:3]: at for at, each in enumerate(survey.window.series)}
+    """Checks alert rows against the latest points of one scan."""
 
-    def look(self, row: AlertRow, bad: bytes) -> tuple[float | None, str | None]:
-        """The row's level now, and the newest commit if it is back. `bad` is the place where it moved."""
+    def __init__(self, scan: Scan) -> None:
+        self._window = scan.window
+        self._index = {each.key[1:5]: at for at, each in enumerate(scan.window.series)}
+        self._failing = {each.key: each.attempts for each in scan.failing}
+        self._of_case = {each.key[1:3]: at for at, each in enumerate(scan.window.series)}
+
+    def check(self, row: AlertRow, bad: bytes) -> tuple[float | None, str | None]:
+        """Return a row's present level, and the newest commit if the row has recovered.
+
+        `bad` is the position in the history where the row changed.
+        """
         if (at := self._series_of(row)) is None:
             return None, None
         values, columns = self._window.values[at], self._window.columns
@@ -40,24 +45,26 @@ class Recovery:
         newest = columns[last[-1]].commit
         if row.before is None or row.after is None:
             still_fails = any(each.status != "ok" for each in self._attempts_of(row)[-2:])
-            return None, None if still_fails or len(last) < 2 else newest
+            has_recovered = len(last) >= 2 and not still_fails
+            return None, (newest if has_recovered else None)
         now = median(values[last])
         if len(last) < wanted:
             return now, None
-        left = [_left(row, value) for value in (now, *values[last[-_LAST_POINTS:]].tolist())]
-        return now, newest if left[0] <= _LEFT and max(left) < 1 / 2 else None
+        left = [_share_left(row, value) for value in (now, *values[last[-_LAST_POINTS:]].tolist())]
+        has_recovered = left[0] <= _MOST_SHARE_LEFT and max(left) < 1 / 2
+        return now, (newest if has_recovered else None)
 
     def is_unfounded(self, row: AlertRow, good: bytes, bad: bytes) -> bool:
-        """No point is left that shows it, after an exclusion or a further look."""
+        """Whether no point shows the row's change any more, after an exclusion or another look."""
         columns, at = self._window.columns, self._series_of(row)
-        if at is None or bears_out(row) or columns[0].position > good or good >= bad:
+        if at is None or is_confirmed(row) or columns[0].position > good or good >= bad:
             return False
         if row.kind == "failure":
             return not any(
                 each.status != "ok" and each.run.position > good for each in self._attempts_of(row)
             )
         since = self._window.values[at, bisect_right(columns, good, key=lambda run: run.position) :]
-        return not any(_left(row, value) > _LEFT for value in since.tolist())
+        return not any(_share_left(row, value) > _MOST_SHARE_LEFT for value in since.tolist())
 
     def _series_of(self, row: AlertRow) -> int | None:
         case = row.key[1:3]
@@ -68,14 +75,23 @@ class Recovery:
 
 
 def undone_by(row: AlertRow, steps: Sequence[AlertRow]) -> str | None:
-    """A later step of the series that starts from the old level shows that it was back. Oldest first."""
+    """Find the commit by which a row had recovered, if a later step starts from its old level.
+
+    `steps` are the series' later steps, oldest first.
+    """
     return next(
-        (each.good for each in steps if each.before is not None and _left(row, each.before) <= _LEFT), None
+        (
+            each.good
+            for each in steps
+            if each.before is not None and _share_left(row, each.before) <= _MOST_SHARE_LEFT
+        ),
+        None,
     )
 
 
-def _left(row: AlertRow, value: float) -> float:
-    """The share of the change that a value keeps."""
+def _share_left(row: AlertRow, value: float) -> float:
+    """Work out how much of a row's change a value has: 0 at the old level, and 1 at the new one."""
+    # The values are halved, so that no difference of two overflows.
     if row.before is None or row.after is None or not (size := row.after / 2 - row.before / 2):
         return 1
     return (value / 2 - row.before / 2) / size

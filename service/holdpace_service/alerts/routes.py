@@ -1,3 +1,5 @@
+"""The API of alerts."""
+
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Path, Query
@@ -22,15 +24,17 @@ def list_alerts(
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
     offset: Annotated[int, Query(ge=0, lt=2**31)] = 0,
 ) -> Alerts:
-    """The last to be found first. `open` is `new` and `confirmed`."""
-    states = OPEN_STATES if state == "open" else () if state == "all" else (state,)
+    """List alerts, the last found first. `open` means `new` or `confirmed`."""
+    states: tuple[AlertState, ...] = ()
+    if state != "all":
+        states = OPEN_STATES if state == "open" else (state,)
     with database.reading() as connection:
         return store.list_alerts(connection, access, states, limit, offset)
 
 
 @router.get("/alerts/{number}")
 def get_alert(access: Readable, number: Number, database: Db) -> AlertDetail:
-    """With its rows and its events."""
+    """Get an alert with its rows and its events."""
     with database.reading() as connection:
         return store.require_alert(connection, access, number)
 
@@ -43,6 +47,6 @@ def set_alert_state(
     decision: Annotated[Decision, Depends(JsonBody(Decision))],
     database: Db,
 ) -> AlertDetail:
-    """Close, confirm or reopen an alert, on the record. Sending it again is safe."""
+    """Close, confirm or reopen an alert, and record who did and why. Sending it again is safe."""
     with database.writing() as connection:
         return store.set_state(connection, access, number, decision, actor)

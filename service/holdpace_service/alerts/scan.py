@@ -1,4 +1,4 @@
-"""What one testbed's recent history shows. It only reads."""
+"""Scanning one testbed's recent history for steps, drifts, new failures and outliers. It only reads."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -25,30 +25,36 @@ from holdpace_service.runs.store import find_run_to_compare
 from holdpace_service.runs.timeline import HistoryRun, read_timeline
 
 COMMITS = 120
-# The first commits of a full window only show the noise.
+# The first commits of a full window only serve to estimate the noise.
 _LEAD_IN = 30
-# A slower slide shows in every few of this many commits.
+# A slow drift is looked for in this many commits, thinned out to about this many points.
 _LONG_COMMITS, _LONG_POINTS = 1000, 60
 # Machines of one testbed may take turns, so an environment is new if this many points before lack it.
 _RECENT_ENVIRONMENTS = 3
 _FAILURES_IN_A_ROW, _MOST_FOR_FLAKINESS = 2, 6
 # A busy or sick machine does not cause these, so the first one counts.
-_OF_THE_CODE = ("wrong_output", "compile_error")
+_CAUSED_BY_CODE = ("wrong_output", "compile_error")
 
 
 @dataclass(frozen=True)
-class Survey:
+class Scan:
+    """What a scan found, as alert rows, with the history that it read.
+
+    `changes` are steps and lasting failures. `suspects` are outliers and failures that are too new to be sure
+    of. `since` is the time of the oldest run that was read.
+    """
+
     testbed: str
     window: Window
     failing: list[FailingCase]
     since: datetime
-    """The earliest time of all that was looked at."""
     changes: list[AlertRow]
     drifts: list[AlertRow]
     suspects: list[AlertRow]
 
 
-def take_survey(connection: Connection, project: Project, testbed: str) -> Survey | None:
+def scan_history(connection: Connection, project: Project, testbed: str) -> Scan | None:
+    """Scan a testbed's history. Returns None if it has fewer than two commits."""
     runs = read_timeline(connection, project, testbed, _LONG_COMMITS)
     commits = [list(own) for _, own in groupby(runs, lambda run: run.position)]
     if len(commits) < 2:
@@ -57,31 +63,32 @@ def take_survey(connection: Connection, project: Project, testbed: str) -> Surve
     measured = [each for each in series if not each.holds_failures]
     recent = [run for own in commits[-COMMITS:] for run in own]
     window, failing = window_of(connection, measured, recent), failures_of(connection, series, recent)
-    describer = _Describer(connection, project, testbed)
+    maker = _RowMaker(connection, project, testbed)
     start = commits[_LEAD_IN - COMMITS][0].position if len(commits) > COMMITS else b""
 
     table, rows = _table(window)
     steps = (each for each in table.steps() if window.columns[each.bad].position >= start)
-    changes = list(describer.moved(window, rows, steps, "step"))
-    suspects = list(describer.moved(window, rows, table.suspects(), "step"))
-    for row, is_sure in describer.failed(failing, max(start, commits[-COMMITS:][1][0].position)):
+    changes = list(maker.moved(window, rows, steps, "step"))
+    suspects = list(maker.moved(window, rows, table.suspects(), "step"))
+    for row, is_sure in maker.failed(failing, max(start, commits[-COMMITS:][1][0].position)):
         (changes if is_sure else suspects).append(row)
-    drifts = list(describer.moved(window, rows, table.drifts(), "drift"))
+    drifts = list(maker.moved(window, rows, table.drifts(), "drift"))
     if len(commits) > 2 * COMMITS:
         thinned = commits[:: -(len(commits) // _LONG_POINTS)][::-1]
         long = window_of(connection, measured, [run for own in thinned for run in own])
         table, rows = _table(long)
-        drifts += describer.moved(long, rows, table.drifts(), "drift")
-    return Survey(testbed, window, failing, min(run.time for run in runs), changes, drifts, suspects)
+        drifts += maker.moved(long, rows, table.drifts(), "drift")
+    return Scan(testbed, window, failing, min(run.time for run in runs), changes, drifts, suspects)
 
 
 def _table(window: Window) -> tuple[SeriesTable, list[int]]:
+    """Prepare the gated, unarchived series for the detectors, and list their indexes in the window."""
     rows = [at for at, each in enumerate(window.series) if each.gated and not each.archived]
     return SeriesTable(window.values[rows], [window.series[at].key.better == "higher" for at in rows]), rows
 
 
-class _Describer:
-    """Makes rows, and leaves out those that are muted or that the rules let pass."""
+class _RowMaker:
+    """Makes alert rows, and leaves out those that are muted or that the rules let pass."""
 
     def __init__(self, connection: Connection, project: Project, testbed: str) -> None:
         self._connection, self._project, self._testbed = connection, project, testbed
@@ -92,6 +99,7 @@ class _Describer:
     def moved(
         self, window: Window, rows: list[int], signals: Iterable[Signal], kind: Literal["step", "drift"]
     ) -> Iterator[AlertRow]:
+        """Yield a row for each detected change. `rows` maps a signal's row to its series in `window`."""
         for signal in signals:
             at = rows[signal.row]
             info, values = window.series[at], window.values[at].tolist()
@@ -108,7 +116,7 @@ class _Describer:
             ends = (columns.index(each) for each in (signal.surely_good, signal.surely_bad))
             yield AlertRow(
                 **dict(case),
-                **self._where(run_at[signal.good], run_at[signal.bad], line, *ends),
+                **self._range_fields(run_at[signal.good], run_at[signal.bad], line, *ends),
                 **{name: getattr(signal, name) for name in ("before", "after", "low", "high", "points")},
                 doubt=signal.uncertainty,
                 kind=kind,
@@ -119,31 +127,40 @@ class _Describer:
             )
 
     def failed(self, failing: list[FailingCase], start: bytes) -> Iterator[tuple[AlertRow, bool]]:
-        """Cases that fail now, each with whether that has lasted. A flaky one must fail for longer."""
+        """Yield each case that fails now, with whether that has lasted. A flaky one must last longer."""
         for each in failing:
-            spells = [list(own) for _, own in groupby(each.attempts, lambda attempt: attempt.status == "ok")]
-            last, line = spells[-1], [attempt.run for attempt in each.attempts]
-            if last[0].status == "ok" or len(spells) == 1 or last[0].run.position < start:
+            episodes = [
+                list(own) for _, own in groupby(each.attempts, lambda attempt: attempt.status == "ok")
+            ]
+            last, line = episodes[-1], [attempt.run for attempt in each.attempts]
+            if last[0].status == "ok" or len(episodes) == 1 or last[0].run.position < start:
                 continue
             split, case = len(line) - len(last), Case(benchmark=each.key[0], params=each.params)
             if self._rule(case, line[split - 1]) is None:
                 continue
-            earlier = (len(spells) - 1) // 2
-            where = self._where(line[split - 1], line[split], line, split - 1, split)
+            earlier = (len(episodes) - 1) // 2
+            where = self._range_fields(line[split - 1], line[split], line, split - 1, split)
             row = AlertRow(**dict(case), **where, kind="failure", status=last[0].status, points=len(last))
             wanted = min(_FAILURES_IN_A_ROW + earlier, _MOST_FOR_FLAKINESS)
-            yield row, len(last) >= wanted or (row.status in _OF_THE_CODE and not earlier)
+            yield row, len(last) >= wanted or (row.status in _CAUSED_BY_CODE and not earlier)
 
     def _rule(self, case: Case, good: HistoryRun) -> Rule | None:
-        """Those of the good commit, so that a change cannot loosen the gate that it has to pass."""
-        rule = rule_for(case, [*self._read(good)[0], *self._project_rules])
-        return (
-            None if rule.gated is False or self._muted(self._testbed, case.benchmark, case.params) else rule
-        )
+        """Find a case's rule, or None if the case is muted or not gated.
 
-    def _where(
+        The rules are the good commit's, so that a change cannot loosen the gate that it has to pass.
+        """
+        rule = rule_for(case, [*self._rules_and_environment(good)[0], *self._project_rules])
+        if rule.gated is False or self._muted(self._testbed, case.benchmark, case.params):
+            return None
+        return rule
+
+    def _range_fields(
         self, good: HistoryRun, bad: HistoryRun, line: list[HistoryRun], first: int, last: int
     ) -> dict[str, Any]:
+        """Build the fields that say where a row changed, and how the environment changed there.
+
+        `first` and `last` index the surely good and surely bad runs in `line`.
+        """
         is_new = (
             all(
                 run.environment != line[at].environment
@@ -151,7 +168,13 @@ class _Describer:
             )
             for at in range(first + 1, last + 1)
         )
-        ends = (line[first], line[last]) if any(is_new) else ()
+        environment = None
+        if any(is_new):
+            before, after = (
+                self._rules_and_environment(line[first])[1],
+                self._rules_and_environment(line[last])[1],
+            )
+            environment = describe_differences(before, after) or None
         return {
             "testbed": self._testbed,
             "good": good.commit,
@@ -160,10 +183,10 @@ class _Describer:
             "bad_at": bad.time,
             "surely_good": line[first].commit,
             "surely_bad": line[last].commit,
-            "environment": (ends and describe_differences(*(self._read(run)[1] for run in ends))) or None,
+            "environment": environment,
         }
 
-    def _read(self, run: HistoryRun) -> tuple[list[Rule], dict[str, Any]]:
+    def _rules_and_environment(self, run: HistoryRun) -> tuple[list[Rule], dict[str, Any]]:
         if run.name not in self._seen:
             stored = find_run_to_compare(self._connection, self._project, run.name)
             self._seen[run.name] = (stored.rules, stored.environment) if stored else ([], {})

@@ -1,4 +1,4 @@
-"""Reading and writing alerts. Benchmarks come back under today's names."""
+"""Reading and writing alerts. Renamed benchmarks are read under their present names."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
@@ -27,7 +27,7 @@ def list_alerts(
     limit: int | None = 100,
     offset: int = 0,
 ) -> Alerts:
-    """The last to be found first. No states means all."""
+    """List the alerts in these states, the last found first. An empty `states` means all."""
     which = [alerts.c.state.in_(states)] if states else []
     return Alerts(
         alerts=_summaries(connection, project, which, limit, offset), total=_count(connection, project, which)
@@ -45,9 +45,10 @@ def count_alerts_by_state(connection: Connection, project: Project) -> dict[Aler
 
 
 def require_alert(connection: Connection, project: Project, number: int) -> AlertDetail:
+    """Read an alert with its rows and events, or raise NotFoundError."""
     record = require_record(connection, project, number)
     rows = sorted(record.rows, key=worst_first)
-    return AlertDetail(**dict(_worded(_summary(record))), rows=rows, events=record.events)
+    return AlertDetail(**dict(_with_wording(_summary(record))), rows=rows, events=record.events)
 
 
 def alerts_of_series(
@@ -58,7 +59,10 @@ def alerts_of_series(
     metric: str | None = None,
     testbed: str | None = None,
 ) -> list[Alert]:
-    """In any state, with those about the case's failures. None takes every metric, or every testbed."""
+    """List the alerts of a series in any state, with those about its case's failures.
+
+    None stands for every metric, or every testbed.
+    """
     names = [benchmark, *(old for old, new in read_renames(connection, project).items() if new == benchmark)]
     keys = [_case_key(project, name, params_key(params)) for name in names]
     ids = select(alert_series.c.alert_id).where(alert_series.c.case_key.in_(keys))
@@ -72,7 +76,10 @@ def alerts_of_series(
 def set_state(
     connection: Connection, project: Project, number: int, decision: Decision, by: str
 ) -> AlertDetail:
-    """A person's decision, in a writing transaction. The same one again changes nothing."""
+    """Record a person's decision to close, confirm or reopen an alert. Repeating it changes nothing.
+
+    `connection` must be in a writing transaction.
+    """
     lock_alerts(connection, project)
     record = require_record(connection, project, number)
     last = record.decision
@@ -83,12 +90,12 @@ def set_state(
 
 
 def lock_alerts(connection: Connection, project: Project) -> None:
-    """Take this before reading what is to be saved."""
+    """Lock a project's alerts until the commit. Call it before reading an alert that will be saved."""
     advisory_lock(connection, b"alrt", project.id)
 
 
 def revision_of(connection: Connection, project: Project) -> int:
-    """It grows with every write to any of the project's alerts."""
+    """Get a number that grows with every write to any of the project's alerts."""
     return connection.scalar(select(func.sum(alerts.c.revision)).where(_of(project))) or 0
 
 
@@ -97,17 +104,19 @@ def next_number(connection: Connection, project: Project) -> int:
 
 
 def require_record(connection: Connection, project: Project, number: int) -> AlertRecord:
+    """Read an alert in its stored form, or raise NotFoundError."""
     if found := read_records(connection, project, alerts.c.number == number):
         return found[0]
     raise NotFoundError(f"there is no alert {number}")
 
 
 def records_since(connection: Connection, project: Project, since: datetime) -> list[AlertRecord]:
-    """And the open ones, however old."""
+    """Read the alerts about commits since a time, and the open ones however old they are."""
     return read_records(connection, project, IS_OPEN | (alerts.c.bad_at >= since))
 
 
 def read_records(connection: Connection, project: Project, *which: ColumnElement[bool]) -> list[AlertRecord]:
+    """Read the alerts that meet these conditions, by number."""
     query = select(alerts.c.document).where(_of(project), *which).order_by(alerts.c.number)
     records = [AlertRecord.model_validate_json(text) for text in connection.scalars(query)]
     _rename((row for record in records for row in record.rows), read_renames(connection, project))
@@ -117,7 +126,7 @@ def read_records(connection: Connection, project: Project, *which: ColumnElement
 def save_record(
     connection: Connection, project: Project, record: AlertRecord, *, index: bool = False
 ) -> None:
-    """`index` says that it has new rows. Closing an alert cancels its jobs."""
+    """Insert or update an alert. Closing one cancels its jobs. Set `index` if it has new rows."""
     if not record.is_open and record.inquiry in ("pairing", "bisecting"):
         cancel_watched(connection, project, record.watcher, f"alert {record.number} is {record.state}")
         record.inquiry = "ended"
@@ -130,11 +139,10 @@ def save_record(
     change = update(alerts).where(_of(project), alerts.c.number == record.number)
     alert_id = connection.scalar(
         change.values(revision=alerts.c.revision + 1, **values).returning(alerts.c.id)
-    ) or connection.scalar(
-        insert(alerts)
-        .values(project_id=project.id, number=record.number, revision=1, **values)
-        .returning(alerts.c.id)
     )
+    if alert_id is None:
+        new = insert(alerts).values(project_id=project.id, number=record.number, revision=1, **values)
+        alert_id = connection.scalar(new.returning(alerts.c.id))
     if index:
         keys = [
             {
@@ -149,7 +157,7 @@ def save_record(
 
 
 def _summary(record: AlertRecord) -> Alert:
-    """Without its wording, which is not stored."""
+    """Summarise an alert for lists. The title and next step stay empty, as they are not stored."""
     environments = dict.fromkeys(row.environment for row in record.rows if row.environment)
     return Alert(
         **dict(record.range),
@@ -167,7 +175,7 @@ def _summary(record: AlertRecord) -> Alert:
         testbeds=sorted({row.testbed for row in record.rows}),
         worst=min(record.rows, key=worst_first),
         row_count=len(record.rows),
-        recovered_count=sum(row.recovered is not None for row in record.rows),
+        recovered_count=len([row for row in record.rows if row.recovered]),
     )
 
 
@@ -183,10 +191,10 @@ def _summaries(
         Alert.model_validate_json(text) for text in connection.scalars(query.limit(limit).offset(offset))
     ]
     _rename((alert.worst for alert in found), read_renames(connection, project))
-    return [_worded(alert) for alert in found]
+    return [_with_wording(alert) for alert in found]
 
 
-def _worded(alert: Alert) -> Alert:
+def _with_wording(alert: Alert) -> Alert:
     alert.title, alert.next_step = title_of(alert), next_step_of(alert)
     return alert
 

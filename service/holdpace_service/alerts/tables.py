@@ -1,4 +1,4 @@
-"""An alert is kept whole, as one document. The other columns, and `alert_series`, only index it."""
+"""The tables of alerts. Each is one JSON document, which the other columns and `alert_series` only index."""
 
 from sqlalchemy import Column, ForeignKey, Index, Integer, LargeBinary, String, Table, Text, UniqueConstraint
 

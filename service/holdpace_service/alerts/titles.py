@@ -1,4 +1,4 @@
-"""What an alert says of itself. Users' text stands in JSON quotes."""
+"""An alert's title and its suggested next step. Users' text appears in JSON quotes."""
 
 from holdpace.api.alerts import Alert, AlertRow
 from holdpace.comparison.table import quoted
@@ -7,6 +7,7 @@ from holdpace.text import count
 
 
 def title_of(alert: Alert) -> str:
+    """Write a title from the alert's worst row, such as `"bert" got 12.00% slower`."""
     row = alert.worst
     more = f", with {count(alert.row_count - 1, 'more row')}" if alert.row_count > 1 else ""
     change = "worse" if row.change is None else change_text(row.change, row.unit, row.better)
@@ -19,10 +20,12 @@ def title_of(alert: Alert) -> str:
 
 
 def next_step_of(alert: Alert) -> str:
+    """Say what a maintainer should do about an alert now."""
     if alert.state not in ("new", "confirmed"):
         return "Nothing. Reopen it if that is wrong."
-    back = f"{alert.recovered_count:,} of {count(alert.row_count, 'row')} recovered. "
-    return back * bool(alert.recovered_count) + _advice(alert)
+    if alert.recovered_count:
+        return f"{alert.recovered_count:,} of {count(alert.row_count, 'row')} recovered. {_advice(alert)}"
+    return _advice(alert)
 
 
 def _advice(alert: Alert) -> str:
@@ -31,19 +34,20 @@ def _advice(alert: Alert) -> str:
         source = f" of pull request {alert.pull_request}" if alert.pull_request else ""
         return f"Fix or revert commit {alert.culprits[0][:12]}{source}, or accept the alert."
     if alert.culprits:
-        return f"One of {len(alert.culprits):,} commits did it, and they cannot be measured apart. Read them."
+        suspects = count(len(alert.culprits), "commit")
+        return f"One of {suspects} caused it, and they cannot be measured apart. Review them."
     if alert.inquiry == "pairing":
-        return "Wait: an agent is to measure it in pairs."
+        return "Wait: an agent will measure it in pairs."
     if alert.inquiry == "bisecting":
-        return "Wait: an agent is to bisect it."
+        return "Wait: an agent will bisect it."
     if alert.environment and alert.state == "new":
         return "The environment changed there, so no commit is blamed. Undo that, or accept the alert."
     if alert.worst.kind == "drift":
         return f"No single commit stands out. Compare the ends with holdpace ab {ends}, or accept the alert."
     if alert.state == "confirmed":
         return f"No culprit is known. Look for it with holdpace bisect {ends}"
-    unsettled = "Pairs have not settled it. " * (alert.inquiry == "ended" and not alert.historic)
-    return f"{unsettled}Confirm it and find the commit with holdpace bisect {ends}"
+    unconfirmed = "Pairs have not confirmed it. " if alert.inquiry == "ended" and not alert.historic else ""
+    return f"{unconfirmed}Confirm it and find the commit with holdpace bisect {ends}"
 
 
 def _ends(row: AlertRow) -> str:

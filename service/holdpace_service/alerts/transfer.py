@@ -1,4 +1,4 @@
-"""Alerts in an export, so that decisions move with their project. Channels and jobs do not."""
+"""Exporting and importing alerts, so that decisions move with their project. Channels and jobs do not."""
 
 from sqlalchemy import select
 
@@ -19,20 +19,25 @@ def export_alerts(database: Database, project: Project) -> list[AlertRecord]:
 
 
 def import_alert(database: Database, project: Project, record: AlertRecord, _: Limits) -> bool:
-    """It takes the place of an alert that a search made of the imported runs, unless that was decided."""
+    """Store an exported alert, and return whether it was new.
+
+    It replaces an alert that a scan of the imported runs has opened, unless a person has acted on that one.
+    """
     with database.writing() as connection:
         store.lock_alerts(connection, project)
         first, last = min(row.good_at for row in record.rows), max(row.bad_at for row in record.rows)
         near = store.read_records(
             connection, project, alerts.c.bad_at.between(min(first, last), max(first, last))
         )
-        twin = next((each for each in near if _same_event(each, record)), None)
-        if twin and (twin.events[0] == record.events[0] or any(event.by for event in twin.events)):
+        duplicate = next((each for each in near if _same_event(each, record)), None)
+        if duplicate and (
+            duplicate.events[0] == record.events[0] or any(event.by for event in duplicate.events)
+        ):
             return False
         taken = select(alerts.c.id).where(alerts.c.project_id == project.id, alerts.c.number == record.number)
-        if twin:
-            record.number = twin.number
-            cancel_watched(connection, project, twin.watcher, "an import replaced its alert")
+        if duplicate:
+            record.number = duplicate.number
+            cancel_watched(connection, project, duplicate.watcher, "an import replaced its alert")
         elif connection.scalar(taken):
             record.number = store.next_number(connection, project)
         store.save_record(connection, project, _without_jobs(record), index=True)
@@ -47,7 +52,7 @@ def _same_event(one: AlertRecord, other: AlertRecord) -> bool:
 
 
 def _without_jobs(record: AlertRecord) -> AlertRecord:
-    """On another service their numbers would be other jobs'."""
+    """Remove an alert's job numbers, which would name other jobs on another service."""
     for event in record.events:
         event.job = None
     if record.inquiry in ("pairing", "bisecting"):

@@ -1,4 +1,7 @@
-"""From an alert to its culprit: pairs, then a bisection. Each job's answer is taken in once."""
+"""Triage: confirming an alert with paired measurements, and then bisecting it to its culprit.
+
+An alert is closed here if pairs show it to be noise, or if its pull request was accepted.
+"""
 
 from collections import Counter
 from datetime import UTC, datetime
@@ -11,9 +14,9 @@ from holdpace.comparison.table import quoted
 from holdpace.patterns import pattern_of
 from holdpace.schema import same_commit
 from holdpace_service.alerts import store
-from holdpace_service.alerts.accepted import take_acceptance
-from holdpace_service.alerts.notifications.delivery import hasten
-from holdpace_service.alerts.pair_jobs import Answers, answers_of, bears_out, rules_out, work_for
+from holdpace_service.alerts.accepted import accept_like_pull_request
+from holdpace_service.alerts.notifications.delivery import send_now
+from holdpace_service.alerts.pair_jobs import PairedRows, is_confirmed, paired_rows_of, rules_out, work_for
 from holdpace_service.alerts.record import AlertRecord, worst_first
 from holdpace_service.bot.store import accepted_merges
 from holdpace_service.housekeeping.mutes import muted
@@ -31,13 +34,16 @@ _MOST_JOBS_ON_A_TESTBED = 3
 
 
 def follow_alert(context: Context, task: Task) -> None:
+    """Read the results of an alert's ended jobs, each once, and take the next step."""
     project, number = task.project, int(task.subject)
     with context.database.reading() as connection:
         record = store.require_record(connection, project, number)
         jobs = watched_jobs(connection, project, record.watcher)
         read = {event.job for event in record.events}
-        news = [
-            (job, answers_of(connection, project, job)) for job in jobs if job.ended and job.id not in read
+        ended = [
+            (job, paired_rows_of(connection, project, job))
+            for job in jobs
+            if job.ended and job.id not in read
         ]
     with context.database.writing() as connection:
         store.lock_alerts(connection, project)
@@ -45,23 +51,26 @@ def follow_alert(context: Context, task: Task) -> None:
         if not record.is_open:
             return
         stored = record.model_dump_json()
-        _Inquiry(connection, project, record, jobs).advance(news)
+        _Triage(connection, project, record, jobs).advance(ended)
         if record.model_dump_json() != stored:
             store.save_record(connection, project, record)
-        # A culprit's pull request may have been accepted, which `blame` finds out first.
+        # A culprit's pull request may have been accepted, which `comment_on_culprit` finds out first.
         if record.inquiry in ("waiting", "ended") and not record.culprits:
-            hasten(connection, project, number)
+            send_now(connection, project, number)
 
 
-class _Inquiry:
+class _Triage:
+    """Moves one alert forward, within the caller's transaction. The caller saves it."""
+
     def __init__(
         self, connection: Connection, project: Project, record: AlertRecord, jobs: list[Job]
     ) -> None:
         self._connection, self._project, self._record, self._jobs = connection, project, record, jobs
 
-    def advance(self, news: list[tuple[Job, Answers]]) -> None:
+    def advance(self, ended: list[tuple[Job, PairedRows]]) -> None:
+        """Record the results of the jobs that have ended, and go on if no job is unfinished."""
         record = self._record
-        for job, answers in news:
+        for job, answers in ended:
             if job.state != "done":
                 record.note(f"Job {job.id} gave no answer: {quoted(job.error, 300)}.", job=job.id)
             elif job.work.kind == "pair":
@@ -70,14 +79,15 @@ class _Inquiry:
                 self._read_bisection(job)
         if running := [job for job in self._jobs if not job.ended]:
             record.inquiry = "pairing" if running[0].work.kind == "pair" else "bisecting"
-        elif record.is_open and not record.culprits and (news or record.inquiry != "ended"):
+        elif record.is_open and not record.culprits and (ended or record.inquiry != "ended"):
             record.inquiry = "ended"
             if not self._was_accepted():
-                self._go_on()
+                self._take_next_step()
         else:
             record.inquiry = "ended"
 
     def _was_accepted(self) -> bool:
+        """Accept the alert if its one commit merged an accepted pull request, and say whether."""
         record, between = self._record, self._record.range
         if (
             between.doubt
@@ -87,16 +97,17 @@ class _Inquiry:
             return False
         renames = read_renames(self._connection, self._project)
         for push in accepted_merges(self._connection, self._project, [between.bad]):
-            if take_acceptance(record, push.acceptance, renames):
+            if accept_like_pull_request(record, push.acceptance, renames):
                 record.pull_request = push.number
         return not record.is_open
 
-    def _go_on(self) -> None:
+    def _take_next_step(self) -> None:
+        """Look for the culprit of a confirmed row, or else have unmeasured rows measured in pairs."""
         record = self._record
         rows = sorted((row for row in record.rows if not row.recovered), key=worst_first)
-        if confirmed := [row for row in rows if bears_out(row)]:
+        if confirmed := [row for row in rows if is_confirmed(row)]:
             if record.state == "new" and record.decision.by is None:
-                record.note("Pairs bear it out.", "confirmed")
+                record.note("Pairs confirm it.", "confirmed")
             if not record.is_drift and not any(job.work.kind == "bisect" for job in self._jobs):
                 self._find_culprit(confirmed[0])
             return
@@ -109,39 +120,40 @@ class _Inquiry:
             and jobs[row.testbed] < _MOST_JOBS_ON_A_TESTBED
             and row.surely_good != row.surely_bad
         ]
-        at_hand = online_testbeds(self._connection, self._project)
+        online = online_testbeds(self._connection, self._project)
         is_muted = muted(self._connection, self._project, datetime.now(UTC))
         ready = [
             row
             for row in untried
-            if row.testbed in at_hand and not is_muted(row.testbed, row.benchmark, row.params)
+            if row.testbed in online and not is_muted(row.testbed, row.benchmark, row.params)
         ]
         if ready:
-            self._ask("pair", [row for row in ready if row.testbed == ready[0].testbed])
+            self._queue_job("pair", [row for row in ready if row.testbed == ready[0].testbed])
         elif untried:
             record.inquiry = "waiting"
 
     def _find_culprit(self, row: AlertRow) -> None:
-        """Between the very commits that pairs told apart."""
+        """Name the culprit, or queue a bisection between the commits that pairs told apart."""
         pairs = [job.work for job in self._jobs if job.run and job.testbed == row.testbed]
         good, bad = (pairs[-1].base or "", pairs[-1].head) if pairs else (row.surely_good, row.surely_bad)
         if self._is_one_commit(good, bad):
-            self._name([bad], f"Commit {bad[:12]} did it: the pairs were against its parent.")
+            self._set_culprits([bad], f"Commit {bad[:12]} caused it: the pairs were against its parent.")
         else:
-            self._ask("bisect", [row.model_copy(update={"surely_good": good, "surely_bad": bad})])
+            self._queue_job("bisect", [row.model_copy(update={"surely_good": good, "surely_bad": bad})])
 
     def _is_one_commit(self, good: str, bad: str) -> bool:
+        """Whether `good` is the first parent of `bad`."""
         commit = resolve_commit(self._connection, self._project, bad, "commit")
         return any(
             same_commit(good, each) for each in parents_of(self._connection, self._project, commit)[:1]
         )
 
-    def _ask(self, kind: JobKind, rows: list[AlertRow]) -> None:
+    def _queue_job(self, kind: JobKind, rows: list[AlertRow]) -> None:
         work = work_for(self._connection, self._project, kind, rows)
         add_job(self._connection, self._project, work, rows[0].testbed, Priority.alert, self._record.watcher)
         self._record.inquiry = "pairing" if kind == "pair" else "bisecting"
 
-    def _read_pairs(self, job: Job, answers: Answers) -> None:
+    def _read_pairs(self, job: Job, answers: PairedRows) -> None:
         record, only = self._record, set(job.work.only)
         own = [row for row in record.rows if row.testbed == job.testbed]
         for row in own:
@@ -149,20 +161,22 @@ class _Inquiry:
                 row.paired, row.paired_change = answer.outcome, answer.change
         asked = [row for row in own if row.key in answers or pattern_of(row.benchmark, row.params) in only]
         where = f"Pairs on {quoted(job.testbed)}"
-        if borne := sum(map(bears_out, asked)):
-            reason = f"{where} bear out {borne:,} of the {len(asked):,} rows that they measured."
+        if confirmed := [row for row in asked if is_confirmed(row)]:
+            reason = f"{where} confirm {len(confirmed):,} of the {len(asked):,} rows that they measured."
             record.note(reason, "confirmed" if record.state == "new" else None, job=job.id)
         elif not asked or not all(rules_out(row, answers.get(row.key)) for row in asked):
             record.note(f"{where} could not tell.", job=job.id)
         elif any(row.environment for row in own):
             record.note(f"{where} show no difference in the code, which leaves the environment.", job=job.id)
         else:
-            # Each testbed speaks for itself, and a person's word stands.
+            # Pairs clear only the rows of their own testbed, and never overrule a person's decision.
             cleared = {row.testbed for row in record.rows if row.paired in ("unchanged", "improved")}
-            doubted = {row.testbed for row in record.rows if row.environment or row.paired == "unsure"}
-            is_noise = all(row.recovered or row.testbed in cleared - doubted for row in record.rows)
-            is_ours = record.state == "new" and record.decision.by is None
-            record.note(f"{where} show no difference.", "noise" if is_noise and is_ours else None, job=job.id)
+            uncertain = {row.testbed for row in record.rows if row.environment or row.paired == "unsure"}
+            is_noise = all(row.recovered or row.testbed in cleared - uncertain for row in record.rows)
+            is_undecided = record.state == "new" and record.decision.by is None
+            record.note(
+                f"{where} show no difference.", "noise" if is_noise and is_undecided else None, job=job.id
+            )
 
     def _read_bisection(self, job: Job) -> None:
         if job.finding and job.finding.reproduced and (culprits := job.finding.culprits):
@@ -171,12 +185,12 @@ class _Inquiry:
                 if len(culprits) == 1
                 else f"a range of {len(culprits):,} commits"
             )
-            self._name(culprits, f"The bisection found {found}.", job.id)
+            self._set_culprits(culprits, f"The bisection found {found}.", job.id)
         else:
             said = quoted(job.finding.summary if job.finding else "", 300)
             self._record.note(f"The bisection found no culprit: {said}.", job=job.id)
 
-    def _name(self, culprits: list[str], reason: str, job: int | None = None) -> None:
+    def _set_culprits(self, culprits: list[str], reason: str, job: int | None = None) -> None:
         self._record.culprits = culprits
         self._record.note(reason, job=job)
         enqueue(self._connection, self._project, TaskKind.blame, str(self._record.number))

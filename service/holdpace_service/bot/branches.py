@@ -1,4 +1,4 @@
-"""The default branch, its tags and its merge queue."""
+"""Following the repository's default branch, its tags and its merge queue."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -22,29 +22,24 @@ from holdpace_service.projects.store import Project
 from holdpace_service.storage.database import insert_new
 
 _MOST_NEW_COMMITS = 1000
-# At the first look only the tip is measured. These are noted, so that a force-push finds known ground.
+# The first read measures only the tip. It records this many, so that a force-push still reaches a known one.
 _NOTED_AT_FIRST = 50
 
 
 def read_default_branch(context: Context, task: Task) -> None:
-    """The tip goes first. The commits that came with it are back-fill, the newest first."""
+    """Queue jobs for the default branch's new commits: the tip first, then the others as back-fill."""
     database, project = context.database, task.project
     if (forge := forge_of(database, project)) is None:
         return
-    own = select(branch_commits.c.commit_id).where(branch_commits.c.project_id == project.id)
+    known = select(branch_commits.c.commit_id).where(branch_commits.c.project_id == project.id).limit(1)
 
-    def any_known(commit: str | None = None) -> bool:
+    def is_unknown(commit: str) -> bool:
         with database.reading() as connection:
-            return (
-                connection.scalar(
-                    (own.where(branch_commits.c.commit_id == commit) if commit else own).limit(1)
-                )
-                is not None
-            )
+            return connection.scalar(known.where(branch_commits.c.commit_id == commit)) is None
 
-    line = first_parents(forge.commits(project.default_branch))
-    is_first = not any_known()
-    unknown = takewhile(lambda commit: not any_known(commit), line)
+    with database.reading() as connection:
+        is_first = connection.scalar(known) is None
+    unknown = takewhile(is_unknown, first_parents(forge.commits(project.default_branch)))
     try:
         new = list(islice(unknown, _NOTED_AT_FIRST if is_first else _MOST_NEW_COMMITS))
     except GoneError as error:
@@ -61,18 +56,13 @@ def read_default_branch(context: Context, task: Task) -> None:
         testbeds = testbeds_for_jobs(connection, project, each_online=True)
         for commit in new[:1] if is_first else new:
             work = Work(kind="commit", head=commit, branch=project.default_branch)
+            priority = Priority.default_branch if commit == new[0] else Priority.back_fill
             for testbed in testbeds:
-                add_job(
-                    connection,
-                    project,
-                    work,
-                    testbed,
-                    Priority.default_branch if commit == new[0] else Priority.back_fill,
-                )
+                add_job(connection, project, work, testbed, priority)
 
 
 def first_parents(commits: Iterator[BranchCommit]) -> Iterator[str]:
-    """The states that the branch went through. The commits inside a merged branch never were its tip."""
+    """Pick the first-parent line from a branch's log: the commits that were once its tip."""
     seen: dict[str, BranchCommit] = {}
     wanted = None
     for commit in commits:
@@ -86,6 +76,7 @@ def first_parents(commits: Iterator[BranchCommit]) -> Iterator[str]:
 
 
 def read_tags(context: Context, task: Task) -> None:
+    """Copy the repository's tags into the project."""
     if (forge := forge_of(context.database, task.project)) is None:
         return
     found = forge.tags()
@@ -96,6 +87,7 @@ def read_tags(context: Context, task: Task) -> None:
 
 
 def read_merge_queue(context: Context, task: Task) -> None:
+    """Measure the commits that joined the merge queue, and retire those that left it."""
     database, project = context.database, task.project
     if (forge := forge_of(database, project)) is None:
         return
@@ -121,15 +113,15 @@ def read_merge_queue(context: Context, task: Task) -> None:
                 ref=group.ref,
                 target=group.base,
                 target_branch=group.target_branch,
-                from_fork=_holds_a_forks_code(connection, project, group, groups),
+                from_fork=_contains_fork_code(connection, project, group, groups),
             )
             measure(connection, project, push, "unmeasured")
 
 
-def _holds_a_forks_code(
+def _contains_fork_code(
     connection: Connection, project: Project, group: MergeGroup, groups: dict[str, MergeGroup]
 ) -> bool:
-    """A group also holds all that wait ahead of it."""
+    """Whether a merge group, or any group ahead of it, may contain code from a fork."""
     rest = dict(groups)
     ahead = rest.pop(group.head, None)
     while ahead:

@@ -1,4 +1,4 @@
-"""`/holdpace run`, `cancel` and `accept`, in the comments of a pull request."""
+"""The commands `/holdpace run`, `cancel` and `accept`, written in the comments of a pull request."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -28,7 +28,9 @@ _COMMANDS_IN_A_COMMENT = 5
 
 
 @dataclass(frozen=True)
-class Request:
+class CommandRequest:
+    """A command found in a comment, which has not been carried out yet."""
+
     comment: int
     author: str
     may_write: bool
@@ -36,12 +38,12 @@ class Request:
     text: str
 
 
-class _RefusedError(Exception):
-    """The message is the answer. It holds no users' text."""
+class _CommandRefusedError(Exception):
+    """A command is not carried out. The message goes into the comment, so it holds no users' text."""
 
 
 def commands_in(body: str) -> Iterator[str]:
-    """One that is quoted or stands in a block of code is only mentioned."""
+    """Yield the text after each `/holdpace` that starts a line, outside quotes and code blocks."""
     fence = ""
     for line in re.split(r"\r\n?|\n", body):
         marks = found[1] if (found := _FENCE.match(line)) else ""
@@ -55,28 +57,32 @@ def commands_in(body: str) -> Iterator[str]:
 
 def new_requests(
     database: Database, project: Project, number: int, forge: Forge, comments: list[Comment]
-) -> list[Request]:
+) -> list[CommandRequest]:
+    """Find the commands that were not handled yet, and ask the forge if their authors may write."""
     query = select(commands.c.comment_id).where(
         commands.c.project_id == project.id, commands.c.number == number
     )
     with database.reading() as connection:
-        obeyed = set(connection.scalars(query))
+        handled = set(connection.scalars(query))
     requests, writers = [], dict[int, bool]()
     for comment in comments:
-        if comment.id in obeyed or (comment.is_ours and comment.body.startswith(MARKER_START)):
+        if comment.id in handled or (comment.is_ours and comment.body.startswith(MARKER_START)):
             continue
         for text in list(commands_in(comment.body))[:_COMMANDS_IN_A_COMMENT]:
             if comment.author_id not in writers:
                 writers[comment.author_id] = forge.may_write(comment)
-            requests.append(Request(comment.id, one_line(comment.author), writers[comment.author_id], text))
+            requests.append(
+                CommandRequest(comment.id, one_line(comment.author), writers[comment.author_id], text)
+            )
     return requests
 
 
-def obey(connection: Connection, project: Project, number: int, request: Request) -> None:
+def run_command(connection: Connection, project: Project, number: int, request: CommandRequest) -> None:
+    """Carry out or refuse a command, and record the answer that the comment will show."""
     heads = heads_of(connection, project, number)
     try:
-        answer = _carry_out(connection, project, heads, request)
-    except _RefusedError as refusal:
+        answer = _dispatch(connection, project, heads, request)
+    except _CommandRefusedError as refusal:
         answer = f"{REFUSED} {refusal}"
     record = {
         "project_id": project.id,
@@ -89,21 +95,24 @@ def obey(connection: Connection, project: Project, number: int, request: Request
     judge_soon(connection, project, heads[0])
 
 
-def _carry_out(connection: Connection, project: Project, heads: list[Push], request: Request) -> str:
+def _dispatch(connection: Connection, project: Project, heads: list[Push], request: CommandRequest) -> str:
+    """Check who wrote a command and which commit it means, then carry it out and return the answer."""
     if not request.may_write:
-        raise _RefusedError("it needs write access to the repository.")
+        raise _CommandRefusedError("it needs write access to the repository.")
     verb, argument = _first_word(request.text)
     if (verb := verb.lower()) not in _VERBS:
-        raise _RefusedError("the commands are `run [pattern]`, `cancel` and `accept REASON`.")
+        raise _CommandRefusedError("the commands are `run [pattern]`, `cancel` and `accept REASON`.")
     push = heads[0]
     word, rest = _first_word(argument)
-    word, is_early = word.strip("`"), _came_before(connection, push, request)
-    # Under the same first digits, a fork may have shown a head that the bot never saw.
+    word, is_early = word.strip("`"), _written_before_push(connection, push, request)
+    # A short id is not enough for an early approval: a fork may have had another head with the same prefix.
     if _names_the_head(word, heads) and (len(word) >= _FULL_ID or not (is_early and needs_approval(push))):
         argument = rest
     # Measuring code that may run anyway does no harm, whichever commit was meant.
-    elif (verb != "run" or needs_approval(push)) and (is_early or _has_swapped(heads)):
-        raise _RefusedError(f"it may mean an earlier commit. Name the head: `/holdpace {verb} {push.head}`.")
+    elif (verb != "run" or needs_approval(push)) and (is_early or _fork_has_several_heads(heads)):
+        raise _CommandRefusedError(
+            f"it may mean an earlier commit. Name the head: `/holdpace {verb} {push.head}`."
+        )
     return _VERBS[verb](connection, project, push, request.author, argument)
 
 
@@ -113,25 +122,26 @@ def _first_word(text: str) -> tuple[str, str]:
 
 
 def _names_the_head(word: str, heads: list[Push]) -> bool:
+    """Whether `word` is the id of the current head. The id of another commit is refused."""
     if not _COMMIT.fullmatch(word):
         return False
     named = {push.head for push in heads if push.head.startswith(word.lower())}
     may_be_text = len(word) < _FULL_ID and (word.isalpha() or word.isdigit())
     if named - {heads[0].head} or not (named or may_be_text):
-        raise _RefusedError(f"the head is `{heads[0].head}`, and that names another commit.")
+        raise _CommandRefusedError(f"the head is `{heads[0].head}`, and that names another commit.")
     return bool(named)
 
 
-def _came_before(connection: Connection, push: Push, request: Request) -> bool:
-    """Whether it was written before the bot saw this head."""
+def _written_before_push(connection: Connection, push: Push, request: CommandRequest) -> bool:
+    """Whether the command was written before the bot saw this head."""
     last: int = connection.execute(
         select(pushes.c.comments_before).where(pushes.c.id == push.id)
     ).scalar_one()
     return request.comment <= last
 
 
-def _has_swapped(heads: list[Push]) -> bool:
-    """A fork can push between a maintainer's reading and writing, so there it must be the only head."""
+def _fork_has_several_heads(heads: list[Push]) -> bool:
+    """Whether a fork may have pushed between a maintainer's review and their command."""
     return needs_approval(heads[0]) and len({push.head for push in heads}) > 1
 
 
@@ -145,9 +155,8 @@ def _run(connection: Connection, project: Project, push: Push, author: str, patt
     if not queued:
         return f"{approved}No testbed needs another job."
     update_push(connection, push, accepted_by=None, accepted_reason=None, accepted_at=None)
-    return f"{approved}Queued {count(queued, 'job')}." + " The acceptance is withdrawn." * bool(
-        push.acceptance
-    )
+    withdrawn = " The acceptance is withdrawn." if push.acceptance else ""
+    return f"{approved}Queued {count(queued, 'job')}.{withdrawn}"
 
 
 def _cancel(connection: Connection, project: Project, push: Push, author: str, _: str) -> str:
@@ -157,13 +166,15 @@ def _cancel(connection: Connection, project: Project, push: Push, author: str, _
 
 def _accept(connection: Connection, project: Project, push: Push, author: str, reason: str) -> str:
     if not reason:
-        raise _RefusedError("give a reason, for the record: `/holdpace accept REASON`.")
+        raise _CommandRefusedError("give a reason, for the record: `/holdpace accept REASON`.")
     advisory = {testbed.name for testbed in list_testbeds(connection, project) if not testbed.required}
     if any(
         not job.ended and job.testbed not in advisory
         for job in watched_jobs(connection, project, watcher_of(push))
     ):
-        raise _RefusedError("this commit has no verdict yet. Wait for it, or `/holdpace cancel` first.")
+        raise _CommandRefusedError(
+            "this commit has no verdict yet. Wait for it, or `/holdpace cancel` first."
+        )
     accepted = {"accepted_by": author, "accepted_reason": reason, "accepted_at": datetime.now(UTC)}
     update_push(connection, push, **accepted, accepted_cases=None)
     return "Accepted for this commit."

@@ -1,4 +1,7 @@
-"""A push's report, as Markdown. Users' text stands only in code, and never starts a line."""
+"""The text of the pull request comment, as Markdown.
+
+Users' text appears only in code spans and never starts a line, so it cannot inject markup or commands.
+"""
 
 from collections.abc import Sequence
 
@@ -15,7 +18,7 @@ from holdpace.reports.markdown import (
 )
 from holdpace.text import count, one_line
 from holdpace_service.bot.reproduction import reproduction
-from holdpace_service.bot.testbed_results import Evidence
+from holdpace_service.bot.testbed_results import TestbedResult
 from holdpace_service.web.addresses import Addresses
 
 REFUSED = "Not done:"
@@ -29,12 +32,15 @@ _TESTBEDS_LISTED = 40
 _COMMANDS_SHOWN = 2
 
 
-def write_report(push: Push, evidence: Sequence[Evidence], addresses: Addresses) -> str:
-    """Queued and running read the same, which spares the forge an edit."""
-    measured = [each for each in evidence if each.comparison]
-    stands_alone = len(evidence) == len(measured) == 1 and push.standing == evidence[0].standing
-    opening = [] if stands_alone else _opening(push, evidence, addresses)
-    closing = _closing(push, evidence, addresses)
+def write_report(push: Push, results: Sequence[TestbedResult], addresses: Addresses) -> str:
+    """Write a push's report: each testbed's verdict, then as many tables as fit the size limit.
+
+    Queued and running read the same, which saves an edit of the comment.
+    """
+    measured = [each for each in results if each.comparison]
+    stands_alone = len(results) == len(measured) == 1 and push.standing == results[0].standing
+    opening = [] if stands_alone else _opening(push, results, addresses)
+    closing = _closing(push, results, addresses)
     room = MAX_BYTES - _ROOM_FOR_COMMANDS - sum(len(block.encode()) + 2 for block in (*opening, *closing))
     measured.sort(key=lambda each: (each.standing == "pass", not each.required))
     shown = measured[: max(1, room // _LEAST_ROOM_FOR_A_TABLE)]
@@ -49,10 +55,13 @@ def write_report(push: Push, evidence: Sequence[Evidence], addresses: Addresses)
 
 
 def with_commands(report: str, commands: Sequence[Command]) -> str:
-    """A refusal comes first. Under a long report its author would not find it."""
-    blocks = [report, _answers(commands)]
-    is_refused = bool(commands) and commands[-1].answer.startswith(REFUSED)
-    return "\n\n".join(filter(None, reversed(blocks) if is_refused else blocks))
+    """Add the answers to the latest commands to a report.
+
+    They go below it, unless the last one was refused: its author would miss that under a long report.
+    """
+    is_refused = commands and commands[-1].answer.startswith(REFUSED)
+    blocks = [_answers(commands), report] if is_refused else [report, _answers(commands)]
+    return "\n\n".join(filter(None, blocks))
 
 
 def _answers(commands: Sequence[Command]) -> str:
@@ -63,14 +72,15 @@ def _answers(commands: Sequence[Command]) -> str:
     return "\n".join(lines)
 
 
-def write_sharing(deciding: Push, addresses: Addresses) -> str:
+def shared_head_note(deciding: Push, addresses: Addresses) -> str:
+    """Write the note for a commit whose check another pull request or the merge queue decides."""
     other = "a merge queue"
     if deciding.number and not deciding.in_merge_queue:
         other = f"[pull request {deciding.number}]({addresses.pull_request(deciding.number)})"
     return f"> This commit is also the head of {other}, which decides its check: **{deciding.summary}**."
 
 
-def _opening(push: Push, evidence: Sequence[Evidence], addresses: Addresses) -> list[str]:
+def _opening(push: Push, results: Sequence[TestbedResult], addresses: Addresses) -> list[str]:
     waiting = push.standing in ("queued", "running")
     blocks = [f"### {_symbol(push.standing)} {'Waiting for results' if waiting else push.summary}"]
     if push.standing == "unapproved":
@@ -80,16 +90,13 @@ def _opening(push: Push, evidence: Sequence[Evidence], addresses: Addresses) -> 
             f"To approve exactly this commit, comment `/holdpace run {push.head}`.",
         ]
     if push.acceptance and push.standing == "accepted":
-        who, why = (
-            _quote(push.acceptance.by, 60),
-            _quote(push.acceptance.reason, 500),
-        )
+        who, why = _quote(push.acceptance.by, 60), _quote(push.acceptance.reason, 500)
         blocks.append(f"Accepted for this commit by {who} on {push.acceptance.at:%Y-%m-%d}: {why}")
-    rows = [_testbed_row(each, addresses) for each in evidence[:_TESTBEDS_LISTED]]
-    if len(evidence) > _TESTBEDS_LISTED:
-        rows.append(table_row([f"and {count(len(evidence) - _TESTBEDS_LISTED, 'more testbed')}", ""]))
+    rows = [_testbed_row(each, addresses) for each in results[:_TESTBEDS_LISTED]]
+    if len(results) > _TESTBEDS_LISTED:
+        rows.append(table_row([f"and {count(len(results) - _TESTBEDS_LISTED, 'more testbed')}", ""]))
     blocks.append("\n".join([f"| Testbed | Head `{push.head[:12]}` |", "|:--|:--|", *rows]))
-    if waiting and any(each.job and each.testbed is None for each in evidence):
+    if waiting and any(each.job and each.testbed is None for each in results):
         blocks.append(
             "No agent has asked for work lately. Start `holdpace agent`, or if your own CI measures, "
             "say so with `holdpace testbed set NAME --uploaded`."
@@ -97,23 +104,25 @@ def _opening(push: Push, evidence: Sequence[Evidence], addresses: Addresses) -> 
     return blocks
 
 
-def _testbed_row(evidence: Evidence, addresses: Addresses) -> str:
-    name = _quote(evidence.testbed, 40) if evidence.testbed else "any"
-    job, text = evidence.job, str(evidence.standing)
-    if evidence.standing in ("queued", "running"):
+def _testbed_row(result: TestbedResult, addresses: Addresses) -> str:
+    job, text = result.job, str(result.standing)
+    if result.standing in ("queued", "running"):
         text = "waiting" if job else "waiting for an upload"
-    elif job and not evidence.comparison:
+    elif job and not result.comparison:
         text += f": {_quote(job.error or '', 100)}"
-    elif evidence.standing == "incomplete" and not evidence.comparison:
+    elif result.standing == "incomplete" and not result.comparison:
         text += ": not measured"
     link = f" ([job]({addresses.job(job.id)}))" if job else ""
-    return table_row(
-        [name + ("" if evidence.required else " (advisory)"), f"{_symbol(evidence.standing)} {text}{link}"]
-    )
+    return table_row([_testbed_label(result), f"{_symbol(result.standing)} {text}{link}"])
 
 
-def _table(evidence: Evidence, addresses: Addresses, room: int, stands_alone: bool) -> str:
-    comparison, selection, job = evidence.comparison, evidence.selection, evidence.job
+def _testbed_label(result: TestbedResult) -> str:
+    name = _quote(result.testbed, 40) if result.testbed else "any"
+    return name if result.required else f"{name} (advisory)"
+
+
+def _table(result: TestbedResult, addresses: Addresses, room: int, stands_alone: bool) -> str:
+    comparison, selection, job = result.comparison, result.selection, result.job
     assert comparison
     assert selection
 
@@ -134,21 +143,18 @@ def _table(evidence: Evidence, addresses: Addresses, room: int, stands_alone: bo
     if len(link := addresses.page("compare", **which)) <= LONGEST_LINK:
         after.append(f"[Full report]({link})")
     ending = "\n\n".join(after)
-    title = (
-        ""
-        if stands_alone
-        else f"{_quote(str(evidence.testbed), 40)}{'' if evidence.required else ' (advisory)'}"
-    )
+    title = "" if stands_alone else _testbed_label(result)
     table = render_markdown(
         comparison, max_bytes=room - len(ending.encode()) - 2, title=title, history=history
     )
     return f"{table}\n{ending}"
 
 
-def _closing(push: Push, evidence: Sequence[Evidence], addresses: Addresses) -> list[str]:
+def _closing(push: Push, results: Sequence[TestbedResult], addresses: Addresses) -> list[str]:
     parts = [f"[Every push]({addresses.pull_request(push.number)})"] if push.number else []
     if push.standing in ("fail", "incomplete", "cancelled") and push.is_current and not push.in_merge_queue:
-        again = "`/holdpace run [pattern]` measures again, and " * any(each.job for each in evidence)
+        has_jobs = any(each.job for each in results)
+        again = "`/holdpace run [pattern]` measures again, and " if has_jobs else ""
         parts.append(f"With write access, {again}`/holdpace accept REASON` lets this commit pass.")
     return [f"<sub>{' · '.join(parts)}</sub>"] if parts else []
 

@@ -1,4 +1,4 @@
-"""Which forge a project is connected to."""
+"""A project's connection to its repository on a forge."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,7 +19,10 @@ from holdpace_service.storage.database import Database
 
 
 def connect(database: Database, project: Project, access: ForgeAccess, public_url: str) -> None:
-    """Credentials that do not reach the repository are refused. A webhook that cannot be added is not."""
+    """Connect a project to a repository, in place of any earlier one, and try to add the webhook.
+
+    Credentials that do not reach the repository are refused. A webhook that cannot be added is no error.
+    """
     forge = open_forge(access)
     forge.open_pull_requests()
     with database.writing() as connection:
@@ -38,6 +41,7 @@ def connect(database: Database, project: Project, access: ForgeAccess, public_ur
 
 
 def disconnect(connection: Connection, project: Project) -> None:
+    """Forget the connection, and what was sent through it."""
     connection.execute(delete(forge_connections).where(forge_connections.c.project_id == project.id))
     # On the next forge these ids could be anybody's comments. Ours is found again by its marker.
     forgotten = {"mark": None, "comment_id": None, "comment_digest": None}
@@ -49,22 +53,26 @@ def disconnect(connection: Connection, project: Project) -> None:
 
 
 def find_forge(connection: Connection, project: Project) -> Forge | None:
+    """Get the client of the project's repository, or None if none is connected."""
     query = select(forge_connections.c.access).where(forge_connections.c.project_id == project.id)
     access = connection.scalar(query)
     return open_forge(ForgeAccess.model_validate_json(access)) if access else None
 
 
 def forge_of(database: Database, project: Project) -> Forge | None:
+    """Do as `find_forge`, for a caller that holds no database connection."""
     with database.reading() as connection:
         return find_forge(connection, project)
 
 
 def commit_url(connection: Connection, project: Project) -> Callable[[str], str] | None:
+    """Get the function that links a commit to its page on the forge, or None without a forge."""
     forge = find_forge(connection, project)
     return forge.commit_url if forge else None
 
 
 def describe_connection(connection: Connection, project: Project, public_url: str) -> ForgeConnection | None:
+    """Describe the connection without its secrets, or return None if there is none."""
     row = connection.execute(
         select(forge_connections).where(forge_connections.c.project_id == project.id)
     ).first()
@@ -83,6 +91,7 @@ def describe_connection(connection: Connection, project: Project, public_url: st
 
 
 def note_contact(connection: Connection, project: Project, column: str) -> None:
+    """Set `last_webhook_at` or `last_poll_at` to now."""
     own = forge_connections.c.project_id == project.id
     connection.execute(update(forge_connections).where(own).values({column: datetime.now(UTC)}))
 

@@ -1,4 +1,7 @@
-"""Sending the check and the comment. Each sends the latest state, so no old one can follow a newer one."""
+"""Sending the check and the comment to the forge.
+
+Each task sends the latest state, so an old state can never overwrite a newer one.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -7,7 +10,7 @@ from typing import get_args
 from sqlalchemy import Connection, Update, select, update
 
 from holdpace.api.pulls import Push, Standing
-from holdpace_service.bot.comment import with_commands, write_sharing
+from holdpace_service.bot.comment import shared_head_note, with_commands
 from holdpace_service.bot.connections import find_forge
 from holdpace_service.bot.store import commands_of, find_pushes, heads_of, report_of, the_pull_request
 from holdpace_service.bot.tables import pull_requests, pushes
@@ -20,7 +23,7 @@ from holdpace_service.storage.columns import lookup_key
 from holdpace_service.web.addresses import Addresses
 
 MARKER_START = "<!-- holdpace"
-# About a day of them.
+# These take about a day.
 _TRIES_FOR_A_FORMER_HEAD = 300
 _STATES: dict[Standing, CheckState] = {
     "fail": "failure",
@@ -35,10 +38,11 @@ _STATES: dict[Standing, CheckState] = {
 
 
 def send_check(context: Context, task: Task) -> None:
+    """Set the check of the commit that the task names, unless the forge has that check already."""
     project, of_commit = task.project, pushes.c.head == task.subject
     with context.database.reading() as connection:
         forge = find_forge(connection, project)
-        push = _deciding(connection, project, task.subject)
+        push = _deciding_push(connection, project, task.subject)
         if forge is None or push is None:
             return
         sent = connection.scalar(select(pushes.c.sent_check).where(pushes.c.id == push.id))
@@ -49,16 +53,19 @@ def send_check(context: Context, task: Task) -> None:
     if sent == (digest := lookup_key(check.state, check.title, check.report, check.url)):
         return
     remember = update(pushes).where(pushes.c.project_id == project.id, of_commit)
-    # Forgotten first: after a failure, the forge may hold either.
+    # Cleared first: if the call fails, the forge may hold the old check or the new one.
     _write(context, remember.values(sent_check=None))
-    with _while_it_matters(push, task):
+    with _giving_up_on_former_heads(push, task):
         forge.set_check(push.head, check)
     _write(context, remember.values(sent_check=digest))
 
 
 @contextmanager
-def _while_it_matters(push: Push, task: Task) -> Iterator[None]:
-    """For a current head a refusal is a lost permission, which somebody will mend. Others are given up."""
+def _giving_up_on_former_heads(push: Push, task: Task) -> Iterator[None]:
+    """Swallow a forge's refusal for a head that was replaced, once retries seem useless.
+
+    For a current head it is always retried: it means a lost permission, which somebody will fix.
+    """
     try:
         yield
     except (GoneError, RefusedError) as error:
@@ -67,8 +74,8 @@ def _while_it_matters(push: Push, task: Task) -> Iterator[None]:
             raise
 
 
-def _deciding(connection: Connection, project: Project, head: str) -> Push | None:
-    """A commit has one check. If it is the head of two pull requests, the worse one has the say."""
+def _deciding_push(connection: Connection, project: Project, head: str) -> Push | None:
+    """Choose the push that decides a commit's one check: of two pull requests, the worse one."""
     found = find_pushes(connection, project, pushes.c.head == head, pushes.c.ref.is_not(None))
     current = [push for push in found if push.is_current] or found[:1]
     # Anybody can open one more from a fork. That must neither take the verdict for the default branch away,
@@ -83,6 +90,7 @@ def _deciding(connection: Connection, project: Project, head: str) -> Push | Non
 
 
 def send_comment(context: Context, task: Task) -> None:
+    """Create or edit the comment on the pull request that the task names, if its text changed."""
     project, number = task.project, int(task.subject)
     this = the_pull_request(project, number)
     with context.database.reading() as connection:
@@ -90,26 +98,28 @@ def send_comment(context: Context, task: Task) -> None:
         push = heads_of(connection, project, number)[0]
         report = report_of(connection, push)
         commands = commands_of(connection, project, number, push)
-        deciding = _deciding(connection, project, push.head) or push
+        deciding = _deciding_push(connection, project, push.head) or push
         known, sent = connection.execute(
             select(*pull_requests.c["comment_id", "comment_digest"]).where(this)
         ).one()
     differs = push.is_current and _STATES[deciding.standing] != _STATES[push.standing]
-    sharing = write_sharing(deciding, Addresses(context.settings.public_url, project.name)) if differs else ""
+    sharing = (
+        shared_head_note(deciding, Addresses(context.settings.public_url, project.name)) if differs else ""
+    )
     body = "\n\n".join(filter(None, (marker(project), sharing, with_commands(report, commands))))
     if forge is None or not (push.ref and report) or (known and sent == lookup_key(body)):
         return
     remember = update(pull_requests).where(this)
     _write(context, remember.values(comment_digest=None))
-    with _while_it_matters(push, task):
+    with _giving_up_on_former_heads(push, task):
         known = put_comment(forge, number, body, marker(project), known)
     _write(context, remember.values(comment_id=known, comment_digest=lookup_key(body)))
 
 
 def put_comment(forge: Forge, number: int, body: str, marker: str, known: int | None = None) -> int:
-    """Leave exactly one comment that starts with the marker.
+    """Leave exactly one comment that starts with the marker, and return its id.
 
-    It looks before it creates, because a write that seemed to fail may have succeeded.
+    It searches before it creates one, because a write that seemed to fail may have succeeded.
     """
     if known:
         with suppress(GoneError):
@@ -127,11 +137,12 @@ def put_comment(forge: Forge, number: int, body: str, marker: str, known: int | 
 
 
 def marker(project: Project) -> str:
+    """Build the hidden first line by which the bot recognises its comment."""
     return f"{MARKER_START} report {project.name} -->"
 
 
 def our_comments(marker: str, comments: list[Comment]) -> list[Comment]:
-    """Anybody can copy a marker, so the author counts too."""
+    """Pick the bot's own comments. Anybody can copy a marker, so the author must match too."""
     return [comment for comment in comments if comment.is_ours and comment.body.startswith(marker)]
 
 

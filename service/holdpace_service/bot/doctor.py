@@ -1,4 +1,4 @@
-"""What the service can see of a project's set-up."""
+"""The service's part of `holdpace doctor`."""
 
 from collections.abc import Iterator
 from urllib.parse import urlsplit
@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 from sqlalchemy import Connection
 
 from holdpace.api.forges import Diagnosis
+from holdpace.api.jobs import Agent
 from holdpace.text import count
 from holdpace_service.bot.connections import describe_connection, find_forge
 from holdpace_service.jobs.fleet import list_agents, list_testbeds
@@ -15,6 +16,7 @@ from holdpace_service.storage.database import Database
 
 
 def diagnose(database: Database, project: Project, public_url: str) -> list[Diagnosis]:
+    """Check a project's forge, webhook, agents and outbox."""
     with database.reading() as connection:
         forge = find_forge(connection, project)
         connected = describe_connection(connection, project, public_url)
@@ -29,7 +31,7 @@ def diagnose(database: Database, project: Project, public_url: str) -> list[Diag
             Diagnosis(subject="links", state="warning", found=f"comments link to {public_url}", fix=fix)
         )
     if connected.webhook_url and connected.last_webhook_at is None:
-        fix = "If that stays so after a push, check that the forge can reach the service. Polling stands in."
+        fix = "If a push brings none, check that the forge can reach the service. Until then it polls."
         found.append(Diagnosis(subject="webhook", state="warning", found="none has arrived yet", fix=fix))
     return [*found, *own]
 
@@ -37,27 +39,28 @@ def diagnose(database: Database, project: Project, public_url: str) -> list[Diag
 def _fleet(connection: Connection, project: Project) -> Iterator[Diagnosis]:
     present = [agent for agent in list_agents(connection, project) if agent.state != "gone"]
     declared = list_testbeds(connection, project)
-    for name in [testbed.name for testbed in declared if not testbed.uploaded] if declared else [None]:
-        subject = f"testbed {name}" if name else "agents"
-        own = [agent for agent in present if name in (None, agent.testbed)]
-        if fit := [agent for agent in own if agent.state != "unavailable"]:
-            yield Diagnosis(subject=subject, state="ok", found=f"{count(len(fit), 'agent')} at hand")
-        elif own:
-            yield Diagnosis(
-                subject=subject, state="problem", found=f"{own[0].name} takes no work: {own[0].unavailable}"
+    if not declared:
+        yield _agents("agents", present)
+        return
+    for testbed in declared:
+        if not testbed.uploaded:
+            yield _agents(
+                f"testbed {testbed.name}", [each for each in present if each.testbed == testbed.name]
             )
-        else:
-            fix = "Start `holdpace agent` there. For your own CI: `holdpace testbed set NAME --uploaded`."
-            yield Diagnosis(subject=subject, state="warning", found="no agent is asking for work", fix=fix)
-    if (
-        strangers := sorted({agent.testbed for agent in present} - {testbed.name for testbed in declared})
-        if declared
-        else []
-    ):
-        found = f"they get no jobs on {', '.join(strangers)}, which the project does not list"
-        yield Diagnosis(
-            subject="agents", state="warning", found=found, fix="Run `holdpace testbed set NAME`."
-        )
+    if undeclared := sorted({agent.testbed for agent in present} - {testbed.name for testbed in declared}):
+        found = f"they get no jobs on {', '.join(undeclared)}, which the project does not list"
+        fix = "Run `holdpace testbed set NAME`."
+        yield Diagnosis(subject="agents", state="warning", found=found, fix=fix)
+
+
+def _agents(subject: str, agents: list[Agent]) -> Diagnosis:
+    if healthy := [agent for agent in agents if agent.state != "unavailable"]:
+        return Diagnosis(subject=subject, state="ok", found=f"{count(len(healthy), 'agent')} online")
+    if agents:
+        found = f"{agents[0].name} takes no work: {agents[0].unavailable}"
+        return Diagnosis(subject=subject, state="problem", found=found)
+    fix = "Start `holdpace agent` there. For your own CI: `holdpace testbed set NAME --uploaded`."
+    return Diagnosis(subject=subject, state="warning", found="no agent is asking for work", fix=fix)
 
 
 def _deliveries(connection: Connection, project: Project) -> Iterator[Diagnosis]:

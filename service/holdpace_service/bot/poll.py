@@ -1,4 +1,4 @@
-"""Asking the forge what has changed. It mends missed webhooks, and stands in where there are none."""
+"""Polling the forge for changes. It catches missed webhooks, and replaces them where there are none."""
 
 from sqlalchemy import Connection, select
 
@@ -11,12 +11,13 @@ from holdpace_service.outbox.store import Task, enqueue
 from holdpace_service.outbox.worker import Context
 from holdpace_service.projects.store import Project
 
-# Older pull requests are left in peace until something happens on them.
+# The first poll reads only this many. Older pull requests are read once they change.
 _READ_AT_FIRST = 20
-_POLLS_PER_LOOK_AT_TAGS = 10
+_POLLS_BETWEEN_TAG_READS = 10
 
 
 def poll_forge(context: Context, task: Task) -> float:
+    """Have the changed pull requests, the default branch, the merge queue and the tags read again."""
     project, settings = task.project, context.settings
     forge = forge_of(context.database, project)
     if forge is None:
@@ -29,7 +30,7 @@ def poll_forge(context: Context, task: Task) -> float:
             _read_changed(connection, project, marks, is_first)
             enqueue(connection, project, TaskKind.read_default_branch)
             enqueue(connection, project, TaskKind.read_merge_queue)
-            until_tags = 0 if is_first else _POLLS_PER_LOOK_AT_TAGS * settings.poll_seconds
+            until_tags = 0 if is_first else _POLLS_BETWEEN_TAG_READS * settings.poll_seconds
             enqueue(connection, project, TaskKind.read_tags, delay=until_tags)
             forget_old_webhooks(connection, project)
     return settings.poll_seconds
@@ -45,7 +46,7 @@ def _read_changed(connection: Connection, project: Project, marks: dict[int, str
     for number in changed:
         note_pull_request(connection, project, number, mark=marks[number], state="open")
     wanted = set(changed[-_READ_AT_FIRST:] if is_first else changed) | (seen.keys() - marks.keys())
-    # One more in turn, for what no mark shows, such as a deleted comment.
+    # Also the one that was read longest ago, for changes that no mark shows, such as a deleted comment.
     read = sorted((row.read_at, row.number) for row in known if row.read_at)
     wanted |= {number for _, number in (read if is_first else read[:1])}
     for number in sorted(wanted):

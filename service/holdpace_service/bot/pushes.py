@@ -1,4 +1,4 @@
-"""A push's life: it becomes current, gets its jobs, and is retired."""
+"""The life of a push, which is one head of a pull request: it is added, gets its jobs, and is retired."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -17,23 +17,30 @@ from holdpace_service.outbox.store import enqueue
 from holdpace_service.projects.store import Project
 from holdpace_service.storage.database import advisory_lock
 
-Where = Literal["untried", "unmeasured", "everywhere"]
+# Which testbeds get a job: those without one yet, those without a result yet, or all.
+JobScope = Literal["untried", "unmeasured", "everywhere"]
 
 
 def watcher_of(push: Push) -> Watcher:
+    """Name the task that judges a push, which also watches its jobs."""
     return Watcher(TaskKind.judge_push, str(push.id))
 
 
 def judge_soon(connection: Connection, project: Project, push: Push) -> None:
+    """Have a push judged after this transaction commits."""
     enqueue(connection, project, *watcher_of(push))
 
 
 def lock_pushes(connection: Connection, project: Project) -> None:
-    """Comes first in a transaction that gives pushes jobs or retires them, so that none gets a job twice."""
+    """Take the lock that keeps a push from getting a job twice.
+
+    Call it first in a transaction that queues jobs for pushes or retires them.
+    """
     advisory_lock(connection, b"push", project.id)
 
 
 def add_push(connection: Connection, project: Project, **fields: object) -> Push:
+    """Store a new push, current unless `fields` say otherwise, and have it judged."""
     new = {"is_current": True, "seen_at": datetime.now(UTC), "in_merge_queue": False, "from_fork": False}
     unjudged = {
         "comments_before": 0,
@@ -50,20 +57,22 @@ def add_push(connection: Connection, project: Project, **fields: object) -> Push
 
 
 def retire(connection: Connection, project: Project, push: Push, reason: str) -> None:
+    """Mark a push as not current, and cancel its jobs."""
     update_push(connection, push, is_current=False)
     cancel_watched(connection, project, watcher_of(push), reason)
     judge_soon(connection, project, push)
 
 
 def needs_approval(push: Push) -> bool:
+    """Whether a push is a fork's code that no maintainer has approved yet."""
     # Only somebody with write access can put a commit into a merge queue.
     return push.from_fork and not push.approved_by and not push.in_merge_queue
 
 
 def measure(
-    connection: Connection, project: Project, push: Push, where: Where, only: Sequence[str] = ()
+    connection: Connection, project: Project, push: Push, scope: JobScope, only: Sequence[str] = ()
 ) -> int:
-    """Queue jobs, though never a second one on a testbed where one is under way. Returns how many."""
+    """Queue jobs for a push, and return how many. A testbed with an unfinished job gets no second one."""
     if needs_approval(push):
         return 0
     work = Work(
@@ -86,7 +95,7 @@ def measure(
     for testbed in testbeds:
         own = [job for job in earlier if job.testbed == testbed]
         run = next((job.run for job in reversed(own) if job.run), None)
-        wanted = {"untried": not own, "unmeasured": run is None, "everywhere": True}[where]
+        wanted = {"untried": not own, "unmeasured": run is None, "everywhere": True}[scope]
         if wanted and all(job.ended for job in own):
             add_job(connection, project, work, testbed, Priority.pull_request, watcher_of(push), run)
             queued += 1
@@ -95,6 +104,7 @@ def measure(
 
 
 def cancel_unwanted(connection: Connection, project: Project, push: Push) -> None:
+    """Cancel a push's jobs on the testbeds that agents do not measure for this project."""
     declared = list_testbeds(connection, project)
     for job in watched_jobs(connection, project, watcher_of(push)):
         if not job.ended and not gets_jobs(job.testbed, declared):
@@ -102,5 +112,5 @@ def cancel_unwanted(connection: Connection, project: Project, push: Push) -> Non
 
 
 def latest_by_testbed(jobs: Sequence[Job]) -> dict[str | None, Job]:
-    """A job that no agent took counts only until another follows it."""
+    """Pick each testbed's latest job. One that no agent took counts only if it is the last."""
     return {job.testbed: job for job in jobs if job.testbed or job is jobs[-1]}

@@ -1,4 +1,4 @@
-"""The commands that measure again what a comparison found. The comment and the pages give the same."""
+"""The shell commands that reproduce a regression, for the comment and the pages."""
 
 from holdpace.comparison import Comparison
 from holdpace.coverage import is_coverage
@@ -10,7 +10,10 @@ _LONGEST_PATTERN = 300
 
 
 def reproduction(comparison: Comparison, ref: str | None = None, command: str = "ab") -> str | None:
-    """`ref` holds the head, which a clone may lack."""
+    """Write the commands that measure the flagged cases again, or return None if there are none.
+
+    `ref` is fetched first, because a clone may lack the head.
+    """
     wrong = [row for row in comparison.rows if row.gated and row.outcome in ("broken", "regressed", "unsure")]
     # No suite measures coverage.
     wrong = [row for row in wrong if not is_coverage(row.benchmark, row.metric)]

@@ -1,3 +1,5 @@
+"""The API of pull requests and of the forge connection."""
+
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Path, Query, Request
@@ -22,21 +24,21 @@ class WebhookReceipt(BaseModel):
 
 @router.get("/pulls")
 def list_pulls(access: Readable, database: Db, limit: Annotated[int, Query(ge=1, le=200)] = 50) -> Pulls:
-    """Recent pull requests, each with its latest push."""
+    """List recent pull requests, each with its latest push."""
     with database.reading() as connection:
         return Pulls(pulls=store.list_pulls(connection, access, limit))
 
 
 @router.get("/pulls/{number}")
 def get_pull(access: Readable, number: Annotated[int, Path(ge=1, lt=2**31)], database: Db) -> Pull:
-    """A pull request, with every push and every command."""
+    """Get a pull request, with every push and every command."""
     with database.reading() as connection:
         return store.require_pull(connection, access, number)
 
 
 @router.get("/forge")
 def get_forge(access: Administrable, database: Db, settings: Configured) -> ForgeConnection:
-    """The connection, without its secrets."""
+    """Get the forge connection, without its secrets."""
     with database.reading() as connection:
         found = connections.describe_connection(connection, access, settings.public_url)
     if found is None:
@@ -67,7 +69,7 @@ def disconnect_forge(access: Administrable, database: Db, settings: Configured) 
 
 @router.post("/forge/webhook")
 def receive_webhook(project: str, request: Request, body: RawBody, database: Db) -> WebhookReceipt:
-    """For the forge. It takes no token: the webhook's signature admits it."""
+    """For the forge: receive a webhook. It is authenticated by its signature, and takes no token."""
     return WebhookReceipt(is_new=receive(database, project, dict(request.headers), body))
 
 

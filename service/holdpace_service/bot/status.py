@@ -1,4 +1,4 @@
-"""From the testbeds' evidence to one standing, which the check and the comment then carry."""
+"""Judging a push: from the testbeds' results to the one standing that the check and the comment show."""
 
 from collections import Counter
 from datetime import UTC, datetime
@@ -13,7 +13,7 @@ from holdpace_service.bot.comment import write_report
 from holdpace_service.bot.pushes import cancel_unwanted, judge_soon, lock_pushes, measure
 from holdpace_service.bot.store import FLAGGED, find_pushes, heads_of, update_push
 from holdpace_service.bot.tables import pushes
-from holdpace_service.bot.testbed_results import Evidence, gather
+from holdpace_service.bot.testbed_results import TestbedResult, gather_results
 from holdpace_service.outbox.kinds import TaskKind
 from holdpace_service.outbox.store import Task, enqueue
 from holdpace_service.outbox.worker import Context
@@ -21,8 +21,8 @@ from holdpace_service.projects.store import Project
 from holdpace_service.settings import ServiceSettings
 from holdpace_service.web.addresses import Addresses
 
-# Nothing is final while a required testbed is still to be heard.
-_FIRST_THAT_HOLDS: tuple[Standing, ...] = (
+# A push has the first of these that a required testbed has. So nothing is final while one is still due.
+_STANDING_PRECEDENCE: tuple[Standing, ...] = (
     "unapproved",
     "running",
     "queued",
@@ -31,7 +31,7 @@ _FIRST_THAT_HOLDS: tuple[Standing, ...] = (
     "cancelled",
     "pass",
 )
-# Without a forge, no pull request is ever known to be closed.
+# Limits the re-judging without a forge, where no pull request is ever known to be closed.
 _JUDGED_AGAIN = 200
 _BLOCKING = ("broken", "regressed", "missing", "incomparable")
 # How far noise may take an accepted change in the merge queue: a factor, and then a share of the base.
@@ -39,21 +39,24 @@ _LEEWAY_FACTOR, _LEEWAY = 1.25, 0.03
 
 
 def judge_push(context: Context, task: Task) -> float | None:
+    """Work out a push's standing and report, store them, and have the check and the comment sent."""
     project = task.project
     with context.database.reading() as connection:
         [push] = find_pushes(connection, project, pushes.c.id == int(task.subject))
-        evidence = gather(connection, project, push, context.settings)
-        required = [each for each in evidence if each.required]
+        results = gather_results(connection, project, push, context.settings)
+        required = [each for each in results if each.required]
         push.flagged = _flagged(required)
         found = {each.standing for each in required}
-        push.standing = next((standing for standing in _FIRST_THAT_HOLDS if standing in found), "incomplete")
+        push.standing = next(
+            (standing for standing in _STANDING_PRECEDENCE if standing in found), "incomplete"
+        )
         only_rows_block = all(each.standing == "pass" or _flagged([each]) for each in required)
         if push.in_merge_queue and push.flagged and only_rows_block:
             push.acceptance = _accepted_before(connection, project, push)
     if push.acceptance and push.standing != "pass":
         push.standing = "accepted"
     push.summary = _summary(push.standing, required)
-    report = write_report(push, evidence, Addresses(context.settings.public_url, project.name))
+    report = write_report(push, results, Addresses(context.settings.public_url, project.name))
     flagged = FLAGGED.dump_json(push.flagged).decode()
     with context.database.writing() as connection:
         update_push(
@@ -65,11 +68,11 @@ def judge_push(context: Context, task: Task) -> float | None:
         sharing = find_pushes(connection, project, pushes.c.head == push.head, pushes.c.is_current)
         for number in sorted({str(each.number) for each in (push, *sharing) if not each.in_merge_queue}):
             enqueue(connection, project, TaskKind.send_comment, number)
-    return _next_look(push, evidence, context.settings) if push.is_current else None
+    return _seconds_to_next_judgement(push, results, context.settings) if push.is_current else None
 
 
 def judge_open_pushes(context: Context, task: Task) -> None:
-    """After a change to what gates them."""
+    """Judge the current pushes again, after a change to the testbeds, rules or mutes."""
     with context.database.writing() as connection:
         lock_pushes(connection, task.project)
         for index, push in enumerate(find_pushes(connection, task.project, pushes.c.is_current)):
@@ -80,28 +83,35 @@ def judge_open_pushes(context: Context, task: Task) -> None:
                 judge_soon(connection, task.project, push)
 
 
-def _next_look(push: Push, evidence: list[Evidence], settings: ServiceSettings) -> float | None:
-    """Nothing announces the end of a mute, a run of the base, or an upload that names no pull request."""
+def _seconds_to_next_judgement(
+    push: Push, results: list[TestbedResult], settings: ServiceSettings
+) -> float | None:
+    """Choose when to judge a push again, or None for never.
+
+    No event announces the end of a mute, a run of the base, or an upload that names no pull request.
+    """
     now = datetime.now(UTC)
     is_recent = (now - push.seen_at).total_seconds() < 2 * settings.queue_timeout_seconds
-    if is_recent and any(
+    depends_on_uploads = any(
         each.standing in ("queued", "incomplete") or (each.comparison and each.comparison.baselines)
-        for each in evidence
+        for each in results
         if not each.job
-    ):
+    )
+    if is_recent and depends_on_uploads:
         return settings.poll_seconds
-    rows = (row for each in evidence if each.comparison for row in each.comparison.rows)
+    rows = (row for each in results if each.comparison for row in each.comparison.rows)
     ends = [row.muted.until for row in rows if row.muted and row.muted.until]
     return (min(ends) - now).total_seconds() if ends else None
 
 
-def _flagged(evidence: list[Evidence]) -> list[Flagged]:
-    rows = (row for each in evidence if each.comparison for row in each.comparison.rows)
+def _flagged(results: list[TestbedResult]) -> list[Flagged]:
+    """List the gated rows whose outcome blocks a merge."""
+    rows = (row for each in results if each.comparison for row in each.comparison.rows)
     return [Flagged(**dict(row)) for row in rows if row.gated and row.outcome in _BLOCKING]
 
 
 def _accepted_before(connection: Connection, project: Project, push: Push) -> Acceptance | None:
-    """What was accepted on a pull request must not stop it again in the merge queue. Anything else does."""
+    """Find the pull request's acceptance, if it covers all that is flagged in the merge queue."""
     heads = heads_of(connection, project, push.number) if push.number else []
     acceptance = heads[0].acceptance if heads else None
     known = {(row.key, row.outcome): row.change for row in acceptance.rows} if acceptance else {}
@@ -117,21 +127,21 @@ def _accepted_before(connection: Connection, project: Project, push: Push) -> Ac
     return acceptance if all(map(is_covered, push.flagged)) else None
 
 
-def _summary(standing: Standing, required: list[Evidence]) -> str:
-    """It holds no users' text, because a status line has no way to quote any."""
+def _summary(standing: Standing, required: list[TestbedResult]) -> str:
+    """Write the check's one-line summary. It holds no users' text, which a status line cannot quote."""
     tally = Counter(
         row.outcome for each in required if each.comparison for row in each.comparison.rows if row.gated
     )
     counts = ", ".join(
         f"{tally[name]:,} {name.replace('_', ' ')}" for name in get_args(Outcome) if tally[name]
     )
-    silent = sum(each.comparison is None for each in required)
+    without_result = len([each for each in required if each.comparison is None])
     if standing in ("queued", "running"):
-        done = (
-            f"{len(required) - silent} of {count(len(required), 'testbed')} done" if len(required) > 1 else ""
-        )
-        return ": ".join(filter(None, ("Measuring" if standing == "running" else "Queued", done)))
+        state = "Measuring" if standing == "running" else "Queued"
+        if len(required) <= 1:
+            return state
+        return f"{state}: {len(required) - without_result} of {count(len(required), 'testbed')} done"
     if standing == "unapproved":
         return "Waiting for a maintainer to approve this commit"
-    gaps = f"no result from {count(silent, 'testbed')}" if silent else ""
+    gaps = f"no result from {count(without_result, 'testbed')}" if without_result else ""
     return f"{standing.capitalize()}: {'; '.join(filter(None, (gaps, counts))) or 'nothing was measured'}"

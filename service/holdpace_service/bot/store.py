@@ -1,8 +1,8 @@
-"""Stored pull requests and pushes."""
+"""Reading and writing pull requests, their pushes and their commands."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
 from sqlalchemy import ColumnElement, Connection, Row, func, select, update
@@ -17,11 +17,21 @@ FLAGGED = TypeAdapter(list[Flagged])
 _ALL_BUT_THE_REPORT = [column for column in pushes.c if column is not pushes.c.report]
 
 
+class MergedPull(NamedTuple):
+    """A pull request, with the commit that it landed as."""
+
+    number: int
+    merge_commit: str
+    title: str
+
+
 def the_pull_request(project: Project, number: int) -> ColumnElement[bool]:
+    """Build the condition that selects one row of `pull_requests`."""
     return (pull_requests.c.project_id == project.id) & (pull_requests.c.number == number)
 
 
 def note_pull_request(connection: Connection, project: Project, number: int, **values: object) -> None:
+    """Set columns of a pull request, and create its row if it is new."""
     blank = {"title": "", "author": "", "state": "unknown", "updated_at": datetime.now(UTC)}
     connection.execute(
         insert_new(connection, pull_requests), {"project_id": project.id, "number": number} | blank
@@ -34,7 +44,7 @@ def update_push(connection: Connection, push: Push, **values: object) -> None:
 
 
 def find_pushes(connection: Connection, project: Project, *which: ColumnElement[bool]) -> list[Push]:
-    """The newest first."""
+    """List the pushes that meet these conditions, newest first."""
     query = select(*_ALL_BUT_THE_REPORT).where(pushes.c.project_id == project.id, *which)
     return [
         _push(row) for row in connection.execute(query.order_by(pushes.c.seen_at.desc(), pushes.c.id.desc()))
@@ -42,7 +52,10 @@ def find_pushes(connection: Connection, project: Project, *which: ColumnElement[
 
 
 def heads_of(connection: Connection, project: Project, number: int) -> list[Push]:
-    """The newest first. The current one is, whatever the clocks of two service processes say."""
+    """List a pull request's pushes, newest first and without those in the merge queue.
+
+    The current one is always first, even if the clocks of two service processes disagree.
+    """
     heads = find_pushes(connection, project, pushes.c.number == number, ~pushes.c.in_merge_queue)
     return sorted(heads, key=lambda push: not push.is_current)
 
@@ -52,7 +65,7 @@ def report_of(connection: Connection, push: Push) -> str:
 
 
 def list_pulls(connection: Connection, project: Project, limit: int, offset: int = 0) -> list[Pull]:
-    """Those with the latest news first."""
+    """List pull requests with their latest push, the last updated first."""
     own = (
         pushes.c.project_id == project.id,
         pushes.c.number == pull_requests.c.number,
@@ -84,6 +97,7 @@ def has_pushes(connection: Connection, project: Project, number: int) -> bool:
 
 
 def require_pull(connection: Connection, project: Project, number: int) -> Pull:
+    """Read a pull request with all its pushes and commands, or raise NotFoundError."""
     row = connection.execute(select(pull_requests).where(the_pull_request(project, number))).first()
     found = find_pushes(connection, project, pushes.c.number == number)
     if row is None or not found:
@@ -94,7 +108,7 @@ def require_pull(connection: Connection, project: Project, number: int) -> Pull:
 def commands_of(
     connection: Connection, project: Project, number: int, push: Push | None = None
 ) -> list[Command]:
-    """Those of people with write access, oldest first."""
+    """List the commands of people with write access, oldest first. `push` picks those of one push."""
     query = select(commands).where(
         commands.c.project_id == project.id, commands.c.number == number, commands.c.may_write
     )
@@ -102,8 +116,16 @@ def commands_of(
     return [Command(**row._mapping) for row in connection.execute(query.order_by(commands.c.id))]
 
 
+def merged_pulls(connection: Connection, project: Project) -> list[MergedPull]:
+    """List the pull requests whose merge commit is known."""
+    query = select(*pull_requests.c["number", "merge_commit", "title"]).where(
+        pull_requests.c.project_id == project.id, pull_requests.c.merge_commit.is_not(None)
+    )
+    return [MergedPull(*row) for row in connection.execute(query)]
+
+
 def accepted_merges(connection: Connection, project: Project, commits: Sequence[str]) -> list[Push]:
-    """The accepted last pushes of the pull requests that landed as one of these commits."""
+    """Find the pull requests that landed as these commits, and list their last pushes if accepted."""
     landed = select(pull_requests.c.number).where(
         pull_requests.c.project_id == project.id, pull_requests.c.merge_commit.in_(commits)
     )
@@ -116,12 +138,10 @@ def accepted_merges(connection: Connection, project: Project, commits: Sequence[
 
 
 def _push(row: Row[Any]) -> Push:
-    acceptance = row.accepted_at and Acceptance(
-        by=row.accepted_by,
-        at=row.accepted_at,
-        reason=row.accepted_reason,
-        rows=FLAGGED.validate_json(row.accepted_cases or row.flagged),
-    )
+    acceptance = None
+    if row.accepted_at:
+        rows = FLAGGED.validate_json(row.accepted_cases or row.flagged)
+        acceptance = Acceptance(by=row.accepted_by, at=row.accepted_at, reason=row.accepted_reason, rows=rows)
     return Push.model_validate(
         dict(row._mapping) | {"flagged": FLAGGED.validate_json(row.flagged), "acceptance": acceptance}
     )

@@ -1,4 +1,4 @@
-"""Bringing the record of a pull request up to date: from the forge, or without one from uploaded runs."""
+"""Bringing the record of a pull request up to date with the forge."""
 
 from datetime import UTC, datetime
 
@@ -6,7 +6,7 @@ from sqlalchemy import Connection, select, update
 
 from holdpace.api.pulls import Push
 from holdpace.text import one_line
-from holdpace_service.bot.commands import Request, new_requests, obey
+from holdpace_service.bot.commands import CommandRequest, new_requests, run_command
 from holdpace_service.bot.connections import forge_of
 from holdpace_service.bot.delivery import marker, our_comments
 from holdpace_service.bot.pushes import add_push, lock_pushes, measure, retire
@@ -21,6 +21,10 @@ from holdpace_service.projects.store import Project
 
 
 def read_pull_request(context: Context, task: Task) -> float | None:
+    """Read a pull request from the forge and act on its new head, commands or closing.
+
+    Without a forge, it is read from the uploaded runs instead.
+    """
     database, project, number = context.database, task.project, int(task.subject)
     forge = forge_of(database, project)
     if forge is None:
@@ -43,23 +47,24 @@ def read_pull_request(context: Context, task: Task) -> float | None:
     except ForgeError:
         # Anybody can write a command. One that cannot be checked must not keep a new head unseen.
         with database.writing() as connection:
-            _follow(connection, project, found, comments, [])
+            _sync_open(connection, project, found, comments, [])
         raise
     # A command was meant for the head of its time, which may have moved between the two calls.
     if requests and forge.pull_request(number).head != found.head:
         return 0
     with database.writing() as connection:
-        _follow(connection, project, found, comments, requests)
+        _sync_open(connection, project, found, comments, requests)
     return None
 
 
-def _follow(
+def _sync_open(
     connection: Connection,
     project: Project,
     found: PullRequest,
     comments: list[Comment],
-    requests: list[Request],
+    requests: list[CommandRequest],
 ) -> None:
+    """Record an open pull request, measure its head if that is new, and run its commands."""
     lock_pushes(connection, project)
     now, number = datetime.now(UTC), found.number
     described = {"title": one_line(found.title, 300), "author": one_line(found.author), "url": found.url}
@@ -73,7 +78,7 @@ def _follow(
     )
     push = next(same, None)
     if push:
-        # A later job is held to the target branch as it is then.
+        # A later job compares against the target branch as it is by then.
         push.target, push.ref = found.target, found.ref
         update_push(connection, push, target=push.target, ref=push.ref)
     if push is None or not push.is_current:
@@ -84,16 +89,19 @@ def _follow(
         note_pull_request(connection, project, number, updated_at=now)
         measure(connection, project, push, "unmeasured")
     for request in requests:
-        obey(connection, project, number, request)
+        run_command(connection, project, number, request)
     measure(connection, project, heads_of(connection, project, number)[0], "untried")
     judge_uploaded(connection, project, number)
-    _mend_comment(connection, project, number, comments)
+    _fix_comment(connection, project, number, comments)
 
 
 def _make_current(
     connection: Connection, project: Project, found: PullRequest, known: Push | None, last_comment: int
 ) -> Push:
-    """A head that comes back, by a force-push or by reopening, keeps its results and its approval."""
+    """Make the forge's head the current push.
+
+    A head that comes back, by a force-push or by reopening, keeps its results and its approval.
+    """
     if known:
         update_push(
             connection, known, is_current=True, seen_at=datetime.now(UTC), comments_before=last_comment
@@ -113,8 +121,8 @@ def _make_current(
     )
 
 
-def _mend_comment(connection: Connection, project: Project, number: int, comments: list[Comment]) -> None:
-    """If ours was deleted, or there are two."""
+def _fix_comment(connection: Connection, project: Project, number: int, comments: list[Comment]) -> None:
+    """Have the bot's comment sent again if it was deleted, or if there are two."""
     this = the_pull_request(project, number)
     known = connection.scalar(select(pull_requests.c.comment_id).where(this))
     if known and [comment.id for comment in our_comments(marker(project), comments)] != [known]:

@@ -1,3 +1,5 @@
+"""The tables of forge connections, pull requests, pushes and commands."""
+
 from sqlalchemy import (
     BigInteger,
     Boolean,
@@ -22,6 +24,7 @@ forge_connections = Table(
     Column("last_poll_at", UtcTime),
 )
 
+# The deliveries that were received lately, so that a repeated one is ignored.
 webhooks = Table(
     "webhooks",
     metadata,
@@ -45,7 +48,7 @@ pull_requests = Table(
     Column("number", Integer, primary_key=True),
     Column("title", Text, nullable=False),
     Column("author", Text, nullable=False),
-    Column("url", Text),  # null if only uploaded runs tell of it
+    Column("url", Text),  # null if it is known only from uploaded runs
     Column("state", String(8), nullable=False),
     Column("merge_commit", CommitText),
     Column("mark", Text),  # as the last poll saw it
@@ -72,13 +75,13 @@ pushes = Table(
     Column("target", CommitText),
     Column("target_branch", Text, nullable=False),
     Column("from_fork", Boolean, nullable=False),
-    Column("comments_before", BigInteger, nullable=False),  # up to this id they may mean an earlier head
+    Column("comments_before", BigInteger, nullable=False),  # the last comment from before this head
     Column("seen_at", UtcTime, nullable=False),
     Column("approved_by", Text),
     Column("accepted_by", Text),
     Column("accepted_reason", Text),
     Column("accepted_at", UtcTime),
-    Column("accepted_cases", Text),  # what `flagged` held then
+    Column("accepted_cases", Text),  # what `flagged` held at the acceptance
     Column("standing", String(16), nullable=False),
     Column("summary", Text, nullable=False),
     Column("flagged", Text, nullable=False),  # as JSON
@@ -89,6 +92,7 @@ pushes = Table(
     Index(None, "project_id", "is_current"),
 )
 
+# The `/holdpace` commands that were found in comments, with the bot's answers.
 commands = Table(
     "commands",
     metadata,

@@ -1,4 +1,4 @@
-"""What this feature does in the background."""
+"""The bot's background tasks."""
 
 from holdpace_service.bot.branches import read_default_branch, read_merge_queue, read_tags
 from holdpace_service.bot.delivery import send_check, send_comment

@@ -1,4 +1,4 @@
-"""What each testbed has to say about a push."""
+"""Each testbed's result for a push, from its jobs or from the project's own uploads."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -24,8 +24,11 @@ from holdpace_service.settings import ServiceSettings
 
 
 @dataclass(frozen=True)
-class Evidence:
-    """`testbed` is None while any agent may take the job. `job` is the latest, whatever came of it."""
+class TestbedResult:
+    """What one testbed says about a push.
+
+    `testbed` is None while any agent may take the job. `job` is the latest one, however it ended.
+    """
 
     testbed: str | None
     required: bool
@@ -35,8 +38,13 @@ class Evidence:
     selection: Selection | None = None
 
 
-def gather(connection: Connection, project: Project, push: Push, settings: ServiceSettings) -> list[Evidence]:
-    """Where a project names no testbeds, all that report are required. Elsewhere a stranger is advisory."""
+def gather_results(
+    connection: Connection, project: Project, push: Push, settings: ServiceSettings
+) -> list[TestbedResult]:
+    """Collect a push's result on each testbed that was declared, got a job or uploaded a run.
+
+    If the project declares no testbeds, all are required. Otherwise an undeclared one is advisory.
+    """
     declared = {testbed.name: testbed for testbed in list_testbeds(connection, project)}
     jobs = watched_jobs(connection, project, watcher_of(push))
     latest = {
@@ -46,34 +54,35 @@ def gather(connection: Connection, project: Project, push: Push, settings: Servi
     }
     commit = resolve_commit(connection, project, push.head, "head")
     of_head = runs_of_commit(connection, project, commit, None)
-    counting, uploads = {run.id for run in of_head}, _uploads(connection, project, push, of_head)
+    not_excluded = {run.id for run in of_head}
+    uploads = _uploads(connection, project, push, of_head)
     # Without a forge there is no `ref`, and there are no jobs.
-    awaits_jobs = push.ref is not None and not declared and not jobs
-    names: list[str | None] = [*declared, *latest, *[None] * awaits_jobs, *uploads]
+    any_testbed = [None] if push.ref is not None and not declared and not jobs else []
+    names: list[str | None] = [*declared, *latest, *any_testbed, *uploads]
 
-    def of(name: str | None) -> Evidence:
+    def result_on(name: str | None) -> TestbedResult:
         testbed = declared.get(name or "")
         required = testbed.required if testbed else not declared
         job = latest.get(name)
         if job and not job.ended:
-            return Evidence(name, required, "running" if job.state == "running" else "queued", job)
+            return TestbedResult(name, required, "running" if job.state == "running" else "queued", job)
         selection = None
-        results = (each.run for each in reversed(jobs) if each.testbed == name and each.run in counting)
-        if job and (run := next(results, None)):
+        job_runs = (each.run for each in reversed(jobs) if each.testbed == name and each.run in not_excluded)
+        if job and (run := next(job_runs, None)):
             selection = Selection(head_run=run)
         elif name in uploads and not job and not (push.ref and testbed and not testbed.uploaded):
             selection = Selection(base=base_of(uploads[name]), head=push.head, testbed=name)
         if selection:
             comparison = compare_stored(connection, project, selection)
-            return Evidence(name, required, comparison.verdict, job, comparison, selection)
-        return Evidence(
-            name, required, _without_results(push, job, bool(testbed and testbed.uploaded), settings), job
-        )
+            return TestbedResult(name, required, comparison.verdict, job, comparison, selection)
+        is_uploaded = testbed is not None and testbed.uploaded
+        return TestbedResult(name, required, _without_results(push, job, is_uploaded, settings), job)
 
-    return [of(name) for name in dict.fromkeys(names)]
+    return [result_on(name) for name in dict.fromkeys(names)]
 
 
 def _without_results(push: Push, job: Job | None, is_uploaded: bool, settings: ServiceSettings) -> Standing:
+    """Choose the standing of a testbed that has no run to compare."""
     if job:
         return "cancelled" if job.state == "cancelled" else "incomplete"
     if not push.is_current:
@@ -87,7 +96,7 @@ def _without_results(push: Push, job: Job | None, is_uploaded: bool, settings: S
 def _uploads(
     connection: Connection, project: Project, push: Push, of_head: list[UploadedRun]
 ) -> dict[str | None, list[UploadedRun]]:
-    """By testbed, the runs of the head that the project's own CI made for this push."""
+    """Group by testbed the runs of the head that the project's own CI made for this push."""
     others = made_by_jobs(connection, project, [run.id for run in of_head])
     same_head = pushes.c.number == push.number, pushes.c.head == push.head, pushes.c.ref.is_not(None)
     if find_pushes(connection, project, *same_head, pushes.c.id < push.id):

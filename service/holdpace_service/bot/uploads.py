@@ -1,4 +1,4 @@
-"""Pull requests, as uploaded runs tell of them."""
+"""Following pull requests through the runs that a project's own CI uploads."""
 
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from holdpace_service.bot.store import heads_of, note_pull_request
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.tables import runs
 
-_TOGETHER = timedelta(minutes=1)
+_SAME_BATCH = timedelta(minutes=1)
 
 
 class _Head(NamedTuple):
@@ -23,7 +23,10 @@ class _Head(NamedTuple):
 
 
 def follow_uploads(connection: Connection, project: Project, number: int) -> None:
-    """Without a forge, the head is the commit that was made last, however late another one's runs come."""
+    """Add a push for each commit that has uploaded runs, in a project without a forge.
+
+    The head is the commit that was made last, however late another commit's runs arrive.
+    """
     uploaded = _uploaded_heads(connection, project, number)
     if not uploaded:
         return
@@ -33,17 +36,20 @@ def follow_uploads(connection: Connection, project: Project, number: int) -> Non
         if _push_of(head, known):
             continue
         is_newest = head is uploaded[-1]
-        for other in (push for push in known if push.is_current and is_newest):
-            retire(connection, project, other, "a newer push replaced it")
-        where = {
+        for other in known:
+            if is_newest and other.is_current:
+                retire(connection, project, other, "a newer push replaced it")
+        fields = {
             "number": number,
             "head": head.commit,
             "branch": head.branch,
             "target_branch": project.default_branch,
         }
         now = datetime.now(UTC)
-        seen_at = now if is_newest else min(head.made_at, *(push.seen_at for push in known), now) - _TOGETHER
-        add_push(connection, project, **where, is_current=is_newest, seen_at=seen_at)
+        seen_at = (
+            now if is_newest else min(head.made_at, *(push.seen_at for push in known), now) - _SAME_BATCH
+        )
+        add_push(connection, project, **fields, is_current=is_newest, seen_at=seen_at)
     judge_uploaded(connection, project, number)
 
 
@@ -51,7 +57,7 @@ def judge_uploaded(connection: Connection, project: Project, number: int) -> Non
     """Judge the newest push again, and those that the latest runs were for."""
     uploaded, known = _uploaded_heads(connection, project, number), heads_of(connection, project, number)
     latest = max((head.last_run_at for head in uploaded), default=datetime.now(UTC))
-    touched = (_push_of(head, known) for head in uploaded if latest - head.last_run_at < _TOGETHER)
+    touched = (_push_of(head, known) for head in uploaded if latest - head.last_run_at < _SAME_BATCH)
     for push in filter(None, (*known[:1], *touched)):
         judge_soon(connection, project, push)
 
@@ -61,7 +67,7 @@ def _push_of(head: _Head, pushes: list[Push]) -> Push | None:
 
 
 def _uploaded_heads(connection: Connection, project: Project, number: int) -> list[_Head]:
-    """Oldest first."""
+    """List the commits that have runs of this pull request, oldest first."""
     made_at = func.min(func.coalesce(runs.c.committed_at, runs.c.received_at))
     query = select(runs.c.commit_id, func.min(runs.c.branch), made_at, func.max(runs.c.received_at))
     query = query.where(runs.c.project_id == project.id, runs.c.pull_request == number)

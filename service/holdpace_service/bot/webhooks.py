@@ -1,4 +1,4 @@
-"""Webhooks. One only says what to read again, so one that is late, early or doubled does no harm."""
+"""Receiving webhooks. Each only says what to read again, so a late, early or repeated one does no harm."""
 
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
@@ -20,7 +20,7 @@ _REMEMBERED_FOR = timedelta(days=4)
 
 
 def receive(database: Database, name: str, headers: Mapping[str, str], body: bytes) -> bool:
-    """Returns once it is stored. False if it was stored before."""
+    """Check a webhook's signature, and enqueue the reads that it calls for. False if it came before."""
     with database.reading() as connection:
         project = find_project(connection, name)
         forge = find_forge(connection, project) if project else None
@@ -30,7 +30,7 @@ def receive(database: Database, name: str, headers: Mapping[str, str], body: byt
         webhook = forge.read_webhook(headers, body)
     except BadSignatureError:
         # One answer for all causes, so that it does not show which projects exist.
-        raise NotAuthenticatedError("the signature does not fit this project's webhook secret") from None
+        raise NotAuthenticatedError("the signature does not match this project's webhook secret") from None
     row = {"project_id": project.id, "id_key": lookup_key(webhook.id), "received_at": datetime.now(UTC)}
     with database.writing() as connection:
         if not connection.scalar(insert_new(connection, webhooks).returning(webhooks.c.project_id), row):

@@ -7,7 +7,7 @@ import numpy as np
 from sqlalchemy import Connection
 
 from holdpace.api.alerts import AlertRow
-from holdpace_service.alerts.commit_positions import Places
+from holdpace_service.alerts.commit_positions import CommitPositions
 from holdpace_service.history.catalogue import find_series
 from holdpace_service.history.window import window_of
 from holdpace_service.projects.store import Project
@@ -24,7 +24,7 @@ class Surrounded(NamedTuple):
 
 
 def surroundings(connection: Connection, project: Project, rows: Sequence[AlertRow]) -> list[Surrounded]:
-    places = Places(connection, project, (commit for row in rows for commit in (row.good, row.bad)))
+    places = CommitPositions(connection, project, (commit for row in rows for commit in (row.good, row.bad)))
     found = {}
     for testbed in {row.testbed for row in rows if row.metric}:
         own: dict[tuple[object, ...], AlertRow] = {

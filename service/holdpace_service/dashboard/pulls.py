@@ -13,7 +13,7 @@ from holdpace_service.alerts.store import list_alerts
 from holdpace_service.auth.access import Viewable
 from holdpace_service.bot.store import find_pushes, list_pulls, require_pull
 from holdpace_service.bot.tables import pushes
-from holdpace_service.bot.testbed_results import gather
+from holdpace_service.bot.testbed_results import gather_results
 from holdpace_service.dashboard.comparison_rows import Viewed, page_of_rows
 from holdpace_service.dashboard.links import commit_links
 from holdpace_service.dashboard.pagination import PageNumber, Paging
@@ -58,7 +58,7 @@ def pull_page(
         if push is None:
             raise HTTPException(404, f"pull request {number} has no such push")
         evidence = sorted(
-            gather(connection, access, push, settings),
+            gather_results(connection, access, push, settings),
             key=lambda each: (not each.required, get_args(Standing).index(each.standing)),
         )
         measured = [each for each in evidence if each.comparison]

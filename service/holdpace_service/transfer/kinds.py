@@ -19,13 +19,13 @@ from holdpace.text import decode
 from holdpace_service.alerts.record import AlertRecord
 from holdpace_service.alerts.transfer import export_alerts, import_alert
 from holdpace_service.auth.roles import Role
+from holdpace_service.bot.transfer import PullRecord, export_pulls, import_pull
 from holdpace_service.housekeeping.edits import replay
 from holdpace_service.housekeeping.record import list_entries
 from holdpace_service.projects.store import Project
 from holdpace_service.storage.database import Database
 from holdpace_service.traces.store import compressed_trace, store_trace, traced_runs
 from holdpace_service.transfer.arrivals import reorder_history
-from holdpace_service.transfer.pulls import PullRecord, export_pulls, import_pull
 from holdpace_service.web.json_size import check_json_size
 
 Record = TypeVar("Record", bound=Strict)

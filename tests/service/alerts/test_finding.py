@@ -130,8 +130,10 @@ def test_a_slow_slide_makes_one_alert(api, branch, commits, slide):
 def test_a_decision_made_during_a_search_is_kept(api, branch, monkeypatch):
     branch.grow(20, GOOD)
     branch.grow(4, SLOW)
-    file = detection.Filing.file
-    monkeypatch.setattr(detection.Filing, "file", lambda *given: (branch.decide("accepted"), file(*given)))
+    assign = detection.Grouping.assign
+    monkeypatch.setattr(
+        detection.Grouping, "assign", lambda *given: (branch.decide("accepted"), assign(*given))
+    )
     branch.grow(1, SLOW)
     assert (branch.only_alert()["state"], branch.only_alert()["worst"]["points"]) == ("accepted", 5)
 

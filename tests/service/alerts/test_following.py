@@ -193,7 +193,7 @@ def test_a_job_that_settles_nothing_leaves_the_alert_new(api, branch, agent, tol
     api.work()
     alert = branch.only_alert()
     assert (alert["state"], alert["culprits"], len(told), agent.claim()) == ("new", [], 1, None)
-    assert "Pairs have not settled it" in alert["next_step"]
+    assert "Pairs have not confirmed it" in alert["next_step"]
     assert ("no compiler" if trouble == "failed" else "could not tell") in alert["events"][-1]["reason"]
 
 

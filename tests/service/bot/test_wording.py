@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from holdpace.api.jobs import Job, Work
 from holdpace.api.pulls import Acceptance, Command, Push
+from holdpace_service.bot import testbed_results
 from holdpace_service.bot.comment import with_commands, write_report
-from holdpace_service.bot.testbed_results import Evidence
 from holdpace_service.comparisons.selection import Selection
 from holdpace_service.web.addresses import Addresses
 from tests.support.runs import HEAD, compared, result
@@ -40,14 +40,17 @@ def report(testbeds, comparison, text):
     job = Job.model_construct(
         id=1, state="failed", error=text, work=Work(kind="pair", head=HEAD, branch=text)
     )
-    evidence = [Evidence(name, True, "fail", job, comparison, Selection(head_run=name)) for name in testbeds]
+    results = [
+        testbed_results.TestbedResult(name, True, "fail", job, comparison, Selection(head_run=name))
+        for name in testbeds
+    ]
     acceptance = Acceptance(by=text, at=NOW, reason=text, rows=[])
     push = Push.model_construct(
         number=1, head=HEAD, standing="accepted", summary="Accepted", acceptance=acceptance
     )
     written = write_report(
         push,
-        [*evidence, Evidence(testbeds[0], True, "incomplete", job)],
+        [*results, testbed_results.TestbedResult(testbeds[0], True, "incomplete", job)],
         Addresses("https://perf.example", "engine"),
     )
     return with_commands(written, [Command(author=text, text=text, answer="Done.", read_at=NOW)] * 9)

@@ -1,1 +1,1 @@
-"""Telling people of alerts, by webhook or e-mail."""
+"""Notifications of new alerts, by webhook or e-mail."""

@@ -1,4 +1,4 @@
-"""A project's channels."""
+"""A project's notification channels. Each is one webhook or one e-mail address."""
 
 import re
 from typing import Any
@@ -23,6 +23,7 @@ _URL = re.compile(r"https?://[A-Za-z0-9.:_\[\]-]+(/[!-~]*)?")
 
 
 def list_channels(connection: Connection, project: Project) -> list[Channel]:
+    """List the channels by name. A webhook's URL is a secret, so only its host is given."""
     own = notifications.c.channel_id == channels.c.id
     waiting = select(func.count()).select_from(notifications.join(alerts))
     waiting = waiting.where(own, notifications.c.sent_at.is_(None), IS_OPEN)
@@ -37,7 +38,7 @@ def list_channels(connection: Connection, project: Project) -> list[Channel]:
 
 
 def set_channel(connection: Connection, project: Project, name: str, new: NewChannel) -> None:
-    """Add it, or give it another address. What waited for the old one goes to the new one."""
+    """Add a channel, or change its address. Unsent notifications then go to the new address."""
     if not re.fullmatch(CHANNEL_NAME, name):
         raise HoldpaceError("name: must be 1 to 64 letters, digits, '.', '_' or '-'")
     values = _checked(new)
@@ -58,7 +59,7 @@ def remove_channel(connection: Connection, project: Project, name: str) -> None:
 
 
 def require_channel(connection: Connection, project: Project, name: str) -> Row[Any]:
-    """With its secret."""
+    """Read a channel's row, with its secret address, or raise NotFoundError."""
     row = connection.execute(select(channels).where(named(project, name))).first()
     if row is None:
         raise _unknown(name)
@@ -66,6 +67,7 @@ def require_channel(connection: Connection, project: Project, name: str) -> Row[
 
 
 def named(project: Project, name: str) -> ColumnElement[bool]:
+    """Build the condition that selects one channel."""
     return (channels.c.project_id == project.id) & (channels.c.name == name)
 
 
@@ -74,7 +76,7 @@ def _unknown(name: str) -> NotFoundError:
 
 
 def _checked(new: NewChannel) -> dict[str, str]:
-    """Not in the model, whose errors would quote the URL."""
+    """Validate a channel and return its columns. The model cannot: its errors would quote the URL."""
     if new.webhook is not None and new.email is None:
         if not _is_url(new.webhook):
             raise HoldpaceError(

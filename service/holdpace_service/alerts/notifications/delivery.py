@@ -1,4 +1,7 @@
-"""One notification for each alert and channel. Each channel is one task, so a dead one holds up no other."""
+"""Scheduling and sending one notification for each alert and channel.
+
+Each channel is a task of its own, so one that fails delays no other.
+"""
 
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -25,7 +28,7 @@ _UNSENT = notifications.c.sent_at.is_(None)
 
 
 def announce(connection: Connection, project: Project, number: int, delay: float) -> None:
-    """For a new alert: tell today's channels after `delay` seconds, if it is open then."""
+    """Schedule a new alert's notification on each channel. It is sent after `delay` s if still open."""
     alert_id = connection.scalar(
         select(alerts.c.id).where(alerts.c.project_id == project.id, alerts.c.number == number)
     )
@@ -37,8 +40,8 @@ def announce(connection: Connection, project: Project, number: int, delay: float
         enqueue(connection, project, TaskKind.notify, name, delay)
 
 
-def hasten(connection: Connection, project: Project, number: int) -> None:
-    """There is nothing more to wait for."""
+def send_now(connection: Connection, project: Project, number: int) -> None:
+    """Make an alert's unsent notifications due at once, when triage has nothing more to add."""
     query = select(notifications.c.channel_id, notifications.c.alert_id, channels.c.name)
     query = query.select_from(
         notifications.join(channels).join(alerts, alerts.c.id == notifications.c.alert_id)
@@ -51,7 +54,7 @@ def hasten(connection: Connection, project: Project, number: int) -> None:
 
 
 def notify(context: Context, task: Task) -> float | None:
-    """Sends the channel's next notification."""
+    """Send the next due notification of the channel that the task names."""
     project, this_channel = task.project, named(task.project, task.subject)
     query = select(channels, notifications.c.alert_id, notifications.c.due_at, alerts.c.number)
     query = query.select_from(
@@ -73,22 +76,21 @@ def notify(context: Context, task: Task) -> float | None:
 
 
 def send_test(database: Database, project: Project, name: str, public_url: str) -> None:
-    """At once. A failure is a HoldpaceError that is safe to show."""
+    """Send a test message at once. A failure is a HoldpaceError that is safe to show."""
     with database.reading() as connection:
         channel = require_channel(connection, project, name)
     url = Addresses(public_url, project.name).page()
     body = "Alerts of this project will arrive here."
-    _send(
-        database,
-        channel,
-        Message(f"{project.name}: test", "This channel works", body, url, str(datetime.now(UTC))),
-    )
+    message = Message(f"{project.name}: test", "This channel works", body, url, str(datetime.now(UTC)))
+    _send(database, channel, message)
 
 
 def _send(database: Database, channel: Row[Any], message: Message) -> None:
+    """Send a message, and record the channel's error or clear it."""
     problem = None
+    send = post_webhook if channel.kind == "webhook" else send_mail
     try:
-        (post_webhook if channel.kind == "webhook" else send_mail)(channel.address, message)
+        send(channel.address, message)
     except HoldpaceError as error:
         problem = one_line(str(error), 500)
         raise

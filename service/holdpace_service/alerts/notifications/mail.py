@@ -1,4 +1,4 @@
-"""E-mail, through the SMTP server of the service's settings."""
+"""Sending a notification by e-mail, through the SMTP server in the service's settings."""
 
 import smtplib
 import ssl
@@ -21,6 +21,8 @@ _TIMEOUT_SECONDS = 10
 
 
 class SmtpSettings(Settings):
+    """The `HOLDPACE_SMTP_*` variables."""
+
     smtp_host: str = ""
     smtp_port: int | None = Field(None, ge=1, le=65535)
     smtp_security: Literal["starttls", "tls", "none"] = "starttls"
@@ -31,6 +33,7 @@ class SmtpSettings(Settings):
 
     @classmethod
     def require(cls) -> Self:
+        """Load the settings, and refuse them if they are incomplete or would expose the password."""
         settings = cls.load()
         if not (settings.smtp_host and settings.smtp_from):
             raise HoldpaceError(
@@ -53,7 +56,7 @@ def send_mail(address: str, message: Message) -> None:
             if settings.smtp_user:
                 server.login(settings.smtp_user, settings.smtp_password.get_secret_value())
             server.send_message(_compose(settings.smtp_from, address, message), settings.smtp_from, [address])
-            # The message is accepted: a poor farewell must not have it sent again.
+            # The message is accepted: a failed QUIT must not have it sent again.
             with suppress(OSError):
                 server.quit()
     except UnicodeError:

@@ -1,4 +1,4 @@
-"""What a notification says, whatever carries it."""
+"""The text of a notification, which is the same for webhooks and e-mail."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ _ROWS_SHOWN = 5
 
 @dataclass(frozen=True)
 class Message:
-    """`headline` and `url` hold no users' text. `title` is one line, and `body` is plain text."""
+    """A notification. `headline` and `url` hold no users' text, `title` is one line, `body` is plain text."""
 
     headline: str
     title: str

@@ -1,3 +1,5 @@
+"""The API of notification channels."""
+
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, HTTPException, Path
@@ -17,7 +19,7 @@ _Name = Annotated[str, Path(pattern=channels.CHANNEL_NAME)]
 
 @router.get("/channels")
 def list_channels(access: Administrable, database: Db) -> Channels:
-    """Where notifications go. A webhook shows only its host."""
+    """List the channels that notifications go to. A webhook shows only its host."""
     with database.reading() as connection:
         return Channels(channels=channels.list_channels(connection, access))
 
@@ -29,7 +31,7 @@ def set_channel(
     new: Annotated[NewChannel, Depends(JsonBody(NewChannel))],
     database: Db,
 ) -> Channels:
-    """Add a channel, or give it another address. It hears of the alerts that are found from now on."""
+    """Add a channel, or change its address. It is notified of the alerts that are found from now on."""
     with database.writing() as connection:
         channels.set_channel(connection, access, name, new)
     return list_channels(access, database)
@@ -37,6 +39,7 @@ def set_channel(
 
 @router.delete("/channels/{name}")
 def remove_channel(access: Administrable, name: _Name, database: Db) -> Channels:
+    """Remove a channel, with its unsent notifications."""
     with database.writing() as connection:
         channels.remove_channel(connection, access, name)
     return list_channels(access, database)
@@ -48,7 +51,7 @@ def remove_channel(access: Administrable, name: _Name, database: Db) -> Channels
 def send_test_notification(
     access: Administrable, name: _Name, database: Db, settings: Configured
 ) -> Channels:
-    """Send a test at once."""
+    """Send a test message to a channel at once."""
     try:
         send_test(database, access, name, settings.public_url)
     except HoldpaceError as error:

@@ -1,3 +1,5 @@
+"""The tables of channels, and of the notifications that are due or were sent on them."""
+
 from sqlalchemy import Column, ForeignKey, String, Table, Text, UniqueConstraint
 
 from holdpace_service.storage.columns import Id, UtcTime, metadata

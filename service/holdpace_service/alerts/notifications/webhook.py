@@ -1,4 +1,7 @@
-"""Slack-style webhooks. The URL is the credential, so no error repeats it or the receiver's words."""
+"""Sending a notification to a Slack-style webhook.
+
+The URL is the credential, so no error repeats it or the receiver's answer.
+"""
 
 import json
 import re
@@ -34,9 +37,9 @@ def post_webhook(url: str, message: Message) -> None:
     else:
         if 200 <= status < 300:
             return
-        problem = f"the webhook answered {status}" + ", and redirects are not followed" * (
-            300 <= status < 400
-        )
+        problem = f"the webhook answered {status}"
+        if 300 <= status < 400:
+            problem += ", and redirects are not followed"
         raise TryLaterError(problem, min(int(wait[:9]), _LONGEST_WAIT_SECONDS) if wait.isdecimal() else 0)
     raise HoldpaceError(f"cannot reach the webhook: {cause}")
 
@@ -46,13 +49,18 @@ def _cause(error: object) -> str:
         return f"no answer within {_TIMEOUT_SECONDS} s"
     if isinstance(error, ssl.SSLCertVerificationError):
         return "its certificate is not trusted"
-    return (isinstance(error, OSError) and error.strerror) or "it gave no HTTP answer"
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror
+    return "it gave no HTTP answer"
 
 
 def _payload(message: Message) -> dict[str, Any]:
-    """Users' text goes only where no markup is read. Slack shows the blocks, and Mattermost only `text`."""
+    """Build the JSON, with users' text only where no markup is read.
+
+    Slack shows the blocks, and Mattermost only `text`.
+    """
     lead = escape(f"{message.headline} {message.url}", quote=False)
-    details = cut_middle(_inert(f"{message.title}\n{message.body}"), _LONGEST_SECTION)
+    details = cut_middle(_defused(f"{message.title}\n{message.body}"), _LONGEST_SECTION)
     return {
         "text": f"{lead}\n```\n{details}\n```",
         "unfurl_links": False,
@@ -63,6 +71,6 @@ def _payload(message: Message) -> dict[str, Any]:
     }
 
 
-def _inert(text: str) -> str:
-    """A space of no width breaks mentions, addresses and the fence of a code block."""
+def _defused(text: str) -> str:
+    """Escape text, and break its mentions, links and code fences with a zero-width space."""
     return re.sub("[@`]|:(?=//)", "\\g<0>\u200b", escape(text, quote=False))

@@ -1,6 +1,6 @@
-"""Pull requests in an export, so that what was accepted moves with its project.
+"""Exporting and importing pull requests, so that acceptances move with their project.
 
-An imported push is history. It is not current, and has no `ref`, without which the bot writes nothing.
+An imported push is only a record. It is not current and has no `ref`, so the bot writes nothing about it.
 """
 
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ _UNDER_WAY = ("unapproved", "queued", "running")
 _Text = Annotated[str, Field(pattern=r"^[^\x00]*$")]
 
 
-class _Row(Strict):
+class _FlaggedRow(Strict):
     testbed: Name
     benchmark: Name
     params: dict[Name, ParamValue]
@@ -32,14 +32,14 @@ class _Row(Strict):
     change: float | None
 
 
-_ROWS = TypeAdapter(list[_Row])
+_ROWS = TypeAdapter(list[_FlaggedRow])
 
 
 class _Acceptance(Strict):
     by: _Text
     at: Moment
     reason: _Text
-    rows: list[_Row] = Field(fail_fast=True)
+    rows: list[_FlaggedRow] = Field(fail_fast=True)
 
 
 class _Push(Strict):
@@ -53,12 +53,14 @@ class _Push(Strict):
     standing: Standing
     summary: _Text
     report: _Text
-    flagged: list[_Row] = Field(fail_fast=True)
+    flagged: list[_FlaggedRow] = Field(fail_fast=True)
     approved_by: _Text | None
     acceptance: _Acceptance | None
 
 
 class PullRecord(Strict):
+    """A pull request, as one line of an export."""
+
     record: Literal["pull_request"] = "pull_request"
     number: int = Field(ge=1, lt=2**31)
     title: _Text
@@ -71,7 +73,10 @@ class PullRecord(Strict):
 
 
 def export_pulls(database: Database, project: Project) -> Iterator[PullRecord]:
-    """One at a time, because each push has its report. What only runs tell of, their import makes again."""
+    """Read the pull requests to export, one at a time because each push has a long report.
+
+    Those known only from uploaded runs are left out, unless accepted: importing the runs recreates them.
+    """
     worth = pushes.c.accepted_at.is_not(None) | pull_requests.c.url.is_not(None)
     own = (pushes.c.project_id == pull_requests.c.project_id) & (pushes.c.number == pull_requests.c.number)
     query = select(pull_requests.c.number).join(pushes, own).where(pushes.c.project_id == project.id, worth)
@@ -81,7 +86,10 @@ def export_pulls(database: Database, project: Project) -> Iterator[PullRecord]:
 
 
 def import_pull(database: Database, project: Project, record: PullRecord, _: Limits) -> bool:
-    """It replaces what the bot made of the imported runs. What a forge or a person said here stands."""
+    """Store an exported pull request, and return whether any of it was new.
+
+    It replaces what the bot derived from the imported runs, but not what a forge or a person said here.
+    """
     with database.writing() as connection:
         known = find_pushes(connection, project, pushes.c.number == record.number)
         stored = [_store_push(connection, project, record.number, push, known) for push in record.pushes]
@@ -102,6 +110,7 @@ def _read(database: Database, project: Project, number: int) -> PullRecord:
 
 
 def _ended(push: Push, report: str) -> _Push:
+    """Convert a push for the export. One without a verdict yet is exported as cancelled."""
     fields = push.model_dump(include=set(_Push.model_fields)) | {"report": report}
     if push.standing in _UNDER_WAY:
         fields |= {"standing": "cancelled", "summary": "Cancelled: exported without a verdict", "report": ""}
@@ -111,11 +120,11 @@ def _ended(push: Push, report: str) -> _Push:
 def _store_push(
     connection: Connection, project: Project, number: int, push: _Push, known: list[Push]
 ) -> bool:
-    twins = [each for each in known if same_commit(each.head, push.head)]
-    if any(each.seen_at == push.seen_at or each.ref for each in twins):
+    same_head = [each for each in known if same_commit(each.head, push.head)]
+    if any(each.seen_at == push.seen_at or each.ref for each in same_head):
         return False
     values = _columns(push) | {"is_current": False}
-    if made := next((each for each in twins if not each.acceptance), None):
+    if made := next((each for each in same_head if not each.acceptance), None):
         known.remove(made)
         connection.execute(update(pushes).where(pushes.c.id == made.id).values(values))
     else:
