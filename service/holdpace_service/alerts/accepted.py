@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 from holdpace.api.alerts import AcceptedRegression
 from holdpace.api.pulls import Acceptance
@@ -11,12 +11,10 @@ from holdpace.schema import same_commit
 from holdpace_service.alerts.commit_positions import CommitPositions
 from holdpace_service.alerts.record import AlertRecord
 from holdpace_service.alerts.store import list_alerts
-from holdpace_service.bot.store import accepted_merges
-from holdpace_service.bot.tables import pull_requests
+from holdpace_service.bot.store import accepted_merges, merged_pulls
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.commits import Commit
-from holdpace_service.runs.tables import runs
-from holdpace_service.runs.timeline import position_of
+from holdpace_service.runs.timeline import commits_named_up_to, position_of
 
 
 def accepted_between(
@@ -44,10 +42,10 @@ def accepted_between(
         for alert in accepted
         if start < positions.of(alert.bad, alert.bad_at) <= end
     ]
-    told = {each.pull_request for each in found}
+    with_alert = {each.pull_request for each in found}
     landed = _landed(connection, project, start, end)
     for push in accepted_merges(connection, project, [commit for commit, _ in landed.values()]):
-        if push.acceptance and push.number and push.number not in told:
+        if push.acceptance and push.number and push.number not in with_alert:
             commit, title = landed[push.number]
             why = push.acceptance.model_dump(exclude={"rows"})
             found.append(
@@ -60,24 +58,20 @@ def accepted_between(
 
 def _landed(connection: Connection, project: Project, start: bytes, end: bytes) -> dict[int, tuple[str, str]]:
     """Find the merge commit and title of each pull request that landed between two history positions."""
-    lines = select(runs.c.place, runs.c.commit_id, runs.c.parents, runs.c.ancestors).distinct()
-    lines = lines.where(runs.c.project_id == project.id, runs.c.in_history, runs.c.place <= end)
     # A commit that nobody measured is known as an ancestor of those that were.
     within: dict[str, set[str]] = {}
     earlier: dict[str, set[str]] = {}
-    for place, commit, parents, ancestors in connection.execute(lines):
-        for each in (commit, *parents.split(), *ancestors.split()):
-            (within if place > start else earlier).setdefault(each[:6], set()).add(each)
+    for position, commits in commits_named_up_to(connection, project, end):
+        by_prefix = within if position > start else earlier
+        for commit in commits:
+            by_prefix.setdefault(commit[:6], set()).add(commit)
 
     def holds(commits: Mapping[str, set[str]], commit: str) -> bool:
         return any(same_commit(commit, each) for each in commits.get(commit[:6], ()))
 
-    merged = select(*pull_requests.c["number", "merge_commit", "title"]).where(
-        pull_requests.c.project_id == project.id, pull_requests.c.merge_commit.is_not(None)
-    )
     return {
         number: (commit, title)
-        for number, commit, title in connection.execute(merged)
+        for number, commit, title in merged_pulls(connection, project)
         if holds(within, commit) and not holds(earlier, commit)
     }
 

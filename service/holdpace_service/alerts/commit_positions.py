@@ -3,21 +3,12 @@
 from collections.abc import Iterable
 from datetime import datetime
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection
 
 from holdpace.api.alerts import AlertRow, Range
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.commits import stored_commits
-from holdpace_service.runs.tables import runs
-from holdpace_service.runs.timeline import default_position
-from holdpace_service.storage.bulk import Lookup
-
-_POSITIONS = Lookup(
-    select(runs.c.commit_id, runs.c.place).where(
-        runs.c.project_id == bindparam("project"), runs.c.in_history
-    ),
-    runs.c.commit_id,
-)
+from holdpace_service.runs.timeline import default_position, positions_of
 
 
 class CommitPositions:
@@ -29,8 +20,7 @@ class CommitPositions:
             for given, found in stored_commits(connection, project, set(commits)).items()
             if found
         }
-        found = _POSITIONS.rows(connection, set(stored.values()), project=project.id)
-        known = {row.commit_id: row.place for row in found}
+        known = positions_of(connection, project, set(stored.values()))
         self._positions: dict[str, bytes] = {
             given: known[full] for given, full in stored.items() if full in known
         }

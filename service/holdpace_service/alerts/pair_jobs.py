@@ -9,11 +9,11 @@ from holdpace.api.jobs import Job, JobKind, Work
 from holdpace.comparison import Row
 from holdpace.comparison.environments import platform_differences
 from holdpace.comparison.table import case_of
+from holdpace.git import NO_BRANCH
 from holdpace.patterns import pattern_of
 from holdpace_service.alerts.commit_positions import CommitPositions
 from holdpace_service.alerts.record import worst_first
 from holdpace_service.comparisons.selection import Selection, compare_stored
-from holdpace_service.jobs.queue import NO_BRANCH
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.store import find_run
 

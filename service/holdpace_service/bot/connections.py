@@ -13,8 +13,7 @@ from holdpace_service.forges import open_forge
 from holdpace_service.forges.base import Forge
 from holdpace_service.outbox.kinds import TaskKind
 from holdpace_service.outbox.store import enqueue, retry_now
-from holdpace_service.projects.store import Project
-from holdpace_service.projects.tables import projects
+from holdpace_service.projects.store import Project, set_repository_if_unset
 from holdpace_service.storage.database import Database
 
 
@@ -30,8 +29,7 @@ def connect(database: Database, project: Project, access: ForgeAccess, public_ur
         connection.execute(
             insert(forge_connections).values(project_id=project.id, access=access.model_dump_json())
         )
-        unset = (projects.c.id == project.id) & projects.c.repository.is_(None)
-        connection.execute(update(projects).where(unset).values(repository=forge.clone_url()))
+        set_repository_if_unset(connection, project, forge.clone_url())
         retry_now(connection, project)
         enqueue(connection, project, TaskKind.poll_forge)
     if access.webhook_secret:

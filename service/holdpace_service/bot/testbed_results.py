@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 from holdpace.api.jobs import Job
 from holdpace.api.pulls import Push, Standing
@@ -18,8 +18,8 @@ from holdpace_service.jobs.queue import watched_jobs
 from holdpace_service.jobs.reports import made_by_jobs
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.commits import resolve_commit
+from holdpace_service.runs.listing import run_names_received_before
 from holdpace_service.runs.store import runs_of_commit
-from holdpace_service.runs.tables import runs
 from holdpace_service.settings import ServiceSettings
 
 
@@ -99,10 +99,9 @@ def _uploads(
     """Group by testbed the runs of the head that the project's own CI made for this push."""
     others = made_by_jobs(connection, project, [run.id for run in of_head])
     same_head = pushes.c.number == push.number, pushes.c.head == push.head, pushes.c.ref.is_not(None)
-    if find_pushes(connection, project, *same_head, pushes.c.id < push.id):
+    if push.number and find_pushes(connection, project, *same_head, pushes.c.id < push.id):
         # What came before was measured for another target branch.
-        early = runs.c.pull_request == push.number, runs.c.received_at < push.seen_at
-        others.update(connection.scalars(select(runs.c.name).where(runs.c.project_id == project.id, *early)))
+        others.update(run_names_received_before(connection, project, push.number, push.seen_at))
     found: dict[str | None, list[UploadedRun]] = {}
     for run in (run for run in of_head if run.id not in others):
         of_its_branch = run.pull_request is None and run.branch == push.branch and not push.from_fork

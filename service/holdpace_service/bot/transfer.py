@@ -16,6 +16,7 @@ from holdpace.schema import CommitId, Moment, Name, ParamValue, Strict, same_com
 from holdpace_service.bot.store import find_pushes, note_pull_request, report_of, the_pull_request
 from holdpace_service.bot.tables import pull_requests, pushes
 from holdpace_service.projects.store import Project
+from holdpace_service.runs.no_branch import branch_to_store
 from holdpace_service.storage.database import Database
 
 _UNDER_WAY = ("unapproved", "queued", "running")
@@ -123,7 +124,7 @@ def _store_push(
     same_head = [each for each in known if same_commit(each.head, push.head)]
     if any(each.seen_at == push.seen_at or each.ref for each in same_head):
         return False
-    values = _columns(push) | {"is_current": False}
+    values = _columns(push) | {"is_current": False, "branch": branch_to_store(push.branch, project)}
     if made := next((each for each in same_head if not each.acceptance), None):
         known.remove(made)
         connection.execute(update(pushes).where(pushes.c.id == made.id).values(values))

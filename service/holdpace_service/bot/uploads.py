@@ -1,25 +1,17 @@
 """Following pull requests through the runs that a project's own CI uploads."""
 
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection
 
 from holdpace.api.pulls import Push
 from holdpace.schema import same_commit
 from holdpace_service.bot.pushes import add_push, judge_soon, retire
 from holdpace_service.bot.store import heads_of, note_pull_request
 from holdpace_service.projects.store import Project
-from holdpace_service.runs.tables import runs
+from holdpace_service.runs.listing import UploadedHead, uploaded_heads
 
 _SAME_BATCH = timedelta(minutes=1)
-
-
-class _Head(NamedTuple):
-    commit: str
-    branch: str
-    made_at: datetime
-    last_run_at: datetime
 
 
 def follow_uploads(connection: Connection, project: Project, number: int) -> None:
@@ -27,7 +19,7 @@ def follow_uploads(connection: Connection, project: Project, number: int) -> Non
 
     The head is the commit that was made last, however late another commit's runs arrive.
     """
-    uploaded = _uploaded_heads(connection, project, number)
+    uploaded = uploaded_heads(connection, project, number)
     if not uploaded:
         return
     note_pull_request(connection, project, number, updated_at=max(head.last_run_at for head in uploaded))
@@ -55,21 +47,12 @@ def follow_uploads(connection: Connection, project: Project, number: int) -> Non
 
 def judge_uploaded(connection: Connection, project: Project, number: int) -> None:
     """Judge the newest push again, and those that the latest runs were for."""
-    uploaded, known = _uploaded_heads(connection, project, number), heads_of(connection, project, number)
+    uploaded, known = uploaded_heads(connection, project, number), heads_of(connection, project, number)
     latest = max((head.last_run_at for head in uploaded), default=datetime.now(UTC))
     touched = (_push_of(head, known) for head in uploaded if latest - head.last_run_at < _SAME_BATCH)
     for push in filter(None, (*known[:1], *touched)):
         judge_soon(connection, project, push)
 
 
-def _push_of(head: _Head, pushes: list[Push]) -> Push | None:
+def _push_of(head: UploadedHead, pushes: list[Push]) -> Push | None:
     return next((push for push in pushes if same_commit(push.head, head.commit)), None)
-
-
-def _uploaded_heads(connection: Connection, project: Project, number: int) -> list[_Head]:
-    """List the commits that have runs of this pull request, oldest first."""
-    made_at = func.min(func.coalesce(runs.c.committed_at, runs.c.received_at))
-    query = select(runs.c.commit_id, func.min(runs.c.branch), made_at, func.max(runs.c.received_at))
-    query = query.where(runs.c.project_id == project.id, runs.c.pull_request == number)
-    rows = connection.execute(query.group_by(runs.c.commit_id).order_by(made_at, func.min(runs.c.id)))
-    return [_Head(*row) for row in rows]

@@ -16,6 +16,7 @@ from holdpace_service.outbox.store import enqueue
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.commits import pin_commits
 from holdpace_service.runs.documents import unpack_run
+from holdpace_service.runs.no_branch import digests_of
 from holdpace_service.runs.store import stored_contents
 from holdpace_service.runs.writes import NewRun, belongs_in_history, insert_runs, prepare_run
 from holdpace_service.storage.bulk import expect_rows
@@ -60,7 +61,9 @@ def _store(connection: Connection, project: Project, prepared: list[NewRun]) -> 
         are_new.append(each.name_key not in contents)
         digest, document = contents.setdefault(each.name_key, (None, each.document))
         # A trimmed run comes again as it was uploaded, or from an export as it is now.
-        if document != each.document and each.run.digest() not in (digest, unpack_run(document).digest()):
+        if document != each.document and digests_of(each.run).isdisjoint(
+            [digest, unpack_run(document).digest()]
+        ):
             raise IdTakenError(each.run.id)
     if new := list(compress(prepared, are_new)):
         _insert(connection, project, new)

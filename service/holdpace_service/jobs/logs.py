@@ -8,6 +8,7 @@ from sqlalchemy import Connection, select, update
 from holdpace.text import cut_middle, strip_colours
 from holdpace_service.jobs.tables import jobs
 from holdpace_service.projects.store import Project
+from holdpace_service.storage.bulk import batches
 from holdpace_service.storage.database import Database
 
 
@@ -27,13 +28,7 @@ def drop_old_logs(database: Database, project: Project, before: datetime, batch_
     old = select(jobs.c.id).where(
         jobs.c.project_id == project.id, jobs.c.ended_at < before, jobs.c.log.is_not(None)
     )
-    last = 0
-    while True:
-        with database.reading() as connection:
-            ids = connection.scalars(old.where(jobs.c.id > last).order_by(jobs.c.id).limit(batch_size)).all()
-        if not ids:
-            return
+    for rows in batches(database, old, jobs.c.id, batch_size):
         with database.writing() as connection:
-            connection.execute(update(jobs).where(jobs.c.id.in_(ids)).values(log=None))
-        yield len(ids)
-        last = ids[-1]
+            connection.execute(update(jobs).where(jobs.c.id.in_([row.id for row in rows])).values(log=None))
+        yield len(rows)

@@ -14,8 +14,6 @@ from holdpace_service.outbox.kinds import TaskKind
 from holdpace_service.outbox.store import enqueue
 from holdpace_service.projects.store import Project
 
-# For work that belongs to no branch. Git allows no such name, so it is never the default branch's.
-NO_BRANCH = "(no branch)"
 UNFINISHED = jobs.c.state.in_(["queued", "running"])
 ALL_BUT_THE_LOG = [column for column in jobs.c if column is not jobs.c.log]
 

@@ -16,9 +16,10 @@ from holdpace_service.housekeeping.edits import exclude_run
 from holdpace_service.ingest.store import store_run_in
 from holdpace_service.jobs.leases import require_holder
 from holdpace_service.jobs.logs import clean_log
-from holdpace_service.jobs.queue import NO_BRANCH, change_jobs, job_of, job_row
+from holdpace_service.jobs.queue import change_jobs, job_of, job_row
 from holdpace_service.jobs.tables import jobs
 from holdpace_service.projects.store import Project
+from holdpace_service.runs.no_branch import no_branch_in
 from holdpace_service.runs.store import find_run
 from holdpace_service.settings import ServiceSettings
 
@@ -113,10 +114,14 @@ def _filed_under_job(run: Run, job: Job, project: Project) -> UploadedRun:
     So only the default branch's own jobs can write its history.
     """
     work = job.work
-    place = {"id": f"job-{job.id}-{run.digest().hex()[:8]}", "testbed": job.testbed, "branch": work.branch}
-    of_others: dict[str, object] = {}
+    fields = dict(run) | {
+        "id": f"job-{job.id}-{run.digest().hex()[:8]}",
+        "testbed": job.testbed,
+        "branch": work.branch,
+        "pull_request": work.pull_request,
+    }
     if work.kind != "commit":
-        of_others["tags"] = []
+        fields["tags"] = []
         if work.pull_request is None and work.branch == project.default_branch:
-            of_others["branch"] = NO_BRANCH
-    return validate(UploadedRun, dict(run) | place | of_others | {"pull_request": work.pull_request})
+            fields["branch"] = no_branch_in(project)
+    return validate(UploadedRun, fields)

@@ -19,6 +19,7 @@ from holdpace.api.jobs import (
     Work,
 )
 from holdpace.errors import HoldpaceError
+from holdpace.git import NO_BRANCH
 from holdpace.run_json import parse_run
 from holdpace.schema import Run
 from holdpace_service.auth.access import Actor, Administrable, Readable, Runnable, Uploadable
@@ -41,7 +42,7 @@ def create_jobs(access: Uploadable, new: Annotated[NewJob, Depends(JsonBody(NewJ
 
     Without `testbed`: on each of the project's testbeds, or by any agent if it has none.
     """
-    work = Work(kind="pair", head=new.head, base=new.base, branch=queue.NO_BRANCH, only=new.only)
+    work = Work(kind="pair", head=new.head, base=new.base, branch=NO_BRANCH, only=new.only)
     priority = queue.Priority.pull_request
     if new.base is None:
         work.kind, work.branch, priority = "commit", access.default_branch, queue.Priority.back_fill

@@ -11,12 +11,12 @@ from typing import Any
 from sqlalchemy import Connection, Integer, MetaData, Row, Table, func, insert, literal, select
 
 from holdpace.errors import HoldpaceError
-from holdpace_service.auth.tables import request_counts
+from holdpace_service.auth.sliding_window import COUNTS_TABLE
 from holdpace_service.storage.migrate import VERSION_TABLE, revision_of, upgrade
 
 _ROWS_AT_ONCE = 200
 # A service that is started before the restore already counts requests, and that must not block it.
-_NOT_COPIED = (VERSION_TABLE, request_counts.name)
+_NOT_COPIED = (VERSION_TABLE, COUNTS_TABLE)
 _Rows = Sequence[Row[*tuple[Any, ...]]]
 
 

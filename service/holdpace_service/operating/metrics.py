@@ -6,11 +6,11 @@ from datetime import UTC, datetime
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection
 from sqlalchemy.exc import SQLAlchemyError
 
 from holdpace_service.jobs.queries import queue_size
-from holdpace_service.outbox.tables import outbox
+from holdpace_service.outbox.store import read_backlog
 from holdpace_service.storage.database import Database
 
 _SECONDS = (0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 60)
@@ -70,12 +70,11 @@ def _queue(connection: Connection) -> Iterator[Metric]:
 
 
 def _outbox(connection: Connection) -> Iterator[Metric]:
-    tally = select(func.count(), func.min(outbox.c.due_at))
-    due, oldest = connection.execute(tally.where(outbox.c.due_at <= datetime.now(UTC))).one()
-    failing, _ = connection.execute(tally.where(outbox.c.failures > 0)).one()
-    yield _gauge("outbox_due", "Background tasks that are due and not done.", due)
-    yield _gauge("outbox_failing", "Background tasks whose last try failed.", failing)
-    yield _gauge("outbox_oldest_due_seconds", "How long the oldest due task has waited.", _age(oldest))
+    backlog = read_backlog(connection)
+    yield _gauge("outbox_due", "Background tasks that are due and not done.", backlog.due)
+    yield _gauge("outbox_failing", "Background tasks whose last try failed.", backlog.failing)
+    waited = _age(backlog.oldest_due_at)
+    yield _gauge("outbox_oldest_due_seconds", "How long the oldest due task has waited.", waited)
 
 
 def _gauge(name: str, meaning: str, value: float) -> Metric:

@@ -14,6 +14,7 @@ from holdpace.schema import UploadedRun
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.documents import pack_run, read_document
 from holdpace_service.runs.listing import RunSummary
+from holdpace_service.runs.no_branch import branch_to_store
 from holdpace_service.runs.tables import renames, run_documents, run_named, runs, testbed_key
 from holdpace_service.runs.timeline import default_position
 from holdpace_service.storage.bulk import batches, insert_rows, new_ids
@@ -50,6 +51,8 @@ def belongs_in_history(run: UploadedRun | RunSummary, project: Project) -> bool:
 
 def prepare_run(project: Project, run: UploadedRun) -> NewRun:
     """Work out what will be stored. It needs no transaction."""
+    if (branch := branch_to_store(run.branch, project)) != run.branch:
+        run = run.model_copy(update={"branch": branch})
     return NewRun(run, _row_of(project, run), pack_run(run))
 
 

@@ -1,44 +1,31 @@
-"""A project, piece by piece. No connection is held while a piece travels."""
+"""Streaming a project as JSON Lines or CSV. No database connection is held while a piece is sent."""
 
 from collections.abc import Iterable, Iterator
-from datetime import datetime
 from itertools import chain
-
-from sqlalchemy import func, select
 
 from holdpace.api.transfer import Closing, Opening, run_line
 from holdpace.params import Scalar, params_text
 from holdpace.reports.spreadsheet import render_csv
 from holdpace.schema import Measurement, UploadedRun
 from holdpace_service.projects.store import Project
-from holdpace_service.runs.documents import unpack_run
-from holdpace_service.runs.tables import run_documents, runs
+from holdpace_service.runs.store import runs_in_arrival_order
 from holdpace_service.storage.database import Database
-from holdpace_service.transfer.kinds import KINDS
+from holdpace_service.transfer.kinds import RECORD_KINDS
 
-_RUNS_LISTED = 1000
-# Of compressed documents that are read at once, and of text that is sent at once.
+# The size of the compressed documents that are read at once, and of the text that is sent at once.
 _PIECE_BYTES = 1 << 18
-_COLUMNS = (
-    *(
-        "run",
-        "commit",
-        "branch",
-        "testbed",
-        "pull_request",
-        "base_commit",
-        "committed_at",
-        "measured_at",
-        "excluded",
-    ),
-    *("benchmark", "params", "side", "status", "metric", "unit", "better", "gated", "sample", "value"),
-)
+_RUN_COLUMNS = ("run", "commit", "branch", "testbed", "pull_request", "base_commit")
+_CASE_COLUMNS = ("benchmark", "params", "side", "status")
+_SAMPLE_COLUMNS = ("metric", "unit", "better", "gated", "sample", "value")
+_COLUMNS = (*_RUN_COLUMNS, "committed_at", "measured_at", "excluded", *_CASE_COLUMNS, *_SAMPLE_COLUMNS)
 
 
 def json_lines(database: Database, project: Project) -> Iterator[bytes]:
-    records = [kind.read(database, project) for kind in KINDS.values()]
+    """Stream the whole project: an opening line, the runs, the other records and a closing line."""
+    records = [kind.read(database, project) for kind in RECORD_KINDS.values()]
+    runs = runs_in_arrival_order(database, project, _PIECE_BYTES)
     lines = chain(
-        (run_line(run, received_at) for run, received_at, _ in _runs(database, project)),
+        (run_line(run, received_at) for run, received_at, _ in runs),
         (record.model_dump_json() for kind in records for record in kind),
     )
 
@@ -54,8 +41,10 @@ def json_lines(database: Database, project: Project) -> Iterator[bytes]:
 
 
 def csv_table(database: Database, project: Project) -> Iterator[bytes]:
+    """Stream a table with one row for each sample."""
     heading = render_csv(_COLUMNS, [])
-    tables = (render_csv(_COLUMNS, _rows(run, excluded)) for run, _, excluded in _runs(database, project))
+    runs = runs_in_arrival_order(database, project, _PIECE_BYTES)
+    tables = (render_csv(_COLUMNS, _rows(run, excluded)) for run, _, excluded in runs)
     return _in_pieces(chain([heading], (table.removeprefix(heading) for table in tables)))
 
 
@@ -69,34 +58,9 @@ def _in_pieces(texts: Iterable[str]) -> Iterator[bytes]:
     yield bytes(piece)
 
 
-def _runs(database: Database, project: Project) -> Iterator[tuple[UploadedRun, datetime, bool]]:
-    """As they arrived, up to the last that is there now. Each comes with when, and whether it is excluded."""
-    with database.reading() as connection:
-        last = connection.scalar(select(func.max(runs.c.id)).where(runs.c.project_id == project.id)) or 0
-    ours = (
-        select()
-        .select_from(runs.join(run_documents))
-        .where(runs.c.project_id == project.id)
-        .order_by(runs.c.id)
-    )
-    sizes = ours.add_columns(runs.c.id, func.length(run_documents.c.document)).limit(_RUNS_LISTED)
-    documents = ours.add_columns(run_documents.c.document, runs.c.received_at, runs.c.excluded)
-    done = 0
-    while done < last:
-        with database.reading() as connection:
-            end, room = last, _PIECE_BYTES
-            for run_id, size in connection.execute(sizes.where(runs.c.id > done, runs.c.id <= last)).all():
-                end, room = run_id, room - size
-                if room <= 0:
-                    break
-            rows = connection.execute(documents.where(runs.c.id > done, runs.c.id <= end)).all()
-        yield from ((unpack_run(document), received_at, excluded) for document, received_at, excluded in rows)
-        done = end
-
-
 def _rows(run: UploadedRun, excluded: bool) -> Iterator[list[Scalar]]:
     dates = [moment.isoformat() if moment else None for moment in (run.committed_at, run.measured_at)]
-    where: list[Scalar] = [
+    of_run: list[Scalar] = [
         run.id,
         run.commit,
         run.branch,
@@ -107,16 +71,16 @@ def _rows(run: UploadedRun, excluded: bool) -> Iterator[list[Scalar]]:
         excluded,
     ]
     for result in run.results:
-        case = [*where, result.benchmark, params_text(result.params)]
+        case = [*of_run, result.benchmark, params_text(result.params)]
         for side, measurement in (("head", result), ("base", result.base)):
             if measurement:
                 yield from ([*case, side, measurement.status, *value] for value in _values(measurement))
 
 
 def _values(measurement: Measurement) -> Iterator[list[Scalar]]:
-    """A case that is not ok has no number, whatever was sent with it."""
+    """Yield the sample columns. A case that is not ok gets one empty row, whatever was sent with it."""
     if measurement.status != "ok":
-        yield [None] * 6
+        yield [None] * len(_SAMPLE_COLUMNS)
         return
     for metric in measurement.metrics:
         for number, value in enumerate(metric.samples, 1):

@@ -1,3 +1,5 @@
+"""The API of import and export."""
+
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query
@@ -8,7 +10,7 @@ from holdpace.text import decode
 from holdpace_service.auth.access import CallersRole, Readable, Uploadable
 from holdpace_service.transfer.exporter import csv_table, json_lines
 from holdpace_service.transfer.importer import MAX_LINES, import_lines
-from holdpace_service.transfer.kinds import KINDS
+from holdpace_service.transfer.kinds import RECORD_KINDS
 from holdpace_service.web.bodies import Body
 from holdpace_service.web.problems import problems
 from holdpace_service.web.state import Db, InputLimits
@@ -19,13 +21,13 @@ _TEXT = {"schema": {"type": "string"}}
 
 @router.get("/import")
 def get_import_terms(access: Uploadable, role: CallersRole, limits: InputLimits) -> ImportTerms:
-    """What a sender must know to import many lines."""
+    """Get the limits of an import request, and the kinds of record that this token may import."""
     assert role
     return ImportTerms(
         default_branch=access.default_branch,
         max_body_bytes=limits.max_body_bytes,
         max_lines=MAX_LINES,
-        records=[name for name, kind in KINDS.items() if role.includes(kind.role)],
+        records=[name for name, kind in RECORD_KINDS.items() if role.includes(kind.role)],
     )
 
 
@@ -50,7 +52,7 @@ def import_batch(
 def export_project(
     access: Readable, database: Db, form: Annotated[Literal["jsonl", "csv"], Query(alias="format")] = "jsonl"
 ) -> StreamingResponse:
-    """The whole project as JSON Lines, or every sample as CSV. It holds no token and no secret."""
+    """Export the whole project as JSON Lines, or every sample as CSV. It holds no token or secret."""
     pieces, media_type = (csv_table, "text/csv") if form == "csv" else (json_lines, JSON_LINES)
     headers = {"Content-Disposition": f'attachment; filename="{access.name}.{form}"'}
     return StreamingResponse(pieces(database, access), media_type=media_type, headers=headers)

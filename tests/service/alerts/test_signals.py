@@ -52,7 +52,7 @@ def test_the_first_runs_of_a_wide_table_give_no_step_by_chance_or_for_a_slope():
         assert list(SeriesTable(values[:, :commits], [False] * 3500).steps()) == []
 
 
-def test_a_flight_of_plain_steps_is_a_drift_too():
+def test_a_series_of_plain_steps_is_a_drift_too():
     """A rule may let each of them pass."""
     values = noise(1, size=0) * 1.02 ** (np.arange(120) // 20)
     assert [each.row for each in SeriesTable(values, [False]).drifts()] == [0]

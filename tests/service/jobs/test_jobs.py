@@ -41,7 +41,7 @@ def test_a_job_gives_a_comparison_and_a_repeated_report_changes_nothing(api):
     assert agent.claim() is None
 
 
-def test_a_silent_agents_job_moves_on_and_it_cannot_finish(api):
+def test_an_unresponsive_agents_job_moves_on_and_it_cannot_finish(api):
     queue(api)
     first, second = ScriptedAgent(api), ScriptedAgent(api)
     first.claim()

@@ -18,7 +18,9 @@ every_release = pytest.mark.parametrize("release", sorted(RELEASES.iterdir()), i
 
 
 def read(release, name):
-    return json.loads((release / f"{name}.json").read_text())
+    text = (release / f"{name}.json").read_text()
+    # The one value that a migration has renamed.
+    return json.loads(text.replace('"branch":"(no branch)"', '"branch":"HEAD"'))
 
 
 @every_release

@@ -120,14 +120,14 @@ def test_old_history_notifies_nobody_and_queues_no_job(api, told):
 
 
 @pytest.mark.parametrize(("commits", "slide"), [(100, 0.001), (600, 0.0001)])
-def test_a_slow_slide_makes_one_alert(api, branch, commits, slide):
+def test_a_slow_drift_makes_one_alert(api, branch, commits, slide):
     for part in (range(commits), range(commits, commits + 10)):
         store(api, *(branch.run(n, {"resnet": 1000 * (1 - slide * n)}, noise=0.003) for n in part))
         api.work()
     assert branch.only_alert()["worst"]["kind"] == "drift"
 
 
-def test_a_decision_made_during_a_search_is_kept(api, branch, monkeypatch):
+def test_a_decision_made_during_a_scan_is_kept(api, branch, monkeypatch):
     branch.grow(20, GOOD)
     branch.grow(4, SLOW)
     assign = detection.Grouping.assign

@@ -1,4 +1,4 @@
-"""Answers that no sound forge gives."""
+"""Malformed answers, rate limits and timeouts of a forge's API."""
 
 import secrets
 import socket
@@ -61,7 +61,7 @@ def test_how_long_a_rate_limit_lasts(reply, seconds):
     assert limit.value.seconds == seconds
 
 
-def test_a_silent_forge_does_not_keep_the_workers_waiting_call_after_call(monkeypatch):
+def test_an_unresponsive_forge_does_not_keep_the_workers_waiting_call_after_call(monkeypatch):
     monkeypatch.setattr("holdpace_service.forges.api._client", lambda: httpx2.Client(timeout=0.05))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"

@@ -179,7 +179,7 @@ def test_pairs_that_show_no_difference_make_noise_and_a_person_can_reopen_it(api
 
 
 @pytest.mark.parametrize("trouble", ["failed", "too noisy", "base fails", "other driver"])
-def test_a_job_that_settles_nothing_leaves_the_alert_new(api, branch, agent, told, trouble):
+def test_an_inconclusive_job_leaves_the_alert_new(api, branch, agent, told, trouble):
     slow_down(branch)
     agent.claim()
     if trouble == "failed":
@@ -238,7 +238,7 @@ def test_a_plain_step_that_joins_late_is_not_lost_in_noise(api, branch, agent):
     assert (agent.job["work"]["only"], branch.only_alert()["state"]) == (["shard"], "confirmed")
 
 
-def test_suspects_that_come_to_nothing_cost_one_job_in_ten_commits(api, branch, agent):
+def test_outliers_that_are_false_alarms_cost_one_job_in_ten_commits(api, branch, agent):
     levels = {f"kernel{n}": 1000 for n in range(12)}
     branch.grow(15, levels)
     for name in levels:
@@ -249,7 +249,7 @@ def test_suspects_that_come_to_nothing_cost_one_job_in_ten_commits(api, branch, 
     assert sorted(job["work"]["head"] for job in api.get("jobs")["jobs"]) == [sha(15), sha(25)]
 
 
-def test_a_testbed_has_one_suspect_measured_at_a_time(api, branch, agent):
+def test_a_testbed_has_one_outlier_measured_at_a_time(api, branch, agent):
     branch.grow(15, GOOD)
     branch.grow(1, SLOW)
     branch.grow(12, GOOD)

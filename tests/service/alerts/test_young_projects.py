@@ -22,7 +22,7 @@ def test_a_reverted_commit_that_lands_again_is_a_new_alert(branch):
 
 
 @pytest.mark.parametrize("searched", [True, False])
-def test_a_revert_that_no_search_saw_leaves_the_blame_with_the_relapse(api, branch, searched):
+def test_a_revert_that_no_scan_saw_leaves_the_blame_with_the_relapse(api, branch, searched):
     runs = [branch.run(n, SLOW if 12 <= n < 20 or n >= 28 else GOOD) for n in range(32)]
     for part in (runs[:20], runs[20:]) if searched else (runs,):
         store(api, *part)
