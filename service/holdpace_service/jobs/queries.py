@@ -11,7 +11,7 @@ from holdpace_service.jobs.tables import jobs
 from holdpace_service.projects.store import Project
 
 # The testbed that a job was queued for, or else that of the agent that took it.
-_TESTBED = func.coalesce(jobs.c.testbed, jobs.c.agent_testbed)
+_testbed_of_job = func.coalesce(jobs.c.testbed, jobs.c.agent_testbed)
 
 
 class JobCount(NamedTuple):
@@ -32,8 +32,8 @@ class QueueSize(NamedTuple):
 
 def count_jobs(connection: Connection, project: Project) -> list[JobCount]:
     """Count a project's jobs by testbed and state."""
-    query = select(_TESTBED, jobs.c.state, func.count()).where(jobs.c.project_id == project.id)
-    return [JobCount(*row) for row in connection.execute(query.group_by(_TESTBED, jobs.c.state))]
+    query = select(_testbed_of_job, jobs.c.state, func.count()).where(jobs.c.project_id == project.id)
+    return [JobCount(*row) for row in connection.execute(query.group_by(_testbed_of_job, jobs.c.state))]
 
 
 def page_of_jobs(
@@ -50,7 +50,7 @@ def page_of_jobs(
     if state:
         query = query.where(jobs.c.state == state)
     if testbed:
-        query = query.where(testbed == _TESTBED)
+        query = query.where(_testbed_of_job == testbed)
     query = query.order_by(
         case({"running": 0, "queued": 1}, value=jobs.c.state, else_=2),
         case((UNFINISHED, jobs.c.priority), else_=0),
