@@ -1,21 +1,29 @@
-"""Keeping Python's collector of cycles out of work that makes many objects and no cycles."""
+"""Keeping Python's garbage collector out of work that makes many objects and no cycles."""
 
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+# More than a comparison of 3,500 rows keeps alive. Python's own 700 spends a quarter of that one collecting.
+_NEW_OBJECTS_PER_COLLECTION = 200_000
+
+
+def collect_rarely() -> None:
+    """Set a long-lived process up to spend little time collecting. Call it once its modules are loaded."""
+    gc.freeze()
+    gc.set_threshold(_NEW_OBJECTS_PER_COLLECTION)
+
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Walking the objects of a large run again and again would take as long as the work itself.
+    """Pause the collector, which would walk the objects of a large file for as long as reading it takes.
 
-    Of threads that overlap, the first ends the pause, so a busy service still collects.
+    The pause holds for the whole process, so it is for commands and not for a service's threads.
     """
-    is_first = gc.isenabled()
-    if is_first:
-        gc.disable()
+    was_enabled = gc.isenabled()
+    gc.disable()
     try:
         yield
     finally:
-        if is_first:
+        if was_enabled:
             gc.enable()

@@ -28,8 +28,8 @@ from holdpace_service.storage.database import Database
 from holdpace_service.traces import routes as traces
 from holdpace_service.transfer import routes as transfer
 from holdpace_service.trends import routes as trends
-from holdpace_service.web.description import complete_description
 from holdpace_service.web.headers import with_security_headers
+from holdpace_service.web.openapi import complete_description
 from holdpace_service.web.problems import answer_errors, problems
 
 _API_ROOT = "/api/v1/projects/{project}"
@@ -47,6 +47,7 @@ class _Application(FastAPI):
 
 
 def create_app(database: Database, limits: Limits, settings: ServiceSettings | None = None) -> FastAPI:
+    """Build the application. The background work is not part of it: see `background.py`."""
     # FastAPI's own reference pages load their scripts from outside hosts, so they are off.
     app = _Application(
         title="holdpace",

@@ -5,6 +5,6 @@ from typing import Literal
 
 
 def resource_folder(name: Literal["templates", "migrations"]) -> Path:
-    """Inside the package when installed, at the top of the repository in a checkout."""
+    """Find a folder: inside the package when installed, at the repository's top in a checkout."""
     package = Path(__file__).parent
     return package / name if (package / name).is_dir() else package.parents[1] / name

@@ -6,15 +6,14 @@ from holdpace.garbage import collector_paused
 
 
 def test_an_error_ends_the_pause():
-    with pytest.raises(ZeroDivisionError), collector_paused():
-        1 / gc.isenabled()
+    with pytest.raises(RuntimeError, match="enabled: False"), collector_paused():
+        raise RuntimeError(f"enabled: {gc.isenabled()}")
     assert gc.isenabled()
 
 
-def test_overlapping_pauses_do_not_add_up():
-    first = collector_paused()
-    first.__enter__()
+def test_only_the_outer_pause_ends_it():
     with collector_paused():
-        first.__exit__(None, None, None)
-        assert gc.isenabled()
+        with collector_paused():
+            pass
+        assert not gc.isenabled()
     assert gc.isenabled()

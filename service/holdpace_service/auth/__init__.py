@@ -1,1 +1,1 @@
-"""Tokens, and what each may do."""
+"""Tokens, sessions, roles and rate limits: who may do what."""

@@ -25,7 +25,7 @@ _CHALLENGE = {"WWW-Authenticate": "Bearer"}
 
 
 def _project_and_token(which: ColumnElement[bool]) -> Select[Any]:
-    """Always one row, with nulls for what does not exist."""
+    """Build the query for a project and a token. It gives one row, with nulls for what is absent."""
     joined = select(literal_column("1").label("one")).subquery()
     return select(projects, *(tokens.c[field.name] for field in fields(Token))).select_from(
         joined.outerjoin(projects, projects.c.name == bindparam("name")).outerjoin(
@@ -43,9 +43,10 @@ _BY_TOKEN = _project_and_token(tokens.c.digest == bindparam("digest"))
 _BY_COOKIE = _project_and_token(tokens.c.id == _SESSION.correlate(projects).scalar_subquery())
 
 
-def _admit(
-    request: Request, database: Database, name: str, needed: Role, bearer: _Bearer, cookie: str = ""
-) -> Project:
+def _look_up(
+    database: Database, name: str, bearer: _Bearer, cookie: str
+) -> tuple[Project | None, Token | None]:
+    """Find the named project and the caller's valid token. A bearer token counts before a cookie."""
     given = {
         "name": name if name.isprintable() else "",
         "digest": digest_of(bearer.credentials if bearer else cookie),
@@ -56,6 +57,14 @@ def _admit(
     width = len(projects.c)
     project = None if row[0] is None else Project(*row[:width])
     token = None if row[width] is None else Token(*row[width:])
+    return project, token
+
+
+def _admit(
+    request: Request, database: Database, name: str, needed: Role, bearer: _Bearer, cookie: str = ""
+) -> Project:
+    """Return the project if the caller has the role in it, and note the caller in the request's state."""
+    project, token = _look_up(database, name, bearer, cookie)
     if token:
         count_use(request, token)
     elif bearer:
@@ -77,7 +86,7 @@ def _admit(
 
 
 def _api_access(needed: Role) -> Callable[..., Project]:
-    """The API takes no cookie, so no other site can call it in a browser's name."""
+    """Build the check for an API route. It takes no cookie, so no other site can borrow a session."""
 
     def admit(project: str, database: Db, bearer: _Bearer, request: Request) -> Project:
         return _admit(request, database, project, needed, bearer)
@@ -86,6 +95,8 @@ def _api_access(needed: Role) -> Callable[..., Project]:
 
 
 def _page_access(needed: Role) -> Callable[..., Project]:
+    """Build the check for a page, which takes a session's cookie or a token."""
+
     def admit(project: str, database: Db, bearer: _Bearer, request: Request) -> Project:
         return _admit(request, database, project, needed, bearer, cookie_of(request))
 
@@ -93,14 +104,16 @@ def _page_access(needed: Role) -> Callable[..., Project]:
 
 
 def _form_access(needed: Role) -> Callable[..., Project]:
-    def named(admitted: Annotated[Project, Depends(_page_access(needed))], request: Request) -> Project:
-        # Anybody may read a public project, and nobody acts without a name.
+    """Build the check for a form, which must also have been sent from one of our pages."""
+
+    def signed_in(admitted: Annotated[Project, Depends(_page_access(needed))], request: Request) -> Project:
+        # Anybody may read a public project, but sending a form needs a token.
         if not hasattr(request.state, "actor"):
             raise HTTPException(401, "this needs a token of the project", _CHALLENGE)
         return admitted
 
     def admit(
-        admitted: Annotated[Project, Depends(named)], bearer: _Bearer, form: Fields, request: Request
+        admitted: Annotated[Project, Depends(signed_in)], bearer: _Bearer, form: Fields, request: Request
     ) -> Project:
         if not bearer:
             require_own_form(request, form.get("csrf", ""))
@@ -128,7 +141,7 @@ AdminViewable = Annotated[Project, Depends(_page_access(Role.admin))]
 # So do their forms, which must also have come from one of our pages.
 ReadForm = Annotated[Project, Depends(_form_access(Role.read))]
 AdminForm = Annotated[Project, Depends(_form_access(Role.admin))]
-# Who acts, for the record. It follows one of the above that needs a token.
+# Who acts, for the record. List it after one of the above that needs a token.
 Actor = Annotated[str, Depends(_actor)]
-# The role that was admitted. It follows one of the above, and is None for a public project's reader.
+# The role that was admitted. List it after one of the above. None for a public project's reader.
 CallersRole = Annotated[Role | None, Depends(_role)]

@@ -1,4 +1,4 @@
-"""The browser's cookie, and the proof that a form came from one of our pages in that browser."""
+"""The session cookie, and the CSRF proof that a form came from one of our pages in that browser."""
 
 import hmac
 import re
@@ -14,18 +14,20 @@ def new_cookie() -> str:
 
 
 def cookie_of(request: Request) -> str:
+    """Read the request's session cookie. Empty if it is absent or malformed."""
     value = request.cookies.get(COOKIE, "")
     return value if re.fullmatch("[0-9a-f]{64}", value) else ""
 
 
 def form_proof(cookie: str, salt: str | None = None) -> str:
-    """Differs on every page, so that the size of a compressed page tells nothing about it."""
+    """Make a form's CSRF token. It differs on every page, so a compressed page's size does not leak it."""
     salt = secrets.token_hex(8) if salt is None else salt
     return f"{salt}.{hmac.digest(cookie.encode(), salt.encode(), 'sha256').hex()}"
 
 
 def require_own_form(request: Request, proof: str) -> None:
-    # A sibling domain can plant a cookie that it knows, and the browser tells on it.
+    """Refuse a form that was not sent from one of our pages in this browser."""
+    # A sibling domain could plant a cookie that it knows, but the browser says where a form came from.
     if request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site"):
         raise HTTPException(403, "the form was sent from another site")
     cookie = cookie_of(request)

@@ -1,6 +1,6 @@
 """How often a token may be used, and how often an address may show a wrong one.
 
-A token is looked up before an address's failures are, so a stranger's failures never bar a good token.
+A token is looked up before an address's failures are, so others' failures never block a valid token.
 """
 
 from ipaddress import IPv6Address, ip_address, ip_network
@@ -12,15 +12,18 @@ from holdpace_service.auth.tokens import Token
 
 
 def count_use(request: Request, token: Token) -> None:
+    """Count a request made with a valid token, and refuse it past the limit."""
     _count(request, "max_requests", f"token {token.id}", "requests a minute with one token")
 
 
 def count_failed_token(request: Request) -> None:
+    """Count an unknown or revoked token against its address, and refuse it past the limit."""
     what = "unknown or revoked tokens a minute from one address"
     _count(request, "max_failed_tokens", f"tokens from {_address(request)}", what)
 
 
 def count_failed_sign_in(request: Request) -> None:
+    """Count a failed sign-in against its address, and refuse it past the limit."""
     what = "failed sign-ins a minute from one address"
     _count(request, "max_failed_sign_ins", f"sign-ins from {_address(request)}", what)
 

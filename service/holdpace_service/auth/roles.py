@@ -1,8 +1,10 @@
+"""The roles that a token can have."""
+
 from enum import StrEnum
 
 
 class Role(StrEnum):
-    """Each role may do all that the ones before it may."""
+    """What a token may do. Each role includes those before it."""
 
     read = "read"
     upload = "upload"

@@ -1,3 +1,5 @@
+"""The route that tells callers what their token is."""
+
 from importlib.metadata import version
 
 from fastapi import APIRouter
@@ -20,6 +22,6 @@ class Identity(BaseModel):
 
 @router.get("/whoami")
 def who_am_i(access: Readable, role: CallersRole) -> Identity:
-    """What the token is good for."""
+    """The token's project and role, and the service's version."""
     repository = access.repository if role and role.includes(Role.runner) else None
     return Identity(project=access.name, role=role, repository=repository, version=version("holdpace"))

@@ -12,18 +12,21 @@ LIFETIME = timedelta(days=30)
 
 
 def sign_in(connection: Connection, cookie: str, token: Token) -> str:
-    """The browser's new cookie, which takes over its other projects. Whoever knew the old gains nothing."""
-    now, fresh = datetime.now(UTC), new_cookie()
-    own = sessions.c.digest == digest_of(cookie)
-    replaced = own & (sessions.c.project_id == token.project_id)
+    """Sign a browser in to a token's project, and return its new cookie.
+
+    The new cookie takes over the browser's other projects, so whoever knew the old one gains nothing.
+    """
+    now, new = datetime.now(UTC), new_cookie()
+    of_this_browser = sessions.c.digest == digest_of(cookie)
+    replaced = of_this_browser & (sessions.c.project_id == token.project_id)
     connection.execute(delete(sessions).where(replaced | (sessions.c.expires_at <= now)))
-    connection.execute(update(sessions).where(own).values(digest=digest_of(fresh)))
+    connection.execute(update(sessions).where(of_this_browser).values(digest=digest_of(new)))
     connection.execute(
         insert(sessions).values(
-            digest=digest_of(fresh), project_id=token.project_id, token_id=token.id, expires_at=now + LIFETIME
+            digest=digest_of(new), project_id=token.project_id, token_id=token.id, expires_at=now + LIFETIME
         )
     )
-    return fresh
+    return new
 
 
 def sign_out(connection: Connection, cookie: str, project_id: int) -> None:
@@ -33,7 +36,7 @@ def sign_out(connection: Connection, cookie: str, project_id: int) -> None:
 
 
 def roles_of(connection: Connection, cookie: str) -> dict[int, str]:
-    """By the id of each project that the browser is signed in to."""
+    """Find a browser's role in each project that it is signed in to, by the project's id."""
     query = select(tokens.c.project_id, tokens.c.role).join(sessions, sessions.c.token_id == tokens.c.id)
     alive = (sessions.c.expires_at > datetime.now(UTC)) & tokens.c.revoked_at.is_(None)
     found = connection.execute(query.where(sessions.c.digest == digest_of(cookie), alive))

@@ -34,7 +34,7 @@ _SHARED = Lookup(select(request_counts), request_counts.c.subject)
 
 @dataclass
 class _Tally:
-    """Counts by the second."""
+    """One subject's counts for each second, in this process and in the others."""
 
     own: Counter[int] = field(default_factory=Counter)
     others: Counter[int] = field(default_factory=Counter)
@@ -42,13 +42,15 @@ class _Tally:
 
     def total(self, now: int) -> int:
         for counts in (self.own, self.others):
-            # A second far ahead comes from a wrong clock, and would bar the subject until then.
+            # A second far ahead comes from a wrong clock, and would block the subject until then.
             for second in [second for second in counts if abs(now - second) >= _MINUTE]:
                 del counts[second]
         return self.own.total() + self.others.total()
 
 
 class MinuteCounts:
+    """The last minute's count of each subject, such as a token or an address."""
+
     def __init__(self, database: Database, clock: Callable[[], float] = time.time) -> None:
         self._database, self._clock, self._process = database, clock, secrets.token_hex(8)
         self._lock = threading.Lock()
@@ -104,6 +106,7 @@ class MinuteCounts:
             return batch
 
     def _exchange(self, own: dict[str, str]) -> dict[str, Counter[int]]:
+        """Write this process's counts, and read the others' for the same subjects."""
         now, table = self._clock(), request_counts.c
         replaced = (table.process == self._process) & table.subject.in_(own)
         old = table.shared_at < datetime.fromtimestamp(now - 2 * _MINUTE, UTC)

@@ -1,3 +1,5 @@
+"""The tables of tokens, sessions and request counts."""
+
 from sqlalchemy import Column, ForeignKey, Index, LargeBinary, String, Table, Text
 
 from holdpace_service.storage.columns import Id, UtcTime, metadata

@@ -18,6 +18,8 @@ _ALL_BUT_THE_DIGEST = select(*(column for column in tokens.c if column is not to
 
 @dataclass(frozen=True)
 class Token:
+    """What is stored about a token. Its secret is not."""
+
     id: int
     project_id: int
     role: str
@@ -27,6 +29,7 @@ class Token:
 
 
 def create_token(connection: Connection, project: Project, role: Role, label: str = "") -> str:
+    """Create a token and return its secret, which cannot be read again."""
     secret = f"holdpace_{secrets.token_hex(24)}"
     connection.execute(
         insert(tokens).values(
@@ -52,10 +55,13 @@ def list_tokens(connection: Connection, project: Project) -> list[Token]:
 
 
 def revoke_token(connection: Connection, project: Project, id_or_secret: str) -> int:
+    """Revoke a token, given its id or its secret, and return its id."""
     is_id = id_or_secret.isdecimal() and len(id_or_secret) < 10
     which = tokens.c.id == int(id_or_secret) if is_id else tokens.c.digest == digest_of(id_or_secret)
-    now = func.coalesce(tokens.c.revoked_at, datetime.now(UTC).replace(tzinfo=None))
-    revoke = update(tokens).where(tokens.c.project_id == project.id, which).values(revoked_at=now)
+    first_revoked_at = func.coalesce(tokens.c.revoked_at, datetime.now(UTC).replace(tzinfo=None))
+    revoke = (
+        update(tokens).where(tokens.c.project_id == project.id, which).values(revoked_at=first_revoked_at)
+    )
     revoked: int | None = connection.scalar(revoke.returning(tokens.c.id))
     if revoked is None:
         raise HoldpaceError(f"project {project.name!r} has no such token: `holdpace token list` shows them")

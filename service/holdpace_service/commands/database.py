@@ -1,4 +1,4 @@
-"""`holdpace database`."""
+"""`holdpace database`: backing up, restoring, moving and pruning."""
 
 from collections import Counter
 from contextlib import closing
@@ -25,7 +25,7 @@ def backup(file: Annotated[Path, typer.Argument(help="A file that does not exist
     with needs_extra("server"):
         from holdpace_service.operating import backups
 
-    with _as_it_is() as database:
+    with _unmigrated_database() as database:
         print(f"backed up {_tally(backups.back_up(database, file))} to {file}")
 
 
@@ -35,7 +35,7 @@ def restore(file: Annotated[Path, typer.Argument(help="A backup, of either kind 
     with needs_extra("server"):
         from holdpace_service.operating import backups
 
-    with _as_it_is() as database:
+    with _unmigrated_database() as database:
         print(f"restored {_tally(backups.restore(file, database))} to {database}")
 
 
@@ -45,7 +45,7 @@ def move(url: Annotated[str, typer.Argument(help="An empty database: postgresql:
     with needs_extra("server"):
         from holdpace_service.operating import backups
 
-    with _as_it_is() as database:
+    with _unmigrated_database() as database:
         print(f"moved {_tally(backups.move(database, url))}: set HOLDPACE_DATABASE_URL to the new database")
 
 
@@ -53,7 +53,7 @@ def move(url: Annotated[str, typer.Argument(help="An empty database: postgresql:
 def prune(
     days: Annotated[
         int | None,
-        typer.Option(min=1, max=36_500, help="Spare this many days. Default: HOLDPACE_RETENTION_DAYS."),
+        typer.Option(min=1, max=36_500, help="The days to keep whole. Default: HOLDPACE_RETENTION_DAYS."),
     ] = None,
 ) -> None:
     """Drop old iterations, logs and traces, for good. The history and every verdict stay."""
@@ -75,8 +75,8 @@ def prune(
     print(f"pruned runs: {done['runs']}, traces: {done['traces']}, job logs: {done['job logs']}")
 
 
-def _as_it_is() -> "closing[Database]":
-    """Not migrated."""
+def _unmigrated_database() -> "closing[Database]":
+    """Open the database as it is, without migrating it."""
     from holdpace_service.storage.database import Database, DatabaseSettings
 
     return closing(Database(DatabaseSettings.load().database_url))

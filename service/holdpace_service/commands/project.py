@@ -1,4 +1,4 @@
-"""`holdpace project`."""
+"""`holdpace project`: creating and listing projects."""
 
 from typing import Annotated
 

@@ -1,6 +1,5 @@
-"""`holdpace serve`."""
+"""`holdpace serve`: the HTTP server and the background worker, in one process."""
 
-import gc
 import signal
 import socket
 from typing import Annotated
@@ -8,7 +7,7 @@ from typing import Annotated
 import typer
 
 from holdpace.errors import HoldpaceError, needs_extra
-from holdpace.garbage import collector_paused
+from holdpace.garbage import collect_rarely, collector_paused
 
 app = typer.Typer()
 _SECONDS_FOR_REQUESTS_IN_FLIGHT = 20
@@ -35,13 +34,13 @@ def serve(
         from holdpace_service.settings import ServiceSettings
         from holdpace_service.storage.migrate import open_database
 
-        # What is loaded by now stays, and would take the collector longer to walk than a request takes.
-        gc.freeze()
+        collect_rarely()
 
     settings, limits = ServiceSettings.load(), Limits.load()
     start_logging()
     with open_database() as database, _listen(host, port) as listener:
-        address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        url_host = f"[{host}]" if ":" in host else host
+        address = f"http://{url_host}:{listener.getsockname()[1]}"
         settings = settings.model_copy(update={"public_url": settings.public_url or address})
         config = uvicorn.Config(
             create_app(database, limits, settings),

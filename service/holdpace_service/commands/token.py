@@ -1,4 +1,4 @@
-"""`holdpace token`."""
+"""`holdpace token`: creating, listing and revoking tokens."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""What a head is held against: its base or the nearest measured ancestor, and the history before that."""
+"""Finding what a head is compared with: its base or the nearest measured ancestor, and the history before."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -23,31 +23,39 @@ _FURTHEST_ANCESTOR = 200
 
 
 def baseline_runs(runs: Sequence[UploadedRun]) -> list[UploadedRun]:
-    """Those of a commit's runs on one testbed that may be a baseline. A pull request's only fill a gap."""
-    own = [run for run in runs if not (run.paired or run.merge_commit)]
-    return [run for run in own if run.pull_request is None] or own
+    """Pick those of a commit's runs on one testbed that may serve as a baseline.
+
+    A pull request's runs serve only if the commit has no others.
+    """
+    plain = [run for run in runs if not (run.paired or run.merge_commit)]
+    return [run for run in plain if run.pull_request is None] or plain
 
 
 class Baselines:
+    """Searches one project's stored commits for baselines and their history."""
+
     def __init__(self, connection: Connection, project: Project) -> None:
         self._connection, self._project = connection, project
 
     def merge_base(self, head: Commit, hints: Sequence[str] = ()) -> Commit | None:
-        """For a head that names no base: its nearest known ancestor on the default branch."""
+        """Find a head's nearest known ancestor on the default branch, for when it names no base."""
         return next((each for each in self._ancestors(head, hints) if self._position(each)), None)
 
     def nearest_measured(
         self, base: Commit, hints: Sequence[str], testbed: str
     ) -> tuple[Commit, list[UploadedRun]] | None:
-        """`hints` are ancestors that a sender named: the service knows only measured commits' parents."""
+        """Find the base's nearest ancestor that has runs on the testbed, with those runs.
+
+        `hints` are ancestors that a sender named: the service knows only measured commits' parents.
+        """
         for ancestor in self._ancestors(base, hints):
             found = runs_of_commit(self._connection, self._project, ancestor, testbed)
-            if own := baseline_runs(found):
-                return ancestor, own
+            if usable := baseline_runs(found):
+                return ancestor, usable
         return None
 
     def history_before(self, base: Commit, testbed: str) -> History:
-        """For a base off the default branch, the history up to where it left that branch."""
+        """Read the history before a base. Off the default branch, it ends where the base left it."""
         end = self._position(base)
         if end is None and (fork := self.merge_base(base)) and (position := self._position(fork)):
             end = just_after(position)
@@ -60,8 +68,8 @@ class Baselines:
         }
         present = ~np.isnan(window.values)
         for at in np.flatnonzero(~present.all(axis=1)).tolist():
-            own = list(compress(platforms, present[at].tolist()))
-            history[window.series[at].key] = Past(window.values[at, present[at]], own)
+            own_platforms = list(compress(platforms, present[at].tolist()))
+            history[window.series[at].key] = Past(window.values[at, present[at]], own_platforms)
         return history
 
     def _position(self, commit: Commit) -> bytes | None:
@@ -71,13 +79,13 @@ class Baselines:
         return islice(self._walk(start, hints), _FURTHEST_ANCESTOR)
 
     def _walk(self, start: Commit, hints: Sequence[str]) -> Iterator[Commit]:
-        """Nearest first."""
+        """Yield a commit's known ancestors, nearest first."""
         seen = {start.id}
         waiting = deque(hints or parents_of(self._connection, self._project, start))
         while waiting:
             try:
                 commit = resolve_commit(self._connection, self._project, waiting.popleft(), "parents")
-            except HoldpaceError:  # An ambiguous parent leads nowhere.
+            except HoldpaceError:  # An ambiguous parent is ignored.
                 continue
             if commit.id not in seen:
                 seen.add(commit.id)

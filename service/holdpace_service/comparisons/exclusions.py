@@ -1,4 +1,4 @@
-"""What a comparison says of excluded runs: one may have been all that failed it."""
+"""A comparison's notes on excluded runs. Such a run may have been the only one that failed it."""
 
 from sqlalchemy import Connection
 
@@ -14,6 +14,7 @@ from holdpace_service.runs.listing import excluded_run_names
 def notes_on_commit(
     connection: Connection, project: Project, side: str, commit: Commit, testbed: str | None
 ) -> list[str]:
+    """Say which of a commit's runs were left out, by whom and why."""
     names = excluded_run_names(connection, project, commit, testbed)
     if not names:
         return []
@@ -21,10 +22,11 @@ def notes_on_commit(
     for entry in last_entries_on_runs(connection, project, names):
         if isinstance(entry.edit, Exclude):
             by_cause.setdefault(_cause(entry), []).append(entry.edit.run)
-    return [f"Left out {_runs(own)} of the {side}, {cause}." for cause, own in by_cause.items()]
+    return [f"Left out {_runs(excluded)} of the {side}, {cause}." for cause, excluded in by_cause.items()]
 
 
 def notes_on_run(connection: Connection, project: Project, side: str, name: str) -> list[str]:
+    """Say that a run which was chosen by its id is excluded, if it is."""
     entries = last_entries_on_runs(connection, project, [name])
     return [f"The {side} is a run {_cause(entry)}." for entry in entries if isinstance(entry.edit, Exclude)]
 

@@ -4,7 +4,7 @@ from sqlalchemy import Connection
 
 from holdpace.comparison.table import quoted
 from holdpace.errors import HoldpaceError
-from holdpace_service.housekeeping.suggestions import nearest, shown
+from holdpace_service.housekeeping.suggestions import did_you_mean, quoted_name
 from holdpace_service.housekeeping.tags import COMMIT_ID, TAG_PREFIX, find_tag, list_tags, reference_to
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.commits import Commit, resolve_commit
@@ -15,9 +15,9 @@ _TAGS_SEARCHED = 2000
 def resolve_reference(
     connection: Connection, project: Project, given: str, field: str
 ) -> tuple[Commit, list[str]]:
-    """The commit, with notes for the reader.
+    """Find the commit that a commit id or a tag names, with notes for the reader.
 
-    What can be a commit id is one, measured or not. Else a tag could pose as a pull request's base.
+    Whatever can be a commit id is one, measured or not. Otherwise a tag could pose as a pull request's base.
     """
     name = given.removeprefix(TAG_PREFIX)
     tagged = find_tag(connection, project, name)
@@ -25,6 +25,8 @@ def resolve_reference(
         note = f"The {field} is read as a commit id. For the tag, write {quoted(reference_to(name))}."
         return resolve_commit(connection, project, given.lower(), field), [note] if tagged else []
     if tagged is None:
-        hint = nearest(name, (tag.reference for tag in list_tags(connection, project, _TAGS_SEARCHED)))
-        raise HoldpaceError(f"{field}: must be a commit id or a tag, and {shown(given)} is neither{hint}")
+        hint = did_you_mean(name, (tag.reference for tag in list_tags(connection, project, _TAGS_SEARCHED)))
+        raise HoldpaceError(
+            f"{field}: must be a commit id or a tag, and {quoted_name(given)} is neither{hint}"
+        )
     return resolve_commit(connection, project, tagged, field), [f"The {field} is the tag {quoted(name)}."]

@@ -1,3 +1,5 @@
+"""The routes that compare stored runs and list their environments."""
+
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Query, Response

@@ -1,1 +1,1 @@
-"""The series of the default branch."""
+"""The history: every series of the default branch, with one point for each commit."""

@@ -2,12 +2,13 @@
 
 import json
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, select
 
 from holdpace.comparison.rows import SeriesKey
 from holdpace.params import Params, params_text
+from holdpace.schema import CaseKey
 from holdpace_service.history.tables import archived_benchmarks, series
 from holdpace_service.projects.store import Project
 from holdpace_service.storage.columns import lookup_key
@@ -22,6 +23,8 @@ _ARCHIVED = select(archived_benchmarks.c.benchmark).where(
 
 
 class SeriesInfo(NamedTuple):
+    """A series, without its points."""
+
     key: SeriesKey
     gated: bool
     archived: bool
@@ -34,25 +37,33 @@ class SeriesInfo(NamedTuple):
         return params
 
     @property
+    def case(self) -> CaseKey:
+        return self.key.benchmark, self.key.params
+
+    @property
     def holds_failures(self) -> bool:
+        """Whether this is the series that records a case's failures, and not a metric."""
         return not self.key.metric
 
 
 @dataclass(frozen=True)
 class SeriesPage:
+    """One page of a list of series."""
+
     series: list[SeriesInfo]
     total: int
-    """On all pages."""
+    """The number of series on all pages."""
 
 
 def list_testbeds(connection: Connection, project: Project) -> list[str]:
-    """Those that have history."""
+    """List the testbeds that have history, by name."""
     return sorted(
         connection.scalars(select(series.c.testbed).where(series.c.project_id == project.id).distinct())
     )
 
 
 def list_archived(connection: Connection, project: Project) -> list[str]:
+    """List the archived benchmarks, by name."""
     return sorted(connection.scalars(_ARCHIVED, {"project": project.id}))
 
 
@@ -68,7 +79,7 @@ def list_series(
     offset: int = 0,
     limit: int | None = None,
 ) -> SeriesPage:
-    """By benchmark, params and testbed. None takes both kinds.
+    """List the series of metrics, by benchmark, params and testbed. A filter of None takes both kinds.
 
     Every word of `search` must occur, in any case, in the benchmark, `name=value`, the metric or the testbed.
     """
@@ -79,22 +90,38 @@ def list_series(
     ]
     # Not in SQL, where the two databases sort and fold letters differently.
     if words := search.casefold().split():
-        params = {text: params_text(json.loads(text)) for text in {each.key.params for each in found}}
-        texts = (
-            f"{key.benchmark} {params[key.params]} {key.metric} {key.testbed}".casefold() for key, *_ in found
-        )
-        found = [each for each, text in zip(found, texts, strict=True) if all(word in text for word in words)]
-    found.sort(key=lambda each: (each.key[1:3], each.key.testbed, not each.gated, each.key.metric, each.id))
+        found = _containing(words, found)
+    found.sort(key=_list_order)
     return SeriesPage(found[offset:][:limit], len(found))
+
+
+def _containing(words: list[str], candidates: list[SeriesInfo]) -> list[SeriesInfo]:
+    params = {text: params_text(json.loads(text)) for text in {each.key.params for each in candidates}}
+    found = []
+    for each in candidates:
+        key = each.key
+        text = f"{key.benchmark} {params[key.params]} {key.metric} {key.testbed}".casefold()
+        if all(word in text for word in words):
+            found.append(each)
+    return found
+
+
+def _list_order(each: SeriesInfo) -> tuple[Any, ...]:
+    key = each.key
+    return key.benchmark, key.params, key.testbed, not each.gated, key.metric, each.id
 
 
 def find_series(
     connection: Connection, project: Project, benchmark: str | None = None, testbed: str | None = None
 ) -> list[SeriesInfo]:
-    """In no order, and with those that hold failures."""
+    """Find a project's series, in no order. Those that hold failures are among them."""
     query = _SERIES if testbed is None else _SERIES_OF_TESTBED
     if benchmark is not None:
         query = query.where(series.c.benchmark_key == lookup_key(benchmark))
     archived = set(list_archived(connection, project))
     rows = connection.execute(query, {"project": project.id, "testbed": testbed}).all()
-    return [SeriesInfo(SeriesKey._make(row[2:]), row[1], row[3] in archived, row[0]) for row in rows]
+    found = []
+    for row in rows:
+        series_id, gated, key = row[0], row[1], SeriesKey._make(row[2:])
+        found.append(SeriesInfo(key, gated, key.benchmark in archived, series_id))
+    return found

@@ -1,4 +1,7 @@
-"""Housekeeping of the history. No stored document changes. Call these in a writing transaction."""
+"""Excluding runs from the history, and archiving and renaming its benchmarks.
+
+No stored document changes. Call these in a writing transaction.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -29,7 +32,7 @@ _RUNS_AT_A_TIME = 500
 
 
 def set_excluded(connection: Connection, project: Project, name: str, excluded: bool) -> bool:
-    """An excluded run is in no history, baseline or comparison of commits. False if nothing changed."""
+    """Exclude a run from every history, baseline and comparison, or undo that. False if already so."""
     lock_history(connection, project)
     run = find_summary(connection, project, name)
     if run is None:
@@ -44,19 +47,19 @@ def set_excluded(connection: Connection, project: Project, name: str, excluded: 
 
 
 def set_archived(connection: Connection, project: Project, benchmark: str, archived: bool) -> bool:
-    """Hidden from lists and alerts, with its history kept. False if nothing changed."""
+    """Hide a benchmark from lists and alerts but keep its history, or undo that. False if already so."""
     lock_history(connection, project)
     benchmark = read_renames(connection, project).get(benchmark, benchmark)
-    own = _require_series(connection, project, benchmark)
-    if own[0].archived == archived:
+    found = _require_series(connection, project, benchmark)
+    if found[0].archived == archived:
         return False
-    _mark(connection, project, benchmark, archived)
-    _search(connection, project, own)
+    _mark_archived(connection, project, benchmark, archived)
+    _search_testbeds_of(connection, project, found)
     return True
 
 
 def rename_benchmark(connection: Connection, project: Project, old: str, new: str) -> str:
-    """From now on `old` is shown as `new`, in past runs and in later ones. If `new` exists, the two merge.
+    """Show `old` as `new` from now on, in past and later runs. If `new` exists, the two merge.
 
     Returns the name that it has now: if `new` is itself a former name, the one that this became. In a run
     that holds a case under both names, each keeps its own.
@@ -65,6 +68,7 @@ def rename_benchmark(connection: Connection, project: Project, old: str, new: st
     if old == new:
         raise HoldpaceError("the new name is the same as the old one")
     former = read_renames(connection, project)
+    # A former name stands for the current one, unless this rename undoes that one.
     if former.get(new) != old:
         new = former.get(new, new)
     if former.get(old) == new:
@@ -77,18 +81,19 @@ def rename_benchmark(connection: Connection, project: Project, old: str, new: st
     names = {old, new, *(name for name, target in former.items() if target in (old, new))}
     related = [each for each in find_series(connection, project) if each.key.benchmark in names]
     # A merge leaves its target as it was.
-    hidden = next((each for each in related if each.key.benchmark == new), moving[0]).archived
-    _mark(connection, project, old, False)
-    _mark(connection, project, new, hidden)
+    is_archived = next((each for each in related if each.key.benchmark == new), moving[0]).archived
+    _mark_archived(connection, project, old, False)
+    _mark_archived(connection, project, new, is_archived)
     _move_points(connection, project, related, old, new)
     _drop_empty_series(connection, project, names)
-    _search(connection, project, moving)
+    _search_testbeds_of(connection, project, moving)
     return new
 
 
 def _move_points(
     connection: Connection, project: Project, related: list[SeriesInfo], old: str, new: str
 ) -> None:
+    """Move the points of the series named `old` to the matching series named `new`."""
     gated = {each.key: each.gated for each in related}
     moved = {each.id: each.key._replace(benchmark=new) for each in related if each.key.benchmark == old}
     ids = series_ids(
@@ -143,7 +148,7 @@ def _require_series(connection: Connection, project: Project, benchmark: str) ->
     raise HoldpaceError(f"the default branch has no benchmark named {one_line(benchmark)!r}")
 
 
-def _mark(connection: Connection, project: Project, benchmark: str, archived: bool) -> None:
+def _mark_archived(connection: Connection, project: Project, benchmark: str, archived: bool) -> None:
     key = {"project_id": project.id, "benchmark_key": lookup_key(benchmark)}
     if archived:
         connection.execute(insert_new(connection, archived_benchmarks), key | {"benchmark": benchmark})
@@ -151,6 +156,6 @@ def _mark(connection: Connection, project: Project, benchmark: str, archived: bo
         connection.execute(delete(archived_benchmarks).filter_by(**key))
 
 
-def _search(connection: Connection, project: Project, changed: Iterable[SeriesInfo]) -> None:
+def _search_testbeds_of(connection: Connection, project: Project, changed: Iterable[SeriesInfo]) -> None:
     for testbed in sorted({str(each.key.testbed) for each in changed}):
         search_history(connection, project, testbed)

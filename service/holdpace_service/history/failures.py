@@ -19,12 +19,16 @@ from holdpace_service.runs.timeline import HistoryRun, read_timeline
 
 
 class Attempt(NamedTuple):
+    """How a case ended in one run."""
+
     run: HistoryRun
     status: Status
 
 
 @dataclass(frozen=True)
 class FailingCase:
+    """A case that failed at least once in a stretch of history."""
+
     key: CaseKey
     archived: bool
     attempts: list[Attempt]
@@ -44,7 +48,7 @@ class FailingCase:
 
 
 def failing_cases(connection: Connection, project: Project, testbed: str, commits: int) -> list[FailingCase]:
-    """Those that failed at any of the testbed's last `commits` commits, by name."""
+    """List the cases that failed at any of a testbed's last `commits` commits, by name."""
     runs = read_timeline(connection, project, testbed, commits)
     return failures_of(connection, find_series(connection, project, testbed=testbed), runs)
 
@@ -52,27 +56,27 @@ def failing_cases(connection: Connection, project: Project, testbed: str, commit
 def failures_of(
     connection: Connection, series: Sequence[SeriesInfo], runs: list[HistoryRun]
 ) -> list[FailingCase]:
-    """`series` has all series of the cases in question."""
+    """List the cases that failed in these runs. `series` must hold all series of each case in question."""
     # The first failure gives the status.
     first_looks = [run._replace(max_looks=1) for run in runs]
     failed = window_of(connection, [each for each in series if each.holds_failures], first_looks)
-    cases = {each.key[1:3] for each in failed.series}
-    good = window_of(
-        connection, [each for each in series if not each.holds_failures and each.key[1:3] in cases], runs
+    cases = {each.case for each in failed.series}
+    measured = window_of(
+        connection, [each for each in series if not each.holds_failures and each.case in cases], runs
     )
     attempts: dict[CaseKey, dict[int, Attempt]] = defaultdict(dict)
-    for window in (failed, good):
+    for window in (failed, measured):
         for each, values, sources in zip(window.series, window.values, window.sources, strict=True):
-            own = attempts[each.key[1:3]]
-            at = np.flatnonzero(~np.isnan(values))
+            by_column = attempts[each.case]
+            columns = np.flatnonzero(~np.isnan(values))
             for column, value, source in zip(
-                at.tolist(), values[at].tolist(), sources[at].tolist(), strict=True
+                columns.tolist(), values[columns].tolist(), sources[columns].tolist(), strict=True
             ):
-                own[column] = Attempt(runs[source], STATUS_OF_CODE[int(value)] if window is failed else "ok")
+                by_column[column] = Attempt(
+                    runs[source], STATUS_OF_CODE[int(value)] if window is failed else "ok"
+                )
     found = (
-        FailingCase(
-            each.key[1:3], each.archived, [attempt for _, attempt in sorted(attempts[each.key[1:3]].items())]
-        )
+        FailingCase(each.case, each.archived, [attempt for _, attempt in sorted(attempts[each.case].items())])
         for each in failed.series
     )
     return [case for case in found if case.failures]

@@ -20,16 +20,19 @@ from holdpace_service.storage.database import advisory_lock
 # Lets shards, further looks and an import arrive first, so that one search covers them all.
 _SEARCH_DELAY_SECONDS = 5
 _SERIES = Lookup(select(series.c.key, series.c.id, series.c.gated), series.c.key)
-_REGATE = update(series).where(series.c.id == bindparam("series")).values(gated=bindparam("to"))
+_SET_GATED = update(series).where(series.c.id == bindparam("series")).values(gated=bindparam("to"))
 
 
 def lock_history(connection: Connection, project: Project) -> None:
-    """One transaction at a time changes a project's runs. Call it before `enqueue`, or two may deadlock."""
+    """Wait until no other transaction is changing the project's runs.
+
+    Call it before `enqueue`, or two transactions may deadlock.
+    """
     advisory_lock(connection, b"runs", project.id)
 
 
 def index_runs(connection: Connection, project: Project, runs: Mapping[int, UploadedRun]) -> None:
-    """`runs` is by row id. A changed unit or direction starts another series."""
+    """Add the values of runs, given by row id, to their series. A new unit or direction starts another."""
     new_names = read_renames(connection, project)
     found = {run_id: list(_values(with_new_names(run, new_names))) for run_id, run in runs.items()}
     gated = {key: bool(flags & GATED) for values in found.values() for key, flags, _ in values}
@@ -45,16 +48,16 @@ def index_runs(connection: Connection, project: Project, runs: Mapping[int, Uplo
 def series_ids(
     connection: Connection, project: Project, gated: Mapping[SeriesKey, bool]
 ) -> dict[SeriesKey, int]:
-    """Of these series, which are added if they are new, and record whether they are gated."""
+    """Find the id of each series, adding those that are new, and record whether each is gated."""
     unknown = {lookup_key(str(project.id), *map(str, key)): key for key in gated}
-    ids, regated = {}, []
+    ids, changed_gating = {}, []
     for stored_key, series_id, was_gated in _SERIES.rows(connection, unknown):
         key = unknown.pop(stored_key)
         ids[key] = series_id
         if gated[key] != was_gated:
-            regated.append({"series": series_id, "to": gated[key]})
-    if regated:
-        connection.execute(_REGATE, regated)
+            changed_gating.append({"series": series_id, "to": gated[key]})
+    if changed_gating:
+        connection.execute(_SET_GATED, changed_gating)
     if unknown:
         # Sorted, so that a benchmark's series share a block.
         added = sorted(unknown.items(), key=lambda item: item[1])
@@ -68,16 +71,18 @@ def series_ids(
 
 
 def _values(run: UploadedRun) -> Iterator[tuple[SeriesKey, int, float]]:
+    """Yield a run's series, flags and values. A failed case's value is the code of its status."""
     for result in run.results:
         if result.failed:
             yield SeriesKey(run.testbed, *result.key, "", "", "lower"), GATED, STATUS_CODES[result.status]
         elif result.status == "ok":
-            disturbed = DISTURBED * any(each.disturbed for each in result.conditions or ())
+            disturbed = DISTURBED if any(each.disturbed for each in result.conditions or ()) else 0
             for metric in result.metrics:
                 key = SeriesKey(run.testbed, *result.key, metric.name, metric.unit, metric.better)
-                yield key, disturbed | GATED * metric.gated, median(metric.samples)
+                gated = GATED if metric.gated else 0
+                yield key, disturbed | gated, median(metric.samples)
 
 
 def search_history(connection: Connection, project: Project, testbed: str) -> None:
-    """For whatever changes a testbed's history."""
+    """Queue a search for alerts. Call it whenever a testbed's history changes."""
     enqueue(connection, project, TaskKind.find_alerts, testbed, _SEARCH_DELAY_SECONDS)

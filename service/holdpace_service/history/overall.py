@@ -1,4 +1,4 @@
-"""One line for a whole testbed."""
+"""The overall trend: one line that sums up all gated series of a testbed."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from holdpace.statistics.robust import Floats
 from holdpace_service.history.window import Window
 
 # Keeps the exponential finite.
-_FURTHEST = 700.0
+_LARGEST_LOG = 700.0
 
 
 def overall_trend(window: Window) -> Floats:
@@ -19,16 +19,15 @@ def overall_trend(window: Window) -> Floats:
     values = window.values[rows]
     values[values <= 0] = np.nan
     present = ~np.isnan(values)
-    ways = np.array([1.0 if window.series[at].key.better == "higher" else -1.0 for at in rows])
-    lasts = (
-        np.where(present.any(axis=1), len(window.columns) - 1 - present[:, ::-1].argmax(axis=1), -1)
-        if rows
-        else ways
+    signs = np.array([1.0 if window.series[at].key.better == "higher" else -1.0 for at in rows])
+    # The last column in which each series has a value, or -1.
+    last_columns = np.where(present, np.arange(len(window.columns), dtype=np.int32), -1).max(
+        axis=1, initial=-1
     )
-    steps, held = np.zeros(len(window.columns)), np.full(len(rows), np.nan)
-    for column, logs in enumerate(np.log(values.T, order="C") * ways):
-        if spanning := np.count_nonzero(~np.isnan(held) & (lasts >= column)):
-            steps[column] = np.nansum(logs - held) / spanning
-        held = np.where(np.isnan(logs), held, logs)
-    trend: Floats = np.exp(np.clip(np.cumsum(steps), -_FURTHEST, _FURTHEST))
+    steps, latest = np.zeros(len(window.columns)), np.full(len(rows), np.nan)
+    for column, logs in enumerate(np.log(values.T, order="C") * signs):
+        if spanning := np.count_nonzero(~np.isnan(latest) & (last_columns >= column)):
+            steps[column] = np.nansum(logs - latest) / spanning
+        latest = np.where(np.isnan(logs), latest, logs)
+    trend: Floats = np.exp(np.clip(np.cumsum(steps), -_LARGEST_LOG, _LARGEST_LOG))
     return trend

@@ -1,4 +1,4 @@
-"""Series, with one point a commit."""
+"""Reading series from the history, with one point for each commit."""
 
 import json
 from collections import defaultdict
@@ -19,7 +19,7 @@ from holdpace_service.runs.timeline import HistoryRun, read_timeline
 
 
 class StoredPoint(NamedTuple):
-    """`run` is the first of the runs that gave it."""
+    """A series' value at one commit. `run` is the first of the runs that gave it."""
 
     value: float
     run: HistoryRun
@@ -27,6 +27,8 @@ class StoredPoint(NamedTuple):
 
 @dataclass(frozen=True)
 class StoredSeries:
+    """A series with its points, oldest first."""
+
     key: SeriesKey
     gated: bool
     archived: bool
@@ -59,14 +61,16 @@ def read_series(
     testbed: str | None = None,
     last: int | None = None,
 ) -> list[StoredSeries]:
-    """By testbed and case, gated metrics first. `last` reads only each testbed's newest commits."""
+    """Read series, by testbed and case, gated metrics first. `last` reads only the newest commits."""
     measured = (
         each for each in find_series(connection, project, benchmark, testbed) if not each.holds_failures
     )
     return [
         stored
-        for name, own in _by_testbed(measured)
-        for stored in _series_in(window_of(connection, own, read_timeline(connection, project, name, last)))
+        for name, of_testbed in _by_testbed(measured)
+        for stored in _series_in(
+            window_of(connection, of_testbed, read_timeline(connection, project, name, last))
+        )
     ]
 
 
@@ -79,7 +83,7 @@ def read_case(
     testbed: str | None = None,
     last: int | None = None,
 ) -> list[CaseHistory]:
-    """A case on each testbed that has it. `params` is its `params_key`.
+    """Read a case's history on each testbed that has it. `params` is its `params_key`.
 
     `last` reads only the testbed's newest commits or, for a case that ran at none of them, its last points.
     """
@@ -87,12 +91,12 @@ def read_case(
         each for each in find_series(connection, project, benchmark, testbed) if each.key.params == params
     )
     found = []
-    for name, own in _by_testbed(series):
-        case = _case(connection, name, own, read_timeline(connection, project, name, last))
+    for name, of_testbed in _by_testbed(series):
+        case = _case(connection, name, of_testbed, read_timeline(connection, project, name, last))
         if last and not case.series and not case.failures:
-            case = _case(connection, name, own, read_timeline(connection, project, name, None))
-            ends = [replace(each, points=each.points[-last:]) for each in case.series]
-            case = CaseHistory(name, ends, case.failures[-last:])
+            case = _case(connection, name, of_testbed, read_timeline(connection, project, name, None))
+            newest = [replace(each, points=each.points[-last:]) for each in case.series]
+            case = CaseHistory(name, newest, case.failures[-last:])
         if case.series or case.failures:
             found.append(case)
     return found
@@ -101,10 +105,10 @@ def read_case(
 def recent_values(
     connection: Connection, project: Project, series: Sequence[SeriesInfo], commits: int
 ) -> list[list[float]]:
-    """For sparklines: each series' values at its testbed's last `commits` commits, oldest first."""
+    """Read each series' values at its testbed's last `commits` commits, oldest first."""
     found = {}
-    for name, own in _by_testbed(series):
-        window = window_of(connection, own, read_timeline(connection, project, name, commits))
+    for name, of_testbed in _by_testbed(series):
+        window = window_of(connection, of_testbed, read_timeline(connection, project, name, commits))
         for each, row in zip(window.series, window.values, strict=True):
             found[each.id] = row[~np.isnan(row)].tolist()
     return [found.get(each.id, []) for each in series]

@@ -1,3 +1,5 @@
+"""The route that returns a benchmark's history."""
+
 from datetime import datetime
 from typing import Annotated
 
@@ -54,7 +56,7 @@ def get_history(
 
 
 def _answer(stored: StoredSeries) -> dict[str, object]:
-    """A `Series` as plain data: a model for each point would take most of the time."""
+    """Build a `Series` as plain data: a model for each point would take most of the time."""
     key = stored.key
     return {
         "params": stored.params,

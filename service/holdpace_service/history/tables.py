@@ -1,3 +1,5 @@
+"""The tables of series and their points, of awaited commits and of archived benchmarks."""
+
 from sqlalchemy import Boolean, Column, ForeignKey, Index, Integer, LargeBinary, String, Table, Text
 
 from holdpace_service.storage.columns import Id, metadata
@@ -24,10 +26,10 @@ points = Table(
     metadata,
     Column("run_id", Id, ForeignKey("runs.id"), primary_key=True),
     Column("block", Id, primary_key=True),
-    Column("packed", LargeBinary, nullable=False),  # see packing.py
+    Column("packed", LargeBinary, nullable=False),  # see packed_values.py
 )
 
-# Ancestors that a run names and that are not in the history yet: they must find it when they arrive.
+# Ancestors that a run names and that are not in the history yet: when one arrives, it finds its children.
 awaited_commits = Table(
     "awaited_commits",
     metadata,

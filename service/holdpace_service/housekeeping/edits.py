@@ -1,4 +1,4 @@
-"""Making edits, and making them again from the record. Each needs a write transaction."""
+"""Making housekeeping edits, and replaying them from the record. Each needs a writing transaction."""
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
@@ -63,7 +63,7 @@ def replay(connection: Connection, project: Project, entries: Iterable[Entry]) -
 
 
 def in_force(connection: Connection, project: Project, now: datetime) -> list[Entry]:
-    """The entries behind today's mutes, exclusions, former names and archived benchmarks."""
+    """List the entries behind the current mutes, exclusions, former names and archived benchmarks."""
     former = read_renames(connection, project)
     entries = [
         *mutes_in_force(connection, project, now),
@@ -82,6 +82,7 @@ def in_force(connection: Connection, project: Project, now: datetime) -> list[En
 
 
 def _repeats(connection: Connection, project: Project, edit: Edit, last: Entry) -> bool:
+    """Whether the edit would only repeat the last entry on its subject."""
     if last.edit != edit:
         return False
     # A rename since then may have given the name to something else.
@@ -93,7 +94,7 @@ def _repeats(connection: Connection, project: Project, edit: Edit, last: Entry) 
 
 
 def _carry_out(connection: Connection, project: Project, entry: Entry) -> None:
-    """Mutes and rules are read from the record itself."""
+    """Make a recorded edit take effect. Mutes and rules need no write: they are read from the record."""
     if not isinstance(entry.edit, SetTag | Untag | Exclude | Include):
         enqueue(connection, project, TaskKind.judge_open_pushes)
     match edit := entry.edit:

@@ -16,7 +16,7 @@ from holdpace_service.projects.store import Project
 
 @dataclass(frozen=True)
 class Mutes:
-    """Call it with a testbed, a benchmark and its params, for why that case decides nothing, or None."""
+    """A project's mutes and archive. Call it with a case to learn why that decides nothing, or None."""
 
     mutes: Sequence[tuple[Mute, Muting]]
     archived: Mapping[str, Muting]
@@ -31,12 +31,13 @@ class Mutes:
 
 
 def muted(connection: Connection, project: Project, now: datetime) -> Mutes:
+    """Read the mutes and the archive that are in force at `now`."""
     mutes = [
         (entry.edit, Muting(by=entry.by, reason=entry.edit.reason, until=entry.edit.until))
         for entry in mutes_in_force(connection, project, now)
         if isinstance(entry.edit, Mute)
     ]
-    # Of two that match, the one that lasts longer tells the truth about when the case gates again.
+    # Of two that match, the one that lasts longer says when the case gates again.
     mutes.sort(key=lambda pair: pair[0].until, reverse=True)
     archived = {
         name: Muting(by=entry.by, reason=str(entry.edit.reason), until=None)
@@ -51,7 +52,10 @@ def mutes_in_force(connection: Connection, project: Project, now: datetime) -> l
 
 
 def archived_benchmarks(connection: Connection, project: Project) -> dict[str, Entry]:
-    """By present name. A merge leaves its target as it was."""
+    """Map each archived benchmark, by its current name, to the entry that archived it.
+
+    A merge leaves its target as it was.
+    """
     archived: dict[str, Entry] = {}
     for entry in entries_on(connection, project, "archive", "name"):
         match edit := entry.edit:

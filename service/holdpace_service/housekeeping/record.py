@@ -33,7 +33,7 @@ _OF_PROJECT = housekeeping.c.project_id == bindparam("project")
 
 
 def add_entry(connection: Connection, project: Project, entry: Entry) -> bool:
-    """False if this very entry is on the record."""
+    """Put an entry on the record. False if this very entry is there already."""
     topic, subject_key = _subject(entry.edit)
     # Defaults are left out, so that a field added later changes no key.
     content = [entry.edit.action, entry.model_dump(mode="json", exclude_defaults=True)]
@@ -44,43 +44,45 @@ def add_entry(connection: Connection, project: Project, entry: Entry) -> bool:
         "entry_key": lookup_key(json.dumps(content, sort_keys=True)),
         "entry": entry.model_dump_json(),
     }
-    return (
-        connection.scalar(insert_new(connection, housekeeping).returning(housekeeping.c.id), row) is not None
-    )
+    new_id = connection.scalar(insert_new(connection, housekeeping).returning(housekeeping.c.id), row)
+    return new_id is not None
 
 
 def list_entries(connection: Connection, project: Project, last: int | None = None) -> list[Entry]:
-    """Oldest first, which is the order to replay them in."""
+    """List all entries, or the `last` few, oldest first, which is the order to replay them in."""
     return _read(connection, project, _ENTRIES.where(_OF_PROJECT).limit(last))
 
 
 def entries_on(connection: Connection, project: Project, *topics: Topic) -> list[Entry]:
+    """List every entry on these topics, oldest first."""
     return _read(connection, project, _all_on(topics))
 
 
 def last_entries(connection: Connection, project: Project, *topics: Topic) -> list[Entry]:
-    """The last entry on each subject."""
+    """List the last entry on each subject of these topics, oldest first."""
     return _read(connection, project, _last_on(topics))
 
 
 def last_entries_on_runs(connection: Connection, project: Project, names: Iterable[str]) -> list[Entry]:
+    """List the last exclusion or inclusion of each of these runs."""
     keys = housekeeping.c.subject_key.in_([lookup_key(name) for name in names])
     return _read(connection, project, _last_of(_on("run") & keys))
 
 
 def last_entry_about(connection: Connection, project: Project, edit: Edit) -> Entry | None:
-    """The entry that `edit` would replace."""
+    """Find the entry that `edit` would replace."""
     topic, subject_key = _subject(edit)
     query = _last_of(_on(topic) & (housekeeping.c.subject_key == subject_key))
     return next(iter(_read(connection, project, query)), None)
 
 
 def project_rules(connection: Connection, project: Project) -> list[Rule]:
+    """Read the gating rules that were set last."""
     edits = (entry.edit for entry in last_entries(connection, project, "rules"))
     return next((edit.rules for edit in edits if isinstance(edit, SetRules)), [])
 
 
-# These two are built once: every comparison asks them, and building takes longer than asking.
+# These two are built once: every comparison runs them, and building takes longer than running.
 @cache
 def _all_on(topics: tuple[Topic, ...]) -> Select[Any]:
     return _ENTRIES.where(_on(*topics))
@@ -106,6 +108,7 @@ def _read(connection: Connection, project: Project, query: Select[Any]) -> list[
 
 
 def _subject(edit: Edit) -> tuple[Topic, bytes]:
+    """The topic of an edit, and the key of what it is about. A later edit with both replaces it."""
     match edit:
         case Mute() | Unmute():
             return "mute", lookup_key(edit.match, edit.testbed or "")

@@ -1,3 +1,5 @@
+"""The routes of housekeeping edits, tags and gating rules."""
+
 from datetime import UTC, datetime
 from typing import Annotated, Any
 

@@ -1,4 +1,7 @@
-"""The record only grows. What is in force is the last entry on each subject."""
+"""The tables of the housekeeping record and of tags.
+
+The record only grows. What is in force is the last entry on each subject.
+"""
 
 from sqlalchemy import Boolean, Column, ForeignKey, Index, LargeBinary, String, Table, Text, UniqueConstraint
 

@@ -1,4 +1,4 @@
-"""Names for commits: from runs, from a forge or from an admin."""
+"""Tags: names for commits, which come from runs, from a forge or from an admin."""
 
 import re
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ _COMMIT = select(tags.c.commit_id).where(_NAMED)
 
 
 def index_tags(connection: Connection, project: Project, runs: Sequence[UploadedRun]) -> None:
-    """The last run to name a tag places it. A pull request's run has no say."""
+    """Point each tag that these runs name at the last such run's commit. Pull requests' runs set none."""
     commits = {name: run.commit for run in runs if run.pull_request is None for name in run.tags}
     # Sorted, so that two uploads with the same tags cannot deadlock.
     for name, commit in sorted(commits.items()):
@@ -41,7 +41,7 @@ def backdate_tags(
 
 
 def set_tag(connection: Connection, project: Project, name: str, commit: str, by: str = "forge") -> None:
-    """For a tag that a forge reports. Reporting it again adds nothing."""
+    """Record a tag that a forge reports. Reporting it again adds nothing."""
     edit = validate(SetTag, {"name": name, "commit": commit})
     if find_tag(connection, project, name) != edit.commit:
         entry = Entry(at=datetime.now(UTC), by=by, edit=edit)
@@ -52,22 +52,24 @@ def set_tag(connection: Connection, project: Project, name: str, commit: str, by
 def store_tag(
     connection: Connection, project: Project, name: str, commit: str | None, at: datetime, *, pinned: bool
 ) -> None:
+    """Point a tag at a commit, or at None to remove it. Only a `pinned` change moves a pinned tag."""
     values = {"commit_id": commit, "pinned": pinned, "set_at": at}
     identity = {"project_id": project.id, "name_key": lookup_key(name), "name": name}
     connection.execute(insert_new(connection, tags), identity | values)
     change = update(tags).where(_NAMED).values(values)
     if not pinned:
         change = change.where(~tags.c.pinned, tags.c.commit_id != commit)
-    connection.execute(change, _naming(project, name))
+    connection.execute(change, _parameters(project, name))
 
 
 def find_tag(connection: Connection, project: Project, name: str) -> str | None:
-    """Its commit."""
-    commit: str | None = connection.scalar(_COMMIT, _naming(project, name))
+    """Find the commit that a tag names."""
+    commit: str | None = connection.scalar(_COMMIT, _parameters(project, name))
     return commit
 
 
 def list_tags(connection: Connection, project: Project, limit: int | None = None) -> list[Tag]:
+    """List the tags, the last to be set first."""
     query = select(tags.c.name, tags.c.commit_id).where(
         tags.c.project_id == project.id, tags.c.commit_id.is_not(None)
     )
@@ -76,9 +78,9 @@ def list_tags(connection: Connection, project: Project, limit: int | None = None
 
 
 def reference_to(name: str) -> str:
-    """A tag as `base` or `head` must spell it."""
+    """Spell a tag as `base` or `head` needs it: with a prefix if it could be misread."""
     return TAG_PREFIX + name if COMMIT_ID.fullmatch(name) or name.startswith(TAG_PREFIX) else name
 
 
-def _naming(project: Project, name: str) -> dict[str, object]:
+def _parameters(project: Project, name: str) -> dict[str, object]:
     return {"project": project.id, "key": lookup_key(name)}

@@ -22,6 +22,8 @@ from holdpace_service.storage.database import insert_new
 
 @dataclass(frozen=True)
 class Task:
+    """A task that a worker has taken. `holder` proves that it still has it."""
+
     id: int
     project: Project
     kind: TaskKind
@@ -33,7 +35,9 @@ class Task:
 
 
 @dataclass(frozen=True)
-class Stuck:
+class StuckTask:
+    """A task whose last attempt failed."""
+
     kind: str
     subject: str
     failures: int
@@ -50,7 +54,7 @@ class Backlog:
     failing: int
 
 
-def _merging(statement: sqlite.Insert | postgresql.Insert) -> sqlite.Insert | postgresql.Insert:
+def _merge_with_queued(statement: sqlite.Insert | postgresql.Insert) -> sqlite.Insert | postgresql.Insert:
     # A task that failed keeps its time: asking again must not defeat a rate limit.
     sooner = (outbox.c.failures == 0) & (statement.excluded.due_at < outbox.c.due_at)
     return statement.on_conflict_do_update(
@@ -62,7 +66,10 @@ def _merging(statement: sqlite.Insert | postgresql.Insert) -> sqlite.Insert | po
     )
 
 
-_ENQUEUE = {"sqlite": _merging(sqlite.insert(outbox)), "postgresql": _merging(postgresql.insert(outbox))}
+_ENQUEUE = {
+    "sqlite": _merge_with_queued(sqlite.insert(outbox)),
+    "postgresql": _merge_with_queued(postgresql.insert(outbox)),
+}
 
 
 def enqueue(
@@ -73,21 +80,23 @@ def enqueue(
 
 
 def ensure_for_every_project(connection: Connection, kinds: Collection[TaskKind]) -> None:
+    """Queue a task of each kind for every project that has none."""
     ids = sorted(project.id for project in list_projects(connection))
     if rows := [_row(project_id, kind, "", 0) for project_id in ids for kind in sorted(kinds)]:
         connection.execute(insert_new(connection, outbox), rows)
 
 
 def retry_now(connection: Connection, project: Project) -> None:
-    """For when a cause of failures has been mended."""
+    """Make a project's failed tasks due at once, for when their cause has been fixed."""
     failed = (outbox.c.project_id == project.id) & (outbox.c.failures > 0)
     connection.execute(update(outbox).where(failed).values(due_at=datetime.now(UTC)))
 
 
-def stuck_tasks(connection: Connection, project: Project, limit: int = 20) -> list[Stuck]:
+def stuck_tasks(connection: Connection, project: Project, limit: int = 20) -> list[StuckTask]:
+    """List a project's tasks whose last attempt failed, oldest first."""
     query = select(*outbox.c["kind", "subject", "failures", "error", "due_at"])
     query = query.where(outbox.c.project_id == project.id, outbox.c.failures > 0)
-    return [Stuck(*row) for row in connection.execute(query.order_by(outbox.c.id).limit(limit))]
+    return [StuckTask(*row) for row in connection.execute(query.order_by(outbox.c.id).limit(limit))]
 
 
 def read_backlog(connection: Connection) -> Backlog:
@@ -98,11 +107,12 @@ def read_backlog(connection: Connection) -> Backlog:
 
 
 def any_due(connection: Connection, kinds: Collection[TaskKind], now: datetime) -> bool:
-    return connection.scalar(select(outbox.c.id).where(_due(kinds, now)).limit(1)) is not None
+    return connection.scalar(select(outbox.c.id).where(_is_due(kinds, now)).limit(1)) is not None
 
 
 def take(connection: Connection, kinds: Collection[TaskKind], now: datetime, hold: timedelta) -> Task | None:
-    query = select(outbox).where(_due(kinds, now)).order_by(outbox.c.due_at, outbox.c.id).limit(1)
+    """Take the task that has been due longest, and keep it from other workers for `hold`."""
+    query = select(outbox).where(_is_due(kinds, now)).order_by(outbox.c.due_at, outbox.c.id).limit(1)
     row = connection.execute(query.with_for_update(skip_locked=True)).first()
     if row is None:
         return None
@@ -116,48 +126,63 @@ def take(connection: Connection, kinds: Collection[TaskKind], now: datetime, hol
 
 
 def keep_holding(connection: Connection, task: Task, hold: timedelta) -> None:
-    connection.execute(update(outbox).where(_held(task)).values(held_until=datetime.now(UTC) + hold))
+    """Renew the hold on a task that is still in progress."""
+    connection.execute(update(outbox).where(_still_held(task)).values(held_until=datetime.now(UTC) + hold))
 
 
 def finish(connection: Connection, task: Task, again_in: float | None, rest: float = 0) -> None:
-    unasked = _held(task) & (outbox.c.requests == task.requests)
+    """Remove a finished task, or make it due in `again_in` seconds.
+
+    One that was asked for meanwhile stays due. In either case it waits at least `rest` seconds.
+    """
+    not_requested_again = _still_held(task) & (outbox.c.requests == task.requests)
     if again_in is None:
-        connection.execute(delete(outbox).where(unasked))
+        connection.execute(delete(outbox).where(not_requested_again))
     else:
-        connection.execute(update(outbox).where(unasked).values(due_at=_in(again_in)))
+        connection.execute(
+            update(outbox).where(not_requested_again).values(due_at=_seconds_from_now(again_in))
+        )
     if rest:
         connection.execute(
-            update(outbox).where(_held(task), outbox.c.due_at < _in(rest)).values(due_at=_in(rest))
+            update(outbox)
+            .where(_still_held(task), outbox.c.due_at < _seconds_from_now(rest))
+            .values(due_at=_seconds_from_now(rest))
         )
     _release(connection, task, failures=0, error=None)
 
 
 def fail(connection: Connection, task: Task, error: str, again_in: float) -> None:
-    _release(connection, task, failures=task.failures + 1, error=error, due_at=_in(again_in))
+    """Record a failed attempt, and make the task due in `again_in` seconds."""
+    _release(connection, task, failures=task.failures + 1, error=error, due_at=_seconds_from_now(again_in))
 
 
 def hand_back(connection: Connection, task: Task) -> None:
-    """Undone, for another process to take at once."""
+    """Release an unfinished task, so that another process can take it at once."""
     _release(connection, task)
 
 
 def _release(connection: Connection, task: Task, **values: object) -> None:
-    connection.execute(update(outbox).where(_held(task)).values(holder=None, held_until=None, **values))
+    connection.execute(update(outbox).where(_still_held(task)).values(holder=None, held_until=None, **values))
 
 
 def _row(project_id: int, kind: TaskKind, subject: str, delay: float) -> dict[str, Any]:
     identity = {"kind": kind, "subject": subject, "subject_key": lookup_key(kind, subject)}
-    return identity | {"project_id": project_id, "requests": 1, "failures": 0, "due_at": _in(delay)}
+    return identity | {
+        "project_id": project_id,
+        "requests": 1,
+        "failures": 0,
+        "due_at": _seconds_from_now(delay),
+    }
 
 
-def _due(kinds: Collection[TaskKind], now: datetime) -> ColumnElement[bool]:
+def _is_due(kinds: Collection[TaskKind], now: datetime) -> ColumnElement[bool]:
     free = or_(outbox.c.held_until.is_(None), outbox.c.held_until < now)
     return (outbox.c.due_at <= now) & free & outbox.c.kind.in_(sorted(kinds))
 
 
-def _held(task: Task) -> ColumnElement[bool]:
+def _still_held(task: Task) -> ColumnElement[bool]:
     return (outbox.c.id == task.id) & (outbox.c.holder == task.holder)
 
 
-def _in(seconds: float) -> datetime:
+def _seconds_from_now(seconds: float) -> datetime:
     return datetime.now(UTC) + timedelta(seconds=seconds)

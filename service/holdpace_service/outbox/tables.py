@@ -1,3 +1,5 @@
+"""The table of queued tasks: one row for each project, kind and subject."""
+
 from sqlalchemy import (
     BigInteger,
     Column,
@@ -21,7 +23,7 @@ outbox = Table(
     Column("kind", String(32), nullable=False),
     Column("subject", Text, nullable=False),
     Column("subject_key", LargeBinary, nullable=False),  # of the kind and the subject
-    Column("requests", BigInteger, nullable=False),  # shows one that came while the task was being done
+    Column("requests", BigInteger, nullable=False),  # grows if it is asked for while it is being done
     Column("due_at", UtcTime, nullable=False),
     Column("failures", Integer, nullable=False),  # in a row
     Column("error", Text),

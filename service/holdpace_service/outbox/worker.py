@@ -1,4 +1,4 @@
-"""Doing the outbox's tasks. Every service process does so, and they share the work."""
+"""The worker that does the outbox's tasks. Every service process has one, and they share the work."""
 
 import threading
 import time
@@ -27,16 +27,19 @@ _SHUTDOWN_SECONDS = 15
 
 @dataclass(frozen=True)
 class Context:
+    """What every task's handler is given."""
+
     database: Database
     settings: ServiceSettings
 
 
 @dataclass(frozen=True)
 class Handler:
-    """`do` may return the seconds until it wants to run again. It must be safe to repeat.
+    """How tasks of one kind are done.
 
-    A `recurring` task is made for every project, with an empty subject. A task that is due again as it
-    ends waits for `rest` seconds.
+    `do` must be safe to repeat, and may return the seconds until it should run again. A `recurring` task is
+    made for every project, with an empty subject. A task that is due again as it ends first waits for `rest`
+    seconds.
     """
 
     do: Callable[[Context, Task], float | None]
@@ -45,7 +48,7 @@ class Handler:
 
 
 class TryLaterError(HoldpaceError):
-    """The other side said how long to stay away."""
+    """A remote service asked for a pause of `seconds` before the next attempt."""
 
     def __init__(self, message: str, seconds: float) -> None:
         super().__init__(message)
@@ -53,16 +56,20 @@ class TryLaterError(HoldpaceError):
 
 
 class Worker:
+    """Takes due tasks from the outbox and does them. A failed task is retried with growing pauses."""
+
     def __init__(self, context: Context, handlers: Mapping[TaskKind, Handler]) -> None:
         self._context, self._database, self._handlers = context, context.database, handlers
         self._hold = timedelta(seconds=context.settings.lease_seconds / 2)
-        self._in_hand: dict[int, Task] = {}
+        self._in_progress: dict[int, Task] = {}
         self._stopping = threading.Event()
-        self._looking = threading.Lock()
+        self._polling = threading.Lock()
+        self._next_project_scan = 0.0
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        steps = [self._keep_house(), *[self._work] * _THREADS]
+        """Do tasks in background threads until the block ends. Unfinished ones are then handed back."""
+        steps = [self._maintain, *[self._work] * _THREADS]
         threads = [threading.Thread(target=self._repeat, args=[step], daemon=True) for step in steps]
         for thread in threads:
             thread.start()
@@ -73,9 +80,9 @@ class Worker:
             deadline = time.monotonic() + _SHUTDOWN_SECONDS
             for thread in threads:
                 thread.join(max(0, deadline - time.monotonic()))
-            # Where the database is away, the holds run out by themselves.
+            # If the database is unreachable, the holds expire by themselves.
             with suppress(SQLAlchemyError):
-                for task in list(self._in_hand.values()):
+                for task in list(self._in_progress.values()):
                     with self._database.writing() as connection:
                         store.hand_back(connection, task)
 
@@ -85,7 +92,7 @@ class Worker:
             task = store.take(connection, self._handlers, now or datetime.now(UTC), self._hold)
         if task is None:
             return False
-        self._in_hand[task.id] = task
+        self._in_progress[task.id] = task
         try:
             again_in = self._handlers[task.kind].do(self._context, task)
         except Exception as error:
@@ -94,14 +101,15 @@ class Worker:
             with self._database.writing() as connection:
                 store.finish(connection, task, again_in, self._handlers[task.kind].rest)
         finally:
-            self._in_hand.pop(task.id, None)
+            self._in_progress.pop(task.id, None)
         return True
 
     def _record_failure(self, task: Task, error: Exception) -> None:
         expected = isinstance(error, HoldpaceError)
         cause = one_line(str(error), 500) if expected else f"an internal error: {type(error).__name__}"
         wait = min(2.0 ** min(task.failures, 20), _LONGEST_BACK_OFF)
-        wait = max(wait, error.seconds) if isinstance(error, TryLaterError) else wait
+        if isinstance(error, TryLaterError):
+            wait = max(wait, error.seconds)
         about = {"project": task.project.name, "kind": task.kind.value, "subject": task.subject}
         structlog.get_logger().warning(
             "task failed", **about, cause=cause, again_in=wait, exc_info=not expected
@@ -118,8 +126,8 @@ class Worker:
                 self._stopping.wait(1)
 
     def _work(self) -> None:
-        # One thread looks for all, and only reads, so that an idle service takes no write lock.
-        with self._looking:
+        # One thread polls for all, and only reads, so that an idle service takes no write lock.
+        with self._polling:
             while not self._stopping.is_set() and not self._any_due():
                 self._stopping.wait(_IDLE_SECONDS)
         if not self._stopping.is_set() and not self.do_next():
@@ -129,19 +137,14 @@ class Worker:
         with self._database.reading() as connection:
             return store.any_due(connection, self._handlers, datetime.now(UTC))
 
-    def _keep_house(self) -> Callable[[], None]:
-        recurring = [kind for kind, handler in self._handlers.items() if handler.recurring]
-        next_look = 0.0
-
-        def step() -> None:
-            nonlocal next_look
-            if time.monotonic() >= next_look:
-                with self._database.writing() as connection:
-                    store.ensure_for_every_project(connection, recurring)
-                next_look = time.monotonic() + _NEW_PROJECTS_SECONDS
-            for task in list(self._in_hand.values()):
-                with self._database.writing() as connection:
-                    store.keep_holding(connection, task, self._hold)
-            self._stopping.wait(self._hold.total_seconds() / 4)
-
-        return step
+    def _maintain(self) -> None:
+        """Give new projects their recurring tasks, and renew the hold on each task in progress."""
+        if time.monotonic() >= self._next_project_scan:
+            recurring = [kind for kind, handler in self._handlers.items() if handler.recurring]
+            with self._database.writing() as connection:
+                store.ensure_for_every_project(connection, recurring)
+            self._next_project_scan = time.monotonic() + _NEW_PROJECTS_SECONDS
+        for task in list(self._in_progress.values()):
+            with self._database.writing() as connection:
+                store.keep_holding(connection, task, self._hold)
+        self._stopping.wait(self._hold.total_seconds() / 4)

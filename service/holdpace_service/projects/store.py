@@ -29,6 +29,8 @@ class Project:
 
 
 class NewProject(Strict):
+    """The checked settings of a project that is to be created."""
+
     name: str
     default_branch: Name = "main"
     repository: Name | None = None
@@ -55,7 +57,7 @@ def create_project(connection: Connection, new: NewProject) -> Project:
     insert = insert_new(connection, projects).values(**dict(new), created_at=datetime.now(UTC))
     row = connection.execute(insert.returning(projects)).first()
     if row is None:
-        raise HoldpaceError(f"a project named {new.name!r} already exists")
+        raise HoldpaceError(f"a project named {new.name!r} already exists: choose another name")
     return Project(**row._mapping)
 
 
@@ -76,6 +78,7 @@ def set_repository_if_unset(connection: Connection, project: Project, repository
 
 
 def require_project(connection: Connection, name: str) -> Project:
+    """Find a project by name, or raise an error that says how to list them."""
     project = find_project(connection, name)
     if project is None:
         raise HoldpaceError(f"there is no project named {name!r}: `holdpace project list` shows them")

@@ -1,3 +1,5 @@
+"""The table of projects."""
+
 from sqlalchemy import Boolean, Column, String, Table, Text
 
 from holdpace_service.storage.columns import Id, UtcTime, metadata

@@ -11,8 +11,8 @@ from holdpace.schema import same_commit
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.tables import IN_PROJECT, runs
 
-# The ends of the range of ids that start with one id. If there are none, the last is the only one that
-# may be its prefix. For the sum, see IN_PROJECT.
+# For each id, the first and the last stored id that start with it. If there are none, the second column is
+# the only stored id that may be its prefix. For the `+ 0`, see IN_PROJECT.
 _NEIGHBOURS = {
     dialect: text(
         f"""SELECT value,
@@ -31,12 +31,14 @@ _NEIGHBOURS = {
 
 @dataclass(frozen=True)
 class Commit:
+    """A commit: its longest known id, and every spelling under which runs may be stored."""
+
     id: str
     spellings: frozenset[str]
 
 
 def longest_spellings(ids: Iterable[str]) -> dict[str, str | None]:
-    """For each id, the longest id that it is a prefix of, or None if it is a prefix of two commits."""
+    """Map each id to the longest id that starts with it, or to None if it starts two commits."""
     longest: dict[str, str | None] = {}
     waiting: list[str] = []
     # In reverse order, the ids that start with one id come straight before it.
@@ -50,7 +52,7 @@ def longest_spellings(ids: Iterable[str]) -> dict[str, str | None]:
 
 
 def resolve_commit(connection: Connection, project: Project, given: str, field: str) -> Commit:
-    """The commit that `given` names, which need not have any run."""
+    """Find the commit that `given` names, which need not have a run. `field` names it in an error."""
     stored = stored_commits(connection, project, [given])[given]
     if len(stored) > 1:
         raise _ambiguous(field, given, stored)
@@ -58,7 +60,7 @@ def resolve_commit(connection: Connection, project: Project, given: str, field: 
 
 
 def stored_commits(connection: Connection, project: Project, ids: Collection[str]) -> dict[str, list[str]]:
-    """For each id: no stored commit, the one that it names, or two of those that it starts."""
+    """Map each id to the stored commit that it names: none, one, or two of many if it is ambiguous."""
     if not ids:
         return {}
     given = {"project": project.id, "ids": json.dumps(list(ids))}
@@ -69,22 +71,26 @@ def stored_commits(connection: Connection, project: Project, ids: Collection[str
 
 
 def pin_commits(connection: Connection, project: Project, ids: Collection[str]) -> dict[str, str]:
-    """The spelling in which to store each id: the longest known. Stored runs are respelled to it.
+    """Choose the spelling in which to store each id, the longest known, and give it to stored runs.
 
-    A prefix is pinned while it is unique, as a later commit may start the same way. So no stored id
-    starts another.
+    A prefix is pinned while it is unique, as a later commit may start the same way. So no stored id starts
+    another.
     """
     stored = {each for found in stored_commits(connection, project, ids).values() for each in found}
     longest = longest_spellings([*ids, *stored])
-    if vague := next((each for each in ids if longest[each] is None), None):
-        raise _ambiguous(
-            "commit", vague, {each for each in longest.values() if each and each.startswith(vague)}
-        )
-    # One that was stored is pinned to the first that lengthens it, as if these ids had come one by one.
-    pinned = {
-        each: full or longest[next(other for other in ids if other.startswith(each))] or each
-        for each, full in longest.items()
-    }
+    for given in ids:
+        if longest[given] is None:
+            raise _ambiguous(
+                "commit", given, {each for each in longest.values() if each and each.startswith(given)}
+            )
+    pinned = {}
+    for each, full in longest.items():
+        if full is None:
+            # A stored prefix of two new commits goes to the first, as if they had arrived one by one.
+            first = next(other for other in ids if other.startswith(each))
+            pinned[each] = longest[first] or each
+        else:
+            pinned[each] = full
     for short in sorted(each for each in stored if pinned[each] != each):
         respell = update(runs).where(IN_PROJECT, runs.c.commit_id == short).values(commit_id=pinned[short])
         connection.execute(respell, {"project": project.id})
@@ -92,4 +98,5 @@ def pin_commits(connection: Connection, project: Project, ids: Collection[str]) 
 
 
 def _ambiguous(field: str, given: str, candidates: Iterable[str]) -> HoldpaceError:
-    return HoldpaceError(f"{field}: {given} is ambiguous: it starts {' and '.join(sorted(candidates)[:3])}")
+    listed = " and ".join(sorted(candidates)[:3])
+    return HoldpaceError(f"{field}: {given} is ambiguous: it starts {listed}; give more digits")

@@ -26,13 +26,14 @@ class StoredEnvironment(BaseModel):
 
 
 def environment_id(run: Run) -> str:
+    """The short id by which the API names a run's environment."""
     return lookup_key(run.environment_key)[:_ID_BYTES].hex()
 
 
 def list_environments(
     connection: Connection, project: Project, commit: Commit | None = None, testbed: str | None = None
 ) -> list[StoredEnvironment]:
-    """Of unpaired runs, the last to be measured first."""
+    """List the environments of unpaired runs, the last to be measured first."""
     which = _comparable_runs(project, testbed)
     if commit:
         which &= runs.c.commit_id.in_(sorted(commit.spellings))
@@ -45,11 +46,11 @@ def list_environments(
             id=environment_id(run),
             testbed=run.testbed,
             environment=run.environment,
-            runs=number,
+            runs=run_count,
             first_measured_at=first_at,
             last_measured_at=last_at,
         )
-        for name, number, first_at, last_at in rows
+        for name, run_count, first_at, last_at in rows
         if (run := find_run(connection, project, name))
     ]
 
@@ -68,6 +69,7 @@ def _comparable_runs(
 def comparable_testbeds(
     connection: Connection, project: Project, environment: str | None = None
 ) -> list[str]:
+    """List the testbeds with an unpaired run that is not excluded, in one environment or any."""
     query = select(runs.c.testbed).where(_comparable_runs(project, None, environment)).distinct()
     return sorted(connection.scalars(query))
 

@@ -1,4 +1,4 @@
-"""Many rows in few statements."""
+"""Reading and writing many rows in few statements."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing
@@ -44,6 +44,7 @@ class Lookup:
     def rows(
         self, connection: Connection, values: Collection[Any], **params: Any
     ) -> list[Row[*tuple[Any, ...]]]:
+        """Run the query for these values. `params` are its other parameters."""
         if len(values) == 1:
             return list(connection.execute(self._for_one, params | {"among": next(iter(values))}).all())
         query, ordered = self._queries[connection.dialect.name], sorted(values)
@@ -69,13 +70,13 @@ def batches(
 
 
 def expect_rows(connection: Connection, count: int) -> None:
-    """Before a large write: a plan that PostgreSQL kept from when a table was small would be slow now."""
+    """Warn PostgreSQL of a large write: a plan that it kept from when a table was small would be slow."""
     if count >= _MANY_ROWS and connection.dialect.name != "sqlite":
         connection.execute(text("SET LOCAL plan_cache_mode = force_custom_plan"))
 
 
 def new_ids(connection: Connection, table: Table, count: int) -> Sequence[int]:
-    """Rising ids for rows that this writing transaction will insert."""
+    """Reserve rising ids for rows that this writing transaction will insert."""
     if connection.dialect.name == "sqlite":
         last = connection.scalar(_last_id(table)) or 0
         return range(last + 1, last + 1 + count)
@@ -83,20 +84,23 @@ def new_ids(connection: Connection, table: Table, count: int) -> Sequence[int]:
 
 
 def insert_rows(connection: Connection, table: Table, rows: Sequence[dict[str, Any]]) -> None:
-    """Each row gives every column."""
-    if len(rows) < _MANY_ROWS:
-        if rows:
-            connection.execute(_insert(table), rows)
-        return
-    # Past SQLAlchemy, which spends longer on each value than the database does.
+    """Insert rows, each of which gives every column."""
+    if len(rows) >= _MANY_ROWS:
+        _insert_through_driver(connection, table, rows)
+    elif rows:
+        connection.execute(_insert(table), rows)
+
+
+def _insert_through_driver(connection: Connection, table: Table, rows: Sequence[dict[str, Any]]) -> None:
+    """Insert without SQLAlchemy's handling of each value, which takes longer than the database does."""
     dialect, quote = connection.dialect, connection.dialect.identifier_preparer.quote
     columns = []
     for column in table.c:
         values = [row[column.name] for row in rows]
-        convert = isinstance(column.type, UtcTime) and column.type.dialect_impl(dialect).bind_processor(
-            dialect
-        )
-        columns.append(map(convert, values) if convert else values)
+        if isinstance(column.type, UtcTime):
+            convert = column.type.dialect_impl(dialect).bind_processor(dialect)
+            values = list(map(convert, values)) if convert else values
+        columns.append(values)
     target = f"{quote(table.name)} ({', '.join(quote(column.name) for column in table.c)})"
     if dialect.name == "sqlite":
         statement = f"INSERT INTO {target} VALUES ({', '.join('?' * len(columns))})"

@@ -22,19 +22,19 @@ CommitText = String(64).with_variant(String(64, collation="C"), "postgresql")
 
 
 class UtcTime(TypeDecorator[datetime]):
-    """Kept without a zone, so that neither the server's zone nor SQLite's lack of one matters."""
+    """A time in UTC. It is stored without a zone, so that the database's own zone does not matter."""
 
     impl = DateTime
     cache_ok = True
 
     def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
-        return value and value.astimezone(UTC).replace(tzinfo=None)
+        return None if value is None else value.astimezone(UTC).replace(tzinfo=None)
 
     def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
-        # A third of the time of `replace`, which counts in a long history.
-        return value and datetime.combine(value, value.time(), UTC)
+        # `combine` takes a third of the time of `replace`, which matters in a long history.
+        return None if value is None else datetime.combine(value, value.time(), UTC)
 
 
 def lookup_key(*names: str) -> bytes:
-    """What an index holds in place of names: PostgreSQL refuses an entry over 2,704 bytes."""
+    """Hash names into a short key for an index, since PostgreSQL refuses an entry over 2,704 bytes."""
     return hashlib.sha256(json.dumps(names).encode()).digest()[:16]

@@ -1,4 +1,4 @@
-"""Connections and transactions."""
+"""The database, SQLite or PostgreSQL, with its connections, transactions and locks."""
 
 import sqlite3
 import threading
@@ -25,10 +25,13 @@ class DatabaseSettings(Settings):
 
 
 class Database:
+    """A pool of connections to one database. Without a URL, it is a SQLite file in the data folder."""
+
     def __init__(self, url: str | None = None) -> None:
-        self.url = (
-            _parse_url(url) if url else URL.create("sqlite", database=str(data_folder() / "holdpace.db"))
-        )
+        if url:
+            self.url = _parse_url(url)
+        else:
+            self.url = URL.create("sqlite", database=str(data_folder() / "holdpace.db"))
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
         self._writer: AbstractContextManager[object] = nullcontext()
         if self.is_sqlite:
@@ -52,6 +55,7 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
+        """A connection for queries. Each statement sees what is committed when it starts."""
         with self._reader.connect() as connection:
             yield connection
             # A rollback would make psycopg forget its prepared statements.

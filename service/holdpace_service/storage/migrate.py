@@ -32,6 +32,7 @@ def open_database() -> Iterator[Database]:
 
 
 def migrate(database: Database) -> None:
+    """Bring the tables up to the newest revision. A current database is only read."""
     with naming(f"the database {database}"):
         with database.reading() as connection:
             if revision_of(connection) == newest_revision():
@@ -41,7 +42,7 @@ def migrate(database: Database) -> None:
 
 
 def upgrade(connection: Connection, revision: str) -> None:
-    """In the caller's writing transaction and under a lock, so that processes may start at one moment."""
+    """Migrate to a revision in the caller's writing transaction. A lock lets processes start together."""
     # Slow to import, and seldom needed.
     from alembic import command
     from alembic.config import Config
@@ -62,7 +63,7 @@ def upgrade(connection: Connection, revision: str) -> None:
 
 
 def revision_of(connection: Connection) -> str | None:
-    """Which release's tables the database has."""
+    """Read the revision of the database's tables. None for an empty database."""
     if not inspect(connection).has_table(VERSION_TABLE):
         return None
     revision: str | None = connection.scalar(text(f"SELECT version_num FROM {VERSION_TABLE}"))
@@ -71,6 +72,6 @@ def revision_of(connection: Connection) -> str | None:
 
 @cache
 def newest_revision() -> str:
-    """A migration's file is called `v<revision>_<subject>.py`."""
+    """Find this release's revision from the migrations' names, `v<revision>_<subject>.py`."""
     files = resource_folder("migrations").glob("versions/v*_*.py")
     return str(max(int(file.name[1:].partition("_")[0]) for file in files))

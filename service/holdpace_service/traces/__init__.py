@@ -1,1 +1,1 @@
-"""The timelines that runs come with."""
+"""Traces: the profiler timelines that runs come with."""

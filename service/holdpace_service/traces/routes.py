@@ -1,14 +1,15 @@
+"""The routes that upload and download a run's trace."""
+
 import re
 from typing import Annotated
 
-from fastapi import APIRouter, HTTPException, Query, Response
+from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel
 
 from holdpace.schema import Name
 from holdpace.text import one_line
 from holdpace_service.auth.access import Readable, Uploadable
-from holdpace_service.projects.store import Project
-from holdpace_service.storage.database import Database
+from holdpace_service.errors import NotFoundError
 from holdpace_service.traces.store import store_trace, trace_of
 from holdpace_service.web.bodies import Body
 from holdpace_service.web.problems import problems
@@ -51,15 +52,11 @@ def upload_trace(
 @router.get("/trace", response_class=Response, responses={200: {"content": _CONTENT}})
 def get_trace(access: Readable, run: RunName, database: Db) -> Response:
     """A run's trace, as a file for Perfetto."""
-    return trace_download(database, access, run)
-
-
-def trace_download(database: Database, project: Project, run_name: str) -> Response:
     with database.reading() as connection:
-        trace = trace_of(connection, project, run_name)
+        trace = trace_of(connection, access, run)
     if trace is None:
-        raise HTTPException(404, f"there is no trace of a run with the id {one_line(run_name)!r}")
-    file = re.sub("[^A-Za-z0-9_-]+", "-", run_name)[:100]
+        raise NotFoundError(f"there is no trace of a run with the id {one_line(run)!r}")
+    file = re.sub("[^A-Za-z0-9_-]+", "-", run)[:100]
     headers = {
         "Content-Disposition": f'attachment; filename="trace-{file}.json"',
         "X-Content-Type-Options": "nosniff",

@@ -1,4 +1,4 @@
-"""A run's trace. It is stored once, as the run is."""
+"""Storing, loading and dropping traces. A run's trace is stored once, as the run is."""
 
 import gzip
 import hashlib
@@ -22,7 +22,7 @@ from holdpace_service.traces.tables import traces
 
 
 def store_trace(database: Database, project: Project, run_name: str, trace: bytes, limits: Limits) -> bool:
-    """False if this very trace was stored before."""
+    """Store the trace of a stored run. False if this very trace was stored before."""
     _require_trace_events(trace, limits)
     row = {"digest": hashlib.sha256(trace).digest(), "document": gzip.compress(trace, 6, mtime=0)}
     with database.writing() as connection:
@@ -45,18 +45,20 @@ def has_trace(connection: Connection, project: Project, run_name: str) -> bool:
 
 
 def trace_of(connection: Connection, project: Project, run_name: str) -> bytes | None:
-    """The JSON, as it was uploaded."""
+    """Load a run's trace as the JSON that was uploaded."""
     stored = compressed_trace(connection, project, run_name)
     return None if stored is None else gzip.decompress(stored)
 
 
 def compressed_trace(connection: Connection, project: Project, run_name: str) -> bytes | None:
+    """Load a run's trace as it is stored, compressed with gzip."""
     query = select(traces.c.document).join(runs).where(_run_named(project, run_name))
     stored: bytes | None = connection.scalar(query)
     return stored
 
 
 def traced_runs(connection: Connection, project: Project) -> list[str]:
+    """Name the runs that have a trace, in order of arrival."""
     query = select(runs.c.name).join(traces).where(runs.c.project_id == project.id)
     return list(connection.scalars(query.order_by(runs.c.id)))
 

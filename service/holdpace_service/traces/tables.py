@@ -1,3 +1,5 @@
+"""The table of traces: at most one for each run."""
+
 from sqlalchemy import Column, ForeignKey, LargeBinary, Table
 
 from holdpace_service.storage.columns import Id, metadata

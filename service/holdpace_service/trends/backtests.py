@@ -1,4 +1,4 @@
-"""Replaying stored series."""
+"""Backtests: replaying stored series to see how each rule would have done."""
 
 from holdpace.api.trends import RuleScore, TestbedBacktest
 from holdpace.statistics.backtest import BacktestSeries, Score, backtest
@@ -6,11 +6,12 @@ from holdpace_service.history.queries import StoredSeries
 
 
 def backtest_testbed(testbed: str, series: list[StoredSeries], max_looks: int) -> TestbedBacktest:
-    places = sorted({point.run.position for each in series for point in each.points})
+    """Score the learned and the fixed rule on one testbed's series."""
+    positions = sorted({point.run.position for each in series for point in each.points})
     aligned = []
     for each in series:
         values = {point.run.position: point.value for point in each.points}
-        aligned.append(BacktestSeries([values.get(place) for place in places], each.key.better))
+        aligned.append(BacktestSeries([values.get(position) for position in positions], each.key.better))
     found = backtest(aligned, max_looks)
     return TestbedBacktest(
         testbed=testbed,

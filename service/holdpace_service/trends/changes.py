@@ -9,7 +9,10 @@ from holdpace_service.history.queries import StoredPoint, StoredSeries
 
 
 def movements(series: StoredSeries, start: bytes) -> Iterator[Movement]:
-    """From the place `start` on. Steps are searched in the whole series, which knows its noise best."""
+    """Yield a series' steps and drift from the position `start` on.
+
+    Steps are searched for in the whole series, which gives the best estimate of its noise.
+    """
     points = series.points
     for step in find_changes(series.values):
         if points[step.index].run.position > start:
@@ -23,6 +26,7 @@ def _movement(
     series: StoredSeries, found: Change | Drift, first: StoredPoint, last: StoredPoint, **more: Any
 ) -> Movement:
     key = series.key
+    is_better = (found.after > found.before) == (key.better == "higher")
     return Movement(
         benchmark=key.benchmark,
         params=series.params,
@@ -34,7 +38,7 @@ def _movement(
         before=found.before,
         after=found.after,
         change=found.change,
-        outcome="improved" if (found.after > found.before) == (key.better == "higher") else "regressed",
+        outcome="improved" if is_better else "regressed",
         environment_changed=first.run.environment != last.run.environment,
         **more,
     )

@@ -1,7 +1,10 @@
+"""The routes of changes and backtests."""
+
 from itertools import groupby
 from typing import Annotated
 
 from fastapi import APIRouter, Query
+from sqlalchemy import Connection
 
 from holdpace.api.trends import Backtests, Changes
 from holdpace.errors import HoldpaceError
@@ -9,6 +12,7 @@ from holdpace.schema import CommitId, Name
 from holdpace.statistics.drift import MIN_DRIFT_POINTS
 from holdpace_service.auth.access import Readable
 from holdpace_service.history.queries import read_series
+from holdpace_service.projects.store import Project
 from holdpace_service.runs.commits import resolve_commit
 from holdpace_service.runs.timeline import position_of
 from holdpace_service.trends.backtests import backtest_testbed
@@ -28,22 +32,22 @@ def get_changes(
 ) -> Changes:
     """The steps and the slow drift in the gated series of the default branch."""
     with database.reading() as connection:
-        start = (
-            position_of(connection, access, resolve_commit(connection, access, since, "since"))
-            if since
-            else b""
-        )
-        if start is None:
-            raise HoldpaceError(f"since: {since} has no run on the default branch")
+        start = _position_since(connection, access, since) if since else b""
         found = read_series(connection, access, benchmark=benchmark, testbed=testbed)
     gated = [series for series in found if series.gated and (benchmark or not series.archived)]
-    places = {point.run.commit: point.run.position for series in gated for point in series.points}
+    positions = {point.run.commit: point.run.position for series in gated for point in series.points}
     changes = [movement for series in gated for movement in movements(series, start)]
-    changes.sort(key=lambda movement: (movement.kind == "step", places[movement.commit]), reverse=True)
-    short = sum(
-        sum(point.run.position >= start for point in each.points) < MIN_DRIFT_POINTS for each in gated
-    )
-    return Changes(series=len(gated), too_short=short, changes=changes)
+    changes.sort(key=lambda movement: (movement.kind == "step", positions[movement.commit]), reverse=True)
+    lengths = (len([point for point in each.points if point.run.position >= start]) for each in gated)
+    too_short = [length for length in lengths if length < MIN_DRIFT_POINTS]
+    return Changes(series=len(gated), too_short=len(too_short), changes=changes)
+
+
+def _position_since(connection: Connection, project: Project, since: str) -> bytes:
+    position = position_of(connection, project, resolve_commit(connection, project, since, "since"))
+    if position is None:
+        raise HoldpaceError(f"since: {since} has no run on the default branch; name a commit that has one")
+    return position
 
 
 @router.get("/backtest")
@@ -62,5 +66,5 @@ def get_backtest(
     )
     return Backtests(
         max_looks=max_looks,
-        testbeds=[backtest_testbed(name, list(own), max_looks) for name, own in by_testbed],
+        testbeds=[backtest_testbed(name, list(series), max_looks) for name, series in by_testbed],
     )

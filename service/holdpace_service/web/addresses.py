@@ -8,7 +8,7 @@ from holdpace.params import Params, params_key
 
 @dataclass(frozen=True)
 class Addresses:
-    """`root` is the service's public URL, or only its path prefix."""
+    """Builds the addresses of one project's pages. `root` is the public URL, or only its path prefix."""
 
     root: str
     project: str
@@ -16,7 +16,8 @@ class Addresses:
     def page(self, *path: object, **query: object) -> str:
         given = {name: value for name, value in query.items() if value is not None}
         parts = "/".join(quote(str(part), safe="") for part in ("projects", self.project, *path))
-        return f"{self.root.rstrip('/')}/{parts}{'?' * bool(given)}{urlencode(given)}"
+        address = f"{self.root.rstrip('/')}/{parts}"
+        return f"{address}?{urlencode(given)}" if given else address
 
     def comparison(self, base: str | None, head: str, testbed: str | None = None) -> str:
         return self.page("compare", base=base, head=head, testbed=testbed)

@@ -1,11 +1,11 @@
-"""Request bodies, never read past the limit.
+"""Dependencies that read a request's body, never past the limit.
 
-A route names one of these after its access, so that no stranger's body is read. A bare model as a parameter
-would have FastAPI read any amount, from anybody.
+A route lists one of these after its access check, so that only an admitted caller's body is read. With a bare
+model as a parameter, FastAPI would read any amount, from anybody.
 """
 
 import zlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from itertools import islice
 from typing import Annotated, Any
@@ -14,6 +14,7 @@ from anyio import Semaphore, to_thread
 from anyio.lowlevel import RunVar
 from fastapi import Depends, HTTPException, Request
 from pydantic import BaseModel
+from starlette.requests import ClientDisconnect
 
 from holdpace.credentials import find_credentials
 from holdpace.errors import HoldpaceError
@@ -23,13 +24,27 @@ from holdpace.text import decode
 from holdpace.validation import validate
 from holdpace_service.web.json_size import check_json_size
 from holdpace_service.web.state import InputLimits
-from holdpace_service.web.streams import read_within
 
 _LARGE_BYTES = 4 << 20
-_large_turn = RunVar[Semaphore]("large_turn")
+_large_body_slot = RunVar[Semaphore]("large_body_slot")
+
+
+async def read_within(request: Request, check_size: Callable[[int], None]) -> bytearray:
+    """Read a body piece by piece. `check_size` raises for an announced or reached size past its limit."""
+    if (announced := request.headers.get("Content-Length", "")).isdecimal():
+        check_size(int(announced[:20]))
+    body = bytearray()
+    try:
+        async for chunk in request.stream():
+            body += chunk
+            check_size(len(body))
+    except ClientDisconnect:
+        raise HTTPException(400, "the body ended early: send it again") from None
+    return body
 
 
 async def read_body(request: Request, limits: InputLimits) -> bytes:
+    """Read a body within the limit, and decompress it if it is gzip."""
     encoding = request.headers.get("Content-Encoding", "identity").lower()
     if encoding not in ("identity", "gzip"):
         raise HTTPException(415, "Content-Encoding must be gzip or absent")
@@ -53,7 +68,7 @@ def _require_within(limits: Limits, size: int) -> None:
     limits.require("max_body_bytes", size, "too large", "bytes in a request body")
 
 
-# As it came, for a signature to be checked.
+# The body unparsed, so that a signature can be checked.
 RawBody = Annotated[bytes, Depends(read_body)]
 
 
@@ -63,8 +78,9 @@ async def _json_bytes(body: RawBody, limits: InputLimits) -> AsyncIterator[bytes
         yield body
         return
     # Parsed, it takes many times its size, so a process works on one at a time.
-    _large_turn.set(turn := _large_turn.get(Semaphore(1)))
-    async with turn:
+    slot = _large_body_slot.get(Semaphore(1))
+    _large_body_slot.set(slot)
+    async with slot:
         await to_thread.run_sync(lambda: check_json_size(decode(body), limits))
         yield body
 
@@ -74,6 +90,7 @@ Body = Annotated[bytes, Depends(_json_bytes, scope="function")]
 
 
 def one_document(body: bytes, limits: Limits, what: str = "one JSON object") -> Any:
+    """Parse a body that must hold exactly one JSON document. `what` describes it in the error."""
     documents = list(islice(json_documents(decode(body), limits), 2))
     if len(documents) != 1:
         raise HoldpaceError(f"the body must be exactly {what}")
@@ -81,7 +98,7 @@ def one_document(body: bytes, limits: Limits, what: str = "one JSON object") -> 
 
 
 def _without_credentials(body: bytes, repository: str | None) -> bytes:
-    """An agent's logs and errors may quote the repository's URL, and every reader sees them."""
+    """Remove the repository URL's credentials, which an agent's logs and errors may quote."""
     # The user in an ssh URL is no secret.
     if repository and repository.lower().startswith("http") and (credentials := find_credentials(repository)):
         return body.replace(f"//{credentials}".encode(), b"//")
@@ -90,7 +107,10 @@ def _without_credentials(body: bytes, repository: str | None) -> bytes:
 
 @dataclass(frozen=True)
 class JsonBody:
-    """`Annotated[Model, Depends(JsonBody(Model))]`. It also puts the model into the OpenAPI description."""
+    """A dependency that parses the body as a model, and puts that model into the OpenAPI description.
+
+    Use it as `Annotated[Model, Depends(JsonBody(Model))]`. `run_field` names a field that holds a run.
+    """
 
     model: type[BaseModel]
     run_field: str | None = None

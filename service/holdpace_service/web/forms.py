@@ -5,7 +5,7 @@ from urllib.parse import parse_qsl
 
 from fastapi import Depends, HTTPException, Request
 
-from holdpace_service.web.streams import read_within
+from holdpace_service.web.bodies import read_within
 
 _MAX_BYTES = 256 * 1024
 

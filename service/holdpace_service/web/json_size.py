@@ -1,4 +1,4 @@
-"""JSON that would take far more memory than its text, refused from its punctuation before it is parsed."""
+"""Refusing JSON that would take far more memory than its text, by its punctuation and before parsing it."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +8,8 @@ from holdpace.limits import Limits
 from holdpace.settings import variable
 
 _NOT_PUNCTUATION = bytes(set(range(256)) - set(b'"[]{},:'))
-# Bytes of the limit on a body for each of these. A full body of the shortest metrics or numbers still passes.
+# A body may hold one value, string or container for every so many bytes of its limit. A full body of the
+# shortest metrics or numbers still passes.
 _VALUE_BYTES, _TEXT_BYTES, _CONTAINER_BYTES = 3, 7, 20
 # A paired run's iterations lie 8 levels deep, and an agent's report wraps a run in one more.
 _RUN_LEVELS, _WRAPPING_LEVELS = 8, 1
@@ -16,7 +17,10 @@ _SPARE_VALUES = 100_000
 
 
 def check_json_size(text: str, limits: Limits) -> None:
-    """Text that is not JSON may pass: the parser stops at its first fault, and up to there this is exact."""
+    """Raise if the text is nested too deeply or holds too many items.
+
+    Text that is not JSON may pass: the parser stops at its first fault, and up to there this is exact.
+    """
     punctuation, texts = _outside_texts(text)
     brackets = punctuation.translate(None, b",")
     containers = brackets.count(b"[") + brackets.count(b"{")
@@ -24,6 +28,7 @@ def check_json_size(text: str, limits: Limits) -> None:
     # Whatever is longer has too many containers or keys, or is not JSON.
     marks = np.frombuffer(brackets, np.uint8)[: 2 * most // _CONTAINER_BYTES + most // _TEXT_BYTES]
     opens, closes = (marks == ord("[")) | (marks == ord("{")), (marks == ord("]")) | (marks == ord("}"))
+    # One level down at each opening bracket, and one up at each closing one.
     levels = np.cumsum(opens.view(np.int8) - closes.view(np.int8), dtype=np.int32)
     deepest = int(levels.max(initial=0))
     if deepest > _RUN_LEVELS + _WRAPPING_LEVELS:
@@ -39,7 +44,8 @@ def check_json_size(text: str, limits: Limits) -> None:
                 f"one for every {size} bytes of {variable('max_body_bytes')}"
             )
     # A list that is only a little too long is left to the run's own check, which says where it is.
-    if b"," * min(limits.max_values + _SPARE_VALUES, len(punctuation) + 1) in punctuation:
+    too_many = limits.max_values + _SPARE_VALUES
+    if len(punctuation) >= too_many and b"," * too_many in punctuation:
         limits.require("max_values", len(punctuation), "the body", "values in one list")
     if texts > limits.max_values:
         widest = max((_most_keys(marks[levels == level]) for level in range(1, deepest + 1)), default=0)
@@ -58,6 +64,7 @@ def _outside_texts(text: str) -> tuple[bytes, int]:
 
 
 def _most_keys(marks_of_one_level: NDArray[np.uint8]) -> int:
+    """Count the keys of the largest object at one level of nesting."""
     marks = marks_of_one_level[(marks_of_one_level == ord("{")) | (marks_of_one_level == ord(":"))]
     starts = np.flatnonzero(marks == ord("{"))
     return int(np.diff(starts, append=len(marks)).max(initial=1)) - 1

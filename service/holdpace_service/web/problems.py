@@ -1,4 +1,4 @@
-"""Errors as answers: `{"detail": "..."}` from the API, a page anywhere else."""
+"""The one place where errors become HTTP answers: `{"detail": "..."}` from the API, a page elsewhere."""
 
 import sqlite3
 from collections.abc import Callable, Mapping
@@ -37,7 +37,7 @@ _MEANINGS = {
     400: "The body cannot be decoded.",
     401: "No token, or one that is unknown or revoked.",
     403: "The token is of another project, or its role is too low.",
-    404: "No such project or run.",
+    404: "What the request names does not exist.",
     409: "A run with this id and other content is stored.",
     413: "The body is past the limit.",
     415: "The body is compressed with something other than gzip.",
@@ -60,6 +60,8 @@ def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
 
 
 def answer_errors(app: FastAPI, error_page: ErrorPage) -> None:
+    """Install the handler of every expected error. `error_page` renders one for a browser."""
+
     def answer(request: Request, error: Exception) -> Response:
         status, detail, headers = _explain(error)
         path = request.url.path.removeprefix(request.scope.get("root_path", ""))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from fastapi.routing import iter_route_contexts
 
-from holdpace_service.web.description import dependencies_of
+from holdpace_service.web.openapi import dependencies_of
 from tests.service.guards.stock import LEASE
 from tests.support.runs import BASE, HEAD
 

@@ -10,6 +10,7 @@ from holdpace.errors import HoldpaceError
 from holdpace.limits import Limits
 from holdpace_service.history.queries import read_series
 from holdpace_service.ingest import store
+from holdpace_service.runs.writes import trim_run
 from holdpace_service.storage.columns import metadata
 from tests.support import history
 from tests.support.runs import BASE, HEAD, metric, result, run
@@ -150,7 +151,7 @@ def test_trimming_drops_only_logs_and_the_iterations_that_no_verdict_needs(api, 
     sent = run(HEAD, results([[1, 2]], log="long"), id="old", base_commit=BASE)
     api.post(sent)
     api.post(sent | {"id": "lean", "results": results([[1, 2]] if paired else None)})
-    assert [history.ask(api, store.trim_run, name) for name in ("old", "old", "absent")] == [
+    assert [history.ask(api, trim_run, name) for name in ("old", "old", "absent")] == [
         True,
         False,
         False,

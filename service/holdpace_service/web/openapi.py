@@ -1,4 +1,4 @@
-"""What the OpenAPI description must say because of a route's dependencies."""
+"""Completing the OpenAPI description with the bodies and errors that routes get from their dependencies."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -15,6 +15,7 @@ _RETRY_AFTER = {"Retry-After": {"description": "Seconds to wait.", "schema": {"t
 
 
 def complete_description(description: dict[str, Any], routes: Sequence[BaseRoute]) -> dict[str, Any]:
+    """Add to FastAPI's own description, in place, and return it."""
     schemas = description["components"]["schemas"]
     for route in iter_route_contexts(routes):
         if not getattr(route, "include_in_schema", False):
@@ -39,7 +40,7 @@ def complete_description(description: dict[str, Any], routes: Sequence[BaseRoute
 
 
 def dependencies_of(dependant: Dependant) -> Iterator[object]:
-    """In the order in which they run."""
+    """Yield a route's dependencies, in the order in which they run."""
     for inner in dependant.dependencies:
         yield from dependencies_of(inner)
         yield inner.call
