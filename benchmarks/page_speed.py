@@ -6,7 +6,6 @@ The baseline, timed in the same run, parses one run's JSON with the standard lib
 of this process, which holds the service, and SQLite too. A database that was filled before is used again.
 """
 
-import gc
 import hashlib
 import json
 import sys
@@ -23,6 +22,7 @@ import structlog
 from fastapi.testclient import TestClient
 
 from holdpace.api.jobs import Claim, Work
+from holdpace.garbage import collect_rarely
 from holdpace.limits import Limits
 from holdpace.schema import UploadedRun
 from holdpace_service.app import create_app
@@ -135,7 +135,7 @@ def measure(database: Database) -> bool:
     with database.writing() as connection:
         token = create_token(connection, require_project(connection, _URLS.project), Role.admin)
     with TestClient(create_app(database, Limits()), headers={"Authorization": f"Bearer {token}"}) as http:
-        gc.freeze()  # As `holdpace serve` does.
+        collect_rarely()  # As `holdpace serve` does.
         for day in days:
             times["baseline"].append(cpu_seconds(partial(json.loads, document)))
             for name, address in pages.items():

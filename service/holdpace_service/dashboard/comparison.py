@@ -7,7 +7,6 @@ from fastapi import Query, Request, Response
 from holdpace.api.alerts import AcceptedRegression
 from holdpace.comparison import Comparison
 from holdpace.errors import HoldpaceError
-from holdpace.garbage import collector_paused
 from holdpace.reports.markdown import render_markdown
 from holdpace.reports.spreadsheet import comparison_csv
 from holdpace_service.auth.access import Viewable
@@ -45,7 +44,7 @@ def comparison_page(
         return _picker(request, database, access, pick or "commits")
     base_tag, head_tag = _tag(selection.base), _tag(selection.head)
     try:
-        with collector_paused(), database.reading() as connection:
+        with database.reading() as connection:
             comparison = compare_stored(connection, access, selection)
             is_release = bool(base_tag and head_tag) and comparison.across == "commits"
             accepted = accepted_in(connection, access, comparison) if is_release else []

@@ -86,7 +86,7 @@ def test_a_bad_request_names_its_field(api):
     assert api.get("compare", 404, base=BASE, head_run="absent")["detail"].startswith("head_run:")
 
 
-def test_a_test_merge_is_held_against_its_own_base_alone(api):
+def test_a_test_merge_is_compared_with_its_own_base_alone(api):
     for base, head in [("aaaaaa", 100), ("cccccc", 50)]:
         api.post(run(base, {"resnet": head}))
         api.post(
@@ -97,7 +97,7 @@ def test_a_test_merge_is_held_against_its_own_base_alone(api):
         assert (found["base_commit"], found["verdict"], found["rows"][0]["change"]) == (base, "pass", 0)
 
 
-def test_a_pull_requests_run_does_not_speak_for_a_commit_that_has_its_own(api):
+def test_a_pull_requests_run_is_no_baseline_for_a_commit_that_has_its_own(api):
     api.post(run(BASE, {"resnet": 1}, branch="visitor:main", pull_request=9))
     api.post(run(BASE, {"resnet": 100}))
     api.post(run(HEAD, {"resnet": 50}, pull_request=1))

@@ -84,7 +84,7 @@ def test_a_base_without_a_run_falls_back_to_its_nearest_measured_ancestor(api, k
     )
 
 
-def test_a_case_that_the_base_did_not_measure_is_held_against_the_commits_before(api):
+def test_a_case_that_the_base_did_not_measure_is_compared_with_the_commits_before(api):
     last = post_history(api, [100] * 20, resnet=0.002, bert=0.002)
     api.post(
         run("eeeeee", {"bert": 100}, parents=[last], cases=[{"benchmark": "bert"}, {"benchmark": "resnet"}])

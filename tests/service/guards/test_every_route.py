@@ -35,7 +35,7 @@ def refusal(route, who, public):
 
 
 @pytest.mark.parametrize("public", [False, True])
-def test_who_gets_in(sqlite_api, mock, public):
+def test_each_route_admits_only_its_roles(sqlite_api, mock, public):
     api, stocked = sqlite_api, stock(sqlite_api, mock(answer_as_a_forge), public=public)
     api.app.state.limits = Limits(max_failed_tokens=10_000)
     tokens = stocked.tokens | {"stranger": api.token("admin"), "revoked": api.token("admin", stocked.name)}

@@ -92,7 +92,7 @@ def test_a_token_is_limited_on_the_api_and_on_pages(sqlite_api, clock):
     api.get("whoami")
 
 
-def test_failures_bar_only_failures_from_their_address(sqlite_api, clock):
+def test_failures_block_only_failures_from_their_address(sqlite_api, clock):
     api = limited(sqlite_api, clock, max_failed_tokens=2, max_failed_sign_ins=3)
 
     def status(address, headers=WRONG):

@@ -78,7 +78,7 @@ def test_re_runs_of_a_commit_make_one_point_for_each_environment(api):
     st.permutations(list("abcdefgh")),
     st.sets(st.tuples(st.sampled_from("abcdefghx"), st.sampled_from("abcdefghx"))),
 )
-def test_every_commit_is_placed_once_and_after_its_parents(by_time, links):
+def test_every_commit_is_ordered_once_and_after_its_parents(by_time, links):
     def parents(edges):
         return {child: {parent for other, parent in edges if other == child} for child, _ in edges}
 

@@ -191,7 +191,7 @@ def test_a_replay_gives_the_same_state_and_a_second_adds_nothing(api):
 
 
 @on_sqlite
-def test_the_command(api, command, reach):
+def test_the_tidy_command(api, command, reach):
     admin = reach(role="admin")
     api.post(run(BASE, {"resnet": 100}, id="one"))
 
