@@ -46,7 +46,7 @@ class UnexpectedAnswerError(UnreachableError):
     """Something other than the service answered: the address is wrong, or a proxy has lost the service."""
 
 
-class RefusedError(HoldpaceError):
+class RequestRefusedError(HoldpaceError):
     """The service refused the request, and would refuse it again."""
 
     def __init__(self, status: int, detail: str) -> None:
@@ -172,9 +172,9 @@ class Client:
                 f"{message}: {detail}" if detail else message, status, _retry_after(response)
             )
         if answer is not None:
-            return RefusedError(status, detail or response.reason_phrase)
+            return RequestRefusedError(status, detail or response.reason_phrase)
         if status == 413:
-            return RefusedError(status, "a proxy's limit on bodies is too low")
+            return RequestRefusedError(status, "a proxy's limit on bodies is too low")
         return self._not_json(response)
 
     def _not_json(self, response: httpx2.Response) -> UnexpectedAnswerError:

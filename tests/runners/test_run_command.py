@@ -216,7 +216,7 @@ def test_a_run_in_a_repository_reaches_the_service(tmp_path):
         assert "401" in holdpace("upload", "-", *where, stdin=bare, env=wrong, status=2).stderr
 
 
-def test_a_run_is_kept_when_the_service_is_away(tmp_path):
+def test_a_run_is_kept_when_the_service_is_unreachable(tmp_path):
     commit(tmp_path, {"holdpace.toml": QUICK})
     env = {"HOLDPACE_URL": f"http://127.0.0.1:{free_port()}", "HOLDPACE_TOKEN": "t", "HOLDPACE_PROJECT": "p"}
     done = holdpace("run", "--device", "cpu", cwd=tmp_path, env=env, status=2)

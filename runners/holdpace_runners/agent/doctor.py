@@ -1,4 +1,4 @@
-"""What `holdpace doctor` looks at. A check that needs one which failed is left out."""
+"""The checks of `holdpace doctor`. A check is left out if one that it depends on has failed."""
 
 import os
 import tempfile
@@ -10,7 +10,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from holdpace.api.forges import Diagnoses, Diagnosis
-from holdpace.client import Client, RefusedError
+from holdpace.client import Client, RequestRefusedError
 from holdpace.errors import HoldpaceError
 from holdpace.text import count
 from holdpace_runners.agent.health import busy_card, busy_cpu, failed_probe, full_disk
@@ -32,18 +32,23 @@ _GIT_TIMEOUT = 30
 
 
 class _Identity(BaseModel):
+    """The part of the answer of `whoami` that is needed here."""
+
     role: str | None
     repository: str | None
     version: str
 
 
 def diagnose(setup: AgentSetup) -> Iterator[Diagnosis]:
-    identity = yield from _service()
-    # Only the roles that can run an agent are told the address.
-    if setup.repository or (identity and identity.role in _AGENT_ROLES):
-        yield _repository(setup.repository or (identity.repository if identity else None))
-    kind = yield from _device(setup)
-    yield _disk()
+    """Check the service, the repository, the device, the disk and the suite, in that order."""
+    identity = yield from _check_service()
+    if setup.repository:
+        yield _check_repository(setup.repository)
+    elif identity and identity.role in _AGENT_ROLES:
+        # Only the roles that can run an agent are told the address.
+        yield _check_repository(identity.repository)
+    kind = yield from _check_device(setup)
+    yield _check_disk()
     if SUITE_FILE.exists():
         try:
             yield _ok("suite", f"{SUITE_FILE} has {count(len(load_suite(SUITE_FILE, kind).cases), 'case')}")
@@ -51,7 +56,8 @@ def diagnose(setup: AgentSetup) -> Iterator[Diagnosis]:
             yield _problem("suite", error, "correct the file")
 
 
-def _service() -> Generator[Diagnosis, None, _Identity | None]:
+def _check_service() -> Generator[Diagnosis, None, _Identity | None]:
+    """Check the settings, the service and the token. Returns who the token is, if it is the project's."""
     try:
         client = agent_client()
     except HoldpaceError as error:
@@ -60,7 +66,7 @@ def _service() -> Generator[Diagnosis, None, _Identity | None]:
     yield _ok("settings", f"project {client.project} at {client.url}")
     try:
         identity = client.get("whoami", _Identity)
-    except RefusedError as error:
+    except RequestRefusedError as error:
         yield _ok("service", "it answers")
         yield _problem("token", error, f"check HOLDPACE_PROJECT and HOLDPACE_TOKEN, or {_NEW_TOKEN}")
         return None
@@ -75,7 +81,7 @@ def _service() -> Generator[Diagnosis, None, _Identity | None]:
     if waiting := waiting_reports(spool_folder(client)):
         yield _warning("spool", f"{count(len(waiting), 'report')} not yet sent", "start holdpace agent")
     if identity.role is None:
-        yield _problem("token", f"it is not one of the project {client.project}", _NEW_TOKEN)
+        yield _problem("token", f"it does not belong to the project {client.project}", _NEW_TOKEN)
         return None
     if identity.role not in _AGENT_ROLES:
         found = f"role {identity.role}, which cannot run an agent, or check the forge and the repository"
@@ -89,7 +95,7 @@ def _service() -> Generator[Diagnosis, None, _Identity | None]:
     return identity
 
 
-def _repository(address: str | None) -> Diagnosis:
+def _check_repository(address: str | None) -> Diagnosis:
     if address is None:
         return _warning(
             "repository", "the project names none", "for an agent, connect a forge or give --repository"
@@ -105,7 +111,8 @@ def _repository(address: str | None) -> Diagnosis:
     return _ok("repository", f"{shown} can be fetched")
 
 
-def _device(setup: AgentSetup) -> Generator[Diagnosis, None, str]:
+def _check_device(setup: AgentSetup) -> Generator[Diagnosis, None, str]:
+    """Check the device. Returns its kind, or "cpu" if it cannot be opened."""
     reasons: list[str] = []
     try:
         device = find_device(setup.device, reasons.append)
@@ -116,10 +123,12 @@ def _device(setup: AgentSetup) -> Generator[Diagnosis, None, str]:
         return "cpu"
     name = f"{device.kind}, {device.name}"
     if device.kind == "cpu" and reasons:
-        yield _warning("device", "; ".join(reasons), "mend that to use a GPU, or say --device cpu")
+        yield _warning("device", "; ".join(reasons), "fix that to use a GPU, or give --device cpu")
     elif device.kind != "cpu" and find_monitor(device.kind) is None:
         yield _warning(
-            "device", "heat and other programs cannot be seen", "install nvidia-ml-py, or ROCm's amdsmi"
+            "device",
+            "throttling and other programs on the GPU cannot be detected",
+            "install nvidia-ml-py, or ROCm's amdsmi",
         )
     with ExitStack() as scope:
         if lock_device(device, scope) is None:
@@ -137,7 +146,7 @@ def _device(setup: AgentSetup) -> Generator[Diagnosis, None, str]:
     return device.kind
 
 
-def _disk() -> Diagnosis:
+def _check_disk() -> Diagnosis:
     folder, fix = cache_folder(), "make room, or point XDG_CACHE_HOME elsewhere"
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -32,7 +32,10 @@ _SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|AUTH|KEY", re.IGNORECA
 
 
 def allowed_variables(passed: Sequence[str]) -> dict[str, str]:
-    """`passed` are the operator's patterns. Not even they pass the token, under whatever name."""
+    """The variables that a job gets: the listed ones that hold no secret, and those that match `passed`.
+
+    `passed` are the patterns of `--pass-env`. Not even they pass the token on, under whatever name.
+    """
     token = (ClientSettings.load().token or "").strip()
 
     def is_allowed(name: str, value: str) -> bool:
@@ -47,7 +50,10 @@ def allowed_variables(passed: Sequence[str]) -> dict[str, str]:
 
 
 def confinement_for(setup: AgentSetup, cache: Path, *, trusted: bool) -> Confinement:
-    """A fork's code, and any code in a wrapper, has `cache` as its home, where compilers keep their work."""
+    """The variables and the wrapper for a job's code.
+
+    A fork's code, and any code in a wrapper, has `cache` as its home, where compilers keep their work.
+    """
     allowed = allowed_variables(setup.passed)
     if trusted and not setup.wrapper:
         return Confinement(allowed)
@@ -63,7 +69,10 @@ def confinement_for(setup: AgentSetup, cache: Path, *, trusted: bool) -> Confine
 
 
 def hide_from_children() -> None:
-    """Close this process's memory and files in /proc to its user. Root still reads its memory."""
+    """Keep a job's code from reading this process's variables and memory in /proc.
+
+    Code that runs as root can still read the memory.
+    """
     # /proc shows the block that the process started with, to root too. Move the variables out, and wipe it.
     with suppress(OSError, ValueError):
         fields = Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()

@@ -1,4 +1,4 @@
-"""Whether the device is fit to measure on. Each check gives the reason why not, or None."""
+"""Health checks of the device and the disk before a job. Each returns the problem, or None."""
 
 import os
 import shutil
@@ -17,20 +17,23 @@ from holdpace_runners.process.children import WrapperError
 from holdpace_runners.process.confinement import confined
 from holdpace_runners.process.supervisor import Process
 
-_LEAST_FREE_BYTES = 1 << 30
+_MIN_FREE_BYTES = 1 << 30
 _PROBE_TIMEOUT = 120
-_PROBE_AGAIN_AFTER = {"passed": 600, "failed": 30}
-_CPU_PATIENCE = 10
-_CPU_PATIENCE_RETURNS_AFTER = 900
+_PROBE_INTERVAL_SECONDS = 600
+_PROBE_RETRY_SECONDS = 30
+# A busy CPU delays a job by this much, at most once in the interval.
+_CPU_WAIT_SECONDS = 10
+_CPU_WAIT_INTERVAL_SECONDS = 900
 _CPU_WATCHED_SECONDS = 0.1
 
 
 def full_disk(folder: Path) -> str | None:
     free = shutil.disk_usage(folder).free
-    return f"only {free >> 20:,} MiB are free in {folder}" if free < _LEAST_FREE_BYTES else None
+    return f"only {free >> 20:,} MiB are free in {folder}" if free < _MIN_FREE_BYTES else None
 
 
 def busy_card(device: str) -> str | None:
+    """Check that no other program uses the GPU, and that nothing but its power limit throttles it."""
     if (monitor := find_monitor(device)) is None:
         return None
     state = monitor()
@@ -41,7 +44,7 @@ def busy_card(device: str) -> str | None:
 
 
 def busy_cpu() -> str | None:
-    """Busy means that the cores which we may use do not have half of one to spare."""
+    """Check that the cores which this process may use have at least half a core to spare."""
     try:
         before = _idle_seconds()
         time.sleep(_CPU_WATCHED_SECONDS)
@@ -52,7 +55,7 @@ def busy_cpu() -> str | None:
 
 
 def failed_probe(setup: AgentSetup, folders: AgentFolders) -> str | None:
-    """It goes the way of a job's code, so it also finds a broken wrapper or a lacking variable."""
+    """Run the probe the way a job's code runs, which also finds a broken wrapper or a missing variable."""
     # An agent that was killed may have left a fork's files there.
     folders.empty_scratch()
     folder = folders.checkouts(trusted=False) / "probe"
@@ -73,18 +76,22 @@ def failed_probe(setup: AgentSetup, folders: AgentFolders) -> str | None:
 
 
 class HealthCheck:
-    """A shared machine's CPU may never be idle, and pairs bear load well, so that only delays a job."""
+    """All the checks together, with the probe's result remembered for a while.
+
+    A busy CPU only delays a job: a shared machine may never be idle, and pairs tolerate load well.
+    """
 
     def __init__(self, setup: AgentSetup, *, waits_for_cpu: bool) -> None:
         self._setup, self._waits_for_cpu = setup, waits_for_cpu and setup.device == "cpu"
         self._probe_failure: str | None = None
         self._next_probe = self._cpu_busy_since = -float("inf")
 
-    def doubt(self) -> None:
-        """A job may have left the device in any state."""
+    def expire_probe(self) -> None:
+        """Probe again before the next job, as the last one may have left the device in any state."""
         self._next_probe = -float("inf")
 
-    def obstacle(self, folders: AgentFolders) -> str | None:
+    def problem(self, folders: AgentFolders) -> str | None:
+        """Why no job can be taken now, or None. On a full disk it first removes all cached checkouts."""
         if full_disk(folders.top):
             folders.prune(0)
         return full_disk(folders.top) or busy_card(self._setup.device) or self._probe(folders) or self._cpu()
@@ -92,22 +99,22 @@ class HealthCheck:
     def _probe(self, folders: AgentFolders) -> str | None:
         if time.monotonic() >= self._next_probe:
             self._probe_failure = failed_probe(self._setup, folders)
-            self._next_probe = (
-                time.monotonic() + _PROBE_AGAIN_AFTER["failed" if self._probe_failure else "passed"]
-            )
+            interval = _PROBE_RETRY_SECONDS if self._probe_failure else _PROBE_INTERVAL_SECONDS
+            self._next_probe = time.monotonic() + interval
         return self._probe_failure
 
     def _cpu(self) -> str | None:
         waited = time.monotonic() - self._cpu_busy_since
-        if not self._waits_for_cpu or _CPU_PATIENCE < waited < _CPU_PATIENCE_RETURNS_AFTER:
+        if not self._waits_for_cpu or _CPU_WAIT_SECONDS < waited < _CPU_WAIT_INTERVAL_SECONDS:
             return None
         reason = busy_cpu()
-        if reason and waited >= _CPU_PATIENCE_RETURNS_AFTER:
+        if reason and waited >= _CPU_WAIT_INTERVAL_SECONDS:
             self._cpu_busy_since = time.monotonic()
         return reason
 
 
 def _idle_seconds() -> float:
+    """The idle and I/O-wait time since boot of the cores that this process may use."""
     ours = {f"cpu{core}" for core in os.sched_getaffinity(0)}
     rows = (line.split() for line in Path("/proc/stat").read_text().splitlines())
     return sum(int(row[4]) + int(row[5]) for row in rows if row and row[0] in ours) / os.sysconf("SC_CLK_TCK")

@@ -1,4 +1,4 @@
-"""The checkouts of jobs, and keeping their folders within bounds."""
+"""The agent's folders on disk, and how it checks commits out of its mirror."""
 
 import os
 from contextlib import ExitStack, suppress
@@ -15,7 +15,10 @@ from holdpace_runners.paired.checkouts import (
 
 
 class AgentFolders:
-    """`scratch` is emptied after each job, and holds all that a fork's code is given."""
+    """The folders of one agent: the mirror, the cached checkouts, and the home of wrapped code.
+
+    `scratch` is emptied after each job, and holds all that a fork's code is given.
+    """
 
     def __init__(self, top: Path) -> None:
         self.top, self.mirror, self.scratch = top, top / "mirror", top / "scratch"
@@ -29,17 +32,17 @@ class AgentFolders:
     def empty_scratch(self) -> None:
         remove_tree(self.scratch)
 
-    def prune(self, most_bytes: int) -> None:
-        """The oldest checkouts go first. The home of wrapped code may take up to half."""
+    def prune(self, max_bytes: int) -> None:
+        """Shrink the cache to `max_bytes`, oldest checkouts first. Wrapped code's home may take half."""
         self.empty_scratch()
         cache = self.cache(trusted=True)
         remove_tree(cache / "tmp")
-        if (used := _size(cache)) > most_bytes / 2:
+        if (used := _size(cache)) > max_bytes / 2:
             remove_tree(cache)
             used = 0
         for folder in newest_first(self.checkouts(trusted=True)):
             used += _size(folder)
-            if used > most_bytes:
+            if used > max_bytes:
                 remove_unless_in_use(folder)
         for lock in self.checkouts(trusted=True).glob("*.lock"):
             if not lock.with_suffix("").exists():
@@ -47,6 +50,11 @@ class AgentFolders:
 
 
 class JobCheckouts(Checkouts):
+    """Checkouts made with the agent's guarded git, which has no credentials for a fork.
+
+    A build is reused only while `machine`, which describes what builds it, stays the same.
+    """
+
     def __init__(
         self,
         mirror: Mirror,
@@ -57,7 +65,6 @@ class JobCheckouts(Checkouts):
         wrapped: bool,
         machine: str,
     ) -> None:
-        """A build is reused only while `machine`, which describes what builds it, stays the same."""
         super().__init__(mirror.folder, scope, folders.checkouts(trusted=trusted))
         self._address, self._trusted, self._wrapped, self._machine = mirror.address, trusted, wrapped, machine
         self._git = mirror.git if trusted else mirror.git.anonymous(folders.scratch / "nobody")
@@ -67,21 +74,13 @@ class JobCheckouts(Checkouts):
 
     def _clone(self, commit: str, folder: Path) -> None:
         git = self._git
-        git(
-            folder.parent,
-            "clone",
-            "--shared",
-            "--no-checkout",
-            "--template=",
-            "--",
-            str(self.repository),
-            str(folder),
-        )
+        options = ("--shared", "--no-checkout", "--template=")
+        git(folder.parent, "clone", *options, "--", str(self.repository), str(folder))
         # Relative addresses of submodules, and git-lfs, start from the origin's.
         git(folder, "remote", "set-url", "--", "origin", self._address)
         git(folder, "checkout", "--quiet", "--detach", commit)
         if self._wrapped:
-            # The mirror cannot be seen from inside, and a build may ask git for its version.
+            # The mirror cannot be seen from inside the wrapper, and a build may ask git for its version.
             git(folder, "repack", "-a", "-d", "-q")
             (folder / ".git/objects/info/alternates").unlink()
         if (folder / ".gitmodules").exists():

@@ -17,10 +17,14 @@ _SECONDS_TO_STOP = 20
 
 
 class JobProcess:
+    """One attempt at a job, in a process of its own. `progress` is the last line that it logged.
+
+    The process shares `locks`, so that they outlast a killed agent until the device is free.
+    """
+
     def __init__(self, order: JobOrder, locks: Sequence[int]) -> None:
-        """The process shares `locks`, so that they outlast a killed agent until the device is free."""
         self.progress, self._log, self._answer = "", "", b""
-        self._longest_log = min(Limits.load().max_message_bytes, 1 << 20)
+        self._max_log_bytes = min(Limits.load().max_message_bytes, 1 << 20)
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", f"{__package__}.job_main"],
             env=allowed_variables(order.setup.passed) | {"PYTHONIOENCODING": "utf-8"},
@@ -46,9 +50,10 @@ class JobProcess:
 
     @property
     def log(self) -> str:
-        return cut_middle(self._log, self._longest_log)
+        return cut_middle(self._log, self._max_log_bytes)
 
     def close(self) -> None:
+        """Ask the process to stop, by ending its input, and kill it if it does not."""
         assert self._process.stdin
         with suppress(OSError):
             self._process.stdin.close()
@@ -60,7 +65,8 @@ class JobProcess:
         for reader in self._readers:
             reader.join(_SECONDS_TO_STOP)
 
-    def outcome(self) -> JobResult:
+    def result(self) -> JobResult:
+        """What the process answered, or a retry if it died without an answer. Call `close` first."""
         try:
             return JobResult.model_validate_json(self._answer)
         except ValidationError:
@@ -73,8 +79,8 @@ class JobProcess:
             for data in pipe:
                 line = one_line(strip_colours(data.decode(errors="replace").rstrip().expandtabs()), 4000)
                 self._log += line + "\n"
-                if len(self._log) > 4 * self._longest_log:
-                    self._log = cut_middle(self._log, 2 * self._longest_log)
+                if len(self._log) > 4 * self._max_log_bytes:
+                    self._log = cut_middle(self._log, 2 * self._max_log_bytes)
                 self.progress = one_line(line.strip()) or self.progress
                 with suppress(OSError):
                     print(f"  {line}", file=sys.stderr, flush=True)

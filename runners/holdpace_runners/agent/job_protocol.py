@@ -12,15 +12,15 @@ from holdpace.schema import Run
 
 
 class PermanentError(HoldpaceError):
-    """Another attempt would end the same way."""
+    """A failure of a job that another attempt would repeat."""
 
 
 class RetryableError(HoldpaceError):
-    """The agent's own trouble. Another attempt may well work."""
+    """A failure of the agent's machine or network. Another attempt may well work."""
 
 
 class AgentSetup(BaseModel):
-    """The operator's choices."""
+    """The options of `holdpace agent` that a job needs. `passed` are the patterns of `--pass-env`."""
 
     device: str
     repository: str | None = None
@@ -32,7 +32,10 @@ class AgentSetup(BaseModel):
 
 
 class JobOrder(BaseModel):
-    """`folder` is this job's alone while it runs. `git_variables` may hold the agent's git credentials."""
+    """All that a job's process is told.
+
+    `folder` is this job's alone while it runs. `git_variables` may hold the agent's git credentials.
+    """
 
     job: Assignment
     setup: AgentSetup
@@ -41,6 +44,8 @@ class JobOrder(BaseModel):
 
 
 class JobResult(BaseModel):
+    """How a job ended. With the lease and the log, it becomes the report to the service."""
+
     ending: Ending
     run: Run | None = None
     finding: Finding | None = None
@@ -48,12 +53,13 @@ class JobResult(BaseModel):
 
 
 def wrapper_words(command: str | None) -> list[str]:
-    try:
-        words = shlex.split(command or "")
-    except ValueError as error:
-        raise HoldpaceError(f"--wrapper: {str(error).lower()}") from None
+    """Split `--wrapper` into words, with the program as an absolute path. Without the option, no words."""
     if command is None:
         return []
-    if not words or not (program := shutil.which(words[0])):
-        raise HoldpaceError(f"--wrapper: there is no program {words[0] if words else ''!r}")
-    return [str(Path(program).absolute()), *words[1:]]
+    try:
+        name, *arguments = shlex.split(command) or [""]
+    except ValueError as error:
+        raise HoldpaceError(f"--wrapper: {str(error).lower()}") from None
+    if not (program := shutil.which(name)):
+        raise HoldpaceError(f"--wrapper: there is no program {name!r}")
+    return [str(Path(program).absolute()), *arguments]

@@ -1,4 +1,4 @@
-"""One job at a time on a device, and one at a time in a cache folder. The kernel frees a dead holder's."""
+"""File locks that allow one job at a time on a device, and in a cache folder. They end with their holder."""
 
 import fcntl
 import itertools
@@ -12,17 +12,17 @@ from holdpace_runners.devices.base import DeviceInfo
 
 
 def device_label(device: DeviceInfo) -> str:
-    """By bus, because each agent's `CUDA_VISIBLE_DEVICES` may call another card the first."""
+    """A device's name on this machine. It uses the bus, as `CUDA_VISIBLE_DEVICES` changes the index."""
     return device.kind if device.pci_bus is None else f"{device.kind}-{device.pci_bus:02x}"
 
 
 def lock_device(device: DeviceInfo, scope: ExitStack) -> int | None:
-    """None if another agent has it, of whichever user or project."""
+    """Lock a device, and return the lock's descriptor. None if any agent of any user or project has it."""
     return _lock(Path(tempfile.gettempdir(), f"holdpace-{device_label(device)}.lock"), scope)
 
 
 def lock_free_folder(home: Path, scope: ExitStack) -> tuple[Path, int]:
-    """The first that no other agent is working in."""
+    """Lock the first numbered folder that no other agent is using. Returns it and the lock's descriptor."""
     for number in itertools.count():
         folder = home / str(number)
         folder.mkdir(parents=True, exist_ok=True)

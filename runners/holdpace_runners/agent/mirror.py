@@ -11,18 +11,20 @@ from holdpace_runners.paired.checkouts import remove_tree
 _OWN_REFS = ("refs/heads", "refs/tags")
 # There is one at a time, so the refs of old jobs do not pile up.
 _JOB_REF = "refs/job/head"
-# Written before each job, so that no setting which somebody left here is obeyed.
+# Written before each job, so that no setting which somebody left here takes effect.
 _CONFIG = "[core]\n\trepositoryformatversion = 0\n\tbare = true\n"
 _FETCH = ("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head")
 
 
 class Mirror:
+    """A bare clone of the project's branches and tags. `address` is the remote's, without credentials."""
+
     def __init__(self, folder: Path, address: str, git: AgentGit) -> None:
         self.folder = folder
         self.git, self.address = split_credentials(git, address)
 
     def update(self) -> None:
-        """A mirror that cannot take a fetch, while the repository answers, is damaged, and is made anew."""
+        """Fetch all branches and tags. If that fails while the remote answers, the mirror is cloned again."""
         try:
             self._fetch_branches_and_tags()
         except RetryableError:
@@ -32,35 +34,40 @@ class Mirror:
         self.git(self.folder, "gc", "--auto", "--quiet", "--prune=now")
 
     def move_to_copy(self, folder: Path) -> None:
-        """From here on, use a copy that borrows the mirror's objects. A fork's never enter the mirror."""
+        """Switch to a copy that borrows the mirror's objects, so that a fork's never enter the mirror."""
         self.git(
             folder.parent, "clone", "--mirror", "--shared", "--template=", "--", str(self.folder), str(folder)
         )
         self.folder = folder
 
     def fetch(self, ref: str) -> None:
+        """Fetch one ref that is neither a branch nor a tag, such as a pull request's."""
         if not re.fullmatch(r"refs(/\w[\w.@+-]*)+", ref):
             raise PermanentError(f"{ref!r} is not the name of a ref")
         self.git(self.folder, *_FETCH, "--", self.address, f"+{ref}:{_JOB_REF}")
 
     def find(self, name: str, *, also_fetched: bool = False) -> Revision | None:
-        """A commit id, which no branch of that name can shadow. It must be on a branch or a tag."""
+        """Find a commit by its id, which no branch of that name can shadow.
+
+        It must be on a branch or a tag, or with `also_fetched` on the ref that `fetch` brought.
+        """
         if not re.fullmatch("[0-9a-f]{6,64}", name):
             return None
         refs = (*_OWN_REFS, _JOB_REF) if also_fetched else _OWN_REFS
-        held = [
+        matching = [
             each
             for each in ask(self.folder, "rev-parse", f"--disambiguate={name}").split()
             if each.startswith(name)
             and ask(self.folder, "cat-file", "-t", each) == "commit"
             and ask(self.folder, "for-each-ref", "--count=1", f"--contains={each}", *refs)
         ]
-        if len(held) > 1:
+        if len(matching) > 1:
             raise PermanentError(f"more than one commit starts with {name}: give more digits")
-        return require_revision(self.folder, held[0]) if held else None
+        return require_revision(self.folder, matching[0]) if matching else None
 
     def branch(self, name: str) -> Revision | None:
-        tip = "\0" not in name and ask(self.folder, "show-ref", "--verify", "--hash", f"refs/heads/{name}")
+        """The tip of a branch, or None if there is no such branch."""
+        tip = ask(self.folder, "show-ref", "--verify", "--hash", f"refs/heads/{name}")
         return require_revision(self.folder, tip) if tip else None
 
     def merge_base(self, one: Revision, other: Revision) -> str:
@@ -72,7 +79,7 @@ class Mirror:
         ).splitlines()
 
     def read(self, commit: str, name: str) -> bytes | None:
-        """None if there is no such file. A link is followed within the commit, and never out of it."""
+        """Read a file of a commit, or None if it has none. Links are followed only within the commit."""
         asked = f"{commit}:{name}\n".encode()
         answer = self.git(self.folder, "cat-file", "--batch", "--follow-symlinks", stdin=asked)
         header, _, content = answer.partition(b"\n")
@@ -84,11 +91,5 @@ class Mirror:
             (self.folder / name).unlink(missing_ok=True)
         (self.folder / "config").write_text(_CONFIG)
         self.git(self.folder, "init", "--quiet", "--bare", "--template=")
-        self.git(
-            self.folder,
-            *_FETCH,
-            "--prune",
-            "--",
-            self.address,
-            *(f"+{refs}/*:{refs}/*" for refs in _OWN_REFS),
-        )
+        refspecs = (f"+{refs}/*:{refs}/*" for refs in _OWN_REFS)
+        self.git(self.folder, *_FETCH, "--prune", "--", self.address, *refspecs)

@@ -1,4 +1,4 @@
-"""Bytes to the device and back, in a process of its own, so that the agent holds no context."""
+"""The device probe: copies bytes there and back. It is its own process, so the agent holds no context."""
 
 import sys
 from contextlib import ExitStack
@@ -19,7 +19,8 @@ def probe(kind: str) -> None:
             View(device.allocate_pinned(_BYTES, scope), (_BYTES,), np.dtype("u1")) for _ in range(2)
         )
         memory, stream = device.allocate(_BYTES, scope), device.create_stream(scope)
-        sent.array()[:], returned.array()[:] = np.arange(_BYTES) % 251, 0
+        sent.array()[:] = np.arange(_BYTES) % 251
+        returned.array()[:] = 0
         device.submit(
             [
                 device.copy(memory, sent.address, _BYTES, stream),
@@ -28,7 +29,7 @@ def probe(kind: str) -> None:
         )
         device.synchronize()
         if not np.array_equal(sent.array(), returned.array()):
-            raise DeviceError("its memory gave back other bytes than it got")
+            raise DeviceError("the bytes copied back from its memory differ from those copied to it")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Reports on disk, from before they are sent until the service has them."""
+"""The spool: jobs' reports, kept on disk until the service has them."""
 
 import json
 import os
@@ -8,12 +8,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from holdpace.api.jobs import Report
-from holdpace.client import Client, RefusedError, UnreachableError
+from holdpace.client import Client, RequestRefusedError, UnreachableError
 from holdpace.settings import data_folder
 from holdpace_runners.paired.checkouts import digest
 
-_MOST_REFUSED = 20
-_MOST_REFUSED_BYTES = 256 << 20
+_MAX_REFUSED = 20
+_MAX_REFUSED_BYTES = 256 << 20
 _UNFINISHED_AFTER_SECONDS = 3600
 
 
@@ -26,7 +26,7 @@ def waiting_reports(folder: Path) -> list[Path]:
 
 
 class Spool:
-    """Agents may share one, as sending a report twice is safe."""
+    """The unsent reports for one project. Agents may share one, as sending a report twice is safe."""
 
     def __init__(self, client: Client, say: Callable[[str], object]) -> None:
         folder = spool_folder(client)
@@ -36,7 +36,7 @@ class Spool:
         self._in_memory: dict[Path, bytes] = {}
 
     def put(self, job: int, report: Report) -> None:
-        """One that the disk will not take waits in memory."""
+        """Keep a report until it is sent. If it cannot be written to disk, it waits in memory."""
         file = self.folder / f"{job}-{report.lease}.json"
         content = report.model_dump_json(exclude_none=True).encode()
         try:
@@ -51,7 +51,7 @@ class Spool:
         return [*self._in_memory, *waiting_reports(self.folder)]
 
     def send(self) -> None:
-        """A report on which the service fails stays, and holds up nothing else."""
+        """Send all waiting reports. One that the service answers with 500 stays, and blocks no other."""
         for file in self.waiting():
             try:
                 self._send(file)
@@ -62,13 +62,14 @@ class Spool:
                     raise
 
     def _send(self, file: Path) -> None:
+        """Send one report. If the service will never take it, it moves to the folder `refused`."""
         job, _, lease = file.stem.partition("-")
         content = self._in_memory.get(file) or file.read_bytes()
         try:
             self._client.call("POST", f"jobs/{job}/report", content)
-        except RefusedError as error:
+        except RequestRefusedError as error:
             if error.status == 404:
-                # It raises if it is the project that is unknown, and not just the job.
+                # This raises if the project is unknown, and not just the job.
                 self._client.call("GET", "testbeds")
             elif error.status not in (400, 409, 413, 422):
                 raise
@@ -84,19 +85,21 @@ class Spool:
         file.unlink(missing_ok=True)
         self._in_memory.pop(file, None)
 
-    def _report_refusal(self, job: str, lease: str, error: RefusedError, content: bytes) -> None:
-        with suppress(RefusedError, ValueError):
+    def _report_refusal(self, job: str, lease: str, error: RequestRefusedError, content: bytes) -> None:
+        """Fail the job, with the reason why its report was refused and, if it fits, its log."""
+        with suppress(RequestRefusedError, ValueError):
             report = Report(lease=lease, ending="failed", error=f"its report was refused: {error}")
             with suppress(ValueError, AttributeError):
                 report.log = json.loads(content).get("log") if error.status != 413 else None
             self._client.call("POST", f"jobs/{job}/report", report.model_dump_json().encode())
 
     def _prune(self) -> None:
+        """Remove the oldest refused reports past the limits, and files that a crash left half written."""
         used = 0
         newest_first = sorted(self._refused.iterdir(), key=lambda file: -file.stat().st_mtime)
-        for place, file in enumerate(newest_first):
+        for index, file in enumerate(newest_first):
             used += file.stat().st_size
-            if place >= _MOST_REFUSED or (place and used > _MOST_REFUSED_BYTES):
+            if index >= _MAX_REFUSED or (index > 0 and used > _MAX_REFUSED_BYTES):
                 file.unlink()
         for file in self.folder.glob("*.unfinished"):
             if time.time() - file.stat().st_mtime > _UNFINISHED_AFTER_SECONDS:
@@ -104,6 +107,7 @@ class Spool:
 
 
 def _write_durably(file: Path, content: bytes) -> None:
+    """Write a file so that after a power cut it is either whole or absent."""
     unfinished = file.with_suffix(".unfinished")
     try:
         with unfinished.open("wb") as out:

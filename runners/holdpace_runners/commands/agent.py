@@ -19,7 +19,7 @@ Wrapper = Annotated[
 ]
 PassEnv = Annotated[
     list[str] | None,
-    typer.Option(metavar="NAME", help="A further variable for jobs, forks' too. May hold * and be repeated."),
+    typer.Option(metavar="NAME", help="Pass this variable to jobs, forks' too. May hold * and be repeated."),
 ]
 
 
@@ -38,13 +38,13 @@ def agent(
     max_pairs: MaxPairs = 12,
     budget: Budget = 1800,
     cache_size: Annotated[
-        int, typer.Option(min=0, metavar="GIB", help="Room for checkouts and builds.")
+        int, typer.Option(min=0, metavar="GIB", help="Disk space for cached checkouts and builds.")
     ] = 50,
 ) -> None:
     """Take jobs from the service, and measure them on this machine.
 
     It needs HOLDPACE_URL, HOLDPACE_PROJECT, and in HOLDPACE_TOKEN a token with the role runner. With --once
-    it exits with 3 if the device is unfit, or if the report has to wait on disk for the service.
+    it exits with 3 if the device fails its health check, or if its report is still waiting on disk.
     """
     import secrets
     import socket
@@ -61,7 +61,9 @@ def agent(
     from holdpace_runners.terminal.progress import say
 
     hide_from_children()
-    service, words, info = agent_client(), wrapper_words(wrapper), choose_device(device)
+    client = agent_client()
+    wrapper_command = wrapper_words(wrapper)
+    info = choose_device(device)
     claim = {
         "agent": f"{socket.gethostname()}/{device_label(info)}" if name is None else name,
         "testbed": default_testbed(info) if testbed is None else testbed,
@@ -72,15 +74,15 @@ def agent(
     setup = AgentSetup(
         device=info.kind,
         repository=repository,
-        wrapper=words,
+        wrapper=wrapper_command,
         passed=pass_env or [],
         max_pairs=max_pairs,
         budget_seconds=budget,
         cache_bytes=cache_size << 30,
     )
-    loop = AgentLoop(service, validate(Claim, claim), setup, info, say, once=once)
+    loop = AgentLoop(client, validate(Claim, claim), setup, info, say, once=once)
     say(f"Agent {claim['agent']}, testbed {claim['testbed']}")
-    if not (words or no_forks):
+    if not (wrapper_command or no_forks):
         say("warning: without --wrapper or --no-forks, an approved fork's code runs with all your rights")
     if not loop.run():
         raise typer.Exit(EXIT_STATUS["incomplete"])

@@ -18,7 +18,7 @@ def doctor(
 ) -> None:
     """Check a set-up, and say what to fix.
 
-    It looks at the settings, the service, the token, the forge, the repository, the device and the suite.
+    It checks the settings, the service, the token, the forge, the repository, the device and the suite.
     Give it the options that you give the agent. Exits with 1 if there is a problem.
     """
     from holdpace.cli.output import EXIT_STATUS

@@ -16,7 +16,7 @@ from holdpace.settings import data_folder
 
 
 class Recorder:
-    """Made before measuring, so that a run which could not be recorded is not measured first."""
+    """Saves and uploads runs. Make it before measuring: it refuses a run that could not be recorded."""
 
     def __init__(self, run: Run, output: Path | None) -> None:
         self.client = Client.from_environment() if ClientSettings.load().url else None
@@ -28,7 +28,7 @@ class Recorder:
             require_writable(output)
 
     def save(self, run: Run) -> None:
-        """One run a line, in the chosen file or else in the user's data folder."""
+        """Write the run, and those before it, one a line, to the chosen file or the user's data folder."""
         name = f"{run.measured_at:%Y%m%d-%H%M%S}-{run.digest().hex()[:8]}.json"
         self.file = self.file or data_folder() / "runs" / name
         self._saved.append(run)
@@ -36,7 +36,7 @@ class Recorder:
         print(f"Saved as {self.file}", file=sys.stderr)
 
     def upload(self, run: Run, trace: str | None = None) -> None:
-        """If there is a service. A run that it does not take is kept."""
+        """Upload the run, if there is a service. A run that the service does not take is saved."""
         if self.client is None:
             return
         sent = for_upload(run)
@@ -58,7 +58,7 @@ class Recorder:
 
 
 def with_ci_metadata(run: Run, folder: Path) -> Run:
-    """The paired run under its CI job's branch and pull request, if its head is the job's. Its base stays."""
+    """The paired run with its CI job's branch and pull request, if its head is the job's. Its base stays."""
     job = detect_build(folder)
     if job is None or run.commit not in (job.commit, job.proposal and job.proposal.head):
         return run
@@ -70,6 +70,7 @@ def with_ci_metadata(run: Run, folder: Path) -> Run:
 
 
 def require_writable(file: Path) -> None:
+    """Raise unless the file can be written. Its folder is created."""
     with naming(file):
         if file.is_dir():
             raise HoldpaceError("is a folder")

@@ -27,17 +27,18 @@ from holdpace_runners.terminal.summary import print_summary
 
 
 def origin_of_working_tree(folder: Path, base: str | None, named_commit: bool) -> RunOrigin | None:
-    """The base is where this commit left `base`, or its pull request's target, or the default branch.
+    """The commit, branch and base of the working tree, or None outside a repository and a CI job.
 
-    If git cannot say, the service looks for it among the ancestors. It is never simply the parent, which
-    in a pull request may already hold the slowdown.
+    The base is where this commit left `base`, or its pull request's target, or the default branch. If git
+    cannot say, the service looks for it among the ancestors. It is never simply the parent, which in a pull
+    request may already hold the slowdown.
     """
     revision = find_revision(folder)
     if revision and is_dirty(folder) and not named_commit:
         if ClientSettings.load().url:
             raise HoldpaceError(
                 f"uncommitted changes would become the numbers of {revision.commit[:12]} for good: "
-                "commit them, unset HOLDPACE_URL, or insist with --commit"
+                "commit them, unset HOLDPACE_URL, or give --commit to upload them anyway"
             )
         say(f"warning: uncommitted changes are measured, and recorded as {revision.commit[:12]}")
     if job := detect_build(folder):
@@ -60,8 +61,7 @@ def take_looks(
     question: Question | None,
     waits: bool,
 ) -> bool:
-    """False if it was stopped before the end."""
-    trace = Trace()
+    """Build, then measure and record each look. Returns False if it was stopped before the end."""
     if trace_file:
         require_writable(trace_file)
     if recorder.client and run.branch == NO_BRANCH and not run.pull_request:
@@ -69,21 +69,22 @@ def take_looks(
     run.max_looks = suite.max_looks if recorder.client else 1
     # Standard output is for the run, unless it is a terminal or the verdict is to go there.
     to_standard_output = not (recorder.file or waits or sys.stdout.isatty())
-    unbuilt = build(suite.build, suite.root)
+    build_failure = build(suite.build, suite.root)
     for look in range(1, run.max_looks + 1):
-        results = measure_with_progress(cases, unbuilt, trace if trace_file and look == 1 else None)
-        this = run.model_copy(
-            update={"id": run.id if look == 1 else f"{run.id}-look-{look}", "results": results}
-        )
+        trace = Trace() if trace_file and look == 1 else None
+        results = measure_with_progress(cases, build_failure, trace)
+        run_id = run.id if look == 1 else f"{run.id}-look-{look}"
+        finished = run.model_copy(update={"id": run_id, "results": results})
+        trace_json = None if trace is None else trace.to_json()
         # On disk, or on standard output, before anything else can go wrong.
         if to_standard_output:
-            print(this.to_json(), flush=True)
+            print(finished.to_json(), flush=True)
         else:
-            recorder.save(this)
-        if trace_file and look == 1:
-            write_text(trace_file, trace.to_json())
+            recorder.save(finished)
+        if trace_file and trace_json:
+            write_text(trace_file, trace_json)
         print_summary(results, plain_console(stderr=to_standard_output or waits))
-        recorder.upload(this, trace.to_json() if trace_file and look == 1 else None)
+        recorder.upload(finished, trace_json)
         if len(results) < len(cases):
             return False
         if recorder.client is None or question is None or look == run.max_looks:

@@ -13,17 +13,20 @@ from holdpace_runners.suite.loader import LoadedSuite, load_suite
 
 
 def choose_device(kind: str) -> DeviceInfo:
+    """Find the device and say which it is. If it is the CPU, also say why no GPU was used."""
     console, reasons = plain_console(stderr=True), list[str]()
     info = find_device(kind, reasons.append)
     console.print(f"Device: {info.kind}, {info.name} ({info.architecture})")
-    for reason in reasons if info.kind == "cpu" else ():
-        console.print(f"  {reason}", style="dim")
+    if info.kind == "cpu":
+        for reason in reasons:
+            console.print(f"  {reason}", style="dim")
     return info
 
 
 def choose_cases(
     file: Path | None, device: DeviceInfo, only: list[str] | None, samples: int | None, seed: int
 ) -> tuple[LoadedSuite, list[SuiteCase]]:
+    """Load the suite, apply `--samples` and `--seed`, and pick the cases that `--only` names."""
     suite = load_suite(file, device.kind)
     for case in suite.cases:
         case.samples, case.seed = samples or case.samples, seed
@@ -31,6 +34,7 @@ def choose_cases(
 
 
 def choose_side_setup(python: str | None, assignments: list[str] | None) -> SideSetup:
+    """One side's setup, from `--base-python` and `--base-env`, or from the head's options."""
     variables = {}
     for assignment in assignments or ():
         name, equals, value = assignment.partition("=")

@@ -13,11 +13,11 @@ app = typer.Typer(name="streams", help="Check a device's stream ordering.", no_a
 def check(
     device: DeviceName = "auto",
     fault_tries: Annotated[int, typer.Option(min=1, help="Tries of each planted fault.")] = 100,
-    clean_tries: Annotated[int, typer.Option(min=1, help="Tries of right code, in all.")] = 1000,
+    clean_tries: Annotated[int, typer.Option(min=1, help="Tries of correct code, in all.")] = 1000,
 ) -> None:
     """Run GELU and LayerNorm under stalls, and confirm that planted races are found.
 
-    Exits with 1 if right code gives a wrong answer, or if a planted fault goes unseen.
+    Exits with 1 if correct code gives a wrong answer, or if a planted fault is missed.
     """
     from rich.text import Text
 
@@ -42,10 +42,8 @@ def check(
         if not each.as_it_should_be:
             wrong = f"WRONG: {each.example.tally.worst}" if each.example else "WRONG"
             outcome = Text("MISSED" if each.subject.faulty else wrong, "red")
-        kind, proof = (
-            "faulty" if each.subject.faulty else "right",
-            "race" if each.checker_objects else "no race",
-        )
+        kind = "faulty" if each.subject.faulty else "correct"
+        proof = "race" if each.checker_objects else "no race"
         table.add_row(each.subject.name, kind, proof, str(each.alarms), str(each.tries), outcome)
     print_table(table, plain_console())
     raise typer.Exit(EXIT_STATUS["pass" if all(each.as_it_should_be for each in scores) else "fail"])

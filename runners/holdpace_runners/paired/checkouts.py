@@ -19,10 +19,10 @@ _KEPT = 16
 
 
 class Checkout:
-    """Locked while it is in use: shared for measuring, and alone for changing it.
+    """One commit's folder. It has a shared lock while it is measured, and an exclusive one while it changes.
 
-    Measured code may write all over it. So what is known of it is kept beside it, and once that code has
-    run, git never runs here again: a checkout that must be clean is made anew.
+    Measured code may write anywhere in it. So its state is kept in marker files beside it, and once that
+    code has run, git never runs here again: a checkout that must be clean is cloned again.
     """
 
     def __init__(self, folder: Path, lock: IO[str], clone: Callable[[], None]) -> None:
@@ -30,33 +30,37 @@ class Checkout:
         self._ready, self._built = folder.with_suffix(".ready"), folder.with_suffix(".built")
         self._builds: dict[str, Measurement | None] = {}
         self._untouched = False
-        self._change_unless(lambda: self._ready.exists() and folder.exists(), self._make_anew)
+        self._change_unless(lambda: self._ready.exists() and folder.exists(), self._clone_again)
 
     def build_once(self, command: str, build: Callable[[], Measurement | None]) -> Measurement | None:
-        """Only a build that worked is remembered on disk: a failure may have been the machine's."""
+        """Build, unless this command has built here before. Returns the failure, or None.
+
+        Only a build that worked is remembered on disk: a failure may have been the machine's.
+        """
 
         def is_built() -> bool:
             return self._built.exists() and self._built.read_text() == command
 
-        def build_afresh() -> None:
+        def build_clean() -> None:
             if not self._untouched:
-                self._make_anew()
+                self._clone_again()
             self._untouched = False
             self._builds[command] = build()
             if self._builds[command] is None:
                 self._built.write_text(command)
 
         if command not in self._builds:
-            self._change_unless(is_built, build_afresh)
+            self._change_unless(is_built, build_clean)
         return self._builds.get(command)
 
-    def _make_anew(self) -> None:
+    def _clone_again(self) -> None:
         _remove(self.folder)
         self._clone()
         self._ready.touch()
         self._untouched = True
 
     def _change_unless(self, is_done: Callable[[], bool], change: Callable[[], None]) -> None:
+        """Make a change under the exclusive lock, unless it is done, perhaps by another process."""
         fcntl.flock(self._lock, fcntl.LOCK_SH)
         if not is_done():
             fcntl.flock(self._lock, fcntl.LOCK_EX)
@@ -66,7 +70,7 @@ class Checkout:
 
 
 class Checkouts:
-    """Clones that borrow the repository's objects. Unlike worktrees, they leave no trace in it."""
+    """A cache of clones that borrow a repository's objects. Unlike worktrees, they leave no trace in it."""
 
     def __init__(self, repository: Path, scope: ExitStack, home: Path | None = None) -> None:
         self.repository, self._scope = repository, scope
@@ -76,7 +80,7 @@ class Checkouts:
             self._home.mkdir(parents=True, exist_ok=True)
 
     def get(self, commit: str, environment: str) -> Checkout:
-        """A build belongs to its environment, so each environment has a checkout of its own."""
+        """The checkout of a commit. A build belongs to its environment, so each environment has its own."""
         folder = self._home / f"{commit[:16]}-{digest(environment)}"
         if folder not in self._open:
             lock = folder.with_suffix(".lock")
@@ -105,19 +109,20 @@ def cache_folder() -> Path:
 
 
 def newest_first(home: Path) -> list[Path]:
-    """The checkouts in a folder, by their last use."""
+    """The checkouts in a folder, most recently used first."""
     locks = [lock for lock in home.glob("*.lock") if lock.with_suffix("").exists()]
     return [lock.with_suffix("") for lock in sorted(locks, key=lambda lock: -lock.stat().st_mtime)]
 
 
 def remove_unless_in_use(folder: Path) -> None:
+    """Remove a checkout, unless a process holds its lock."""
     with folder.with_suffix(".lock").open("a") as file, suppress(BlockingIOError):
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         _remove(folder)
 
 
 def remove_tree(folder: Path) -> None:
-    """Also what a build made read-only, as Go and Bazel do."""
+    """Remove a folder, including what a build made read-only, as Go and Bazel do."""
     shutil.rmtree(folder, ignore_errors=True)
     if folder.is_symlink():
         folder.unlink()
@@ -133,6 +138,7 @@ def remove_tree(folder: Path) -> None:
 
 
 def digest(text: str) -> str:
+    """A short hash, for a folder's name."""
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:8]
 
 

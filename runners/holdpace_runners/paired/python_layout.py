@@ -15,14 +15,13 @@ def own_packages(repository: Path, commit: str, checkout: Path) -> dict[str, Pat
     files = {PurePosixPath(name) for name in listed.split("\0") if name}
     packages = {file.parent for file in files if file.name == "__init__.py"}
     projects = {file.parent for file in files if file.name in _PROJECT_FILES} | {PurePosixPath()}
-    return {
-        package.name: checkout / package.parent
-        for package in sorted(packages, key=lambda package: -len(package.parts))
-        if package.name
-        and package.parent not in packages
-        and _NOT_THE_PRODUCT.isdisjoint(package.parts)
-        and (
-            package.parent in projects
-            or (package.parent.name in _USUAL_FOLDERS and package.parent.parent in projects)
-        )
-    }
+
+    def is_installed(package: PurePosixPath) -> bool:
+        folder = package.parent
+        is_top_level = bool(package.name) and folder not in packages
+        in_a_project = folder in projects or (folder.name in _USUAL_FOLDERS and folder.parent in projects)
+        return is_top_level and in_a_project and _NOT_THE_PRODUCT.isdisjoint(package.parts)
+
+    # Deepest first, so that of two packages with one name the shallower wins.
+    deepest_first = sorted(packages, key=lambda package: -len(package.parts))
+    return {package.name: checkout / package.parent for package in deepest_first if is_installed(package)}

@@ -25,12 +25,15 @@ _WRAPPER_ANSWER_SECONDS = 30
 
 
 class WrapperError(HoldpaceError):
-    """The wrapper did not get as far as the measured code, so this is no result of that code."""
+    """The wrapper did not get as far as the measured code, so this says nothing about that code."""
 
 
 @dataclass(frozen=True)
 class StartOptions:
-    """`channel` is a socket for the child, which gets its number as a last argument."""
+    """What to start, and where its output goes.
+
+    `channel` is a socket for the child, which gets its number as a last argument.
+    """
 
     command: Sequence[str]
     folder: Path
@@ -41,10 +44,11 @@ class StartOptions:
 
 
 class Child:
-    """It leads a process group of its own."""
+    """A process that is started directly. It leads a process group of its own."""
 
     def __init__(self, start: StartOptions) -> None:
-        passed, self._watchdog = [] if start.channel is None else [start.channel], watchdog()
+        passed = [] if start.channel is None else [start.channel]
+        self._watchdog = watchdog()
         self.started = time.perf_counter()
         self._process = subprocess.Popen(
             [*start.command, *map(str, passed)],
@@ -72,7 +76,7 @@ class Child:
         self.signal(signal.SIGKILL)
 
     def wait(self) -> int:
-        # With a timeout of its own, Popen.wait would poll, and round a wall time up to its next look.
+        # With a timeout of its own, Popen.wait would poll, and round a wall time up to its next poll.
         return self._process.wait()
 
     def close(self) -> None:
@@ -90,7 +94,7 @@ class Child:
 
 
 class WrappedChild:
-    """Started by the relay inside the wrapper. Its clock leaves out the wrapper's own start and end."""
+    """A process that the relay starts inside a wrapper. Its clock omits the wrapper's own start and end."""
 
     def __init__(self, start: StartOptions, wrapper: Sequence[str]) -> None:
         try:
@@ -109,22 +113,23 @@ class WrappedChild:
         self._channel = None if start.channel is None else socket.socket(fileno=os.dup(start.channel))
         # Each answer of the relay, and None once it is gone.
         self._answers: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
-        self._ended, self._code, self._complaint = threading.Event(), 1, b""
-        self._readers = _in_background(self._read_frames), _in_background(self._read_complaints)
-        refusal = None
+        self._ended, self._code, self._stderr = threading.Event(), 1, b""
+        self._readers = _in_background(self._read_frames), _in_background(self._read_stderr)
+        # Empty once the command has started, the reason if it could not, and None without an answer.
+        start_error = None
         if self._answer(_WRAPPER_START_SECONDS) is not None:
             order = {"command": start.command, "folder": str(start.folder), "variables": start.variables}
             self.started = time.perf_counter()
             self._out.send(FrameKind.START, json.dumps(order | {"channel": bool(self._channel)}).encode())
-            refusal = self._answer(_WRAPPER_ANSWER_SECONDS)
-        if refusal != b"":
+            start_error = self._answer(_WRAPPER_ANSWER_SECONDS)
+        if start_error != b"":
             self.close()
-            if refusal:
-                raise OSError(refusal.decode(errors="replace"))
-            complaint = one_line(self._complaint.decode(errors="replace").strip(), 600)
+            if start_error:
+                raise OSError(start_error.decode(errors="replace"))
+            stderr = one_line(self._stderr.decode(errors="replace").strip(), 600)
             raise WrapperError(
                 f"the wrapper must run {sys.executable} with holdpace installed, and pass on standard input "
-                f"and output. It ended with status {self._process.returncode}: {complaint or 'no message'}"
+                f"and output. It ended with status {self._process.returncode}: {stderr or 'no message'}"
             )
         if self._channel:
             self._out.forward(FrameKind.CHANNEL, self._channel.recv)
@@ -170,22 +175,23 @@ class WrappedChild:
             if any(line.endswith(GREETING) for line in pipe):
                 self._answers.put(b"")
                 for kind, data in frames(pipe):
-                    self._take(kind, data)
+                    self._handle_frame(kind, data)
         self._answers.put(None)
         if self.running:
             # The relay was ended from outside, as when a container runs out of memory.
             self._end(self._process.wait() or 1)
 
-    def _take(self, kind: int, data: bytes) -> None:
+    def _handle_frame(self, kind: int, data: bytes) -> None:
         if kind == FrameKind.OUTPUT:
             self._output(data)
         elif kind == FrameKind.EXIT:
             self._end(int(data))
-        elif kind != FrameKind.CHANNEL:
+        elif kind == FrameKind.CHANNEL:
+            if self._channel:
+                with suppress(OSError):
+                    self._channel.sendall(data)
+        else:
             self._answers.put(data)
-        elif self._channel:
-            with suppress(OSError):
-                self._channel.sendall(data)
 
     def _end(self, code: int) -> None:
         self._code = code
@@ -194,11 +200,11 @@ class WrappedChild:
             with suppress(OSError):
                 self._channel.shutdown(socket.SHUT_RDWR)
 
-    def _read_complaints(self) -> None:
+    def _read_stderr(self) -> None:
         assert self._process.stderr
         with self._process.stderr as pipe:
             while chunk := os.read(pipe.fileno(), CHUNK):
-                self._complaint = (self._complaint + chunk)[-CHUNK:]
+                self._stderr = (self._stderr + chunk)[-CHUNK:]
 
 
 def _in_background(work: Callable[[], None]) -> threading.Thread:

@@ -11,7 +11,7 @@ from holdpace.settings import variable
 
 @dataclass(frozen=True)
 class Confinement:
-    """The wrapper itself gets `inherited`. `variables` are set inside it."""
+    """The environment and wrapper of measured code. The wrapper gets `inherited`; `variables` go inside."""
 
     inherited: Mapping[str, str]
     variables: Mapping[str, str] = field(default_factory=dict)
@@ -23,7 +23,7 @@ _current = ContextVar[Confinement | None]("confinement", default=None)
 
 @contextmanager
 def confined(confinement: Confinement) -> Iterator[None]:
-    """It holds for every `Process` that is started within, so that no caller can forget it."""
+    """Apply a confinement to every `Process` started within the block, so that no caller can forget it."""
     before = _current.set(confinement)
     try:
         yield
@@ -32,6 +32,7 @@ def confined(confinement: Confinement) -> Iterator[None]:
 
 
 def current_confinement() -> Confinement:
+    """The confinement in force. By default, this process's variables without the service's token."""
     return _current.get() or Confinement(without_token(os.environ))
 
 

@@ -18,21 +18,23 @@ _WATCHDOG_SCRIPT = (
 
 
 def prctl(option: int, value: int) -> None:
+    """Call Linux's prctl. Elsewhere it does nothing."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
 
 
 def die_with_parent() -> None:
+    """Have the kernel kill this process when its parent ends."""
     prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
 def adopt_orphans() -> None:
-    """From now on a daemon that a child leaves becomes this process's child, for `end_descendants`."""
+    """Become the parent of any daemon that a child leaves behind, so that `end_descendants` finds it."""
     prctl(_PR_SET_CHILD_SUBREAPER, 1)
 
 
 def end_descendants() -> None:
-    """Generation by generation: the children of those that were ended are adopted, and come next."""
+    """Kill all descendants, generation by generation: the orphans of each are adopted, and come next."""
     out_of_reach: set[int] = set()
     while children := _children() - out_of_reach:
         for child in children:
@@ -44,6 +46,7 @@ def end_descendants() -> None:
 
 
 def signal_group(group: int, number: int) -> None:
+    """Send a signal to a process group, if it still exists."""
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(group, number)
 
@@ -77,13 +80,19 @@ class Watchdog:
             self._shell.stdin.write(f"{' '.join(map(str, groups))}\n".encode())
 
 
-watchdog = cache(Watchdog)
+@cache
+def watchdog() -> Watchdog:
+    """This process's one watchdog, started on first use."""
+    return Watchdog()
 
 
 def _children() -> set[int]:
+    """The ids of this process's children."""
     found = set()
     for folder in Path("/proc").glob("[0-9]*"):
         with suppress(OSError, IndexError):
-            if int((folder / "stat").read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
+            # After the program's name, which may hold anything, come the state and the parent's id.
+            fields = (folder / "stat").read_bytes().rpartition(b")")[2].split()
+            if int(fields[1]) == os.getpid():
                 found.add(int(folder.name))
     return found

@@ -22,28 +22,34 @@ from holdpace_runners.process.reaper import adopt_orphans, end_descendants, sign
 GREETING = b"holdpace relay 1\n"
 CHUNK = 1 << 16
 _HEADER = struct.Struct("!BI")
-_LONGEST_FRAME = 1 << 24
+_MAX_FRAME_BYTES = 1 << 24
 
 
 class FrameKind(IntEnum):
+    """What a frame holds. "In" is from the runner to the relay, and "out" is back."""
+
     START = 1  # In: what to run. Out: empty, or why it could not start.
     SIGNAL = 2  # In: its number. Out: it was sent.
-    CHANNEL = 3
-    OUTPUT = 4
-    EXIT = 5
+    CHANNEL = 3  # In and out: bytes of the worker's socket.
+    OUTPUT = 4  # Out: what the command printed.
+    EXIT = 5  # Out: its exit status.
 
 
 class FrameWriter:
+    """Writes frames to a pipe, from any thread."""
+
     def __init__(self, pipe: IO[bytes]) -> None:
         self._pipe, self._lock = pipe, threading.Lock()
 
     def send(self, kind: FrameKind, data: bytes = b"") -> None:
-        """If the other end is gone, the reader will notice."""
+        """Write one frame. A closed pipe is ignored here, as the reading thread notices it."""
         with self._lock, suppress(OSError, ValueError):
             self._pipe.write(_HEADER.pack(kind, len(data)) + data)
             self._pipe.flush()
 
     def forward(self, kind: FrameKind, read: Callable[[int], bytes]) -> threading.Thread:
+        """Start a thread that sends whatever `read` gives, until it gives nothing."""
+
         def pump() -> None:
             with suppress(OSError):
                 while chunk := read(CHUNK):
@@ -59,14 +65,16 @@ class FrameWriter:
 
 
 def frames(pipe: IO[bytes]) -> Iterator[tuple[int, bytes]]:
+    """Read the kind and data of each frame, until the pipe ends or a length makes no sense."""
     while len(header := pipe.read(_HEADER.size)) == _HEADER.size:
         kind, length = _HEADER.unpack(header)
-        if length > _LONGEST_FRAME:
+        if length > _MAX_FRAME_BYTES:
             return
         yield kind, pipe.read(length)
 
 
 def _relay(source: IO[bytes], out: FrameWriter) -> None:
+    """Start the command of the first frame, and relay for it until the input ends."""
     incoming = frames(source)
     if (first := next(incoming, None)) is None:
         return

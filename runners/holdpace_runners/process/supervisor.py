@@ -16,9 +16,10 @@ _KEPT_AT_EACH_END = 1 << 20
 
 
 class Process:
-    """It leads a process group of its own, and the whole group ends with it.
+    """A confined child process with a time limit. Its whole process group ends with it.
 
-    `output` has at least the first `keep_bytes` of what it printed, uncut.
+    `output` has at least the first `keep_bytes` of what it printed, uncut. `channel` is a socket for the
+    child, which gets its number as a last argument.
     """
 
     def __init__(
@@ -31,9 +32,8 @@ class Process:
         channel: int | None = None,
         keep_bytes: int = 0,
     ) -> None:
-        """`channel` is a socket for the child, which gets its number as a last argument."""
         self._timeout, self.timed_out, self._closed = timeout, False, False
-        self._start, self._end = bytearray(), bytearray()
+        self._log_start, self._log_end = bytearray(), bytearray()
         self._keep_bytes, self.output = keep_bytes, bytearray()
         confinement = current_confinement()
         variables = {**confinement.variables, **(variables or {})}
@@ -59,14 +59,17 @@ class Process:
             self._signal(signal.SIGSTOP)
 
     def resume(self) -> None:
+        """Continue after `pause`."""
         if self._timer is None:
             self._signal(signal.SIGCONT)
             self._start_clock()
 
     def wait(self) -> int:
+        """Wait for the end, and return the exit status, or minus the signal's number."""
         return self._child.wait()
 
     def close(self) -> None:
+        """Kill whatever is left of the group."""
         if self._timer:
             self._timer.cancel()
         if not self._closed:
@@ -74,11 +77,12 @@ class Process:
             self._closed = True
 
     def log(self) -> str:
-        cut = b"\n[... cut ...]\n" if len(self._end) >= _KEPT_AT_EACH_END else b""
-        return (self._start + cut + self._end).decode(errors="replace")
+        """What it printed. Of a long output, the start and the end."""
+        cut = b"\n[... cut ...]\n" if len(self._log_end) >= _KEPT_AT_EACH_END else b""
+        return (self._log_start + cut + self._log_end).decode(errors="replace")
 
     def failure(self) -> CaseError:
-        """Why it ended badly, from its log and its exit status."""
+        """Wait for the end, and say why it failed, from its log and its exit status."""
         code = self.wait()
         self.close()
         if self.timed_out:
@@ -91,7 +95,8 @@ class Process:
         if code == -signal.SIGKILL:
             ending += ", which is how Linux ends a process when the host's memory runs out"
         failure = diagnose(self.log(), "crash", ending)
-        failure.short_of_memory |= code == -signal.SIGKILL
+        if code == -signal.SIGKILL:
+            failure.short_of_memory = True
         return failure
 
     def __enter__(self) -> Self:
@@ -118,8 +123,8 @@ class Process:
     def _keep(self, chunk: bytes) -> None:
         if len(self.output) < self._keep_bytes:
             self.output += chunk
-        if len(self._start) < _KEPT_AT_EACH_END:
-            self._start += chunk
+        if len(self._log_start) < _KEPT_AT_EACH_END:
+            self._log_start += chunk
         else:
-            self._end += chunk
-            del self._end[:-_KEPT_AT_EACH_END]
+            self._log_end += chunk
+            del self._log_end[:-_KEPT_AT_EACH_END]

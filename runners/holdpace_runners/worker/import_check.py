@@ -14,10 +14,10 @@ from holdpace_runners.failures import CaseError
 from holdpace_runners.suite.cases import SuiteCase
 
 FOREIGN_CODE = "not this revision's code"
-_OURS = ("holdpace", "holdpace_runners")
+_HOLDPACE_PACKAGES = ("holdpace", "holdpace_runners")
 # An environment, with its standard library, may well lie inside the working tree.
 _INSTALLED = re.compile(r"(site|dist)-packages|python3\.\d+t?")
-# It runs in whatever Python a command starts, and then hands over to the module that it stands before.
+# It runs in whatever Python a command starts, and then hands over to any `sitecustomize` that it shadows.
 _SITE_HOOK = """\
 import atexit, os, sys
 
@@ -39,7 +39,7 @@ except ImportError:
 
 
 def require_own_imports(case: SuiteCase) -> None:
-    """Of this process."""
+    """Raise if this process has imported the repository's code from outside the case's checkout."""
     files = (
         (name, getattr(module, "__dict__", {}).get("__file__")) for name, module in list(sys.modules.items())
     )
@@ -48,7 +48,10 @@ def require_own_imports(case: SuiteCase) -> None:
 
 @contextmanager
 def own_imports_of_command(case: SuiteCase) -> Iterator[str]:
-    """Gives a folder for a command's `PYTHONPATH`, through which its Pythons report what they import."""
+    """Check the imports of a command that runs within the block.
+
+    It gives a folder for the command's `PYTHONPATH`, through which its Pythons report what they import.
+    """
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "imported")
         report.touch()
@@ -67,14 +70,13 @@ def _require_own(case: SuiteCase, imported: Iterable[tuple[str, str]]) -> None:
         if (
             not Path(file).is_absolute()
             or path.is_relative_to(origin.checkout)
-            or name.split(".")[0] in _OURS
+            or name.split(".")[0] in _HOLDPACE_PACKAGES
         ):
             continue
         is_installed = any(map(_INSTALLED.fullmatch, path.parts))
         in_another_copy = any(map(path.is_relative_to, (origin.working_tree, origin.checkout.parent)))
-        if (in_another_copy and not is_installed) or (
-            name in origin.packages and name not in sys.stdlib_module_names
-        ):
+        is_own_package = name in origin.packages and name not in sys.stdlib_module_names
+        if is_own_package or (in_another_copy and not is_installed):
             raise CaseError(
                 "setup_error",
                 f"{FOREIGN_CODE}: {name} was imported from {path}. "

@@ -1,4 +1,4 @@
-"""One launch of a case, inside its own process."""
+"""A case inside its worker process: loaded, warmed up, timed and checked there."""
 
 import gc
 import os
@@ -28,12 +28,12 @@ from holdpace_runners.workload.lanes import Block, Lanes
 _BLOCKS_IN_A_SAMPLE = 10
 _WARM_UP_BUDGET_IN_SAMPLES = 10
 # Filling and draining the lanes costs about one iteration, which a block must dwarf.
-_FEWEST_ROUNDS_OF_LANES = 4
+_MIN_ROUNDS_OF_LANES = 4
 
 
 @dataclass(frozen=True)
 class WarmUpResult:
-    """What is known of a launch once it has warmed up."""
+    """What is known of a case once it has warmed up. Times are in seconds."""
 
     items: float
     unit: str
@@ -46,6 +46,8 @@ class WarmUpResult:
 
 
 class LoadedCase:
+    """Loads a case when it is made. The parent calls the public methods, through `WorkerProcess`."""
+
     def __init__(self, case: SuiteCase) -> None:
         self._case, self._scope = case, ExitStack()
         self._device = open_device(str(case.params["device"]))
@@ -65,7 +67,10 @@ class LoadedCase:
         self._lanes, self._load_time, self._first_iteration = self._open_lanes(case)
 
     def warm_up(self, core: int | None) -> WarmUpResult:
-        """With `core`, this thread stays on it. The engine's own threads, made while loading, do not."""
+        """Run the case until its speed is steady.
+
+        With `core`, this thread is pinned to it. The engine's own threads, made while loading, are not.
+        """
         if core is not None:
             os.sched_setaffinity(0, {core})
         gc.collect()
@@ -73,7 +78,7 @@ class LoadedCase:
         warm_up = WarmUp(
             block_seconds=seconds / _BLOCKS_IN_A_SAMPLE,
             budget_seconds=seconds * _WARM_UP_BUDGET_IN_SAMPLES,
-            min_iterations=1 if lanes == 1 else lanes * _FEWEST_ROUNDS_OF_LANES,
+            min_iterations=1 if lanes == 1 else lanes * _MIN_ROUNDS_OF_LANES,
         )
         while not warm_up.finished:
             block = self._lanes.time_block(warm_up.block_iterations)
@@ -91,17 +96,18 @@ class LoadedCase:
         )
 
     def time_block(self, iterations: int, lead_in: bool) -> Block:
+        """Time some iterations. With `lead_in`, each lane first runs one that is not timed."""
         if lead_in:
             self._lanes.time_block(len(self._lanes.programs))
         return self._lanes.time_block(iterations)
 
     def peak_memory(self) -> int | None:
-        """On a GPU, the executor's buffers and the engine's peak. None if an engine cannot say."""
+        """The peak in bytes: on a GPU, the executor's buffers plus the engine's, or None if unknown."""
         if self._device.info.kind == "cpu":
             return _peak_resident_bytes()
         own = sum(program.device_bytes for program in self._lanes.programs)
-        if engines := self._lanes.workload.traits.peak_memory:
-            return own + engines()
+        if engine_peak := self._lanes.workload.traits.peak_memory:
+            return own + engine_peak()
         steps = self._lanes.programs[0].schedule.steps
         return None if any(isinstance(step, Call) for step in steps) else own
 
@@ -109,14 +115,14 @@ class LoadedCase:
         return trace_lanes(self._lanes)
 
     def check(self) -> bool:
-        """Raises if the outputs are wrong. False if there is nothing to check them against."""
+        """Check the outputs, and raise if they are wrong. Returns False if there is no reference."""
         if not self._case.definition.check or self._lanes.workload.reference is None:
             return False
         check_case(self._lanes, self._case)
         return True
 
     def hunt_at(self, sizes: Params) -> None:
-        """Load the case anew at other sizes, and hunt for races there. It ends the launch."""
+        """Load the case again at other sizes, and hunt for races there. No other call may follow."""
         self._scope.close()
         del self._lanes
         gc.collect()
@@ -125,7 +131,7 @@ class LoadedCase:
         hunt_at_tiny_size(lanes, self._case, params_text(sizes))
 
     def _open_lanes(self, case: SuiteCase) -> tuple[Lanes, float, float]:
-        """With the load time and the time of the first iteration."""
+        """Load a case. Returns its lanes, its load time and the time of its first iteration."""
         started = time.perf_counter()
         workload = self._load(case, self._device)
         graph = case.params["mode"] == "graph"

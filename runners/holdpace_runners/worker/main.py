@@ -1,4 +1,4 @@
-"""The fresh process of one launch. It gets a case, and then answers calls to its `LoadedCase`.
+"""The worker process of one sample. It gets a case, and then answers calls to its `LoadedCase`.
 
 The calls travel on a socket of their own, so nothing that the measured code prints can disturb them.
 """
@@ -23,15 +23,15 @@ from holdpace_runners.worker.loaded_case import LoadedCase
 
 
 def serve(connection: Connection) -> None:
-    """Until the first failure, which ends the launch."""
+    """Load the case and answer calls, until the first failure."""
     case = SuiteCase.model_validate_json(connection.recv_bytes())
     sys.path[:0] = [*case.import_folders(), str(case.root)]
     try:
-        launch = LoadedCase(case)
+        loaded = LoadedCase(case)
         connection.send_bytes(to_json({"value": None}))
         while True:
             method, *arguments = json.loads(connection.recv_bytes())
-            connection.send_bytes(to_json({"value": getattr(launch, method)(*arguments)}))
+            connection.send_bytes(to_json({"value": getattr(loaded, method)(*arguments)}))
     except Exception as error:
         if not isinstance(error, CaseError) or error.__cause__:
             traceback.print_exc()
@@ -40,15 +40,16 @@ def serve(connection: Connection) -> None:
 
 
 def _as_failure(error: Exception) -> CaseError:
+    """The status and message for an exception of the measured code."""
     if isinstance(error, CaseError):
         return error
     if isinstance(error, HoldpaceError):
         return CaseError("setup_error", one_line(str(error), 1000))
     text = f"{type(error).__name__}: {error}"
-    fallback = one_line(text.partition("\n")[0], 400)
-    return CaseError(
-        *recognise(text) or ("kernel_error" if isinstance(error, DeviceError) else "crash", fallback)
-    )
+    if known := recognise(text):
+        return CaseError(*known)
+    first_line = one_line(text.partition("\n")[0], 400)
+    return CaseError("kernel_error" if isinstance(error, DeviceError) else "crash", first_line)
 
 
 if __name__ == "__main__":

@@ -1,17 +1,22 @@
-"""When a process has warmed up. Fed with numbers, so it needs no device and no clock."""
+"""The rule for when a process has warmed up. It is given numbers, so it needs no device and no clock."""
 
 import math
 from dataclasses import dataclass, field
 
 # Steady means: this many blocks in a row, none faster than the best before them by this much.
-_PATIENCE = 3
-_GAIN = 0.02
+_STEADY_BLOCKS = 3
+_MIN_SPEED_UP = 0.02
 # Until the speed is known, a block may be at most this many times as long as the last.
-_GROWTH = 10
+_MAX_GROWTH = 10
 
 
 @dataclass
 class WarmUp:
+    """Sizes blocks to last `block_seconds`, until they stop getting faster or the budget is spent.
+
+    A block is always a multiple of `min_iterations`.
+    """
+
     block_seconds: float
     budget_seconds: float
     min_iterations: int
@@ -29,14 +34,14 @@ class WarmUp:
         # A block much shorter than asked for is too short to show that clocks and caches have settled.
         if seconds >= self.block_seconds / 2:
             self._times.append(each)
-        wanted = min(math.ceil(self.block_seconds / each), self.block_iterations * _GROWTH)
+        wanted = min(math.ceil(self.block_seconds / each), self.block_iterations * _MAX_GROWTH)
         self.block_iterations = math.ceil(wanted / self.min_iterations) * self.min_iterations
 
     @property
     def steady(self) -> bool:
-        earlier, latest = self._times[:-_PATIENCE], self._times[-_PATIENCE:]
-        return bool(earlier) and min(latest) >= min(earlier) * (1 - _GAIN)
+        earlier, latest = self._times[:-_STEADY_BLOCKS], self._times[-_STEADY_BLOCKS:]
+        return bool(earlier) and min(latest) >= min(earlier) * (1 - _MIN_SPEED_UP)
 
     @property
     def finished(self) -> bool:
-        return self.steady or (self._spent >= self.budget_seconds and len(self._times) > _PATIENCE)
+        return self.steady or (self._spent >= self.budget_seconds and len(self._times) > _STEADY_BLOCKS)

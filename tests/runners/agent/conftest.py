@@ -1,3 +1,5 @@
+"""Fixtures that do jobs in the test's own process, or with real agents and a real service."""
+
 import os
 import subprocess
 from contextlib import ExitStack

@@ -15,12 +15,12 @@ from tests.support.waiting import eventually
 
 
 def hanging(ids):
-    """It tells the ids of itself and of a daemon that it leaves."""
+    """A suite whose case hangs, after writing down its id and that of a daemon that it starts."""
     return suite(shell("hangs", f"setsid sleep 600 & echo $! $$ >> {ids}; exec sleep 600"))
 
 
-def gated(folder):
-    """It says that it has begun, and ends when it may."""
+def waiting_for_go(folder):
+    """A suite whose case writes down its id, and ends once the file `go` exists."""
     return suite(shell("waits", f"echo $$ >> {folder}/ids; until [ -e {folder}/go ]; do sleep 0.02; done"))
 
 
@@ -46,7 +46,7 @@ def test_a_queued_pair_gets_its_verdict_and_its_code_gets_no_secret(fleet, repos
 
 
 def test_a_report_outlasts_an_outage_and_a_restart(fleet, repository, tmp_path):
-    job = fleet.queue(commit(repository, gated(tmp_path)))
+    job = fleet.queue(commit(repository, waiting_for_go(tmp_path)))
     agent = fleet.start("--once")
     ids_in(tmp_path / "ids", 1)
     eventually(lambda: fleet.get(f"/jobs/{job}")["progress"].startswith("Measuring"), 120)
@@ -100,7 +100,7 @@ def test_two_agents_share_a_device_and_a_killed_one_leaves_nothing_on_it(fleet, 
     assert result["status"] == "ok"
 
 
-def test_an_unfit_agent_takes_no_job_and_says_why(fleet, repository):
+def test_an_unhealthy_agent_takes_no_job_and_says_why(fleet, repository):
     job = fleet.queue(commit(repository, suite(shell("work"))))
     assert "Taking no job: the wrapper must run" in fleet.finish(
         fleet.start("--once", "--wrapper", "false"), 3
@@ -117,7 +117,7 @@ def test_a_wrong_token_or_project_ends_even_an_agent_that_would_stay(fleet, monk
 
 def test_an_agent_for_one_job_waits_out_a_rate_limit(fleet, monkeypatch):
     impatient = (
-        "from holdpace_runners.agent import loop; loop._PATIENCE_TO_CLAIM = loop._POLL_SECONDS = 0;"
+        "from holdpace_runners.agent import loop; loop._CLAIM_WAIT_SECONDS = loop._POLL_SECONDS = 0;"
         "from holdpace.cli.main import main; main()"
     )
     replies = [Reply(429, {"detail": "too many"}), Reply(200, {"job": None})]

@@ -1,3 +1,5 @@
+"""`holdpace doctor`, against the real service."""
+
 import pytest
 from typer.testing import CliRunner
 

@@ -47,10 +47,10 @@ def test_a_fork_gains_nothing_by_starting_from_an_old_commit(bench, repository):
 
 
 def test_a_case_counts_as_already_broken_only_if_it_is_so_on_the_target(bench, repository):
-    start = commit(repository, suite(shell("mended", "cat mend"), shell("broken", "false")))
-    commit(repository, {"mend": ""})
-    head = fork(repository, {"mend": "its own"}, start)
-    assert bench.outcomes(head, "main", **FORK) == {"mended": "missing", "broken": "still_broken"}
+    start = commit(repository, suite(shell("repaired", "cat fix"), shell("broken", "false")))
+    commit(repository, {"fix": ""})
+    head = fork(repository, {"fix": "its own"}, start)
+    assert bench.outcomes(head, "main", **FORK) == {"repaired": "missing", "broken": "still_broken"}
 
 
 def test_a_fork_that_brings_the_first_suite_brings_no_rules(bench, repository):
@@ -71,21 +71,21 @@ def test_a_commit_that_only_a_ref_holds_cannot_be_named_later(bench, repository,
 
 def test_a_forks_job_shares_no_folder_with_trusted_jobs(bench, repository, tmp_path, monkeypatch):
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "triton"))
-    places = tmp_path / "places"
-    build = f"build = 'echo $PWD $HOME $XDG_CACHE_HOME $TMPDIR $TRITON_CACHE_DIR >> {places}'"
+    folders = tmp_path / "folders"
+    build = f"build = 'echo $PWD $HOME $XDG_CACHE_HOME $TMPDIR $TRITON_CACHE_DIR >> {folders}'"
     base = commit(repository, suite(build, shell("work")))
     bench.do("pair", fork(repository, {}), "main", **FORK)
-    of_the_fork = places.read_text().split()
+    of_the_fork = folders.read_text().split()
     assert len(of_the_fork) == 8
-    assert all(place.startswith(str(bench.folders.scratch)) for place in of_the_fork)
+    assert all(folder.startswith(str(bench.folders.scratch)) for folder in of_the_fork)
 
-    places.unlink()
+    folders.unlink()
     bench.do("commit", base)
-    assert str(tmp_path / "triton") in places.read_text().split()
-    assert not set(places.read_text().split()) & set(of_the_fork)
+    assert str(tmp_path / "triton") in folders.read_text().split()
+    assert not set(folders.read_text().split()) & set(of_the_fork)
 
 
-def test_git_obeys_no_setting_that_measured_code_left(bench, repository, tmp_path):
+def test_git_ignores_settings_that_measured_code_left(bench, repository, tmp_path):
     trap = f"git config core.fsmonitor 'touch {tmp_path}/sprung; false'; exit 1"
     head = commit(repository, suite(f'build = "{trap}"', shell("work")))
     bench.do("commit", head)

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from holdpace.api.jobs import Claim, Offer, Report
-from holdpace.client import RefusedError
+from holdpace.client import RequestRefusedError
 from holdpace.schema import Result, Run
 from holdpace_runners.agent import health, spool
 from holdpace_runners.agent.job_checkouts import AgentFolders
@@ -26,7 +26,7 @@ def claimed(fleet):
 
 
 def test_a_refused_run_fails_its_job_with_the_cause_and_few_are_kept(fleet, monkeypatch):
-    monkeypatch.setattr(spool, "_MOST_REFUSED", 2)
+    monkeypatch.setattr(spool, "_MAX_REFUSED", 2)
     job, waiting = claimed(fleet), spool.Spool(agent_client(), print)
     results = [Result(benchmark=str(each), status="crash") for each in range(fleet.limits.max_results + 1)]
     waiting.put(job, Report(lease=LEASE, ending="done", run=Run(commit=HEAD, results=results), log="said"))
@@ -53,7 +53,7 @@ def test_a_report_stays_while_the_token_is_wrong(fleet, monkeypatch):
     monkeypatch.setenv("HOLDPACE_TOKEN", "wrong")
     waiting = spool.Spool(agent_client(), print)
     waiting.put(job, Report(lease=LEASE, ending="released"))
-    with pytest.raises(RefusedError):
+    with pytest.raises(RequestRefusedError):
         waiting.send()
     assert len(waiting.waiting()) == 1
 
@@ -73,10 +73,10 @@ def test_a_hot_or_shared_card_and_a_full_disk_keep_the_agent_from_work(
     monkeypatch.setattr(health, "find_monitor", lambda _: lambda: CardState(1, 1, 1, throttled, processes))
     monkeypatch.setattr(health, "failed_probe", lambda *_: None)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=free))
-    obstacle = health.HealthCheck(AgentSetup(device="cuda"), waits_for_cpu=True).obstacle(
+    problem = health.HealthCheck(AgentSetup(device="cuda"), waits_for_cpu=True).problem(
         AgentFolders(tmp_path)
     )
-    assert obstacle.startswith(expected) if expected else obstacle is None
+    assert problem.startswith(expected) if expected else problem is None
 
 
 def test_a_cpu_that_is_always_busy_only_delays_work(monkeypatch, tmp_path):
@@ -87,7 +87,7 @@ def test_a_cpu_that_is_always_busy_only_delays_work(monkeypatch, tmp_path):
         monkeypatch.setattr(
             health, "time", SimpleNamespace(monotonic=lambda now=now: now, sleep=lambda _: None)
         )
-        refused.append(bool(check.obstacle(AgentFolders(tmp_path))))
+        refused.append(bool(check.problem(AgentFolders(tmp_path))))
     assert refused == [True, True, False, False, True, False]
 
 

@@ -17,7 +17,12 @@ from tests.support.waiting import eventually
 
 FUNCTION = "[[benchmark]]\nname = 'function'\npython = 'engine:work'\n"
 # As a container does, it passes on no variable, no folder and no signal, and it takes its time.
-ALOOF = ["sh", "-c", 'echo starting; sleep 0.3; cd /; env -i PATH="$PATH" setsid --wait "$@"', "wrapper"]
+LIKE_A_CONTAINER = [
+    "sh",
+    "-c",
+    'echo starting; sleep 0.3; cd /; env -i PATH="$PATH" setsid --wait "$@"',
+    "wrapper",
+]
 
 
 def test_every_process_of_the_repositorys_code_goes_through_the_wrapper(bench, repository, tmp_path):
@@ -35,7 +40,7 @@ def test_every_process_of_the_repositorys_code_goes_through_the_wrapper(bench, r
 def test_a_process_inside_is_paused_and_killed_with_all_that_it_started(tmp_path):
     script = "setsid sleep 600 & echo $! $$ > $FILE; echo said; exec sleep 600"
     with (
-        confined(Confinement(os.environ, wrapper=ALOOF)),
+        confined(Confinement(os.environ, wrapper=LIKE_A_CONTAINER)),
         Process(["sh", "-c", script], tmp_path, 600, variables={"FILE": "ids"}) as process,
     ):
         daemon, command = ids_in(tmp_path / "ids", 2)

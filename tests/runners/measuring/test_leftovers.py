@@ -1,3 +1,5 @@
+"""A killed command leaves no process behind."""
+
 import os
 import subprocess
 

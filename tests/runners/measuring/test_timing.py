@@ -1,3 +1,5 @@
+"""Warming up, timing blocks on lanes, and making a sample of them."""
+
 import threading
 from contextlib import ExitStack
 

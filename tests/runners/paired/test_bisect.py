@@ -1,3 +1,5 @@
+"""`holdpace bisect` on real repositories, and its search on given rates."""
+
 import json
 
 import pytest

@@ -1,3 +1,5 @@
+"""The cache of checkouts."""
+
 from contextlib import ExitStack
 
 from holdpace_runners.paired import checkouts
