@@ -14,7 +14,7 @@ def title_of(alert: Alert) -> str:
     what = {
         "failure": f"began to fail ({row.status})",
         "step": f"got {change}",
-        "drift": f"slowly got {change}",
+        "drift": f"gradually got {change}",
     }
     return f"{quoted(row.label)} {what[row.kind]}{more}"
 

@@ -11,7 +11,7 @@ from holdpace.validation import validate
 from holdpace_service.alerts import store
 from holdpace_service.alerts.routes import Number
 from holdpace_service.auth.access import Actor, AdminForm, Viewable
-from holdpace_service.dashboard.alert_rows import surroundings
+from holdpace_service.dashboard.alert_sparklines import row_histories
 from holdpace_service.dashboard.case_search import Search, is_found
 from holdpace_service.dashboard.forms import given, submit
 from holdpace_service.dashboard.links import commit_links
@@ -61,7 +61,7 @@ def alert_page(
         alert = store.require_alert(connection, access, number)
         found = [row for row in alert.rows if is_found(q, row.params, row.benchmark, row.metric, row.testbed)]
         paging = Paging(len(found), page, 25)
-        worst, *rows = surroundings(connection, access, [alert.worst, *paging.of(found)])
+        worst, *rows = row_histories(connection, access, [alert.worst, *paging.of(found)])
         jobs = watched_jobs(connection, access, Watcher(TaskKind.follow_alert, str(number)))
         mutes = muted(connection, access, datetime.now(UTC))
         commit_url = commit_links(connection, access)

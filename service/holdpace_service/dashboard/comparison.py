@@ -1,4 +1,4 @@
-"""A comparison, its downloads, and the picker that leads to it."""
+"""The comparison page, its downloads, and the picker that chooses what to compare."""
 
 from typing import Annotated, Literal
 
@@ -14,7 +14,7 @@ from holdpace_service.comparisons.routes import Selected
 from holdpace_service.comparisons.selection import Selection, compare_stored
 from holdpace_service.dashboard.comparison_rows import Viewed, page_of_rows
 from holdpace_service.dashboard.links import commit_links
-from holdpace_service.dashboard.release import accepted_in, accepted_markdown
+from holdpace_service.dashboard.release_report import accepted_in, accepted_markdown
 from holdpace_service.dashboard.responses import download, render
 from holdpace_service.dashboard.urls import page_router
 from holdpace_service.housekeeping.tags import COMMIT_ID, TAG_PREFIX, list_tags
@@ -25,7 +25,7 @@ from holdpace_service.storage.database import Database
 from holdpace_service.web.state import Db
 
 router = page_router()
-_Kind = Literal["commits", "testbeds", "environments"]
+_PickerTab = Literal["commits", "testbeds", "environments"]
 _Format = Literal["json", "markdown", "csv"]
 _OFFERED = 100
 
@@ -37,9 +37,10 @@ def comparison_page(
     selection: Selected,
     view: Viewed,
     database: Db,
-    pick: _Kind | None = None,
+    pick: _PickerTab | None = None,
     form: Annotated[_Format | None, Query(alias="format")] = None,
 ) -> Response:
+    """Show or download a comparison. With nothing chosen, or a bad choice, show the picker."""
     if pick or selection == Selection():
         return _picker(request, database, access, pick or "commits")
     base_tag, head_tag = _tag(selection.base), _tag(selection.head)
@@ -53,7 +54,7 @@ def comparison_page(
             shown = page_of_rows(connection, access, comparison, view)
             commit_url = commit_links(connection, access)
     except HoldpaceError as error:
-        return _picker(request, database, access, _kind_of(selection), str(error))
+        return _picker(request, database, access, _picker_tab_of(selection), str(error))
     return render(
         request,
         "comparison.html",
@@ -68,7 +69,7 @@ def comparison_page(
 
 
 def _picker(
-    request: Request, database: Database, project: Project, kind: _Kind, problem: str = ""
+    request: Request, database: Database, project: Project, kind: _PickerTab, problem: str = ""
 ) -> Response:
     with database.reading() as connection:
         newest = {run["commit_id"]: run for run in recent_runs(connection, project, _OFFERED)}
@@ -81,13 +82,14 @@ def _picker(
     return render(request, "picker.html", 422 if problem else 200, kind=kind, problem=problem, **offered)
 
 
-def _kind_of(selection: Selection) -> _Kind:
+def _picker_tab_of(selection: Selection) -> _PickerTab:
     if selection.base_environment or selection.head_environment:
         return "environments"
     return "testbeds" if selection.base_testbed or selection.head_testbed else "commits"
 
 
 def _tag(reference: str | None) -> str | None:
+    """The tag that a reference names, or None if it is a commit id."""
     return reference.removeprefix(TAG_PREFIX) if reference and not COMMIT_ID.fullmatch(reference) else None
 
 

@@ -1,4 +1,4 @@
-"""Links that leave the service."""
+"""Links from the pages to the forge."""
 
 from collections.abc import Callable
 
@@ -9,5 +9,5 @@ from holdpace_service.projects.store import Project
 
 
 def commit_links(connection: Connection, project: Project) -> Callable[[str], str | None]:
-    """A commit's page on the forge, if one is connected."""
+    """A function that gives a commit's URL on the forge, or None if no forge is connected."""
     return commit_url(connection, project) or (lambda commit: None)

@@ -1,24 +1,22 @@
-"""The list of pull requests, and one pull request."""
+"""The list of pull requests, and a pull request's page."""
 
 from typing import Annotated, get_args
 
-from fastapi import HTTPException, Query, Request, Response
-from sqlalchemy import func, select
+from fastapi import Query, Request, Response
 
-from holdpace.api.pulls import Standing
-from holdpace.garbage import collector_paused
+from holdpace.api.pulls import Pull, Push, Standing
 from holdpace.schema import Name
 from holdpace_service.alerts.routes import Number
 from holdpace_service.alerts.store import list_alerts
 from holdpace_service.auth.access import Viewable
-from holdpace_service.bot.store import find_pushes, list_pulls, require_pull
-from holdpace_service.bot.tables import pushes
+from holdpace_service.bot.store import count_pulls, has_pushes, list_pulls, require_pull
 from holdpace_service.bot.testbed_results import gather_results
 from holdpace_service.dashboard.comparison_rows import Viewed, page_of_rows
 from holdpace_service.dashboard.links import commit_links
 from holdpace_service.dashboard.pagination import PageNumber, Paging
 from holdpace_service.dashboard.responses import render
 from holdpace_service.dashboard.urls import page_router
+from holdpace_service.errors import NotFoundError
 from holdpace_service.web.state import Configured, Db
 
 router = page_router()
@@ -26,10 +24,8 @@ router = page_router()
 
 @router.get("/pulls")
 def pull_list(request: Request, access: Viewable, database: Db, page: PageNumber = 1) -> Response:
-    total = select(func.count(pushes.c.number.distinct()))
-    total = total.where(pushes.c.project_id == access.id, ~pushes.c.in_merge_queue)
     with database.reading() as connection:
-        paging = Paging(connection.scalar(total) or 0, page)
+        paging = Paging(count_pulls(connection, access), page)
         pulls = list_pulls(connection, access, paging.size, paging.start)
     return render(request, "pulls.html", pulls=pulls, paging=paging)
 
@@ -45,25 +41,27 @@ def pull_page(
     push_id: Annotated[int | None, Query(alias="push")] = None,
     testbed: Name | None = None,
 ) -> Response:
+    """Show one push (by default the latest) on one testbed (by default the worst)."""
     with database.reading() as connection:
         recent = list_alerts(connection, access, states=()).alerts
         caused = [each for each in recent if each.pull_request == number]
-        is_unmeasured = bool(caused) and not find_pushes(connection, access, pushes.c.number == number)
+        is_unmeasured = bool(caused) and not has_pushes(connection, access, number)
     if is_unmeasured:
         return render(request, "unmeasured_pull.html", number=number, caused=caused)
-    with collector_paused(), database.reading() as connection:
+    with database.reading() as connection:
         pull = require_pull(connection, access, number)
-        latest = min(pull.pushes, key=lambda each: each.in_merge_queue)
-        push = latest if push_id is None else next((each for each in pull.pushes if each.id == push_id), None)
-        if push is None:
-            raise HTTPException(404, f"pull request {number} has no such push")
-        evidence = sorted(
+        latest = next((each for each in pull.pushes if not each.in_merge_queue), pull.pushes[0])
+        push = latest if push_id is None else _push_with_id(pull, push_id)
+        results = sorted(
             gather_results(connection, access, push, settings),
             key=lambda each: (not each.required, get_args(Standing).index(each.standing)),
         )
-        measured = [each for each in evidence if each.comparison]
-        chosen = min(measured, key=lambda each: each.testbed != testbed, default=None)
-        shown = chosen and chosen.comparison and page_of_rows(connection, access, chosen.comparison, view)
+        measured = [each for each in results if each.comparison]
+        worst = measured[0] if measured else None
+        chosen = next((each for each in measured if each.testbed == testbed), worst)
+        shown = None
+        if chosen and chosen.comparison:
+            shown = page_of_rows(connection, access, chosen.comparison, view)
         commit_url = commit_links(connection, access)
     return render(
         request,
@@ -71,9 +69,16 @@ def pull_page(
         pull=pull,
         push=push,
         latest=latest,
-        evidence=evidence,
+        results=results,
         chosen=chosen,
         shown=shown,
         caused=caused,
         commit_url=commit_url,
     )
+
+
+def _push_with_id(pull: Pull, push_id: int) -> Push:
+    for push in pull.pushes:
+        if push.id == push_id:
+            return push
+    raise NotFoundError(f"pull request {pull.number} has no such push")

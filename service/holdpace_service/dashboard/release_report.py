@@ -1,4 +1,4 @@
-"""What a release report adds to a comparison."""
+"""What a release report adds to the comparison of two tags: the regressions accepted between them."""
 
 from collections.abc import Sequence
 
@@ -14,6 +14,7 @@ from holdpace_service.runs.commits import resolve_commit
 
 
 def accepted_in(connection: Connection, project: Project, comparison: Comparison) -> list[AcceptedRegression]:
+    """The regressions that were accepted between a comparison's base and head."""
     if not (comparison.base_commit and comparison.head_commit):
         return []
     base = resolve_commit(connection, project, comparison.base_commit, "base")
@@ -22,7 +23,7 @@ def accepted_in(connection: Connection, project: Project, comparison: Comparison
 
 
 def accepted_markdown(accepted: Sequence[AcceptedRegression]) -> str:
-    """To follow the comparison's."""
+    """The accepted regressions as a Markdown table, to append to the comparison's Markdown."""
     rows = [
         table_row(
             code_span(one_line(text, 1000)) for text in (each.title, each.commit[:10], each.by, each.reason)

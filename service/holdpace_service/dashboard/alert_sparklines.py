@@ -1,0 +1,55 @@
+"""The sparklines on an alert's page: each row's history around its change."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from sqlalchemy import Connection
+
+from holdpace.api.alerts import AlertRow
+from holdpace_service.alerts.commit_positions import CommitPositions
+from holdpace_service.history.catalogue import find_series
+from holdpace_service.history.window import window_of
+from holdpace_service.projects.store import Project
+from holdpace_service.runs.timeline import HistoryRun, read_timeline
+
+_RUNS_ON_A_SIDE = 30
+_MOST_RUNS = 150
+
+
+class RowHistory(NamedTuple):
+    """An alert's row with the values of its sparkline. A failure has none."""
+
+    row: AlertRow
+    values: list[float]
+    split: int | None
+    """The index of the first value after a step. None for a drift or a failure."""
+
+
+def row_histories(connection: Connection, project: Project, rows: Sequence[AlertRow]) -> list[RowHistory]:
+    """Read the values around each row's change. A long stretch of history is thinned out."""
+    positions = CommitPositions(
+        connection, project, (commit for row in rows for commit in (row.good, row.bad))
+    )
+    found = {}
+    for testbed in {row.testbed for row in rows if row.metric}:
+        own: dict[tuple[object, ...], AlertRow] = {
+            (*row.key, row.unit, row.better): row for row in rows if row.testbed == testbed
+        }
+        good = min(positions.of(row.good, row.good_at) for row in own.values())
+        bad = max(positions.of(row.bad, row.bad_at) for row in own.values())
+        runs = read_timeline(connection, project, testbed, None)
+        start, end = _runs_before(runs, good), _runs_before(runs, bad)
+        runs = runs[max(0, start - _RUNS_ON_A_SIDE) : end + _RUNS_ON_A_SIDE]
+        series = [each for each in find_series(connection, project, testbed=testbed) if each.key in own]
+        window = window_of(connection, series, runs[:: 1 + len(runs) // _MOST_RUNS])
+        for each, values in zip(window.series, window.values, strict=True):
+            row, has_value = own[each.key], ~np.isnan(values)
+            change_at = positions.of(row.bad, row.bad_at)
+            split = int(has_value[: _runs_before(window.columns, change_at)].sum())
+            found[row.key] = values[has_value].tolist(), split if row.kind == "step" else None
+    return [RowHistory(row, *found.get(row.key, ([], None))) for row in rows]
+
+
+def _runs_before(runs: Sequence[HistoryRun], position: bytes) -> int:
+    return sum(run.position < position for run in runs)
