@@ -40,7 +40,7 @@ def upload(
     from holdpace.ci import detect_build
     from holdpace.ci.job_files import JobFiles
     from holdpace.cli.uploader import Uploader
-    from holdpace.cli.verdict_wait import Question, summarise_so_far, wait_for_verdict
+    from holdpace.cli.verdict_wait import ComparisonQuery, summarise_so_far, wait_for_verdict
     from holdpace.client import Client
     from holdpace.errors import HoldpaceError
     from holdpace.files import naming
@@ -71,13 +71,13 @@ def upload(
                 runs += uploader.add_metadata(found)
         if run_id and len(runs) > 1:
             raise HoldpaceError(f"--id names one run, but the files hold {len(runs)}: leave --id out")
-        question = Question.about(runs)
-        if wait and question is None:
+        query = ComparisonQuery.about(runs)
+        if wait and query is None:
             raise HoldpaceError(
                 "--wait needs runs of one commit, and these are of several: upload each commit by itself"
             )
         uploader.send(runs)
-    if question and wait:
-        raise typer.Exit(wait_for_verdict(client, question, wait_timeout, form))
-    if question:
-        summarise_so_far(client, question)
+    if query and wait:
+        raise typer.Exit(wait_for_verdict(client, query, wait_timeout, form))
+    if query:
+        summarise_so_far(client, query)

@@ -19,7 +19,7 @@ _LONGEST_PAUSE_SECONDS = 15
 
 
 @dataclass(frozen=True)
-class Question:
+class ComparisonQuery:
     """Which comparison to ask the service for."""
 
     base: str | None
@@ -27,7 +27,7 @@ class Question:
     testbed: str | None
 
     @classmethod
-    def about(cls, runs: Sequence[Run]) -> "Question | None":
+    def about(cls, runs: Sequence[Run]) -> "ComparisonQuery | None":
         """The comparison that judges these runs.
 
         None unless they are of one commit, or of one and its base.
@@ -63,29 +63,29 @@ def _still_to_come(comparison: Comparison) -> str | None:
     return "further looks" if any(row.remeasure for row in rows) else None
 
 
-def wait_for_verdict(client: Client, question: Question, seconds: float, form: ComparisonFormat) -> int:
+def wait_for_verdict(client: Client, query: ComparisonQuery, seconds: float, form: ComparisonFormat) -> int:
     """Poll until the verdict is final or the time is up, show the comparison, and return the exit status."""
     deadline = time.monotonic() + seconds
     pause, announced = _FIRST_PAUSE_SECONDS, None
-    comparison = question.ask(client)
+    comparison = query.ask(client)
     while (missing := _still_to_come(comparison)) and (left := deadline - time.monotonic()) > 0:
         if missing != announced:
             print(f"Waiting for {missing}, at most {left:.0f} s.", file=sys.stderr, flush=True)
         time.sleep(min(pause, left))
         pause, announced = min(pause * 1.5, _LONGEST_PAUSE_SECONDS), missing
-        comparison = question.ask(client)
+        comparison = query.ask(client)
     if missing:
         warn(f"judged without {missing}, which did not arrive within {seconds:g} s (--wait-timeout)")
-    _summarise(comparison, question.page(client))
+    _summarise(comparison, query.page(client))
     show(comparison, form, unfold=False)
     return EXIT_STATUS[comparison.verdict]
 
 
-def summarise_so_far(client: Client, question: Question) -> None:
+def summarise_so_far(client: Client, query: ComparisonQuery) -> None:
     """Put the comparison as it is now into the CI job's step summary, if there is one."""
     if summary_file():
         try:
-            _summarise(question.ask(client), question.page(client))
+            _summarise(query.ask(client), query.page(client))
         except HoldpaceError as error:
             warn(f"no step summary: {error}")
 

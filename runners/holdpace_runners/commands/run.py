@@ -38,7 +38,7 @@ def run(
     again. A case that fails is a result, not an error. In a CI job, the commit, the pull request and the
     base are taken from the job.
     """
-    from holdpace.cli.verdict_wait import Question, summarise_so_far, wait_for_verdict
+    from holdpace.cli.verdict_wait import ComparisonQuery, summarise_so_far, wait_for_verdict
     from holdpace.errors import HoldpaceError
     from holdpace.git import find_revision
     from holdpace.run_metadata import with_metadata
@@ -67,11 +67,11 @@ def run(
     recorder = Recorder(started, output)
     if wait and recorder.client is None:
         raise HoldpaceError("--wait needs a service: set HOLDPACE_URL, HOLDPACE_TOKEN and HOLDPACE_PROJECT")
-    question = Question.about([started])
+    query = ComparisonQuery.about([started])
     with stopping_cleanly():
-        if not take_looks(started, loaded, cases, recorder, trace, question, wait):
+        if not take_looks(started, loaded, cases, recorder, trace, query, wait):
             raise typer.Exit(EXIT_STATUS["incomplete"])
-    if recorder.client and question:
+    if recorder.client and query:
         if wait:
-            raise typer.Exit(wait_for_verdict(recorder.client, question, wait_timeout, form))
-        summarise_so_far(recorder.client, question)
+            raise typer.Exit(wait_for_verdict(recorder.client, query, wait_timeout, form))
+        summarise_so_far(recorder.client, query)

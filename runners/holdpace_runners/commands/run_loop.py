@@ -7,7 +7,7 @@ from pathlib import Path
 
 from holdpace.ci import detect_build
 from holdpace.ci.commit_lookup import locate
-from holdpace.cli.verdict_wait import Question
+from holdpace.cli.verdict_wait import ComparisonQuery
 from holdpace.client import ClientSettings
 from holdpace.errors import HoldpaceError
 from holdpace.files import write_text
@@ -58,7 +58,7 @@ def take_looks(
     cases: Sequence[SuiteCase],
     recorder: Recorder,
     trace_file: Path | None,
-    question: Question | None,
+    query: ComparisonQuery | None,
     waits: bool,
 ) -> bool:
     """Build, then measure and record each look. Returns False if it was stopped before the end."""
@@ -87,9 +87,9 @@ def take_looks(
         recorder.upload(finished, trace_json)
         if len(results) < len(cases):
             return False
-        if recorder.client is None or question is None or look == run.max_looks:
+        if recorder.client is None or query is None or look == run.max_looks:
             break
-        suspects = undecided_cases(question.ask(recorder.client))
+        suspects = undecided_cases(query.ask(recorder.client))
         cases = [case for case in cases if case.key in suspects]
         if not cases:
             break
