@@ -34,7 +34,7 @@ def canonical(value: Scalar) -> Scalar:
 
 
 def params_key(params: Mapping[str, Scalar]) -> str:
-    """Equal for equal params in any order. As text, because Python holds `True` and `1` equal."""
+    """A key that is equal for equal params in any order. It is text, as Python holds `True` and `1` equal."""
     return _key_of(**params)
 
 
@@ -45,8 +45,10 @@ def _key_of(**params: Scalar) -> str:
 
 
 def value_text(value: Scalar) -> str:
+    """A param's value as people write it: as in JSON, but text has no quotes."""
     return value if isinstance(value, str) else json.dumps(value)
 
 
 def params_text(params: Mapping[str, Scalar]) -> str:
+    """Params as people read them, such as `batch=8 dtype=fp16`."""
     return " ".join(f"{name}={value_text(value)}" for name, value in sorted(params.items()))

@@ -1,4 +1,4 @@
-"""Picking cases: a benchmark's name and `param=value` words, each of which may hold `*` and `?`."""
+"""Patterns that pick cases: a benchmark's name and `param=value` words, which may hold `*` and `?`."""
 
 import glob
 import shlex
@@ -7,6 +7,8 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from holdpace.params import Scalar, value_text
+
+_SPECIAL_IN_DOUBLE_QUOTES = frozenset('"$`\\!')
 
 
 def pattern_of(benchmark: str, params: Mapping[str, Scalar]) -> str:
@@ -20,12 +22,14 @@ def portable_pattern_of(benchmark: str, params: Mapping[str, Scalar]) -> str:
 
 
 def shell_word(word: str) -> str:
-    """As `shlex.quote`, but a pattern that has quotes of its own stays readable."""
-    return f'"{word}"' if "'" in word and not set(word) & set('"$`\\!') else shlex.quote(word)
+    """Quote a word for a shell, as `shlex.quote` does, but keep a word with single quotes readable."""
+    if "'" in word and _SPECIAL_IN_DOUBLE_QUOTES.isdisjoint(word):
+        return f'"{word}"'
+    return shlex.quote(word)
 
 
 def matches(pattern: str, benchmark: str, params: Mapping[str, Scalar]) -> bool:
-    """Every word of the pattern must fit. A name as it stands always fits, whatever it holds."""
+    """Whether every word of the pattern fits the case. Its exact name fits, even with spaces or `*` in it."""
     settings = _param_words(params)
 
     def fits(word: str) -> bool:
@@ -37,21 +41,22 @@ def matches(pattern: str, benchmark: str, params: Mapping[str, Scalar]) -> bool:
 
 
 def after_rename(pattern: str, old: str, new: str) -> str | None:
-    """What picks under the name `new` the cases that `pattern` picked under `old`.
+    """The pattern that picks, under the name `new`, the cases that `pattern` picked under `old`.
 
-    None if it picked none of them, or still does.
+    None if none is needed: `pattern` picked none of them, or picks them under the new name too.
     """
     name = new if "=" in new else glob.escape(new)
     if pattern == old:
         return shlex.quote(name)
     words = _words(pattern)
-    of_name = [word for word in words if word == old or "=" not in word]
-    fits_old, fits_new = (
-        all(word == each or fnmatchcase(each, word) for word in of_name) for each in (old, new)
-    )
-    if fits_new or not fits_old:
+    name_words = [word for word in words if word == old or "=" not in word]
+
+    def fits(benchmark: str) -> bool:
+        return all(word == benchmark or fnmatchcase(benchmark, word) for word in name_words)
+
+    if fits(new) or not fits(old):
         return None
-    return shlex.join([name, *(word for word in words if word not in of_name)])
+    return shlex.join([name, *(word for word in words if word not in name_words)])
 
 
 def _param_words(params: Mapping[str, Scalar]) -> list[str]:
@@ -60,6 +65,7 @@ def _param_words(params: Mapping[str, Scalar]) -> list[str]:
 
 @lru_cache(maxsize=256)
 def _words(pattern: str) -> list[str]:
+    """Split a pattern as a shell would. One with an open quote is a single word."""
     try:
         return shlex.split(pattern) or [pattern]
     except ValueError:

@@ -1,4 +1,4 @@
-"""Saying where a run belongs before it is uploaded."""
+"""Giving a run its metadata (commit, branch, testbed, ancestors and so on) before it is uploaded."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +17,7 @@ TAGS_SENT = 100
 
 @dataclass(frozen=True)
 class RunOrigin:
-    """Where a run belongs. `merge` is the test merge that was measured in place of `commit`."""
+    """The commit and branch that a run measured. `merge` is a test merge that stood in for `commit`."""
 
     commit: str
     branch: str
@@ -27,9 +27,11 @@ class RunOrigin:
     tag: str | None = None
 
     def fields(self, folder: Path) -> dict[str, Any]:
-        """As a run says it, with what the repository in `folder` knows of these commits."""
+        """These facts as fields of a run, with what the repository in `folder` knows of the commits."""
         revision = find_revision(folder, self.commit)
-        tags = [] if self.pull_request else [*filter(None, [self.tag]), *tags_at(folder, self.commit)]
+        tags = []
+        if not self.pull_request:
+            tags = [tag for tag in (self.tag, *tags_at(folder, self.commit)) if tag]
         return {
             "commit": self.commit,
             "branch": self.branch,
@@ -45,7 +47,7 @@ class RunOrigin:
 
 
 class MetadataOverride:
-    """Puts the given fields in place of a run's own. A field that is None changes nothing."""
+    """Fields that replace those of any run that this is called on. A field that is None changes nothing."""
 
     def __init__(self, **fields: object) -> None:
         given = {name: value for name, value in fields.items() if value is not None}
@@ -54,7 +56,8 @@ class MetadataOverride:
         self._given = {name: getattr(checked, name) for name in given}
 
     def __call__(self, run: Run) -> Run:
-        commit, base, stale = self._given.get("commit"), self._given.get("base_commit"), dict[str, Any]()
+        commit, base = self._given.get("commit"), self._given.get("base_commit")
+        stale: dict[str, Any] = {}
         if run.commit and commit and not same_commit(run.commit, commit):
             # These described the other commit.
             stale = {"parents": [], "ancestors": [], "tags": [], "committed_at": None, "merge_commit": None}
@@ -66,20 +69,23 @@ class MetadataOverride:
 
 
 def with_metadata(run: Run, **fields: object) -> Run:
+    """A copy of the run with these fields replaced. A field that is None changes nothing."""
     return MetadataOverride(**fields)(run)
 
 
 def content_id(run: Run) -> str:
-    """For a run without an id, so that uploading it twice stores it once."""
+    """An id made from the run's content, so that a run without one is stored once if it is uploaded twice."""
     return run.digest().hex()[:24]
 
 
 def require_metadata(run: Run) -> None:
+    """Raise a HoldpaceError that names the flags to give, if the run lacks what the service needs."""
     if lacking := [name for name in ("commit", "branch", "testbed") if getattr(run, name) is None]:
         flags = " and ".join(f"--{name}" for name in lacking)
         raise HoldpaceError(f"the service needs the run's {' and '.join(lacking)}: give {flags}")
 
 
 def for_upload(run: Run) -> UploadedRun:
+    """The run as the service takes it, with an id."""
     require_metadata(run)
     return validate(UploadedRun, dict(run) | {"id": run.id or content_id(run)})

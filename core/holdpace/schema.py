@@ -1,4 +1,7 @@
-"""A run, as senders write it and as it is stored."""
+"""The run format: a run as senders write it and as it is stored.
+
+A run has a result for each case, a result has metrics, and a metric has samples.
+"""
 
 import hashlib
 import json
@@ -36,6 +39,7 @@ Status = Literal[
     "skipped",
 ]
 Better = Literal["higher", "lower"]
+# A benchmark's name and its `params_key`.
 CaseKey = tuple[str, str]
 
 
@@ -58,7 +62,7 @@ def _commit(text: str) -> str:
 
 
 def same_commit(one: str, other: str) -> bool:
-    """Either may be a prefix of the other."""
+    """Whether two ids name one commit. Either may be a prefix of the other."""
     return one.startswith(other[: len(one)])
 
 
@@ -88,7 +92,7 @@ _Item = TypeVar("_Item")
 # Only the first bad item is named: an error for each of millions would take gigabytes.
 _Many = Annotated[list[_Item], Field(fail_fast=True)]
 Name = Annotated[str, AfterValidator(_name)]
-# For a name that no check of `limits` sees.
+# For a name outside a run, whose length `holdpace.limits` does not check.
 BoundedName = Annotated[str, Field(min_length=1, max_length=1000), AfterValidator(_name)]
 CommitId = Annotated[
     str, AfterValidator(_commit), Field(json_schema_extra={"pattern": "^[0-9a-fA-F]{6,64}$"})
@@ -100,7 +104,7 @@ Moment = Annotated[datetime, BeforeValidator(_utc)]
 
 
 class Strict(BaseModel):
-    """An unknown key or a value of the wrong type is refused, because guessing would misread it."""
+    """A model that refuses an unknown key or a value of the wrong type, because guessing would misread it."""
 
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
@@ -132,15 +136,19 @@ class Metric(Strict):
 
 
 class Case(Strict):
+    """A benchmark with one combination of its params."""
+
     benchmark: Name
     params: dict[Name, ParamValue] = Field(default_factory=dict)
 
     @property
     def key(self) -> CaseKey:
+        """What identifies the case, whatever the order of its params."""
         return self.benchmark, params_key(self.params)
 
     @property
     def label(self) -> str:
+        """The case as people read it, such as `bert batch=8`."""
         return f"{self.benchmark} {params_text(self.params)}".rstrip()
 
 
@@ -194,7 +202,7 @@ class Result(Measurement, Case):
 
 
 class Rule(Strict):
-    """How to judge the cases that `match` picks. Sizes are fractions: 0.03 is 3%."""
+    """A gating rule: how to judge the cases that `match` picks. Sizes are fractions: 0.03 is 3%."""
 
     match: Name = "*"
     min_effect: Fraction | None = Field(None, description="A change smaller than this is not flagged.")
@@ -218,11 +226,11 @@ class Run(Strict):
         None, description="The test merge with base_commit that was measured in place of commit."
     )
     base_ancestors: list[CommitId] = Field(
-        default_factory=list, max_length=1000, description="Of base_commit, nearest first."
+        default_factory=list, max_length=1000, description="The ancestors of base_commit, nearest first."
     )
     parents: list[CommitId] = Field(default_factory=list)
     ancestors: list[CommitId] = Field(
-        default_factory=list, max_length=1000, description="Of commit, nearest first."
+        default_factory=list, max_length=1000, description="The ancestors of commit, nearest first."
     )
     tags: list[BoundedName] = Field(
         default_factory=list, max_length=100, description="The git tags of commit."
@@ -231,7 +239,7 @@ class Run(Strict):
     measured_at: Moment | None = None
     environment: Environment = Field(default_factory=dict)
     base_environment: Environment | None = Field(
-        None, description="In a paired run, if it is not the head's."
+        None, description="The base's environment in a paired run, if it is not the head's."
     )
     max_looks: int = Field(1, ge=1, le=1000)
     max_pairs: int | None = Field(
@@ -243,17 +251,19 @@ class Run(Strict):
 
     @property
     def paired(self) -> bool:
+        """Whether the run measured base and head in pairs."""
         return any(map(attrgetter("base"), self.results))
 
     @property
     def environment_key(self) -> str:
+        """Text that is equal for runs with equal environments."""
         return json.dumps([self.environment, self.base_environment], sort_keys=True)
 
     def to_json(self) -> str:
         return self.model_dump_json(exclude_none=True)
 
     def digest(self) -> bytes:
-        """Equal for equal content. Defaults are left out, so that a field added later changes nothing."""
+        """A hash of the content. Defaults are left out, so that a field added later changes nothing."""
         content = self.model_dump(mode="json", exclude_defaults=True)
         return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).digest()
 
@@ -277,6 +287,7 @@ class UploadedRun(Run):
 
 
 def _first_repeat(keys: Iterable[object]) -> tuple[int, int] | None:
+    """The two indexes of the first key that occurs twice."""
     seen: dict[object, int] = {}
     for index, key in enumerate(keys):
         if seen.setdefault(key, index) != index:

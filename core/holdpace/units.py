@@ -1,4 +1,4 @@
-"""Times are kept in seconds and sizes in bytes, and shown in a unit that a person can read."""
+"""Units. Times are kept in seconds and sizes in bytes, and shown in a unit that a person can read."""
 
 from fractions import Fraction
 from functools import lru_cache
@@ -6,6 +6,7 @@ from typing import Literal
 
 
 def _spellings(*rows: tuple[str, Fraction | int]) -> dict[str, Fraction]:
+    """The size of each spelling, from rows of spellings (with spaces between) and their size."""
     return {name: Fraction(size) for names, size in rows for name in names.split()}
 
 
@@ -46,6 +47,7 @@ def base_unit(unit: str) -> tuple[str, Fraction]:
 
 
 def _convert(part: str) -> tuple[str, Fraction]:
+    """`base_unit` for one side of the slash."""
     name = part.strip()
     if name in _BYTES:
         return "B", _BYTES[name]
@@ -57,8 +59,10 @@ def _convert(part: str) -> tuple[str, Fraction]:
 def direction_of(unit: str) -> Literal["higher", "lower"] | None:
     """Which way is better, where the unit settles it: a time or a rate. A size may be used or free."""
     top, _, bottom = base_unit(unit.lower().replace(" per ", "/"))[0].partition("/")
-    if (top == "s") != (bottom == "s"):
-        return "lower" if top == "s" else "higher"
+    if top == "s" and bottom != "s":
+        return "lower"
+    if bottom == "s" and top != "s":
+        return "higher"
     return "higher" if top in ("hz", "fps", "qps", "rps", "tps", "iops") or top.endswith("flops") else None
 
 

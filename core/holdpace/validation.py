@@ -10,7 +10,7 @@ from holdpace.text import one_line
 
 Model = TypeVar("Model", bound=BaseModel)
 _PROBLEMS_SHOWN = 5
-# A bad value of these is not repeated: it may be nearly right.
+# An error never shows the value of these fields: a bad secret may be nearly right.
 _SECRETS = frozenset({"token", "private_key", "webhook_secret", "webhook"})
 _PLAIN_WORDS = {
     "missing": "is required",
@@ -21,6 +21,7 @@ _PLAIN_WORDS = {
 
 
 def validate(model: type[Model], data: Any) -> Model:
+    """Check `data` against a model. A HoldpaceError says what is wrong with it."""
     try:
         return model.model_validate(data)
     except ValidationError as error:
@@ -28,6 +29,7 @@ def validate(model: type[Model], data: Any) -> Model:
 
 
 def describe(problems: Sequence[Mapping[str, Any]], model: type[BaseModel] | None = None) -> str:
+    """The first few of pydantic's errors in one line. With `model`, a mistyped key gets a suggestion."""
     # A mistyped key is also reported as a missing one; the typo is the cause, so it goes first.
     ordered = sorted(problems, key=lambda problem: problem["type"] != "extra_forbidden")
     sentences = [_sentence(problem, model) for problem in ordered[:_PROBLEMS_SHOWN]]
@@ -38,22 +40,20 @@ def describe(problems: Sequence[Mapping[str, Any]], model: type[BaseModel] | Non
 
 def _sentence(problem: Mapping[str, Any], model: type[BaseModel] | None) -> str:
     path, kind = problem["loc"], problem["type"]
+    value = problem.get("input")
     cause = _PLAIN_WORDS.get(kind, problem["msg"].removeprefix("Value error, "))
     cause = cause.replace("Input should", "must")
     if kind == "extra_forbidden":
         known = _fields_at(model, path[:-1])
         cause = f"unknown key, {suggest(str(path[-1]), known)}" if known else "unknown key"
-    elif (
-        kind != "missing"
-        and _SECRETS.isdisjoint(path)
-        and isinstance(value := problem.get("input"), str | int | float)
-    ):
+    elif kind != "missing" and _SECRETS.isdisjoint(path) and isinstance(value, str | int | float):
         cause += f" (got {one_line(repr(value), 60)})"
     where = "".join(f"[{part}]" if isinstance(part, int) else f".{one_line(part, 60)}" for part in path)
     return f"{where.removeprefix('.')}: {cause}" if where else cause
 
 
 def _fields_at(model: type[BaseModel] | None, path: Iterable[str | int]) -> list[str]:
+    """The keys that the model allows in the object at `path`."""
     for part in path:
         if model and isinstance(part, str):
             field = model.model_fields.get(part)
@@ -62,6 +62,7 @@ def _fields_at(model: type[BaseModel] | None, path: Iterable[str | int]) -> list
 
 
 def _model_within(annotation: Any) -> type[BaseModel] | None:
+    """The first model in an annotation such as `list[Result] | None`."""
     if arguments := get_args(annotation):
         return next(filter(None, map(_model_within, arguments)), None)
     return annotation if isinstance(annotation, type) and issubclass(annotation, BaseModel) else None

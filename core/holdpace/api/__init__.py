@@ -1,1 +1,1 @@
-"""What the service, its agents and the commands say to each other: a module of models for each feature."""
+"""The models that the service, its agents and the commands send each other, in a module for each feature."""

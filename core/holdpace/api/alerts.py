@@ -1,4 +1,4 @@
-"""Alerts and their channels, as the service and the commands speak of them."""
+"""The API's models of alerts, and of the channels that are notified of them."""
 
 from datetime import datetime
 from typing import Annotated, Literal
@@ -11,17 +11,21 @@ from holdpace.schema import Better, BoundedName, CommitId, Moment, Name, ParamVa
 
 AlertState = Literal["new", "confirmed", "accepted", "noise", "fixed"]
 OPEN_STATES: tuple[AlertState, ...] = ("new", "confirmed")
-# How far the service's own measuring has got. `waiting` is for an agent.
+# How far the service has got in confirming an alert by measuring. `waiting` means waiting for an agent.
 Inquiry = Literal["waiting", "pairing", "bisecting", "ended"]
 Prose = Annotated[str, Field(max_length=10_000)]
 
 
 class Range(Strict):
+    """The two measured commits between which a change happened."""
+
     good: CommitId = Field(description="The last commit that was measured before the change.")
     bad: CommitId = Field(description="The first that was measured with it.")
     good_at: Moment
     bad_at: Moment
-    doubt: int = Field(0, ge=0, le=1000, description="By how many measured commits noise may have moved it.")
+    doubt: int = Field(
+        0, ge=0, le=1000, description="The uncertainty of this range, in measured commits on either side."
+    )
 
 
 class AlertRow(Range):
@@ -39,18 +43,21 @@ class AlertRow(Range):
     after: float | None = None
     change: float | None = Field(None, description="after / before - 1")
     low: float | None = Field(None, description="The lower end of the interval of the change.")
-    high: float | None = Field(None, description="The upper end.")
+    high: float | None = Field(None, description="The upper end of that interval.")
     points: int = Field(description="How many points of the history show it.")
     surely_good: CommitId = Field(description="`good`, moved back by `doubt`.")
     surely_bad: CommitId = Field(description="`bad`, moved on by `doubt`.")
-    environment: Prose | None = Field(None, description="What changed in the environment there.")
-    paired: Outcome | None = Field(None, description="What pairs said of it.")
+    environment: Prose | None = Field(
+        None, description="What changed in the environment between the two commits."
+    )
+    paired: Outcome | None = Field(None, description="The outcome when it was measured again in pairs.")
     paired_change: float | None = None
     now: float | None = Field(None, description="The level of the last points, while the alert is open.")
-    recovered: CommitId | None = Field(None, description="The commit at which it was seen to be back.")
+    recovered: CommitId | None = Field(None, description="The commit at which it was back at its old level.")
 
     @property
     def key(self) -> tuple[str, str, str, str]:
+        """What identifies the series or the case within a project."""
         return self.testbed, self.benchmark, params_key(self.params), self.metric or ""
 
     @property
@@ -59,6 +66,8 @@ class AlertRow(Range):
 
 
 class AlertEvent(Strict):
+    """One entry in an alert's log."""
+
     at: Moment
     by: Name | None = Field(description="Null for the service itself.")
     state: AlertState | None = Field(description="Null if the state stayed as it was.")
@@ -67,7 +76,10 @@ class AlertEvent(Strict):
 
 
 class Alert(Range):
-    """In `title`, `next_step`, `environment` and the service's reasons, users' text stands in JSON quotes."""
+    """A regression on the default branch, with all the series that moved at the same commit.
+
+    In `title`, `next_step`, `environment` and the service's reasons, users' text is in JSON quotes.
+    """
 
     number: int
     state: AlertState
@@ -79,7 +91,7 @@ class Alert(Range):
     inquiry: Inquiry
     culprits: list[CommitId] = Field(description="From a bisection: one commit, or a range.")
     pull_request: int | None
-    environment: str | None = Field(description="What changed in the environment there.")
+    environment: str | None = Field(description="What changed in the environment between the two commits.")
     testbeds: list[str]
     worst: AlertRow
     row_count: int
@@ -87,21 +99,29 @@ class Alert(Range):
 
 
 class AlertDetail(Alert):
-    rows: list[AlertRow] = Field(description="The worst first.")
-    events: list[AlertEvent] = Field(description="Oldest first.")
+    """An alert with its rows and its log."""
+
+    rows: list[AlertRow] = Field(description="The series and cases, worst first.")
+    events: list[AlertEvent] = Field(description="The log, oldest first.")
 
 
 class Alerts(BaseModel):
-    alerts: list[Alert] = Field(description="The last to be found first.")
-    total: int = Field(description="On all pages.")
+    """One page of alerts."""
+
+    alerts: list[Alert] = Field(description="The alerts, most recently found first.")
+    total: int = Field(description="How many alerts there are on all pages.")
 
 
 class Decision(Strict):
-    state: AlertState = Field(description="`new` reopens.")
+    """A person's decision on an alert."""
+
+    state: AlertState = Field(description="The new state. `new` reopens the alert.")
     reason: BoundedName
 
 
 class AcceptedRegression(BaseModel):
+    """A regression that someone accepted, in an alert or on a pull request."""
+
     commit: str
     alert: int | None
     pull_request: int | None
@@ -112,17 +132,19 @@ class AcceptedRegression(BaseModel):
 
 
 class NewChannel(Strict):
-    """One of the two. The URL never comes out again."""
+    """Where to send notifications: give a webhook or an email address. The API never returns the URL."""
 
     webhook: str | None = Field(None, repr=False, description="A Slack-style webhook's URL.")
     email: str | None = Field(None, description="One address.")
 
 
 class Channel(BaseModel):
+    """A destination of notifications, and how delivery to it is going."""
+
     name: str
     kind: Literal["webhook", "email"]
     target: str = Field(description="The address, or only the webhook's host.")
-    waiting: int = Field(description="Open alerts that it has not been told of yet.")
+    waiting: int = Field(description="How many open alerts have not been sent to it yet.")
     last_sent_at: datetime | None
     error: str | None = Field(description="Why the last attempt failed.")
 

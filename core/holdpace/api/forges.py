@@ -1,4 +1,4 @@
-"""A project's connection to its forge, as the service and the commands speak of it."""
+"""The API's models of a project's connection to its forge (GitHub, GitLab or Gitea)."""
 
 from datetime import datetime
 from typing import Annotated, Literal, Self
@@ -13,7 +13,7 @@ _Secret = Annotated[str, Field(pattern="^[!-~]+$", max_length=4000)]
 
 
 class ForgeAccess(Strict):
-    """What goes in. No secret of it ever comes out again."""
+    """The repository and the credentials with which to connect. The API never returns a secret."""
 
     kind: ForgeKind
     url: _Address = Field(description="The forge's web address, such as https://github.com.")
@@ -21,10 +21,14 @@ class ForgeAccess(Strict):
         pattern=r"^\w[\w.-]*(/\.?[\w-][\w.-]*)+$", max_length=500, description="OWNER/NAME"
     )
     token: _Secret | None = Field(None, repr=False)
-    app_id: int | None = Field(None, ge=1, lt=2**63, description="Of a GitHub App, in place of a token.")
-    private_key: str | None = Field(None, max_length=16_000, repr=False, description="The App's, as PEM.")
+    app_id: int | None = Field(
+        None, ge=1, lt=2**63, description="The id of a GitHub App, instead of a token."
+    )
+    private_key: str | None = Field(
+        None, max_length=16_000, repr=False, description="The App's private key, as PEM."
+    )
     webhook_secret: _Secret | None = Field(
-        None, repr=False, description="Without it, the service only polls."
+        None, repr=False, description="The secret of the forge's webhook. Without it, the service polls."
     )
 
     @model_validator(mode="after")
@@ -38,17 +42,21 @@ class ForgeAccess(Strict):
 
 
 class ForgeConnection(BaseModel):
+    """A project's connection to its forge, without the secrets."""
+
     kind: ForgeKind
     url: str
     repository: str
     app_id: int | None
-    webhook_url: str | None = Field(description="Null without a webhook secret.")
+    webhook_url: str | None = Field(
+        description="Where the forge sends webhooks. Null without a webhook secret."
+    )
     last_webhook_at: datetime | None
     last_poll_at: datetime | None
 
 
 class Diagnosis(BaseModel):
-    """One thing that `holdpace doctor` looked at."""
+    """The result of one check by `holdpace doctor`."""
 
     subject: str
     state: Literal["ok", "warning", "problem"]

@@ -1,6 +1,6 @@
-"""Housekeeping, as the API takes it and as the record keeps it."""
+"""The API's models of housekeeping: the edits that can be made to a project, and the record of them."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, Field, model_validator
 
@@ -12,12 +12,14 @@ from holdpace.validation import validate
 _LONGEST_PATTERN = 1000
 
 
-class _Muting(Strict):
+class _MutedCases(Strict):
+    """The cases that a mute covers."""
+
     match: BoundedName = Field(description="A benchmark and `param=value` words, which may hold `*` and `?`.")
     testbed: BoundedName | None = Field(default=None, description="Default: every testbed.")
 
 
-class Mute(_Muting):
+class Mute(_MutedCases):
     """Show the cases and let them decide nothing, for a time. It replaces a mute of the same cases."""
 
     action: Literal["mute"] = "mute"
@@ -25,7 +27,9 @@ class Mute(_Muting):
     reason: BoundedName
 
 
-class Unmute(_Muting):
+class Unmute(_MutedCases):
+    """End a mute early."""
+
     action: Literal["unmute"] = "unmute"
     reason: BoundedName | None = None
 
@@ -39,6 +43,8 @@ class Exclude(Strict):
 
 
 class Include(Strict):
+    """Bring an excluded run back."""
+
     action: Literal["include"] = "include"
     run: Name
     reason: BoundedName | None = None
@@ -69,12 +75,16 @@ class Archive(Strict):
 
 
 class Unarchive(Strict):
+    """Let an archived benchmark decide verdicts again."""
+
     action: Literal["unarchive"] = "unarchive"
     benchmark: Name
     reason: BoundedName | None = None
 
 
 class SetTag(Strict):
+    """Give a commit a name to compare against."""
+
     action: Literal["tag"] = "tag"
     name: BoundedName
     commit: CommitId
@@ -82,13 +92,15 @@ class SetTag(Strict):
 
 
 class Untag(Strict):
+    """Remove a tag."""
+
     action: Literal["untag"] = "untag"
     name: BoundedName
     reason: BoundedName | None = None
 
 
 class SetRules(Strict):
-    """The project's gating rules, which apply after those of the base's suite."""
+    """Replace the project's gating rules, which apply after those of the base's suite."""
 
     action: Literal["rules"] = "rules"
     rules: list[Rule] = Field(max_length=100)
@@ -102,7 +114,7 @@ class SetRules(Strict):
 
 
 Edit = Mute | Unmute | Exclude | Include | Rename | Archive | Unarchive | SetTag | Untag | SetRules
-EDITS: dict[str, type[Edit]] = {kind.model_fields["action"].default: kind for kind in Edit.__args__}
+EDITS: dict[str, type[Edit]] = {kind.model_fields["action"].default: kind for kind in get_args(Edit)}
 
 
 class Entry(Strict):
@@ -118,21 +130,25 @@ class Entry(Strict):
 
 
 class Record(BaseModel):
-    entries: list[Entry] = Field(description="Oldest first.")
+    """The edits that have been made to a project."""
+
+    entries: list[Entry] = Field(description="The edits, oldest first.")
 
 
 class Tag(BaseModel):
+    """A name for a commit."""
+
     name: str
     commit: str
     reference: str = Field(description="How to name it as `base` or `head`.")
 
 
 class Tags(BaseModel):
-    tags: list[Tag] = Field(description="The last to be set comes first.")
+    tags: list[Tag] = Field(description="The tags, most recently set first.")
 
 
 def parse_edit(data: Any) -> Edit:
-    """From JSON or a form's fields, with errors that name the field."""
+    """Read an edit from JSON or a form's fields. An error names the field."""
     action = data.get("action") if isinstance(data, dict) else None
     if not isinstance(action, str) or action not in EDITS:
         raise HoldpaceError(f"action: is missing or unknown; {suggest(str(action), EDITS)}")
@@ -140,7 +156,7 @@ def parse_edit(data: Any) -> Edit:
 
 
 def describe_edit(edit: Edit) -> str:
-    """What was done, to follow the name of who did it."""
+    """What an edit did, in words that follow the name of who made it."""
     match edit:
         case Mute() | Unmute():
             where = f" on {edit.testbed!r}" if edit.testbed else ""
@@ -148,12 +164,10 @@ def describe_edit(edit: Edit) -> str:
             return f"{edit.action}d {edit.match!r}{where}{until}"
         case Exclude() | Include():
             return f"{edit.action}d the run {edit.run!r}"
+        case Rename(merge=True):
+            return f"merged {edit.benchmark!r} into {edit.to!r}"
         case Rename():
-            return (
-                f"merged {edit.benchmark!r} into {edit.to!r}"
-                if edit.merge
-                else f"renamed {edit.benchmark!r} to {edit.to!r}"
-            )
+            return f"renamed {edit.benchmark!r} to {edit.to!r}"
         case Archive() | Unarchive():
             return f"{edit.action}d {edit.benchmark!r}"
         case SetTag():

@@ -1,4 +1,4 @@
-"""Jobs, as the service, its agents and the commands speak of them."""
+"""The API's models of jobs, of the agents that take them, and of the testbeds that get them."""
 
 from datetime import datetime
 from typing import Annotated, Literal
@@ -28,11 +28,11 @@ class Work(BaseModel):
     branch: str
     pull_request: int | None = None
     trusted: bool = Field(True, description="False for a fork's code, which has no say in its own gate.")
-    only: list[str] = Field([], description="Patterns that pick cases. None picks all.")
+    only: list[str] = Field([], description="Patterns that pick cases. An empty list picks all.")
 
 
 class Claim(Strict):
-    """An agent asks for work. Asking again with the same lease gives the same job."""
+    """An agent's request for work. Asking again with the same lease gives the same job."""
 
     agent: Label
     testbed: Label
@@ -43,34 +43,44 @@ class Claim(Strict):
 
 
 class Assignment(BaseModel):
+    """A job as the agent that claimed it gets it."""
+
     id: int
     work: Work
     repository: str | None
     default_branch: str
     attempt: int
-    lease_seconds: float = Field(description="The job moves on if no heartbeat comes for this long.")
+    lease_seconds: float = Field(
+        description="The agent loses the job if it sends no heartbeat for this long."
+    )
 
 
 class Offer(BaseModel):
+    """The answer to a claim. `job` is null if there is no work."""
+
     job: Assignment | None
 
 
 class Heartbeat(Strict):
+    """An agent's sign that it is still working on a job, which renews the lease."""
+
     lease: Lease
     progress: str = Field("", max_length=1000)
-    log: str | None = Field(None, max_length=_LONGEST_TEXT, description="All of it so far.")
+    log: str | None = Field(None, max_length=_LONGEST_TEXT, description="The whole log so far.")
 
 
 class Finding(Strict):
-    """Where a bisection ended."""
+    """The result of a bisection."""
 
-    culprits: list[CommitId] = Field([], max_length=1000, description="One, or a range that cannot be split.")
+    culprits: list[CommitId] = Field(
+        [], max_length=1000, description="One commit, or a range that cannot be split."
+    )
     reproduced: bool | None = Field(description="Whether the two ends differ. Null if it could not tell.")
     summary: str = Field(max_length=2000)
 
 
 class Report(Strict):
-    """The end of an attempt. Sending it again is safe.
+    """An agent's report at the end of an attempt. Sending it again is safe.
 
     `failed` is final. `retry` uses up an attempt, and `released` hands the job back without doing so.
     """
@@ -84,6 +94,8 @@ class Report(Strict):
 
 
 class NewJob(Strict):
+    """A request to measure a commit, alone or in pairs against a base."""
+
     head: CommitId
     base: CommitId | None = Field(None, description="Without it, `head` is measured for the history.")
     testbed: Label | None = None
@@ -91,6 +103,8 @@ class NewJob(Strict):
 
 
 class Job(BaseModel):
+    """A piece of work in the queue, and how far it has got."""
+
     id: int
     state: JobState
     work: Work
@@ -115,6 +129,8 @@ class Jobs(BaseModel):
 
 
 class Agent(BaseModel):
+    """A process that takes jobs, as the service last saw it."""
+
     name: str
     testbed: str
     device: str
@@ -129,6 +145,8 @@ class Agents(BaseModel):
 
 
 class Testbed(Strict):
+    """A testbed on which the project is measured."""
+
     name: Label
     required: bool = Field(True, description="False shows its results, and lets them decide no check.")
     uploaded: bool = Field(False, description="Your own CI measures it, so it gets no jobs.")

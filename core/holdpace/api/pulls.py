@@ -1,4 +1,4 @@
-"""What the service says about pull requests."""
+"""The API's models of pull requests and their pushes."""
 
 from datetime import datetime
 from typing import Literal
@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from holdpace.comparison.table import Outcome
 from holdpace.params import Params, params_key
 
-# The worst first. `unapproved` is a fork's commit that may not run yet.
+# The state of a push, worst first. `unapproved` is a fork's commit that may not run yet.
 Standing = Literal["fail", "incomplete", "cancelled", "unapproved", "queued", "running", "accepted", "pass"]
 
 
@@ -28,6 +28,8 @@ class Flagged(BaseModel):
 
 
 class Acceptance(BaseModel):
+    """A person's decision to let these rows through."""
+
     by: str
     at: datetime
     reason: str
@@ -56,6 +58,8 @@ class Push(BaseModel):
 
 
 class Command(BaseModel):
+    """A command to the bot in a comment, and the bot's answer."""
+
     author: str
     text: str
     answer: str
@@ -63,6 +67,8 @@ class Command(BaseModel):
 
 
 class Pull(BaseModel):
+    """A pull request, with its pushes and the commands in its comments."""
+
     number: int
     title: str
     author: str
@@ -70,7 +76,9 @@ class Pull(BaseModel):
     state: Literal["open", "closed", "merged", "unknown"] = Field(description="Unknown without a forge.")
     merge_commit: str | None
     updated_at: datetime
-    pushes: list[Push] = Field(description="The newest first. A list of pull requests gives only that one.")
+    pushes: list[Push] = Field(
+        description="The pushes, newest first. A list of pull requests gives only the newest."
+    )
     commands: list[Command] = []
 
 

@@ -26,10 +26,12 @@ class Closing(Strict):
     """The last line of an export. Without it, the file was cut short."""
 
     record: Literal["end"] = "end"
-    lines: int = Field(description="How many lie between the first and this one.")
+    lines: int = Field(description="How many lines lie between the first and this one.")
 
 
 class ImportTerms(BaseModel):
+    """What the service accepts in an import."""
+
     default_branch: str = Field(description="The branch whose runs make the history.")
     max_body_bytes: int = Field(description="The limit of a request, after decompression.")
     max_lines: int = Field(description="The most lines in a request.")
@@ -37,6 +39,8 @@ class ImportTerms(BaseModel):
 
 
 class Imported(BaseModel):
+    """The answer to one request of an import."""
+
     stored: list[bool] = Field(description="For each line: false if the project had it already.")
 
 
@@ -45,11 +49,12 @@ class _Arrival(Strict):
 
 
 def run_line(run: UploadedRun, received_at: datetime) -> str:
-    """The run, with one more key."""
+    """A run's line in an export: its JSON, with `received_at` added."""
     return f'{run.to_json().removesuffix("}")},"received_at":"{received_at.isoformat()}"}}'
 
 
 def parse_run_line(document: Any, limits: Limits) -> tuple[UploadedRun, datetime | None]:
+    """Read a run's line: the run, and when the service received it, if the line says so."""
     arrival = None
     if isinstance(document, dict) and "received_at" in document:
         arrival = validate(_Arrival, {"received_at": document.pop("received_at")}).received_at

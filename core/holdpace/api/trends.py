@@ -1,4 +1,4 @@
-"""What the service says about a project's history."""
+"""The API's models of a project's history: its steps and drifts, and backtests of the rules."""
 
 from typing import Literal
 
@@ -28,25 +28,31 @@ class Movement(BaseModel):
 
 
 class Changes(BaseModel):
+    """The steps and drifts in a span of the history."""
+
     series: int = Field(description="How many gated series were searched.")
     too_short: int = Field(description="How many of them have too few points in the span to show drift.")
     changes: list[Movement]
 
 
 class RuleScore(BaseModel):
-    """Each figure is a share from 0 to 1, or null where nothing could be replayed."""
+    """How one rule did in a backtest. Each figure is a share from 0 to 1, or null if nothing was replayed."""
 
-    false_tables: float | None
-    false_rows: float | None
-    caught: dict[str, float | None] = Field(description="By the size of the slowdown, as in '5%'.")
+    false_tables: float | None = Field(description="Comparisons with a false alarm.")
+    false_rows: float | None = Field(description="Rows that were flagged though nothing had changed.")
+    caught: dict[str, float | None] = Field(
+        description="Injected slowdowns that were flagged, by size, as in '5%'."
+    )
 
 
 class TestbedBacktest(BaseModel):
+    """A replay of one testbed's history, by learned noise and by the fixed threshold."""
+
     testbed: str
     series: int
     tables: int
     rows: int
-    left_out: int = Field(description="Rows that lie at a real change.")
+    left_out: int = Field(description="How many rows were left out because they lie at a real change.")
     points_needed: int
     learned: RuleScore
     fixed: RuleScore

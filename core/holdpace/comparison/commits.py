@@ -1,13 +1,13 @@
-"""From the runs of two commits to a comparison."""
+"""Comparing the runs of two commits, on all their testbeds."""
 
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
-from holdpace.comparison.mutes import Muted, mute_rows, muting_notes, summarise_hidden
 from holdpace.comparison.rows import Draft
 from holdpace.comparison.rule_dispatch import describe_rules
+from holdpace.comparison.rules import Muted, mute_rows, muting_notes, summarise_hidden
 from holdpace.comparison.table import Comparison, quoted
-from holdpace.comparison.testbeds import Testbed, judge_testbed
+from holdpace.comparison.testbeds import TestbedRuns, judge_testbed
 from holdpace.comparison.verdict import decide, geometric_mean, worst_first
 from holdpace.errors import HoldpaceError
 from holdpace.schema import Run
@@ -31,7 +31,7 @@ def compare(base: Run | Sequence[Run], head: Run | Sequence[Run], *, rule: RuleC
 
     names = {run.testbed or unnamed for run in bases + heads}
     return compare_testbeds(
-        {name: Testbed(on(name, bases), on(name, heads)) for name in names},
+        {name: TestbedRuns(on(name, bases), on(name, heads)) for name in names},
         _commit_of([run.commit for run in bases] + [run.base_commit for run in heads if run.paired], "base"),
         _commit_of([run.commit for run in heads], "head"),
         rule,
@@ -39,12 +39,13 @@ def compare(base: Run | Sequence[Run], head: Run | Sequence[Run], *, rule: RuleC
 
 
 def compare_testbeds(
-    testbeds: Mapping[str | None, Testbed],
+    testbeds: Mapping[str | None, TestbedRuns],
     base_commit: str | None,
     head_commit: str | None,
     rule: RuleChoice,
     muted: Muted | None = None,
 ) -> Comparison:
+    """Judge each testbed apart, and add all their rows up to one verdict."""
     drafts: list[Draft] = []
     notes: list[str] = []
     has_base = bool(testbeds)
@@ -52,7 +53,7 @@ def compare_testbeds(
         judged = judge_testbed(name, testbeds[name], only_threshold=rule == "threshold")
         drafts += judged.drafts
         notes += [f"Testbed {quoted(name)}: {text}" if len(testbeds) > 1 else text for text in judged.notes]
-        has_base &= judged.has_base
+        has_base = has_base and judged.has_base
     # Muted last, so that a mute changes no row's outcome, and what it hides is known.
     hidden = mute_rows((draft.row for draft in drafts), muted) if muted else []
     drafts.sort(key=lambda draft: worst_first(draft.row))
@@ -72,6 +73,7 @@ def compare_testbeds(
 
 
 def _commit_of(commits: list[str | None], side: str) -> str | None:
+    """The longest spelling of the one commit that a side's runs name."""
     known = [commit for commit in commits if commit]
     longest = max(known, key=len, default="")
     for commit in known:

@@ -1,4 +1,4 @@
-"""Two testbeds or two environments side by side. Nothing here judges the code."""
+"""Comparing two testbeds or two environments. Nothing here judges the code."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -7,9 +7,9 @@ from typing import TypeVar
 
 from holdpace.comparison.commit_results import combine
 from holdpace.comparison.environments import describe_differences, pick_environments
-from holdpace.comparison.mutes import Muted, mute_rows
 from holdpace.comparison.rows import Sides, draft_rows
-from holdpace.comparison.rule_dispatch import describe_rules, weigh
+from holdpace.comparison.rule_dispatch import describe_rules, judge_drafts
+from holdpace.comparison.rules import Muted, mute_rows
 from holdpace.comparison.table import Comparison, Outcome, Row, quoted
 from holdpace.comparison.testbeds import side_notes
 from holdpace.comparison.verdict import geometric_mean, worst_first
@@ -19,11 +19,12 @@ from holdpace.percentages import mean_change_text
 from holdpace.schema import Case, CaseKey, Run, same_commit
 
 AnyCase = TypeVar("AnyCase", bound=Case)
+# What the summary calls each outcome, as neither side is a change to the other.
 _WORDS: dict[Outcome, str] = {
     "broken": "failing",
     "regressed": "worse",
     "improved": "better",
-    "unchanged": "alike",
+    "unchanged": "about the same",
     "still_broken": "failing on both",
     "fixed": "failing on the base",
     "missing": "only on the base",
@@ -34,7 +35,7 @@ _WORDS: dict[Outcome, str] = {
 
 @dataclass(frozen=True)
 class MeasuredSide:
-    """Where one side was measured. `runs` are unpaired and come oldest first."""
+    """One side's runs, unpaired and oldest first, and where they were measured."""
 
     testbed: str
     environment: str | None
@@ -47,25 +48,24 @@ class MeasuredSide:
 
 
 def compare_across(base: MeasuredSide, head: MeasuredSide, muted: Muted) -> Comparison:
-    """No row is gated, so the verdict is never a pass or a fail."""
+    """Compare two sides by the fixed threshold. No row is gated, so the verdict is never a pass or a fail."""
     bases, heads = _line_up(*pick_environments(base.runs, head.runs))
     sides = Sides(head.testbed, combine(bases, is_base=True), combine(heads, is_base=False), [], {}, "")
     drafts = list(draft_rows(sides))
     for draft in drafts:
-        if evidence := draft.evidence:
-            # Neither side is on trial, so both are taken at their settled values.
-            draft.evidence = replace(evidence, head=replace(evidence.head, looks=[evidence.head.value]))
-            if cause := evidence.head.disturbed or (evidence.base and evidence.base.disturbed):
-                draft.row.message = f"measured while the device was disturbed: {cause}"
+        if values := draft.values:
+            # Neither side is on trial, so the head is taken at its commit's value, as a base is.
+            values.head = replace(values.head, looks=[values.head.value])
+            draft.row.message = values.disturbance_message or draft.row.message
     # A series' noise is known on one testbed only.
-    weigh(drafts, paired=False, only_threshold=True)
+    judge_drafts(drafts, paired=False, only_threshold=True)
     rows = sorted((draft.row for draft in drafts), key=worst_first)
     notes = [
         *side_notes("base", sides.base, len(base.runs) - len(bases)),
         *side_notes("head", sides.head, len(head.runs) - len(heads)),
     ]
     if base.commit and head.commit and not same_commit(base.commit, head.commit):
-        notes.append("The commits differ too, so a difference may come from either.")
+        notes.append("The two sides are also different commits, so a difference may come from the code.")
     if bases and heads and (differences := describe_differences(bases[0].environment, heads[0].environment)):
         notes.append(f"The environments differ: {differences}.")
     comparison = Comparison(
@@ -87,6 +87,7 @@ def compare_across(base: MeasuredSide, head: MeasuredSide, muted: Muted) -> Comp
 
 
 def _counts(rows: Sequence[Row]) -> str:
+    """How many rows have each outcome, and their geometric mean, for the summary."""
     tally = Counter(_WORDS.get(row.outcome, row.outcome) for row in rows if row.gated)
     counts = ", ".join(f"{number:,} {word}" for word, number in tally.items()) or "nothing to compare"
     mean = geometric_mean(rows)
@@ -113,7 +114,7 @@ def _line_up(bases: list[Run], heads: list[Run]) -> tuple[list[Run], list[Run]]:
         return case.model_copy(update={"params": params})
 
     def of_run(run: Run) -> Run:
-        cases = run.cases and [lined_up(case) for case in run.cases]
+        cases = None if run.cases is None else [lined_up(case) for case in run.cases]
         return run.model_copy(update={"results": [lined_up(each) for each in run.results], "cases": cases})
 
     return [of_run(run) for run in bases], [of_run(run) for run in heads]

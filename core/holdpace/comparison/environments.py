@@ -1,4 +1,4 @@
-"""Which runs may stand beside each other, and what to say when their environments differ."""
+"""Which runs may be compared with each other, and what to say when their environments differ."""
 
 import hashlib
 import json
@@ -9,7 +9,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from holdpace.comparison.table import quoted
 from holdpace.schema import Run
 
-# What no commit chooses. A library's version is not among them: a pull request may well raise it.
+# The platform is the part of an environment that no commit chooses: the device, its driver and its runtime.
+# A library's version is not part of it, as a pull request may well raise that.
 _VENDOR = "(amd|amdgpu|cuda|gpu|hip|kernel|nvidia|rocm)"
 _PLATFORM = re.compile(
     f"(({_VENDOR}.)?(driver|runtime)|rocm|hip|cuda)(.version)?|device|architecture", re.IGNORECASE
@@ -20,7 +21,8 @@ _DIFFERENCES_SHOWN = 6
 def pick_environments(base: Sequence[Run], head: Sequence[Run]) -> tuple[list[Run], list[Run]]:
     """Keep the runs of one environment a side: the head's first that the base has too.
 
-    With none in common, the base's newest and the head's first: another machine gives no new verdict.
+    With none in common, it is the base's newest and the head's first, so that running the head again on
+    another machine gives no new verdict.
     """
     bases, heads = _by_environment(base), _by_environment(head)
     for environment in heads:
@@ -37,11 +39,13 @@ def _by_environment(runs: Iterable[Run]) -> dict[str, list[Run]]:
 
 
 def platform_key(environment: Mapping[str, object]) -> str:
+    """A short hash that is equal for environments with the same platform."""
     platform = {name: value for name, value in environment.items() if _PLATFORM.fullmatch(name)}
     return hashlib.sha256(json.dumps(platform, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def platform_differences(base: Mapping[str, object], head: Mapping[str, object]) -> list[str]:
+    """The names of the parts of the platform that both environments have, with different values."""
     return [
         name
         for name in sorted(base.keys() & head.keys())
@@ -50,6 +54,7 @@ def platform_differences(base: Mapping[str, object], head: Mapping[str, object])
 
 
 def describe_differences(base: Mapping[str, object], head: Mapping[str, object]) -> str:
+    """What differs between two environments, the platform first. Empty if nothing does."""
     names = dict.fromkeys([*platform_differences(base, head), *sorted({*base, *head})])
     changed = [
         f"{quoted(name)} from {quoted(base.get(name, 'unknown'))} to {quoted(head.get(name, 'unknown'))}"

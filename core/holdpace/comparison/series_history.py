@@ -1,4 +1,4 @@
-"""A series' past, as it bears on a head that runs on one platform."""
+"""A series' history as the history rule gets it: with points from other platforms scaled to this one."""
 
 import math
 from collections import defaultdict
@@ -14,12 +14,12 @@ _FEWEST_POINTS_OF_ANOTHER_PLATFORM = 3
 
 
 class Past(NamedTuple):
-    """Oldest first: each value, and the platform on which it was measured."""
+    """A series' values, oldest first, and the platform on which each was measured."""
 
     values: Floats
     platforms: Sequence[str]
 
-    def then(self, value: float, platform: str) -> "Past":
+    def followed_by(self, value: float, platform: str) -> "Past":
         return Past(np.concatenate((self.values, (value,))), [*self.platforms, platform])
 
 
@@ -27,9 +27,9 @@ NO_PAST = Past(np.empty(0), ())
 
 
 def past_on(platform: str, past: Past) -> Floats:
-    """Points from under another driver show the series' noise, and not its level.
+    """The series' values as if all had been measured on `platform`. Empty if none was.
 
-    So they are scaled to this platform's level. With no point on this platform, nothing is known.
+    Points from under another driver show the series' noise but not its level, so they are scaled.
     """
     if past.platforms.count(platform) == len(past.values):
         return past.values
@@ -42,12 +42,11 @@ def _scaled_to(platform: str, points: list[tuple[float, str]]) -> list[float]:
         groups[name].append(value)
     if platform not in groups:
         return []
-    levels = {
-        name: level
-        for name, values in groups.items()
-        if (level := median(values[-_POINTS_IN_A_LEVEL:])) > 0
-        and (name == platform or len(values) >= _FEWEST_POINTS_OF_ANOTHER_PLATFORM)
-    }
+    levels = {}
+    for name, values in groups.items():
+        level = median(values[-_POINTS_IN_A_LEVEL:])
+        if level > 0 and (name == platform or len(values) >= _FEWEST_POINTS_OF_ANOTHER_PLATFORM):
+            levels[name] = level
     if platform not in levels:
         return groups[platform]
     scaled = (

@@ -1,4 +1,4 @@
-"""What a comparison says."""
+"""The models of a comparison and its rows, and the quoting of users' text in its notes."""
 
 import json
 import math
@@ -32,7 +32,7 @@ _BENCHMARKS_NAMED = 5
 
 
 class Muting(BaseModel):
-    """Why a case decides nothing."""
+    """Who muted or archived a case, and why. Such a case is shown and decides nothing."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -55,9 +55,9 @@ class Row(BaseModel):
     head: float | None = None
     change: float | None = Field(default=None, description="head / base - 1")
     low: float | None = Field(default=None, description="The lower end of the interval of the change.")
-    high: float | None = Field(default=None, description="The upper end.")
+    high: float | None = Field(default=None, description="The upper end of that interval.")
     detectable: float | None = Field(
-        default=None, description="The smallest change that could have been flagged."
+        default=None, description="The smallest detectable change for the worse, as a fraction."
     )
     outcome: Outcome
     remeasure: bool = Field(default=False, description="Measure this case again: the row is not decided.")
@@ -80,6 +80,8 @@ class Row(BaseModel):
 
 
 class Comparison(BaseModel):
+    """A head against its base: the verdict, and the rows that it rests on, worst first."""
+
     verdict: Verdict
     summary: str = Field(description="The reason for the verdict, in one line. Quoted as `notes` are.")
     rule: str = Field(description="Which rules decided the rows, and on how much evidence.")
@@ -95,11 +97,12 @@ class Comparison(BaseModel):
     geometric_mean: float | None = Field(
         description="The mean change of the gated rows that both sides have. Positive is better."
     )
-    notes: list[str] = Field(description="What a reader should know. Users' text stands in JSON quotes.")
+    notes: list[str] = Field(description="What a reader should know. Users' text is in JSON quotes.")
     rows: list[Row]
 
 
 def case_of(row: Row) -> CaseKey:
+    """The key of the case that a row belongs to."""
     return row.benchmark, params_key(row.params)
 
 
@@ -109,6 +112,7 @@ def quoted(text: object, max_length: int = 80) -> str:
 
 
 def name_benchmarks(rows: Iterable[Row]) -> str:
+    """The first few benchmarks of these rows, quoted, and how many more there are."""
     names = list(dict.fromkeys(row.benchmark for row in rows))
     more = f" and {len(names) - _BENCHMARKS_NAMED:,} more" if len(names) > _BENCHMARKS_NAMED else ""
     return ", ".join(map(quoted, names[:_BENCHMARKS_NAMED])) + more

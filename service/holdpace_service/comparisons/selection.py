@@ -9,7 +9,7 @@ from holdpace.comparison import Comparison
 from holdpace.comparison.commits import RuleChoice, compare_testbeds
 from holdpace.comparison.cross_testbed import compare_across
 from holdpace.comparison.table import quoted
-from holdpace.comparison.testbeds import Testbed
+from holdpace.comparison.testbeds import TestbedRuns
 from holdpace.errors import HoldpaceError
 from holdpace.schema import UploadedRun, same_commit
 from holdpace.text import one_line
@@ -112,7 +112,7 @@ def _compare_commits(connection: Connection, project: Project, selection: Select
     names = {run.testbed for side in single_runs or sides for run in side.runs}
     if selection.testbed is not None:
         names &= {selection.testbed}
-    testbeds: dict[str | None, Testbed] = {}
+    testbeds: dict[str | None, TestbedRuns] = {}
     stand_ins = {}
     rules = project_rules(connection, project)
     for name in names:
@@ -137,7 +137,7 @@ def base_of(heads: list[UploadedRun]) -> str | None:
 
 def _runs_on_testbed(
     baselines: Baselines, name: str, base: _SelectedRuns | None, head: _SelectedRuns
-) -> tuple[Testbed, Commit | None]:
+) -> tuple[TestbedRuns, Commit | None]:
     """With the ancestor that stands in for the base, if one has to."""
     all_heads = [run for run in head.runs if run.testbed == name]
     of_this_base = [
@@ -147,12 +147,12 @@ def _runs_on_testbed(
     ]
     heads, notes = _comparable_heads(all_heads, of_this_base, head.is_one_run)
     if base is None or (heads and all(run.paired for run in heads)):
-        return Testbed([], heads, {}, notes), None
+        return TestbedRuns([], heads, {}, notes), None
 
     bases = [run for run in base.runs if run.testbed == name and not run.paired]
     if base.is_one_run:
         # Two single runs are compared with each other, and with no history.
-        return Testbed(bases, heads, {}, notes), None
+        return TestbedRuns(bases, heads, {}, notes), None
 
     bases, stand_in = baseline_runs(bases), None
     hints = next((run.base_ancestors for run in of_this_base if run.base_ancestors), [])
@@ -164,7 +164,7 @@ def _runs_on_testbed(
             f"{quoted(stand_in.id[:12])}. A change may come from the commits between them."
         )
     history = baselines.history_before(stand_in or base.commit, name) if bases else {}
-    return Testbed(bases, heads, history, notes), stand_in
+    return TestbedRuns(bases, heads, history, notes), stand_in
 
 
 def _comparable_heads(

@@ -24,7 +24,10 @@ def read_renames(connection: Connection, project: Project) -> dict[str, str]:
 
 
 def with_new_names(run: UploadedRun, new_names: Mapping[str, str]) -> UploadedRun:
-    """Where a run holds a case under two names, the newer takes today's, and the other stays as it is."""
+    """The run with its benchmarks, and the gating rules that name them, under today's names.
+
+    Where a run holds a case under two names, the newer takes today's, and the other stays as it is.
+    """
     cases = [*run.results, *(run.cases or ())] if new_names else []
     former = {case.key for case in cases if case.benchmark in new_names}
     if not former:
@@ -35,20 +38,22 @@ def with_new_names(run: UploadedRun, new_names: Mapping[str, str]) -> UploadedRu
         if (new_names[name], params) not in taken:
             taken.add((new_names[name], params))
             chosen[name, params] = new_names[name]
-    rules = _rules_following(run.rules, {name for name, _ in chosen}, new_names)
-    renamed = {"results": _renamed(run.results, chosen), "cases": run.cases and _renamed(run.cases, chosen)}
-    return run.model_copy(update=renamed | {"rules": rules})
+    rules = _renamed_rules(run.rules, {name for name, _ in chosen}, new_names)
+    declared = None if run.cases is None else _renamed(run.cases, chosen)
+    return run.model_copy(
+        update={"results": _renamed(run.results, chosen), "cases": declared, "rules": rules}
+    )
 
 
-def _rules_following(rules: Sequence[Rule], renamed: Set[str], new_names: Mapping[str, str]) -> list[Rule]:
-    """Each rule, and straight after it what it says of the benchmarks that it picked by a former name."""
-    followed = []
+def _renamed_rules(rules: Sequence[Rule], renamed: Set[str], new_names: Mapping[str, str]) -> list[Rule]:
+    """Each rule, followed by a copy for each renamed benchmark that it picked only by its former name."""
+    extended = []
     for rule in rules:
-        followed.append(rule)
+        extended.append(rule)
         for old in sorted(renamed | (new_names.keys() & {rule.match})):
             if match := after_rename(rule.match, old, new_names[old]):
-                followed.append(rule.model_copy(update={"match": match}))
-    return followed
+                extended.append(rule.model_copy(update={"match": match}))
+    return extended
 
 
 def _renamed(cases: Sequence[AnyCase], chosen: Mapping[CaseKey, str]) -> list[AnyCase]:

@@ -187,7 +187,8 @@ def test_two_environments_of_one_commit_are_compared_and_posted_as_pairs(reposit
         ).json()
     assert rows["c"]["outcome"] == "regressed"
     assert comparison["notes"] == [
-        'One commit in two environments, so a change is not the code\'s: "$PAUSE" from "0.01" to "0.3".'
+        "Base and head are the same commit, so any change comes from the environment: "
+        '"$PAUSE" from "0.01" to "0.3".'
     ]
     assert served == comparison
 

@@ -57,13 +57,17 @@ def test_two_testbeds_line_up_and_give_no_verdict(api):
         {"z": "broken", "w": "regressed", "x": "improved", "y": "unchanged"},
     )
     assert not any(row["gated"] or row["params"] for row in comparison["rows"])
-    assert "1 failing, 1 worse, 1 better, 1 alike; geometric mean 0.33% faster" in comparison["summary"]
+    assert (
+        "1 failing, 1 worse, 1 better, 1 about the same; geometric mean 0.33% faster" in comparison["summary"]
+    )
     report = api.get("compare", base_testbed="a", testbed="b", head=BASE, format="markdown")
     assert "No verdict on the code" in report
     assert "regressed" not in report.lower()
 
     mixed = api.get("compare", base_testbed="a", head_testbed="b", base=BASE, head=HEAD)
-    assert "The commits differ too, so a difference may come from either." in mixed["notes"]
+    assert (
+        "The two sides are also different commits, so a difference may come from the code." in mixed["notes"]
+    )
     assert "head_testbed: is required" in api.get("compare", 422, base_testbed="a")["detail"]
     assert "same testbed" in api.get("compare", 422, base_testbed="a", head_testbed="a")["detail"]
     assert "'c'" in api.get("compare", 422, base_testbed="a", head_testbed="c")["detail"]
