@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Callable
 from unittest.mock import patch
 
+from holdpace.garbage import collect_rarely
 from holdpace.schema import UploadedRun
 from holdpace_service.comparisons.selection import Selection, compare_stored
 from holdpace_service.runs.documents import unpack_run
@@ -43,11 +44,14 @@ def comparison_timer(stored: servers.Store, unpack: Callable[[bytes], UploadedRu
 
 
 def main() -> int:
+    collect_rarely()  # As the service does.
     with servers.empty_databases("sqlite") as new_database, servers.store(new_database()) as stored:
         store_all(stored, (runs.run(number, ROWS) for number in range(4)))
         add_older(stored, HISTORY)
         readers = {"ours": unpack_run, "public": unpack_publicly}
-        times = take_turns({name: comparison_timer(stored, each) for name, each in readers.items()}, rounds=11)
+        times = take_turns(
+            {name: comparison_timer(stored, each) for name, each in readers.items()}, rounds=11
+        )
     print(f"a comparison of {ROWS:,} rows: {times['ours']:.3f} s, and {times['public']:.3f} s the public way")
     return 0 if meets("the public way's time over ours", times["public"] / times["ours"], at_least=1.1) else 1
 

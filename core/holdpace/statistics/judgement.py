@@ -157,7 +157,8 @@ def check_better(better: object) -> None:
 
 
 def check_fraction(name: str, value: object) -> None:
-    if not isinstance(value, float | Real) or not 0 <= float(value) < math.inf:
+    # A float is a Real too, but is far quicker to recognise.
+    if not isinstance(value, (float, Real)) or not 0 <= float(value) < math.inf:
         raise ValueError(f"{name} must be a finite number of at least 0, not {value!r}")
 
 
