@@ -72,7 +72,7 @@ def test_its_commands_read_and_change_a_project(released, api, tmp_path):
         ("forge show", "kind: github"),
         ("jobs list", "failed"),
         ("testbed set second --advisory", "second"),
-        ("tidy mute resnet --reason flaky", "resnet"),
+        ("tidy mute resnet --reason flaky --until 7d", "resnet"),
         ("tidy list", "the fan had failed"),
         ("tidy log", "not shipped"),
     ]:
