@@ -7,13 +7,20 @@ comma := ,
 # The tests start hundreds of processes, and each would compile the source anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint
+PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+FAST_TESTS := tests/core $(addprefix tests/runners/,executor suite monitors test_failures.py) \
+	$(addprefix tests/service/,comparisons history housekeeping jobs outbox)
+
+.PHONY: demo test test-fast lint
 
 demo: .venv/demo.installed
 	$(BIN)/python examples/demo.py
 
 test: .venv/dev.installed
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(PYTEST)
+
+test-fast: .venv/test.installed
+	$(PYTEST) --no-servers $(FAST_TESTS)
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .
@@ -28,6 +35,10 @@ $(BIN)/python:
 .venv/demo.installed: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing into .venv. PyTorch is large, so this takes a few minutes."
 	$(INSTALL) --editable ".[server,torch$(if $(GPU),$(comma)$(GPU))]"
+	touch $@
+
+.venv/test.installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable ".[test]"
 	touch $@
 
 .venv/dev.installed: pyproject.toml constraints.txt | $(BIN)/python

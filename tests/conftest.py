@@ -26,3 +26,20 @@ def _no_settings_of_the_user(monkeypatch, tmp_path):
 
 def pytest_addoption(parser):
     parser.addoption("--gpu", choices=["cuda", "hip"], help="The GPU to test. Default: the best one present.")
+    parser.addoption("--no-servers", action="store_true", help="Leave out the tests that start a server.")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--no-servers"):
+        left_out = {item for item in items if _starts_a_server(item)}
+        config.hook.pytest_deselected(items=list(left_out))
+        items[:] = [item for item in items if item not in left_out]
+
+
+def _starts_a_server(item):
+    params = item.callspec.params if hasattr(item, "callspec") else {}
+    return (
+        params.get("database_url") == "postgresql"
+        or {"postgres", "url", "bot"} & set(item.fixturenames)
+        or item.get_closest_marker("server")
+    )

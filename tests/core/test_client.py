@@ -9,6 +9,8 @@ from holdpace.errors import HoldpaceError
 from holdpace_runners.agent.loop import agent_client
 from tests.support.forges.serving import Reply, serving
 
+pytestmark = pytest.mark.server
+
 
 @pytest.fixture
 def replies(monkeypatch):

@@ -109,6 +109,7 @@ def test_pairs_are_judged_as_pairs_and_never_pooled_with_other_runs(api):
     )
 
 
+@pytest.mark.server
 def test_changes_drift_and_the_backtest_through_their_commands(api, database_url, tmp_path):
     rng, commits = random.Random(2), [commit(tmp_path / "engine", {}, "first")]
     git(tmp_path / "engine", "tag", "v1")
