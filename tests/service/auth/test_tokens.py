@@ -1,3 +1,5 @@
+"""Tokens: how they are stored and revoked, and that each opens only its own project."""
+
 import base64
 
 from holdpace_service.auth.tables import tokens

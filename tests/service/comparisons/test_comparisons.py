@@ -1,3 +1,5 @@
+"""The comparison route: its formats, how commits are named, and which runs it picks."""
+
 from tests.support.runs import BASE, HEAD, result, run
 
 

@@ -1,3 +1,5 @@
+"""A project with something behind every route."""
+
 import pytest
 
 from tests.service.guards.stock import answer_as_a_forge, stock

@@ -29,7 +29,7 @@ def refusal(route, who, public):
         return 403 if ROLES.index(who) < ROLES.index(route.need.replace("member", "read")) else None
     if is_open:
         return None
-    if who == "stranger":
+    if who == "other project":
         return 401 if public and route.need == "member" else 403
     return 401
 
@@ -38,7 +38,10 @@ def refusal(route, who, public):
 def test_each_route_admits_only_its_roles(sqlite_api, mock, public):
     api, stocked = sqlite_api, stock(sqlite_api, mock(answer_as_a_forge), public=public)
     api.app.state.limits = Limits(max_failed_tokens=10_000)
-    tokens = stocked.tokens | {"stranger": api.token("admin"), "revoked": api.token("admin", stocked.name)}
+    tokens = stocked.tokens | {
+        "other project": api.token("admin"),
+        "revoked": api.token("admin", stocked.name),
+    }
     # To a project's own tokens, it is the same project whether or not it is public.
     callers = [who for who in (*tokens, "nobody") if not (public and who in ROLES[1:])]
     reads = []

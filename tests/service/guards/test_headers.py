@@ -1,3 +1,5 @@
+"""The security headers."""
+
 from fastapi.testclient import TestClient
 
 from holdpace.limits import Limits

@@ -1,3 +1,5 @@
+"""The check of a body's size from its punctuation."""
+
 import json
 
 import pytest

@@ -1,3 +1,5 @@
+"""Rate limits, in one process and over several."""
+
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest

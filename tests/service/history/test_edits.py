@@ -1,3 +1,5 @@
+"""Excluding runs, and renaming and archiving benchmarks."""
+
 import random
 
 import pytest

@@ -1,3 +1,5 @@
+"""The history route, and the order of commits."""
+
 import random
 
 from hypothesis import given

@@ -1,3 +1,5 @@
+"""Mutes, exclusions, renames and the archive, through the API and `holdpace tidy`."""
+
 import json
 from datetime import UTC, datetime, timedelta
 

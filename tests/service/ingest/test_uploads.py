@@ -1,3 +1,5 @@
+"""Uploading, storing, loading and trimming runs."""
+
 import gzip
 import json
 from concurrent.futures import ThreadPoolExecutor

@@ -1,3 +1,5 @@
+"""The outbox and its worker."""
+
 import threading
 from datetime import UTC, datetime, timedelta
 
@@ -84,9 +86,9 @@ def test_a_request_during_a_task_waits_for_it_and_is_not_lost(box):
 
 def test_a_failure_is_tried_again_but_not_before_a_rate_limit_ends(box):
     box.ask("a")
-    box.do = raising(HoldpaceError("it is away"))
+    box.do = raising(HoldpaceError("it is unreachable"))
     box.step()
-    assert box.stuck() == [(1, "it is away")]
+    assert box.stuck() == [(1, "it is unreachable")]
     box.do = raising(KeyError("a secret"))
     box.step(2)
     assert box.stuck() == [(2, "an internal error: KeyError")]

@@ -1,3 +1,5 @@
+"""Opening and migrating the database."""
+
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
