@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from sqlalchemy import Connection
 
 from holdpace.api.alerts import AlertRow
 from holdpace_service.alerts.commit_positions import CommitPositions
@@ -12,6 +11,7 @@ from holdpace_service.history.catalogue import find_series
 from holdpace_service.history.window import window_of
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.timeline import HistoryRun, read_timeline
+from holdpace_service.storage.database import Connection
 
 _RUNS_ON_A_SIDE = 30
 _MOST_RUNS = 150

@@ -7,7 +7,6 @@ from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 from fastapi import Depends
-from sqlalchemy import Connection
 
 from holdpace.comparison import Comparison, Outcome, Row
 from holdpace.params import Params, params_key
@@ -20,6 +19,7 @@ from holdpace_service.history.window import window_of
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.commits import resolve_commit
 from holdpace_service.runs.timeline import END, just_after, position_of, read_timeline
+from holdpace_service.storage.database import Connection
 
 _COMMITS_OF_HISTORY = 40
 

@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from fastapi import Request, Response
-from sqlalchemy import Connection
 
 from holdpace.api.jobs import Agent, JobState
 from holdpace.schema import Name
@@ -17,6 +16,7 @@ from holdpace_service.jobs.fleet import list_agents, list_testbeds
 from holdpace_service.jobs.queries import JobCount, count_jobs, page_of_jobs
 from holdpace_service.outbox.store import stuck_tasks
 from holdpace_service.projects.store import Project
+from holdpace_service.storage.database import Connection
 from holdpace_service.web.state import Db
 
 router = page_router()

@@ -2,10 +2,9 @@
 
 from collections.abc import Callable
 
-from sqlalchemy import Connection
-
 from holdpace_service.bot.connections import commit_url
 from holdpace_service.projects.store import Project
+from holdpace_service.storage.database import Connection
 
 
 def commit_links(connection: Connection, project: Project) -> Callable[[str], str | None]:

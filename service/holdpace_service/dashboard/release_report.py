@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import Connection
-
 from holdpace.api.alerts import AcceptedRegression
 from holdpace.comparison import Comparison
 from holdpace.reports.markdown import code_span, table_row
@@ -11,6 +9,7 @@ from holdpace.text import one_line
 from holdpace_service.alerts.accepted import accepted_between
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.commits import resolve_commit
+from holdpace_service.storage.database import Connection
 
 
 def accepted_in(connection: Connection, project: Project, comparison: Comparison) -> list[AcceptedRegression]:

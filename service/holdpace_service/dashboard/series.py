@@ -6,7 +6,6 @@ from itertools import islice
 from typing import Annotated, Literal
 
 from fastapi import HTTPException, Query, Request, Response
-from sqlalchemy import Connection
 
 from holdpace.params import Params
 from holdpace.reports.layout import shared_params
@@ -25,6 +24,7 @@ from holdpace_service.history.queries import CaseHistory, StoredSeries, read_cas
 from holdpace_service.housekeeping.mutes import muted
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.renames import read_renames
+from holdpace_service.storage.database import Connection
 from holdpace_service.web.state import Db
 
 router = page_router()

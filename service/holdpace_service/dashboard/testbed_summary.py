@@ -5,7 +5,6 @@ from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
-from sqlalchemy import Connection
 
 from holdpace.percentages import mean_change_text
 from holdpace.schema import Status
@@ -18,6 +17,7 @@ from holdpace_service.history.overall import overall_trend
 from holdpace_service.history.window import window_of
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.timeline import HistoryRun, read_timeline
+from holdpace_service.storage.database import Connection
 
 _POINTS_IN_A_LEVEL = 5
 

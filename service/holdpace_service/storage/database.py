@@ -16,6 +16,9 @@ from holdpace.files import naming
 from holdpace.retries import retry
 from holdpace.settings import Settings, data_folder, variable
 
+# Pages pass connections on to queries, and may not import SQLAlchemy themselves.
+__all__ = ["Connection", "Database", "DatabaseSettings", "advisory_lock", "insert_new"]
+
 _LOCK_WAIT_SECONDS = 30
 _ADVISORY_LOCK = text("SELECT pg_advisory_xact_lock(CAST(:purpose AS integer), CAST(:number AS integer))")
 
