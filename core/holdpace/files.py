@@ -19,7 +19,10 @@ def naming(location: object) -> Iterator[None]:
     try:
         yield
     except HoldpaceError as error:
-        raise type(error)(f"{location}: {error}") from error
+        # The same error goes on, because a subclass may have fields and a constructor of its own.
+        error.args = (f"{location}: {error}",)
+        # Without its cause: an agent would retry a job for an OSError there, such as a missing suite.
+        raise error from None
     except OSError as error:
         raise HoldpaceError(f"{location}: {error.strerror or error}") from error
 
