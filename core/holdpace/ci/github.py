@@ -8,7 +8,7 @@ from typing import Any
 
 from holdpace.ci.build import Build, PullRequestBuild, fork_branch, number_in
 from holdpace.errors import HoldpaceError
-from holdpace.git import ask_origin
+from holdpace.git import NO_BRANCH, ask_origin
 
 # Only people who may write to the repository choose the code that these run.
 _TRUSTED_EVENTS = ("push", "schedule", "workflow_dispatch", "release")
@@ -28,7 +28,7 @@ def detect(variables: Mapping[str, str], folder: Path) -> Build | None:
     if name.startswith("pull_request"):
         build = replace(build, proposal=_proposal(event))
         if name == "pull_request_target":
-            return replace(build, branch=build.branch or reference or "HEAD", trusted=False)
+            return replace(build, branch=build.branch or reference or NO_BRANCH, trusted=False)
         # Once a pull request is merged, its events are about the commit that it became.
         is_merged = build.branch and _lookup(event, "pull_request.merged")
         return replace(build, proposal=None) if is_merged else replace(build, branch=None)
@@ -41,7 +41,7 @@ def detect(variables: Mapping[str, str], folder: Path) -> Build | None:
 
 def _proposal(event: Any) -> PullRequestBuild:
     request = _lookup(event, "pull_request")
-    branch = _lookup(request, "head.ref") or "HEAD"
+    branch = _lookup(request, "head.ref") or NO_BRANCH
     # A deleted fork is null.
     if _lookup(request, "head.repo.full_name") != _lookup(request, "base.repo.full_name"):
         branch = fork_branch(_lookup(request, "head.repo.owner.login"), branch)
@@ -57,7 +57,7 @@ def _proposal(event: Any) -> PullRequestBuild:
 def _triggering_build(event: Any, default_branch: str | None, folder: Path) -> Build:
     """The build that a `workflow_run` event follows, and whose files this job uploads."""
     run = _lookup(event, "workflow_run")
-    head, branch = _required(event, "workflow_run.head_sha"), _lookup(run, "head_branch") or "HEAD"
+    head, branch = _required(event, "workflow_run.head_sha"), _lookup(run, "head_branch") or NO_BRANCH
     repository = _lookup(run, "head_repository.full_name")
     is_own = repository is not None and repository == _lookup(event, "repository.full_name")
     if is_own and _lookup(run, "event") in _TRUSTED_EVENTS:

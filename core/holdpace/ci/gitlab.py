@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from holdpace.ci.build import Build, PullRequestBuild, fork_branch, number_in
+from holdpace.git import NO_BRANCH
 
 
 def detect(variables: Mapping[str, str], folder: Path) -> Build | None:
@@ -24,7 +25,7 @@ def detect(variables: Mapping[str, str], folder: Path) -> Build | None:
     if request.get("EVENT_TYPE") == "merge_train":
         # Under its own commit, where the next entry of the train finds it as its base.
         return replace(build, branch=f"refs/merge-requests/{request['IID']}/train", base=target_commit)
-    branch = request.get("SOURCE_BRANCH_NAME", "HEAD")
+    branch = request.get("SOURCE_BRANCH_NAME", NO_BRANCH)
     if request.get("SOURCE_PROJECT_PATH") != request.get("PROJECT_PATH"):
         branch = fork_branch(request.get("SOURCE_PROJECT_PATH", "").rpartition("/")[0], branch)
     base = request.get("DIFF_BASE_SHA") if head == commit else target_commit

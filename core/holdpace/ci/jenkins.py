@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from holdpace.ci.build import Build, PullRequestBuild, fork_branch, number_in
-from holdpace.git import Revision, ask, find_revision
+from holdpace.git import NO_BRANCH, Revision, ask, find_revision
 
 # A pull request's number, branch and target: in a multibranch pipeline, and in two plugins for plain jobs.
 _REQUEST_VARIABLES = (
@@ -24,7 +24,7 @@ def detect(variables: Mapping[str, str], folder: Path) -> Build | None:
     commit = variables.get("GIT_COMMIT") or (checkout.commit if checkout else None)
     for number, branch, target in _REQUEST_VARIABLES:
         if number in variables and commit:
-            name = variables.get(branch, "HEAD")
+            name = variables.get(branch, NO_BRANCH)
             if "CHANGE_FORK" in variables or number_in(variables[number]) is None:
                 name = fork_branch(variables.get("CHANGE_FORK"), name)
             head = variables.get("ghprbActualCommit") or _head(variables, folder, checkout, commit)
@@ -38,7 +38,7 @@ def detect(variables: Mapping[str, str], folder: Path) -> Build | None:
         return Build(
             commit, name, default_branch=name if variables.get("BRANCH_IS_PRIMARY") == "true" else None
         )
-    name = variables.get("GIT_BRANCH") or (checkout.branch if checkout else "HEAD")
+    name = variables.get("GIT_BRANCH") or (checkout.branch if checkout else NO_BRANCH)
     if found := re.fullmatch("(?:refs|origin|refs/remotes/origin)/tags/(.+)", name):
         return Build(commit, tag=found[1])
     # The name of another remote stays: it may be a fork.

@@ -7,7 +7,6 @@ from typing import Any
 from holdpace.api.transfer import parse_run_line
 from holdpace.errors import HoldpaceError, suggest
 from holdpace.files import naming
-from holdpace.garbage import collector_paused
 from holdpace.limits import Limits
 from holdpace.run_json import json_documents
 from holdpace.schema import Strict, UploadedRun
@@ -25,7 +24,6 @@ from holdpace_service.transfer.kinds import RECORD_KINDS, RecordKind
 MAX_LINES = 2000
 
 
-@collector_paused()
 def import_lines(database: Database, project: Project, role: Role, text: str, limits: Limits) -> list[bool]:
     """Store the lines, and say of each whether it was new.
 

@@ -19,8 +19,10 @@ every_release = pytest.mark.parametrize("release", sorted(RELEASES.iterdir()), i
 
 def read(release, name):
     text = (release / f"{name}.json").read_text()
-    # The one value that a migration has renamed.
-    return json.loads(text.replace('"branch":"(no branch)"', '"branch":"HEAD"'))
+    # Migration 10 renames this value.
+    text = text.replace('"branch":"(no branch)"', '"branch":"HEAD"')
+    # An alert's title is not stored, and is worded at each request.
+    return json.loads(text.replace('% worse"', '% slower"'))
 
 
 @every_release
