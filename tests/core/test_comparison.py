@@ -1,3 +1,5 @@
+"""Comparing runs: each row's outcome, the verdict and the notes."""
+
 import json
 
 import pytest

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from statistics import median
 
 from rich.console import Console
 from rich.text import Text
@@ -13,6 +12,7 @@ from holdpace.reports.layout import own_params_text, shared_params
 from holdpace.reports.numbers import in_one_unit
 from holdpace.reports.terminal import plain_table, print_table
 from holdpace.schema import Case, Metric, Result
+from holdpace.statistics.robust import median
 from holdpace.text import one_line
 
 

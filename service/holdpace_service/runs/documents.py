@@ -1,4 +1,4 @@
-"""A run as it is kept: its JSON, compressed."""
+"""The stored form of a run: its JSON, compressed."""
 
 import zlib
 from functools import cache
@@ -20,19 +20,24 @@ def pack_run(run: UploadedRun) -> bytes:
 
 
 def unpack_run(document: bytes) -> UploadedRun:
+    """The run in a stored document."""
     run: UploadedRun = _reader().validate_python(from_json(zlib.decompress(document)), strict=False)
     return run
 
 
 def read_document(connection: Connection, run_id: int) -> UploadedRun:
-    """By the id of its row."""
+    """The run whose row has this id."""
     query = select(run_documents.c.document).where(run_documents.c.run_id == run_id)
     return unpack_run(connection.execute(query).scalar_one())
 
 
 @cache
 def _reader() -> SchemaValidator:
-    """A run was checked and brought into its one spelling before it was packed. Only its types are read."""
+    """A validator that reads only the types of a run, which was fully checked before it was packed.
+
+    It rests on the layout of pydantic's core schema. It stays because `model_validate_json` makes a large
+    comparison more than 10% slower, as benchmarks/stored_run_speed.py shows.
+    """
     return SchemaValidator(_without_checks(UploadedRun.__pydantic_core_schema__))
 
 

@@ -1,3 +1,5 @@
+"""Finding steps and drift in one series."""
+
 import numpy as np
 import pytest
 

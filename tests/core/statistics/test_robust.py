@@ -1,3 +1,5 @@
+"""The medians, against numpy's."""
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st

@@ -1,3 +1,5 @@
+"""The history rule, one behaviour at a time. test_error_rates.py has its error rates."""
+
 import numpy as np
 import pytest
 

@@ -1,3 +1,5 @@
+"""Replaying a history by the learned rule and by the fixed one."""
+
 import numpy as np
 import pytest
 

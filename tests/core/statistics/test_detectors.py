@@ -1,3 +1,5 @@
+"""Finding the series of a whole table that got worse."""
+
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -36,8 +38,8 @@ def test_a_series_that_flips_between_two_levels_must_stay_to_count():
     ),
     st.booleans(),
 )
-def test_any_series_gives_signals_that_are_in_order_and_for_the_worse(spells, higher_is_better):
-    values = np.array([[1.0, *(value for value, length in spells for _ in range(length))]])
+def test_any_series_gives_signals_that_are_in_order_and_for_the_worse(episodes, higher_is_better):
+    values = np.array([[1.0, *(value for value, length in episodes for _ in range(length))]])
     table = SeriesTable(values, [higher_is_better])
     for each in (*table.steps(), *table.suspects(), *table.drifts()):
         assert each.surely_good <= each.good < each.bad <= each.surely_bad
@@ -52,7 +54,7 @@ def test_the_first_runs_of_a_wide_table_give_no_step_by_chance_or_for_a_slope():
         assert list(SeriesTable(values[:, :commits], [False] * 3500).steps()) == []
 
 
-def test_a_series_of_plain_steps_is_a_drift_too():
+def test_a_series_of_obvious_steps_is_a_drift_too():
     """A rule may let each of them pass."""
     values = noise(1, size=0) * 1.02 ** (np.arange(120) // 20)
     assert [each.row for each in SeriesTable(values, [False]).drifts()] == [0]
