@@ -56,7 +56,7 @@ def newest_commits(
     )
 
 
-def load_place(connection: Connection, project: Project, location: Location, commit: Commit) -> MeasuredSide:
+def load_side(connection: Connection, project: Project, location: Location, commit: Commit) -> MeasuredSide:
     """Load a commit's unpaired runs in one location."""
     found = [
         run

@@ -7,15 +7,10 @@ from holdpace.comparison.table import quoted
 from holdpace.text import count
 from holdpace_service.housekeeping.record import last_entries_on_runs
 from holdpace_service.projects.store import Project
-from holdpace_service.runs.commits import Commit
-from holdpace_service.runs.listing import excluded_run_names
 
 
-def notes_on_commit(
-    connection: Connection, project: Project, side: str, commit: Commit, testbed: str | None
-) -> list[str]:
-    """Say which of a commit's runs were left out, by whom and why."""
-    names = excluded_run_names(connection, project, commit, testbed)
+def notes_on_commit(connection: Connection, project: Project, side: str, names: list[str]) -> list[str]:
+    """Say who excluded these runs of a side's commit, and why."""
     if not names:
         return []
     by_cause: dict[str, list[str]] = {}

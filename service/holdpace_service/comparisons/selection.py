@@ -14,7 +14,7 @@ from holdpace.errors import HoldpaceError
 from holdpace.schema import UploadedRun, same_commit
 from holdpace.text import one_line
 from holdpace_service.comparisons.baselines import Baselines, baseline_runs
-from holdpace_service.comparisons.cross_testbed import load_place, locate, newest_commits
+from holdpace_service.comparisons.cross_testbed import load_side, locate, newest_commits
 from holdpace_service.comparisons.exclusions import notes_on_commit, notes_on_run
 from holdpace_service.comparisons.references import resolve_reference
 from holdpace_service.errors import NotFoundError
@@ -22,7 +22,7 @@ from holdpace_service.housekeeping.mutes import muted
 from holdpace_service.housekeeping.record import project_rules
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.commits import Commit
-from holdpace_service.runs.store import find_run_to_compare, runs_of_commit
+from holdpace_service.runs.store import find_run_to_compare, load_commit
 
 
 @dataclass(frozen=True)
@@ -85,8 +85,8 @@ def _compare_across_testbeds(connection: Connection, project: Project, selection
     else:
         (base_commit, head_commit), notes = newest_commits(connection, project, base, head), []
     comparison = compare_across(
-        load_place(connection, project, base, base_commit),
-        load_place(connection, project, head, head_commit),
+        load_side(connection, project, base, base_commit),
+        load_side(connection, project, head, head_commit),
         muted(connection, project, datetime.now(UTC)),
     )
     comparison.notes += notes
@@ -130,7 +130,10 @@ def _compare_commits(connection: Connection, project: Project, selection: Select
 
 
 def base_of(heads: list[UploadedRun]) -> str | None:
-    """The first that was named, so that trying another base replaces no verdict. A new test merge does."""
+    """Find the base that a head's runs name: the latest test merge's, or else the first that was named.
+
+    So a later run against another base replaces no verdict.
+    """
     merges = (run for run in reversed(heads) if run.merge_commit)
     return next((run.base_commit for run in (*merges, *heads) if run.base_commit), None)
 
@@ -138,7 +141,7 @@ def base_of(heads: list[UploadedRun]) -> str | None:
 def _runs_on_testbed(
     baselines: Baselines, name: str, base: _SelectedRuns | None, head: _SelectedRuns
 ) -> tuple[TestbedRuns, Commit | None]:
-    """With the ancestor that stands in for the base, if one has to."""
+    """Gather one testbed's runs and history, and the ancestor that stands in for the base, if any."""
     all_heads = [run for run in head.runs if run.testbed == name]
     of_this_base = [
         run
@@ -170,7 +173,10 @@ def _runs_on_testbed(
 def _comparable_heads(
     runs: list[UploadedRun], of_this_base: list[UploadedRun], is_one_run: bool
 ) -> tuple[list[UploadedRun], list[str]]:
-    """Pairs and test merges mean something only beside their own base. With notes on the others."""
+    """Pick the head's runs that can be compared with this base, with notes on the others.
+
+    Pairs and test merges mean something only beside their own base.
+    """
     is_merged = any(run.merge_commit for run in of_this_base)
     kept, notes = [], []
     for run in runs:
@@ -186,7 +192,7 @@ def _comparable_heads(
 
 
 def _older_than(commit: Commit, ancestors: list[str]) -> list[str]:
-    """Those of a line of ancestors that come after `commit`."""
+    """Take the part of a line of ancestors that is older than `commit`."""
     return next(
         (ancestors[at + 1 :] for at, each in enumerate(ancestors) if same_commit(commit.id, each)), []
     )
@@ -200,6 +206,7 @@ def _select_runs(
     run_id: str | None,
     testbed: str | None,
 ) -> _SelectedRuns | None:
+    """Load the runs that `reference` or `run_id` names. None if neither is given."""
     if reference and run_id:
         raise HoldpaceError(f"give {field} or {field}_run, not both")
     if run_id:
@@ -210,8 +217,8 @@ def _select_runs(
         return _SelectedRuns(Commit(run.commit, frozenset([run.commit])), [run], is_one_run=True, notes=notes)
     if reference:
         commit, notes = resolve_reference(connection, project, reference, field)
-        notes += notes_on_commit(connection, project, field, commit, testbed)
-        return _SelectedRuns(
-            commit, runs_of_commit(connection, project, commit, None), is_one_run=False, notes=notes
-        )
+        runs, excluded = load_commit(connection, project, commit, None)
+        left_out = [run.name for run in excluded if testbed in (None, run.testbed)]
+        notes += notes_on_commit(connection, project, field, left_out)
+        return _SelectedRuns(commit, runs, is_one_run=False, notes=notes)
     return None

@@ -1,6 +1,7 @@
 """Adding runs' values to their series."""
 
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 
 from sqlalchemy import Connection, bindparam, select, update
 
@@ -49,7 +50,7 @@ def series_ids(
     connection: Connection, project: Project, gated: Mapping[SeriesKey, bool]
 ) -> dict[SeriesKey, int]:
     """Find the id of each series, adding those that are new, and record whether each is gated."""
-    unknown = {lookup_key(str(project.id), *map(str, key)): key for key in gated}
+    unknown = {_stored_key(project.id, key): key for key in gated}
     ids, changed_gating = {}, []
     for stored_key, series_id, was_gated in _SERIES.rows(connection, unknown):
         key = unknown.pop(stored_key)
@@ -68,6 +69,12 @@ def series_ids(
             rows.append(keys | key._asdict() | {"project_id": project.id, "gated": gated[key]})
         insert_rows(connection, series, rows)
     return ids
+
+
+@lru_cache(maxsize=1024)
+def _stored_key(project_id: int, key: SeriesKey) -> bytes:
+    """Hash a series' names. One upload mostly has the same series as the one before it."""
+    return lookup_key(str(project_id), *map(str, key))
 
 
 def _values(run: UploadedRun) -> Iterator[tuple[SeriesKey, int, float]]:

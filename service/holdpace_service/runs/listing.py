@@ -8,9 +8,7 @@ from typing import Literal, NamedTuple
 from sqlalchemy import ColumnElement, Connection, RowMapping, func, or_, select
 
 from holdpace_service.projects.store import Project
-from holdpace_service.runs.commits import Commit
-from holdpace_service.runs.tables import IN_PROJECT, run_named, runs
-from holdpace_service.storage.bulk import Lookup
+from holdpace_service.runs.tables import run_named, runs
 
 RunCategory = Literal["history", "pulls", "failures", "excluded"]
 
@@ -23,7 +21,6 @@ _CATEGORIES: dict[RunCategory, ColumnElement[bool]] = {
     "failures": runs.c.failed_count > 0,
     "excluded": runs.c.excluded,
 }
-_EXCLUDED = Lookup(select(runs.c.name, runs.c.testbed).where(IN_PROJECT, runs.c.excluded), runs.c.commit_id)
 
 
 @dataclass(frozen=True)
@@ -100,14 +97,6 @@ def testbeds_with_runs(connection: Connection, project: Project) -> list[str]:
     """List the testbeds that any run is from, by name."""
     query = select(runs.c.testbed).where(runs.c.project_id == project.id).distinct()
     return sorted(connection.scalars(query))
-
-
-def excluded_run_names(
-    connection: Connection, project: Project, commit: Commit, testbed: str | None
-) -> list[str]:
-    """Name a commit's excluded runs on one testbed, or on all."""
-    rows = _EXCLUDED.rows(connection, commit.spellings, project=project.id)
-    return [row.name for row in rows if testbed in (None, row.testbed)]
 
 
 def uploaded_heads(connection: Connection, project: Project, pull_request: int) -> list[UploadedHead]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from datetime import datetime
+from typing import NamedTuple
 
 from sqlalchemy import Connection, func, select
 
@@ -21,11 +22,18 @@ _CONTENTS = Lookup(
     .where(IN_PROJECT),
     runs.c.name_key,
 )
-_NOT_EXCLUDED = select(runs.c.id).where(IN_PROJECT, ~runs.c.excluded)
-_PARENTS = Lookup(_NOT_EXCLUDED.add_columns(runs.c.parents), runs.c.commit_id)
+_PARENTS = Lookup(select(runs.c.id, runs.c.parents).where(IN_PROJECT, ~runs.c.excluded), runs.c.commit_id)
 _DOCUMENTS = Lookup(
-    _NOT_EXCLUDED.add_columns(runs.c.testbed, run_documents.c.document).join(run_documents), runs.c.commit_id
+    select(*runs.c["id", "name", "testbed", "excluded"], run_documents.c.document)
+    .join(run_documents)
+    .where(IN_PROJECT),
+    runs.c.commit_id,
 )
+
+
+class ExcludedRun(NamedTuple):
+    name: str
+    testbed: str
 
 
 def find_run(connection: Connection, project: Project, name: str) -> UploadedRun | None:
@@ -47,10 +55,19 @@ def runs_of_commit(
 
     They come in order of arrival, which no sender can choose.
     """
+    return load_commit(connection, project, commit, testbed)[0]
+
+
+def load_commit(
+    connection: Connection, project: Project, commit: Commit, testbed: str | None
+) -> tuple[list[UploadedRun], list[ExcludedRun]]:
+    """Load a commit's runs as `runs_of_commit` does, and also name those that are excluded."""
     rows = sorted(_DOCUMENTS.rows(connection, commit.spellings, project=project.id))
-    found = [unpack_run(document) for _, own, document in rows if testbed in (None, own)]
+    rows = [row for row in rows if testbed in (None, row.testbed)]
+    found = [unpack_run(row.document) for row in rows if not row.excluded]
+    excluded = [ExcludedRun(row.name, row.testbed) for row in rows if row.excluded]
     new_names = read_renames(connection, project) if found else {}
-    return [with_new_names(run, new_names) for run in found]
+    return [with_new_names(run, new_names) for run in found], excluded
 
 
 def parents_of(connection: Connection, project: Project, commit: Commit) -> list[str]:

@@ -1,4 +1,4 @@
-"""Every change to stored runs. Each needs a writing transaction, and all but trimming the history's lock."""
+"""Changing stored runs. Callers hold a writing transaction and, except for trimming, the history's lock."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
