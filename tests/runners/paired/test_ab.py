@@ -95,7 +95,7 @@ def test_an_installed_copy_of_the_repositorys_package_is_not_what_is_measured(re
     assert rows["work"]["outcome"] == "regressed"
 
 
-def test_commands_alternate_whole_launches_and_builds_are_cached(repository, tmp_path):
+def test_commands_alternate_whole_runs_and_builds_are_cached(repository, tmp_path):
     suite = f"build = 'cp source built; cat source >> {tmp_path}/builds'\n"
     script = f"cat built >> {tmp_path}/turns; sleep $(cat built)"
     suite += f"[[benchmark]]\nname = 'c'\ncommand = ['sh', '-c', '{script}']"
@@ -119,7 +119,10 @@ def test_failures_and_changes_of_the_suite_get_their_outcomes(repository):
     commit(
         repository,
         {
-            "holdpace.toml": case("breaks", True) + case("mended", False) + case("dropped", True) + FUNCTION,
+            "holdpace.toml": case("breaks", True)
+            + case("repaired", False)
+            + case("dropped", True)
+            + FUNCTION,
             "engine.py": sleeper(0),
         },
     )
@@ -127,7 +130,7 @@ def test_failures_and_changes_of_the_suite_get_their_outcomes(repository):
     commit(
         repository,
         {
-            "holdpace.toml": case("breaks", False) + case("mended", True) + case("added", True) + FUNCTION,
+            "holdpace.toml": case("breaks", False) + case("repaired", True) + case("added", True) + FUNCTION,
             "engine.py": crashing,
         },
     )
@@ -136,14 +139,14 @@ def test_failures_and_changes_of_the_suite_get_their_outcomes(repository):
     assert outcomes == {
         "breaks": "broken",
         "work": "broken",
-        "mended": "fixed",
+        "repaired": "fixed",
         "added": "new",
         "dropped": "removed",
     }
     assert (rows["work"]["base_status"], rows["work"]["head_status"]) == ("ok", "crash")
 
-    commit(repository, {"holdpace.toml": "build = 'exit 1'\n" + case("mended", True)})
-    _, rows = ab(repository, "--only", "mended", status=1)
+    commit(repository, {"holdpace.toml": "build = 'exit 1'\n" + case("repaired", True)})
+    _, rows = ab(repository, "--only", "repaired", status=1)
     assert [row["head_status"] for row in rows.values()] == ["compile_error"]
 
 
