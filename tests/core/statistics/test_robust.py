@@ -1,4 +1,4 @@
-"""The medians, against numpy's."""
+"""The running median and the medians of rows, against the plain definition."""
 
 import numpy as np
 from hypothesis import given
