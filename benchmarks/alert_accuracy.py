@@ -166,7 +166,7 @@ def planted_scores(histories: Sequence[History]) -> Iterator[list[object]]:
         yield row
 
 
-def simulated_histories(runs: int = 300) -> Iterator[History]:
+def simulated_histories(runs: int = 150) -> Iterator[History]:
     for name, noise in (("normal noise", normal), ("heavy-tailed noise", heavy_tailed)):
         times = noisy_times(noise, np.random.default_rng(0), (FULL_TABLE, runs))
         yield History(name, [Series(np.arange(runs), values, higher_is_better=False) for values in times])
