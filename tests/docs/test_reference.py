@@ -98,6 +98,5 @@ def test_links_within_the_repository_lead_somewhere():
 def test_the_files_that_the_docs_name_exist():
     folders = "benchmarks|core|deploy|examples|migrations|runners|service|templates|tests"
     paths = set(re.findall(rf"[` ]((?:{folders})/[\w./@-]*\w)[` \n]", EVERYTHING))
-    paths.discard("benchmarks/data.js")  # Reactant.jl's history, in its own repository.
     assert len(paths) > 10
     assert sorted(path for path in paths if not (REPOSITORY / path).exists()) == []
