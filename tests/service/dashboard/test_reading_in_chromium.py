@@ -149,7 +149,7 @@ def test_the_chart_marks_zooms_and_leads_to_the_run(site):
         expect(page.locator(".xtick text").first).to_contain_text("c0de00")
 
         page.mouse.move(x, y)
-        expect(page.locator(".hovertext")).to_contain_text(re.compile("<img src=x.*% slower"))
+        expect(page.locator(".hovertext")).to_contain_text(re.compile("<img src=x.*% worse"))
         page.mouse.click(x, y)
         page.get_by_role("link", name="Open the run").click()
         expect(page.locator("h1")).to_have_text(f"Run main/{STEP}")
