@@ -4,23 +4,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from holdpace.limits import Limits
-from holdpace.schema import Better, Conditions, Measurement, Metric, Result
+from holdpace.schema import Conditions, Measurement, Metric, Result
 from holdpace.text import cut_middle, one_line
 from holdpace_runners.failures import CaseError
 from holdpace_runners.suite.cases import SuiteCase
+from holdpace_runners.worker.timed import Reading as Reading
 
 _MAX_RETAKES = 2
-
-
-@dataclass(frozen=True)
-class Reading:
-    """One metric's value in one sample. `blocks` are the values of the repetitions within the sample."""
-
-    value: float
-    unit: str
-    better: Better = "lower"
-    blocks: list[float] | None = None
-    gated: bool = False
 
 
 @dataclass(frozen=True)

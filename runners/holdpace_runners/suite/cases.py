@@ -44,6 +44,9 @@ class SuiteCase(Case):
     seconds: float
     timeout: float
     seed: int = 0
+    # Whether the suite gives `seconds`. If not, a case is timed only as long as its noise needs.
+    fixed_seconds: bool = False
+    isolate: bool = False
     # For one side of a comparison: its Python, its variables, and where its code is.
     interpreter: str | None = None
     variables: dict[str, str] = {}
@@ -106,6 +109,8 @@ def expand(suite: Suite, file: Path | None, root: Path, device: str, limits: Lim
                     samples=benchmark.samples or suite.samples,
                     seconds=benchmark.seconds or suite.seconds,
                     timeout=benchmark.timeout or suite.timeout,
+                    fixed_seconds=benchmark.seconds is not None or "seconds" in suite.model_fields_set,
+                    isolate=suite.isolate if benchmark.isolate is None else benchmark.isolate,
                 )
                 if cases.setdefault(case.key, case) is not case:
                     raise HoldpaceError(f"the case {case.pattern!r} is in the suite twice")

@@ -82,6 +82,7 @@ class Benchmark(Strict):
     tolerance: Annotated[float, Field(ge=0)] | None = None
     check: bool = True
     hunt_races: bool = True
+    isolate: bool | None = None
     samples: Samples | None = None
     seconds: Seconds | None = None
     timeout: Seconds | None = None
@@ -128,6 +129,7 @@ class Suite(Strict):
     samples: Samples = 3
     seconds: Seconds = 1.0
     timeout: Seconds = 600.0
+    isolate: bool = False
     max_looks: int = Field(3, ge=1, le=MOST_LOOKS)
     rule: list[SuiteRule] = Field([], max_length=100)
     benchmark: list[Benchmark] = Field(min_length=1)
