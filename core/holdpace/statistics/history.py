@@ -2,16 +2,16 @@
 
 A series' past gives its level and its noise, and those give two limits. A look beyond the nearer limit makes
 the row a suspect, which is measured again. It is flagged if every look stays beyond that limit and their
-median lies beyond the further one. docs/method.md has the reasons.
+median lies beyond the further one. A row that is much worse, and neither flagged nor cleared, holds up the
+verdict. docs/method.md has the reasons.
 """
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-import numpy as np
-
 from holdpace.statistics.judgement import (
+    MUCH_WORSE,
     THRESHOLD,
     Better,
     Judgement,
@@ -19,9 +19,8 @@ from holdpace.statistics.judgement import (
     check_better,
     check_count,
     check_fraction,
-    exact_outcome,
     finite_numbers,
-    is_exact,
+    is_worse_by,
     judge_exact,
     judge_threshold,
     outcome_of_change,
@@ -29,20 +28,10 @@ from holdpace.statistics.judgement import (
     relative_change,
     smallest_detectable,
     surely_within,
-    threshold_outcome,
     without_gaps,
 )
-from holdpace.statistics.robust import (
-    MAX_HISTORY,
-    Floats,
-    Ints,
-    Noise,
-    Scale,
-    learn_noise,
-    quantile,
-    row_medians,
-    rows_to_scale,
-)
+from holdpace.statistics.limits import OUTLIER, Limits, learn_limits
+from holdpace.statistics.robust import MAX_HISTORY, Floats
 
 # With fewer points a running median leaves too few residuals to read noise from.
 MIN_HISTORY = 8
@@ -65,94 +54,127 @@ class HistoryRow:
     """A change that is surely smaller than this fraction is unchanged."""
 
 
-class _DirectionLimits(NamedTuple):
-    """Distances from a series' level, in one direction."""
+class HoldUp(NamedTuple):
+    """How much worse an unconfirmed series must be to hold up the verdict, as fractions."""
 
-    uncertainty: float
-    """The base itself may lie this far out."""
-    suspect: float
-    flag: float
-
-
-class _Limits(NamedTuple):
-    """All that one series' past says about its next point."""
-
-    scale: Scale
-    base: float
-    level: float
-    """The position of `base` on the scale."""
-    noise: float
-    up: _DirectionLimits
-    down: _DirectionLimits
-    widths: list[float]
-    """Half the interval after each look."""
+    least: float
+    """For a quiet series. A noisier one must also lie beyond its scatter,"""
+    most: float
+    """but need never be worse than this."""
 
 
-def judge_history(rows: Sequence[HistoryRow], max_looks: int = 3) -> list[Judgement]:
+_ROW_HOLD_UP = HoldUp(MUCH_WORSE, 0.9)
+# The multiple of its scatter that a series must lie beyond to be held up,
+_HOLD_UP_SCATTERS = 5.0
+# and within which two values agree.
+_AGREEING_SCATTERS = 4.0
+
+
+def judge_history(rows: Sequence[HistoryRow], max_looks: int = 3, *, hold_up: bool = True) -> list[Judgement]:
     """Judge a whole table: the more rows it has, the more each must show.
 
-    Looks are read in order until one decides, so later ones change nothing. A row with no past at
-    all is `unsure`, and its base is its own first look.
+    Looks are read in order until one decides, so later ones change nothing. A row that is much worse and
+    unconfirmed blocks, and gets up to three looks even if `max_looks` is lower. With `hold_up` off, only a
+    regressed row blocks. A row with no past at all is `unsure`, and its base is its own first look.
     """
+    return judge_series(rows, max_looks, _ROW_HOLD_UP if hold_up else None)
+
+
+def judge_series(rows: Sequence[HistoryRow], max_looks: int, hold_up: HoldUp | None) -> list[Judgement]:
+    """`judge_history`, with the caller's idea of what is too large to let through."""
     check_count("max_looks", max_looks)
     looks = min(max_looks, MOST_LOOKS)
     judged = []
     for start in range(0, len(rows), _BATCH):
-        batch = rows[start : start + _BATCH]
-        pasts, news = zip(*_checked(batch, start, looks), strict=True)
-        learned = iter(_learn_limits([past for past in pasts if len(past) >= MIN_HISTORY], looks, len(rows)))
-        for row, past, new in zip(batch, pasts, news, strict=True):
-            if len(past) < MIN_HISTORY:
-                judged.append(_by_threshold(row, past, new, looks))
-            elif limits := next(learned):
-                judged.append(_by_noise(row, past, limits, new, looks))
-            else:
-                judged.append(_exactly(row, past, new, looks))
+        batch = list(_checked(rows[start : start + _BATCH], start))
+        judgements = _judge_batch(batch, looks, len(rows), hold_up)
+        if looks < MOST_LOOKS:
+            held = [
+                at
+                for at, j in enumerate(judgements)
+                if j.blocks and j.outcome == "unsure" and not j.remeasure
+            ]
+            further = _judge_batch([batch[at] for at in held], MOST_LOOKS, len(rows), hold_up)
+            for at, judgement in zip(held, further, strict=True):
+                judgements[at] = judgement
+        judged += judgements
     return judged
 
 
-def _checked(rows: Sequence[HistoryRow], start: int, looks: int) -> Iterator[tuple[Floats, list[float]]]:
-    """The past and the looks that count of each row. An error names the row, counted from `start`."""
+class _Series(NamedTuple):
+    """A row that has been checked, with no gap in its past."""
+
+    past: Floats
+    new: list[float]
+    better: Better
+    min_effect: float
+
+
+def _checked(rows: Sequence[HistoryRow], start: int) -> Iterator[_Series]:
+    """Check each row. An error names the row, counted from `start`."""
     for index, row in enumerate(rows, start):
         try:
             check_better(row.better)
             check_fraction("min_effect", row.min_effect)
             past = without_gaps("past", row.past)[-MAX_HISTORY:]
-            yield past, finite_numbers("new", row.new)[:looks]
+            yield _Series(past, finite_numbers("new", row.new), row.better, row.min_effect)
         except ValueError as error:
             raise ValueError(f"row {index}: {error}") from None
 
 
-def _by_noise(row: HistoryRow, past: Floats, limits: _Limits, new: list[float], looks: int) -> Judgement:
-    """Judge a row against the limits that its noise gives."""
-    scale = limits.scale
-    distances = [scale.position(value) - limits.level for value in new]
-    sign, side = (1, limits.up) if distances[0] > 0 else (-1, limits.down)
-    cleared = next((look for look, distance in enumerate(distances) if sign * distance <= side.suspect), None)
-    taken = new if cleared is None else new[: cleared + 1]
-    waiting = cleared is None and len(taken) < looks
+def _judge_batch(
+    batch: list[_Series], looks: int, table_rows: int, hold_up: HoldUp | None
+) -> list[Judgement]:
+    learned = iter(
+        learn_limits([row.past for row in batch if len(row.past) >= MIN_HISTORY], looks, table_rows)
+    )
+    judged = []
+    for row in batch:
+        if len(row.past) < MIN_HISTORY:
+            judged.append(_by_threshold(row, looks, hold_up))
+        elif limits := next(learned):
+            judged.append(_by_noise(row, limits, looks, hold_up))
+        else:
+            judged.append(_exactly(row, looks, hold_up))
+    return judged
 
-    head = _head_value(taken, limits.base)
+
+def _by_noise(row: _Series, limits: Limits, looks: int, hold_up: HoldUp | None) -> Judgement:
+    """Judge a row against the limits that its noise gives."""
+    scale, last = limits.scale, float(row.past[-1])
+    distances = [scale.position(value) - limits.level for value in row.new[:looks]]
+    sign, side = (1, limits.up) if distances[0] > 0 else (-1, limits.down)
+    cleared = False
+    for count, distance in enumerate(distances, 1):
+        cleared = cleared or sign * distance <= side.suspect
+        head = _head_value(row.new[:count], limits.base)
+        held_against = _held_against(row, limits, head, hold_up) if hold_up else None
+        if cleared and held_against is None:
+            break
+    waiting = count < looks and (not cleared or held_against is not None)
+
     distance = scale.position(head) - limits.level
-    flagged = cleared is None and not waiting and sign * distance > side.flag
-    width = limits.widths[len(taken) - 1]
+    flagged = not cleared and not waiting and sign * distance > side.flag
+    is_regression = flagged and (sign > 0) == (row.better == "lower")
+    base = _shown_base(limits, last, distance) if is_regression or held_against is None else held_against
+    width = limits.widths[count - 1]
     least, most = distance - limits.up.uncertainty - width, distance + limits.down.uncertainty + width
-    base = _shown_base(limits, float(past[-1]), distance)
     change = relative_change(base, head)
     low, high = scale.interval(base, change, least, most)
 
     outcome: RuleOutcome = "unsure"
     if surely_within(row.min_effect, low, high):
         outcome = "unchanged"
-    elif flagged and reaches(row.min_effect, change):
+    elif flagged and reaches(row.min_effect, change) and (is_regression or held_against is None):
         outcome = outcome_of_change(base, head, row.better)
-    elif least <= 0 <= most and not waiting:
-        outcome = "unchanged"
+    elif least <= 0 <= most and not waiting and held_against is None:
+        outcome = "unsure" if is_worse_by(MUCH_WORSE, base, head, row.better, row.min_effect) else "unchanged"
     worse = limits.up.flag if row.better == "lower" else -limits.down.flag
     limit = scale.change(base, limits.level + worse - scale.position(base))
     return Judgement(
         outcome=outcome,
         remeasure=waiting and outcome == "unsure",
+        blocks=outcome == "regressed" or (outcome == "unsure" and held_against is not None),
         base=base,
         head=head,
         change=change,
@@ -160,14 +182,28 @@ def _by_noise(row: HistoryRow, past: Floats, limits: _Limits, new: list[float], 
         high=high,
         detectable=smallest_detectable(row.min_effect, limit),
         rule="history",
-        evidence=len(past),
+        evidence=len(row.past),
     )
 
 
-def _shown_base(limits: _Limits, last: float, head_distance: float) -> float:
+def _held_against(row: _Series, limits: Limits, head: float, hold_up: HoldUp) -> float | None:
+    """The base against which the head is too much worse to let through: the level, the last point, or None.
+
+    Recurring levels and spikes are no excuse here. A last point that is as slow as the head is one.
+    """
+    last, position = float(row.past[-1]), limits.scale.position
+    share = min(max(hold_up.least, _HOLD_UP_SCATTERS * limits.scatter), hold_up.most)
+    if is_worse_by(share, limits.base, head, row.better, row.min_effect):
+        agrees = abs(position(head) - position(last)) <= min(_AGREEING_SCATTERS * limits.scatter, share / 2)
+        return None if agrees else limits.base
+    has_left = abs(position(last) - limits.level) > _AGREEING_SCATTERS * limits.scatter
+    return last if has_left and is_worse_by(share, last, head, row.better, row.min_effect) else None
+
+
+def _shown_base(limits: Limits, last: float, head_distance: float) -> float:
     """The base to report: the level, unless the last point has left it and the head confirms that point."""
     last_distance = limits.scale.position(last) - limits.level
-    has_left = abs(last_distance) > _OUTLIER * limits.noise
+    has_left = abs(last_distance) > OUTLIER * limits.noise
     return last if has_left and head_distance / last_distance > 1 / 2 else limits.base
 
 
@@ -178,165 +214,48 @@ def _head_value(looks: list[float], base: float) -> float:
     return high if abs(high - base) < abs(low - base) else low
 
 
-def _by_threshold(row: HistoryRow, past: Floats, new: list[float], looks: int) -> Judgement:
+def _by_threshold(row: _Series, looks: int, hold_up: HoldUp | None) -> Judgement:
     """Judge a row whose past is too short to show its noise."""
-    if not len(past):
-        return Judgement(
-            outcome="unsure", base=new[0], head=new[0], change=None, rule="threshold", evidence=0
-        )
-    base, threshold = float(past[-1]), max(THRESHOLD, row.min_effect)
-    head, outcome, again = _in_every_look(
-        base, new, looks, lambda value: threshold_outcome(base, value, row.better, threshold)
+    if not len(row.past):
+        first = row.new[0]
+        return Judgement(outcome="unsure", base=first, head=first, change=None, rule="threshold", evidence=0)
+    base, threshold = float(row.past[-1]), max(THRESHOLD, row.min_effect)
+    judgement = _in_every_look(
+        row, looks, hold_up, lambda head: judge_threshold(base, head, row.better, threshold)
     )
-    judgement = judge_threshold(base, head, row.better, threshold)
-    return replace(judgement, outcome=outcome, remeasure=again, evidence=len(past))
+    return replace(judgement, evidence=len(row.past))
 
 
-def _exactly(row: HistoryRow, past: Floats, new: list[float], looks: int) -> Judgement:
+def _exactly(row: _Series, looks: int, hold_up: HoldUp | None) -> Judgement:
     """Judge a row with no noise. A coarse timer may only seem so, so a change must hold in every look."""
-    base = float(past[-1])
-    head, outcome, again = _in_every_look(
-        base, new, looks, lambda value: exact_outcome(base, value, row.better, row.min_effect)
+    base, points = float(row.past[-1]), len(row.past)
+    return _in_every_look(
+        row, looks, hold_up, lambda head: judge_exact(base, head, row.better, row.min_effect, points)
     )
-    judgement = judge_exact(base, head, row.better, row.min_effect, len(past))
-    return judgement if outcome == judgement.outcome else replace(judgement, outcome=outcome, remeasure=again)
 
 
 def _in_every_look(
-    base: float, new: list[float], looks: int, outcome_of: Callable[[float], RuleOutcome]
-) -> tuple[float, RuleOutcome, bool]:
-    """The head's value, its outcome and whether to look again, where all looks must agree on a change."""
-    first = outcome_of(new[0])
-    for value in new:
-        outcome = outcome_of(value)
-        if outcome == "unchanged":
-            return value, outcome, False
-        if outcome != first:
-            return value, "unsure", False
-    waiting = len(new) < looks
-    return _head_value(new, base), "unsure" if waiting else first, waiting
+    row: _Series, looks: int, hold_up: HoldUp | None, judge: Callable[[float], Judgement]
+) -> Judgement:
+    """Judge a row against its last point, where all looks must agree on a change."""
+    first, new = judge(row.new[0]), row.new[:looks]
+    if first.outcome == "unchanged":
+        return first
 
+    def is_held(head: float) -> bool:
+        return hold_up is not None and is_worse_by(
+            hold_up.least, first.base, head, row.better, row.min_effect
+        )
 
-# The limits. They are in deviations, and were set on real histories, whose tails no normal law describes.
-
-# Every look must lie beyond this,
-_SUSPECT = 1.35
-# and the median of 1, 2 or 3 looks beyond this.
-_FLAG = (7.1, 3.3, 1.9)
-# Half the interval after 1, 2 or 3 looks.
-_WIDTH = (3.0, 2.4, 2.0)
-# The limits hold for a table of this many rows. They grow as this power of the rows, as the largest of many
-# heavy-tailed values does. A table below the fewest rows keeps its spare false alarms as a margin.
-_USUAL_ROWS, _GROWTH, _FEWEST_ROWS = 43, 0.2, 8
-# After 1, 2 or 3 looks a row must lie this many times as far out as its series has been before:
-_BEYOND_SEEN = (1.45, 1.2, 1.1)
-# at a recurring level, or in spikes. One look may be the largest spike; several are only the common ones.
-_SPIKE_QUANTILE = (1.0, 0.95, 0.9)
-# A level counts as recurring only within this many of the last points.
-_RECURRING_POINTS = 50
-
-
-def _learn_limits(pasts: Sequence[Floats], looks: int, table_rows: int) -> list[_Limits | None]:
-    """The limits of each series, or None for one with no noise."""
-    if not pasts:
-        return []
-    values = np.full((len(pasts), MAX_HISTORY), np.nan)
-    for row, past in enumerate(pasts):
-        values[row, -len(past) :] = past
-    positions, scales = rows_to_scale(values)
-    noise = learn_noise(positions)
-    points = _points_at_level(positions, noise)
-    level = quantile(_last_points(positions, points), 0.5)
-    growth = (max(table_rows, _FEWEST_ROWS) / _USUAL_ROWS) ** _GROWTH
-    # Where a series wanders, the looks share their error and confirm each other less.
-    margin = _FLAG[looks - 1] * growth * noise.deviation * (np.sqrt(noise.wander) if looks > 1 else 1)
-
-    def towards(sign: int) -> Iterator[_DirectionLimits]:
-        signed, usual = sign * positions, sign * level + noise.deviation
-        uncertainty = _level_uncertainty(signed, sign * level, points, noise)
-        recurring = _recurring_level(signed, usual, min(looks, 2)) - sign * level
-        spike = quantile(sign * noise.residuals, _SPIKE_QUANTILE[looks - 1])
-        seen = _BEYOND_SEEN[looks - 1] * np.maximum(recurring, spike)
-        suspect = uncertainty + _SUSPECT * noise.deviation
-        flag = np.maximum.reduce([uncertainty + margin, seen, suspect])
-        return map(_DirectionLimits._make, np.column_stack([uncertainty, suspect, flag]).tolist())
-
-    widths = np.minimum(np.outer(noise.deviation, _WIDTH), margin[:, None]).tolist()
-    bases = row_medians(_last_points(values, points)).tolist()
-    levels = map(Scale.position, scales, bases)
-    learned = map(_Limits, scales, bases, levels, noise.deviation.tolist(), towards(1), towards(-1), widths)
-    exact = is_exact(values).tolist()
-    return [None if no_noise else limits for limits, no_noise in zip(learned, exact, strict=True)]
-
-
-def _recurring_level(positions: Floats, usual: Floats, length: int) -> Floats:
-    """The highest that each row has twice stayed for `length` points, with a return to `usual` between.
-
-    This is the other level of a series that flips between two. A level that was reached only once is not.
-    """
-    positions = positions[:, -_RECURRING_POINTS:]
-    held = positions[:, length - 1 :]
-    for back in range(1, length):
-        held = np.minimum(held, positions[:, length - 1 - back : -back])
-    held = np.where(np.isnan(held), -np.inf, held)
-    episode = np.cumsum(positions <= usual[:, None], axis=1)[:, length - 1 :]
-    highest_episode = episode[np.arange(len(held)), held.argmax(axis=1)]
-    height: Floats = np.where(episode == highest_episode[:, None], -np.inf, held).max(axis=1)
-    return height
-
-
-# The level: where a series stands at its last point.
-
-# The level is the median of this many points: enough to be steady, and few enough to be recent.
-_LEVEL_POINTS = 10
-# How many deviations out the last 1, 2, 3 or more points must all lie to be a new level.
-_NEW_LEVEL = np.array([10.0, 5.0, 3.0, 2.5, 2.0, 2.0, 2.0, 2.0, 2.0])
-# One or two such points must also exceed every earlier spike by this factor.
-_BEYOND_SPIKES = 2.0
-# A last point this many deviations from the level is an outlier.
-_OUTLIER = 3.5
-# The last points may be a new level that nothing confirms yet. Each table leads from how far out they
-# lie to how far out the base may then be, in deviations: a little is noise, and much is a step,
-# whose true height may be more than so few points show.
-_UNCERTAINTY_OF_ONE = ((1.5, 2.5, _OUTLIER), (0.0, 1.0, 4.5))
-_UNCERTAINTY_OF_THREE = ((0.5, 2.0, 3.0), (0.0, 1.5, 3.5))
-# A level from n points is uncertain by this many deviations over the root of n.
-_LEVEL_ERROR = 2.2
-
-
-def _points_at_level(positions: Floats, noise: Noise) -> Ints:
-    """How many of each row's last points make its level: those since a recent step, or the usual number."""
-    rows, tails = len(positions), len(_NEW_LEVEL)
-    windows = np.lib.stride_tricks.sliding_window_view(positions, _LEVEL_POINTS, axis=1)
-    earlier = windows[:, -2 : -2 - tails : -1]
-    before = quantile(earlier.reshape(-1, _LEVEL_POINTS), 0.5).reshape(rows, tails)
-    newest_first = positions[:, : -1 - tails : -1]
-    least, most = np.minimum.accumulate(newest_first, axis=1), np.maximum.accumulate(newest_first, axis=1)
-    gap = np.maximum(least - before, before - most)
-    needed = _NEW_LEVEL * noise.deviation[:, None]
-    spikes = np.fmax.reduce(np.abs(noise.residuals), axis=1)
-    needed[:, :2] = np.maximum(needed[:, :2], _BEYOND_SPIKES * spikes[:, None])
-    # A tail is one level only if it is narrower than the step that leads to it.
-    stepped = (gap > needed) & (most - least < gap)
-    longest = tails - np.argmax(stepped[:, ::-1], axis=1)
-    return np.where(stepped.any(axis=1), longest, _LEVEL_POINTS)
-
-
-def _last_points(rows: Floats, points: Ints) -> Floats:
-    """The last `points` of each row, with NaN before them."""
-    return np.where(np.arange(_LEVEL_POINTS, 0, -1) <= points[:, None], rows[:, -_LEVEL_POINTS:], np.nan)
-
-
-def _level_uncertainty(positions: Floats, level: Floats, points: Ints, noise: Noise) -> Floats:
-    """How far above its level the base of each row may really lie."""
-
-    def look_up(distance: Floats, distances: tuple[float, ...], results: tuple[float, ...]) -> Floats:
-        result: Floats = np.interp(distance, distances, results) + np.maximum(distance - distances[-1], 0)
-        return result
-
-    last = (positions[:, -1] - level) / noise.deviation
-    last_three = np.where(points >= 3, np.sort(positions[:, -3:], axis=1)[:, 1] - level, 0) / noise.deviation
-    few_points = _LEVEL_ERROR * (points**-0.5 - _LEVEL_POINTS**-0.5)
-    causes = [few_points, look_up(last, *_UNCERTAINTY_OF_ONE), look_up(last_three, *_UNCERTAINTY_OF_THREE)]
-    uncertainty: Floats = np.maximum.reduce(causes) * noise.deviation
-    return uncertainty
+    agree = True
+    for count, value in enumerate(new[1:], 2):
+        latest = judge(value)
+        agree = agree and latest.outcome == first.outcome
+        if not (agree or is_held(value) or is_held(_head_value(new[:count], first.base))):
+            return (
+                latest if latest.outcome == "unchanged" else replace(latest, outcome="unsure", blocks=False)
+            )
+    judgement = judge(_head_value(new, first.base))
+    if agree and len(new) == looks:
+        return judgement
+    return replace(judgement, outcome="unsure", remeasure=len(new) < looks, blocks=is_held(judgement.head))

@@ -29,6 +29,8 @@ class Judgement:
     outcome: RuleOutcome
     remeasure: bool = False
     """Measure this row again. Until then its outcome is `unsure`."""
+    blocks: bool = False
+    """The row keeps the verdict from `pass`: it regressed, or it is `unsure` and too large to let through."""
     base: float
     head: float
     change: float | None
@@ -66,6 +68,16 @@ def reaches(min_effect: float, change: float | None) -> bool:
     return change is None or abs(change) >= min_effect
 
 
+# A slowdown beyond this is never `unchanged`, however noisy its row.
+MUCH_WORSE = 0.2
+
+
+def is_worse_by(share: float, base: float, head: float, better: Better, min_effect: float) -> bool:
+    """Whether the head costs over `share` more than the base, in a change that reaches `min_effect`."""
+    loss = head - base if better == "lower" else base - head
+    return loss > share * min(abs(base), abs(head)) and reaches(min_effect, relative_change(base, head))
+
+
 def smallest_detectable(min_effect: float, limit: float | None) -> float | None:
     """The size of the smallest change that is flagged, given the change at which a rule begins to flag."""
     return None if limit is None else max(abs(limit), min_effect)
@@ -81,8 +93,10 @@ def judge_threshold(base: float, head: float, better: Better, threshold: float =
     check_better(better)
     check_fraction("threshold", threshold)
     [base], [head] = finite_numbers("base", [base]), finite_numbers("head", [head])
+    outcome = threshold_outcome(base, head, better, threshold)
     return Judgement(
-        outcome=threshold_outcome(base, head, better, threshold),
+        outcome=outcome,
+        blocks=outcome == "regressed",
         base=base,
         head=head,
         change=relative_change(base, head),
@@ -112,8 +126,10 @@ _FLICKER = 3
 def judge_exact(base: float, head: float, better: Better, min_effect: float, evidence: int) -> Judgement:
     """Judge two values that have no noise. Any change that reaches `min_effect` counts."""
     change = relative_change(base, head)
+    outcome = exact_outcome(base, head, better, min_effect)
     return Judgement(
-        outcome=exact_outcome(base, head, better, min_effect),
+        outcome=outcome,
+        blocks=outcome == "regressed",
         base=base,
         head=head,
         change=change,

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from holdpace.statistics.judgement import (
+    MUCH_WORSE,
     THRESHOLD,
     Better,
     Judgement,
@@ -21,6 +22,7 @@ from holdpace.statistics.judgement import (
     check_fraction,
     differs,
     finite_numbers,
+    is_worse_by,
     judge_exact,
     judge_threshold,
     outcome_of_change,
@@ -169,7 +171,8 @@ def _one_pair(row: PairedRow, samples: _Samples, index: int, max_pairs: int) -> 
     judgement = judge_threshold(base, head, row.better, max(THRESHOLD, row.min_effect))
     if max_pairs == 1:
         return judgement
-    return replace(judgement, outcome="unsure", remeasure=True, detectable=None, rule="pairs")
+    blocks = is_worse_by(MUCH_WORSE, base, head, row.better, row.min_effect)
+    return replace(judgement, outcome="unsure", remeasure=True, blocks=blocks, detectable=None, rule="pairs")
 
 
 def _conclude(row: PairedRow, scale: Scale, interim: _Interim, at: int, max_pairs: int) -> Judgement:
@@ -191,12 +194,17 @@ def _conclude(row: PairedRow, scale: Scale, interim: _Interim, at: int, max_pair
         outcome = outcome_of_change(0, distance, row.better)
     elif interim.settled[at] or pairs == max_pairs:
         is_large = abs(change or 0) >= max(_TOO_LARGE_FOR_UNCHANGED, row.min_effect)
+        is_large = is_large or is_worse_by(MUCH_WORSE, base, head, row.better, row.min_effect)
         outcome = "unsure" if abs(distance) > width or vanished or is_large else "unchanged"
     margin = float(interim.margins.detectable[at])
     limit = scale.change(base, margin if row.better == "lower" else -margin) if interim.may_decide else None
+    # A slowdown that its interval supports need not be as large to hold up the verdict.
+    too_large = _TOO_LARGE_FOR_UNCHANGED if abs(distance) > width else MUCH_WORSE
+    is_held = outcome in (None, "unsure") and is_worse_by(too_large, base, head, row.better, row.min_effect)
     return Judgement(
         outcome=outcome or "unsure",
         remeasure=outcome is None,
+        blocks=outcome == "regressed" or is_held,
         base=base,
         head=head,
         change=change,
@@ -292,7 +300,7 @@ def _margins(
 _TRIM = 0.25
 # The interquartile range of normal noise with a deviation of 1.
 _QUARTILES_OF_NORMAL = 1.349
-# Values may span this factor, and their squares stay finite.
+# A value counts as at most this many units of its scale, so that its square stays finite.
 _WIDEST_RANGE = 1e30
 
 
@@ -306,7 +314,9 @@ def _take_samples(rows: Sequence[tuple[Launches, Launches]]) -> _Samples:
     for (row, pair), blocks in groups:
         linear = ~np.isnan(units[row])
         positions = np.log(np.where(blocks > 0, blocks, 1))
-        positions[linear] = blocks[linear] / units[row[linear], None, None]
+        with np.errstate(over="ignore"):
+            multiples = blocks[linear] / units[row[linear], None, None]
+        positions[linear] = np.clip(multiples, -_WIDEST_RANGE, _WIDEST_RANGE)
         columns[:, row, pair] = _summarise_blocks(blocks, positions)
     return _Samples([LOGARITHMS if np.isnan(unit) else Scale(float(unit)) for unit in units], *columns)
 
@@ -314,9 +324,7 @@ def _take_samples(rows: Sequence[tuple[Launches, Launches]]) -> _Samples:
 def _scale_unit(base: Launches, head: Launches) -> float:
     """The unit of a row without logarithms: from its first pairs, so that later ones move no decision."""
     first = np.concatenate([*base[:2], *head[:2]], dtype=float)
-    every = np.concatenate([*base, *head], dtype=float)
-    fits = np.abs(first).max() > np.abs(every).max() / _WIDEST_RANGE
-    return typical_size(first if fits else every)
+    return typical_size(first if first.any() else np.concatenate([*base, *head], dtype=float))
 
 
 def _stack_blocks(rows: Sequence[tuple[Launches, Launches]]) -> list[tuple[Ints, Floats]]:

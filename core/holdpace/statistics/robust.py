@@ -218,7 +218,7 @@ _TAIL_OF_NORMAL = 1.6
 # Slow wander hides from a running median, but shows between points this far apart.
 _WANDER_LAG = 6
 # The median distance of two normal values.
-_MEDIAN_GAP_OF_NORMAL = 0.954
+MEDIAN_GAP_OF_NORMAL = 0.954
 # In a short history one step makes most of those distances, so wander is capped.
 _MOST_WANDER = 2.0
 
@@ -242,7 +242,7 @@ def learn_noise(positions: Floats) -> Noise:
     residuals = positions - running_median(np.where(absent, first[:, None], positions), _LONGEST_EXCURSION)
     scatter = quantile(np.abs(residuals), _TAIL) / _TAIL_OF_NORMAL
     gaps = quantile(np.abs(positions[:, _WANDER_LAG:] - positions[:, :-_WANDER_LAG]), 0.5)
-    wander = np.clip(gaps / _MEDIAN_GAP_OF_NORMAL / np.maximum(scatter, NOISE_FLOOR / 2), 1, _MOST_WANDER)
+    wander = np.clip(gaps / MEDIAN_GAP_OF_NORMAL / np.maximum(scatter, NOISE_FLOOR / 2), 1, _MOST_WANDER)
     return Noise(
         deviation=np.hypot(scatter * wander, NOISE_FLOOR) * (1 + SHORT_HISTORY_MARGIN / points),
         wander=wander,

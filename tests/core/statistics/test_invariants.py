@@ -68,7 +68,8 @@ def assert_sound(judged, row):
 def test_history_is_sound_and_a_decision_stands(past, new, better, min_effect, max_looks):
     rows = [HistoryRow(past, new[:looks], better, min_effect) for looks in range(1, 5)]
     judged = judge_history(rows, max_looks)
-    assert not judged[max_looks - 1].remeasure
+    assert not judged[2].remeasure
+    assert not judged[max_looks - 1].remeasure or judged[max_looks - 1].blocks
     for row, one, following in zip(rows, judged, [*judged[1:], judged[-1]], strict=True):
         assert_sound(one, row)
         assert one.remeasure or following == one
