@@ -3,6 +3,7 @@
 import fcntl
 import itertools
 import os
+import re
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -12,8 +13,12 @@ from holdpace_runners.devices.base import DeviceInfo
 
 
 def device_label(device: DeviceInfo) -> str:
-    """A device's name on this machine. It uses the bus, as `CUDA_VISIBLE_DEVICES` changes the index."""
-    return device.kind if device.pci_bus is None else f"{device.kind}-{device.pci_bus:02x}"
+    """A device's name on this machine. It uses the address, as `CUDA_VISIBLE_DEVICES` changes the index."""
+    if device.pci_address is None:
+        return device.kind
+    # Most addresses are just a bus. Agents of release 0.1.0 use that name, and must meet the same lock.
+    bus_alone = re.fullmatch(r"0000:(..):00\.0", device.pci_address)
+    return f"{device.kind}-{bus_alone[1] if bus_alone else device.pci_address}"
 
 
 def lock_device(device: DeviceInfo, scope: ExitStack) -> int | None:

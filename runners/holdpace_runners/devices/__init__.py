@@ -5,6 +5,9 @@ from pkgutil import resolve_name
 
 from holdpace.errors import HoldpaceError, needs_extra, suggest
 from holdpace_runners.devices.base import Device, DeviceInfo, DeviceUnavailableError
+from holdpace_runners.devices.hip_runtime import use_torch_runtime
+
+__all__ = ["DEVICES", "find_device", "open_device", "use_torch_runtime"]
 
 DEVICES = {
     "cuda": "holdpace_runners.devices.cuda:CudaDevice",

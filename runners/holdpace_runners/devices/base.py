@@ -23,6 +23,8 @@ Dimensions = tuple[int, int, int]
 # Handles mean something only to the device that made them.
 Event = Any
 Function = Any
+# The Infinity Cache of an MI300, which is assumed for a device that is not known.
+LARGEST_CACHE_BYTES = 256 << 20
 
 
 class DeviceUnavailableError(HoldpaceError):
@@ -39,7 +41,12 @@ class KernelCompileError(DeviceError):
 
 @dataclass(frozen=True)
 class DeviceInfo:
-    """What identifies a device and its software. `processors` counts SMs, CUs or CPU cores."""
+    """What identifies a device and its software.
+
+    `processors` counts SMs, CUs or CPU cores. `pci_address` reads `domain:bus:device.function`: cards can
+    differ in the domain alone, and the partitions of a card in the function. `cache_bytes` is the size of
+    the last cache level, or an upper bound where the device does not say.
+    """
 
     kind: str
     name: str
@@ -48,6 +55,8 @@ class DeviceInfo:
     runtime: str
     processors: int
     pci_bus: int | None = None
+    pci_address: str | None = None
+    cache_bytes: int = LARGEST_CACHE_BYTES
 
 
 @dataclass(frozen=True)
@@ -123,7 +132,8 @@ class Device(ABC):
     def create_stream(self, scope: ExitStack) -> Stream: ...
 
     @abstractmethod
-    def create_event(self, scope: ExitStack, *, timing: bool = False) -> Event: ...
+    def create_event(self, scope: ExitStack, *, timing: bool = False) -> Event:
+        """A new event. One for `timing` serves `seconds_between` only: it does not make writes visible."""
 
     @abstractmethod
     def compile(self, kernel: Kernel) -> Function: ...
@@ -199,6 +209,11 @@ def check(result: tuple[Any, ...]) -> Any:
     if result[0]:
         raise DeviceError(result[0].name)
     return result[1] if len(result) > 1 else None
+
+
+def pci_address(domain: int, bus: int, device: int) -> str:
+    """The address of a device's first function, as Linux writes it."""
+    return f"{domain:04x}:{bus:02x}:{device:02x}.0"
 
 
 def pack_arguments(arguments: Sequence[Argument], scope: ExitStack) -> int:

@@ -30,6 +30,9 @@ from holdpace_runners.devices.base import (
 )
 from holdpace_runners.devices.cpu_compiler import CompiledKernel
 
+_CACHES = Path("/sys/devices/system/cpu/cpu0/cache")
+_USUAL_CACHE_BYTES = 32 << 20
+
 
 class _Marker:
     """A point in a stream, which notes when the stream reached it."""
@@ -80,6 +83,7 @@ class CpuDevice(Device):
             processors=len(os.sched_getaffinity(0))
             if hasattr(os, "sched_getaffinity")
             else os.cpu_count() or 1,
+            cache_bytes=_cache_bytes(),
         )
 
     def allocate(self, nbytes: int, scope: ExitStack) -> int:
@@ -180,3 +184,9 @@ class CpuDevice(Device):
                 work()
             except BaseException as error:  # As on a GPU, the host hears of it when it next waits.
                 self._errors.append(error)
+
+
+def _cache_bytes() -> int:
+    """The size of the largest cache, which Linux gives as text such as `32768K`."""
+    sizes = (int(file.read_text().strip().removesuffix("K")) << 10 for file in _CACHES.glob("index*/size"))
+    return max(sizes, default=0) or _USUAL_CACHE_BYTES

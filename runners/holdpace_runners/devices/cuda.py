@@ -24,6 +24,7 @@ from holdpace_runners.devices.base import (
     capture_graph,
     check,
     pack_arguments,
+    pci_address,
 )
 
 
@@ -55,6 +56,8 @@ class CudaDevice(Device):
             runtime=f"CUDA {version // 1000}.{version % 1000 // 10}",
             processors=_attribute("MULTIPROCESSOR_COUNT"),
             pci_bus=_attribute("PCI_BUS_ID"),
+            pci_address=pci_address(*(_attribute(f"PCI_{part}_ID") for part in ("DOMAIN", "BUS", "DEVICE"))),
+            cache_bytes=_attribute("L2_CACHE_SIZE"),
         )
 
     def allocate(self, nbytes: int, scope: ExitStack) -> int:

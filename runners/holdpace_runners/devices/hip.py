@@ -1,5 +1,6 @@
 """AMD cards, through hip-python."""
 
+import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -9,6 +10,7 @@ from typing import Any
 from hip import hip, hiprtc
 
 from holdpace_runners.devices.base import (
+    LARGEST_CACHE_BYTES,
     NULL_STREAM,
     Argument,
     Device,
@@ -26,6 +28,7 @@ from holdpace_runners.devices.base import (
     check,
     pack_arguments,
 )
+from holdpace_runners.devices.hip_runtime import choose_runtime, variable
 
 try:
     from rocm.bindings._hip_helpers import HipModuleLaunchKernel_extra
@@ -35,25 +38,48 @@ except ImportError:  # Before hip-python 10.
     from hip._util import types
 
 _KERNEL_DRIVER_VERSION = Path("/sys/module/amdgpu/version")
+# hipEventDisableSystemFence, which hip-python does not name. The fence writes back and empties the caches.
+_NO_SYSTEM_FENCE = 0x20000000
+# HIP spreads all streams over 4 hardware queues. A stall holds back every stream on its queue, which would
+# hide a race between them. This is CUDA's number, and a queue is made only for a stream that needs it.
+_HARDWARE_QUEUES = "8"
+# The runtime reports a rate of 0 if it cannot ask the card. At a slower real rate, a stall only lasts longer.
+_USUAL_WALL_CLOCK_KHZ = 100_000
+# The largest Infinity Cache of each family, from ROCm's "GPU specifications". HIP reports only the L2.
+_INFINITY_CACHE_MIB = {
+    "gfx90": 0,
+    "gfx94": 256,
+    "gfx95": 256,
+    "gfx101": 0,
+    "gfx103": 128,
+    "gfx110": 96,
+    "gfx115": 32,
+    "gfx120": 64,
+}
 
 
 class HipDevice(Device):
     def __init__(self) -> None:
         super().__init__()
         self.info = self.describe()
-        self.ticks_per_second = _properties().clockRate * 1e3
+        rate = check(hip.hipDeviceGetAttribute(hip.hipDeviceAttribute_t.hipDeviceAttributeWallClockRate, 0))
+        self.ticks_per_second = (rate or _USUAL_WALL_CLOCK_KHZ) * 1e3
         check(hip.hipSetDevice(0))
 
     @staticmethod
     def describe() -> DeviceInfo:
         try:
-            if not check(hip.hipGetDeviceCount()):
-                raise DeviceError(hip.hipError_t.hipErrorNoDevice.name)
+            choose_runtime()
+            # The runtime reads its variables at the first call.
+            with variable("GPU_MAX_HW_QUEUES", os.environ.get("GPU_MAX_HW_QUEUES", _HARDWARE_QUEUES)):
+                if not check(hip.hipGetDeviceCount()):
+                    raise DeviceError(hip.hipError_t.hipErrorNoDevice.name)
         except DeviceError as error:
             raise DeviceUnavailableError(f"no hip device: the runtime says {error}") from error
-        except RuntimeError as error:
+        except (RuntimeError, OSError) as error:
             raise DeviceUnavailableError(
-                "no hip device: AMD's runtime (libamdhip64) cannot be loaded; is ROCM_PATH set?"
+                "no hip device: AMD's runtime (libamdhip64) cannot be loaded; "
+                "name ROCm's folder in ROCM_PATH, and its lib folder in LD_LIBRARY_PATH"
             ) from error
         properties, version = _properties(), check(hip.hipRuntimeGetVersion())
         return DeviceInfo(
@@ -64,6 +90,9 @@ class HipDevice(Device):
             runtime=f"HIP {version // 10_000_000}.{version // 100_000 % 100}.{version % 100_000}",
             processors=properties.multiProcessorCount,
             pci_bus=properties.pciBusID,
+            # Only this call gives the function.
+            pci_address=str(check(hip.hipDeviceGetPCIBusId(32, 0))).lower(),
+            cache_bytes=last_cache_bytes(_text(properties.gcnArchName), properties.l2CacheSize),
         )
 
     def allocate(self, nbytes: int, scope: ExitStack) -> int:
@@ -82,7 +111,7 @@ class HipDevice(Device):
         return Stream(int(handle))
 
     def create_event(self, scope: ExitStack, *, timing: bool = False) -> Event:
-        event = check(hip.hipEventCreateWithFlags(0 if timing else hip.hipEventDisableTiming))
+        event = check(hip.hipEventCreateWithFlags(_NO_SYSTEM_FENCE if timing else hip.hipEventDisableTiming))
         scope.callback(hip.hipEventDestroy, event)
         return event
 
@@ -136,6 +165,14 @@ class HipDevice(Device):
 
     def seconds_between(self, start: Event, end: Event) -> float:
         return float(check(hip.hipEventElapsedTime(start, end))) / 1e3
+
+
+def last_cache_bytes(architecture: str, l2_bytes: int) -> int:
+    """The size of a card's last cache level: that of the largest card in its family."""
+    for family, mebibytes in _INFINITY_CACHE_MIB.items():
+        if architecture.startswith(family):
+            return max(mebibytes << 20, l2_bytes) or LARGEST_CACHE_BYTES
+    return max(LARGEST_CACHE_BYTES, l2_bytes)
 
 
 def compile_for(kernel: Kernel, architecture: str) -> bytearray:

@@ -42,12 +42,18 @@ def _count_up(y: Array, x: Array, rounds: np.int32, _: object) -> None:
         y += 1
 
 
+# On RDNA3, clock64() reads a counter of 20 bits, and a longer stall would never end.
 STALL = Kernel(
     "stall",
     """
+#ifdef __AMDGCN__
+#define NOW wall_clock64
+#else
+#define NOW clock64
+#endif
 extern "C" __global__ void stall(long long ticks) {
-  long long start = clock64();
-  while (clock64() - start < ticks) {}
+  long long start = NOW();
+  while (NOW() - start < ticks) {}
 }""",
     lambda nanoseconds: time.sleep(nanoseconds / 1e9),
 )

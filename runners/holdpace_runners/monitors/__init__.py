@@ -24,5 +24,5 @@ def find_monitor(device: str) -> Monitor | None:
         opener = resolve_name(_MONITORS[device])
     except (ImportError, OSError, KeyError, AttributeError):  # amdsmi loads its library as it is imported.
         return None
-    monitor: Monitor | None = opener(find_device(device).pci_bus)
+    monitor: Monitor | None = opener(find_device(device).pci_address)
     return monitor

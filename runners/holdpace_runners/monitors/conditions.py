@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from holdpace.schema import Conditions
 from holdpace.text import count
@@ -35,11 +35,12 @@ def watching(monitor: Monitor | None) -> Iterator[list[CardState]]:
     if monitor is None:
         yield states
         return
-    done = threading.Event()
+    done, reading = threading.Event(), threading.Lock()
 
     def keep_reading() -> None:
         while not done.wait(_SECONDS_BETWEEN_READINGS):
-            states.append(monitor())
+            with reading:
+                states.append(monitor())
 
     states.append(monitor())
     reader = threading.Thread(target=keep_reading, daemon=True)
@@ -48,8 +49,11 @@ def watching(monitor: Monitor | None) -> Iterator[list[CardState]]:
         yield states
     finally:
         done.set()
+        delayed = reading.locked()
         reader.join()
-    states.append(monitor())
+    last = monitor()
+    # After waiting for a slow reading, the clocks are those of an idle card.
+    states.append(replace(last, clock_mhz=None, memory_clock_mhz=None) if delayed else last)
 
 
 def conditions_of(states: Sequence[CardState], workers: Collection[int]) -> Conditions | None:
@@ -85,7 +89,7 @@ def _others(process_ids: Sequence[int], workers: Collection[int]) -> int:
     """Count the processes on the card that are not ours."""
     # In a container the card reports the host's ids, which match none of ours. Then only the count tells.
     ours = sum(_session_of(process_id) in workers for process_id in process_ids)
-    return max(0, len(process_ids) - max(ours, len(workers)))
+    return max(0, len(process_ids) - (ours or len(workers)))
 
 
 def _session_of(process_id: int) -> int | None:

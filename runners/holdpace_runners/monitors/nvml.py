@@ -6,6 +6,7 @@ from typing import Any
 
 import pynvml
 
+from holdpace_runners.devices.base import pci_address
 from holdpace_runners.monitors.conditions import POWER_LIMIT, CardState, Monitor
 
 _REASONS = {
@@ -17,15 +18,20 @@ _REASONS = {
 }
 
 
-def open_monitor(pci_bus: int) -> Monitor | None:
-    # By bus, because NVML's numbering ignores CUDA_VISIBLE_DEVICES.
+def open_monitor(address: str) -> Monitor | None:
+    # By address, because NVML's numbering ignores CUDA_VISIBLE_DEVICES.
     try:
         pynvml.nvmlInit()
         cards = [pynvml.nvmlDeviceGetHandleByIndex(index) for index in range(pynvml.nvmlDeviceGetCount())]
-        matching = [card for card in cards if pynvml.nvmlDeviceGetPciInfo(card).bus == pci_bus]
+        matching = [card for card in cards if _address_of(card) == address]
     except pynvml.NVMLError:
         return None
     return partial(_read, matching[0]) if len(matching) == 1 else None
+
+
+def _address_of(card: object) -> str:
+    pci = pynvml.nvmlDeviceGetPciInfo(card)
+    return pci_address(pci.domain, pci.bus, pci.device)
 
 
 def _read(card: object) -> CardState:

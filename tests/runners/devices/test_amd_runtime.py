@@ -2,9 +2,11 @@
 
 import json
 import os
+import struct
 import subprocess
 import sys
 from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -15,8 +17,23 @@ from tests.support.commands import holdpace
 from tests.support.needs import lacking
 
 # The numbers that AMD's ELF header gives these targets (EF_AMDGPU_MACH), and its machine, EM_AMDGPU.
-TARGETS = {"gfx906": 0x2F, "gfx1030": 0x36, "gfx90a": 0x3F, "gfx942": 0x4C}
+TARGETS = {
+    "gfx906": 0x2F,
+    "gfx1030": 0x36,
+    "gfx90a": 0x3F,
+    "gfx942": 0x4C,
+    "gfx1100": 0x41,
+    "gfx1151": 0x4A,
+    "gfx1201": 0x4E,
+}
 AMD_GPU = 224
+# A mask and the bits of s_memrealtime, and from RDNA3 on of s_sendmsg_rtn_b64 with MSG_RTN_GET_REALTIME.
+READ_WALL_CLOCK = {
+    "gfx9": (0xFFFC0000, 0xC0940000),
+    "gfx10": (0xFFFC0000, 0xF4940000),
+    ("gfx11", "gfx12"): (0xFF80FFFF, 0xBE804D83),
+}
+BUILT_IN = [value for value in vars(kernels).values() if isinstance(value, Kernel)]
 COMPILE = """
 import json, sys
 from holdpace_runners.devices.base import Kernel, KernelCompileError
@@ -24,8 +41,7 @@ from holdpace_runners.devices.hip import compile_for
 
 for name, source, target in json.load(sys.stdin):
     try:
-        code = compile_for(Kernel(name, source), target)
-        print(json.dumps([code[1:4].decode(), code[18], code[48], name.encode() + b".kd" in code]))
+        print(json.dumps(compile_for(Kernel(name, source), target).hex()))
     except KernelCompileError as error:
         print(json.dumps(str(error)))
 """
@@ -47,20 +63,35 @@ def run_with(rocm, script, stdin=""):
     return [json.loads(line) for line in done.stdout.splitlines()]
 
 
-@pytest.mark.parametrize("target", TARGETS)
-def test_every_kernel_compiles(rocm, target):
-    built_in = [value for value in vars(kernels).values() if isinstance(value, Kernel)]
-    assert kernels.STALL in built_in
-    answers = run_with(
-        rocm, COMPILE, json.dumps([[kernel.name, kernel.source, target] for kernel in built_in])
-    )
-    assert answers == [["ELF", AMD_GPU, TARGETS[target], True]] * len(built_in)
+@pytest.fixture(scope="module")
+def compiled(rocm):
+    """The code object of each kernel and target, and the log of a kernel with a mistake."""
+    jobs = [[kernel.name, kernel.source, target] for kernel in BUILT_IN for target in TARGETS]
+    jobs.append(["mistake", kernels.GELU.source.replace("erff", "no_such_function"), "gfx90a"])
+    answers = run_with(rocm, COMPILE, json.dumps(jobs))
+    return {(name, target): answer for (name, _, target), answer in zip(jobs, answers, strict=True)}
 
 
-def test_a_compile_error_comes_with_the_compilers_log(rocm):
-    source = kernels.GELU.source.replace("erff", "no_such_function")
-    [log] = run_with(rocm, COMPILE, json.dumps([["gelu", source, "gfx90a"]]))
-    assert "no_such_function" in log
+def test_every_kernel_compiles(compiled):
+    assert kernels.STALL in BUILT_IN
+    for kernel, target in product(BUILT_IN, TARGETS):
+        code = bytes.fromhex(compiled[kernel.name, target])
+        assert (code[1:4], code[18], code[48]) == (b"ELF", AMD_GPU, TARGETS[target])
+        assert f"{kernel.name}.kd".encode() in code
+
+
+def test_the_stall_reads_the_wall_clock_and_not_the_cycle_counter(compiled):
+    for target in TARGETS:
+        code = bytes.fromhex(compiled["stall", target])
+        words = [word for (word,) in struct.iter_unpack("<I", code[: len(code) // 4 * 4])]
+        [(mask, instruction)] = (
+            each for family, each in READ_WALL_CLOCK.items() if target.startswith(family)
+        )
+        assert sum(word & mask == instruction for word in words) >= 2, target
+
+
+def test_a_compile_error_comes_with_the_compilers_log(compiled):
+    assert "no_such_function" in compiled["mistake", "gfx90a"]
 
 
 @pytest.mark.skipif(Path("/dev/kfd").exists(), reason="this machine has an AMD card")

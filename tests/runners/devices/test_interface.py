@@ -87,6 +87,10 @@ def test_events_time_the_work_between_them(device, scope):
     assert device.seconds_between(start, end) > 0.015
 
 
+def test_a_device_knows_its_last_cache_level(device):
+    assert 1 << 18 <= device.info.cache_bytes <= 1 << 31
+
+
 def test_an_impossible_allocation_reads_as_out_of_memory(device, scope):
     with pytest.raises((DeviceError, MemoryError)) as raised:
         device.allocate(1 << 60, scope)

@@ -1,13 +1,14 @@
 import importlib
 import os
 import sys
+import threading
 from types import SimpleNamespace
 
 import pytest
 
 from holdpace.schema import Conditions
 from holdpace_runners.measuring.samples import RetakePolicy, Sample
-from holdpace_runners.monitors import find_monitor
+from holdpace_runners.monitors import conditions, find_monitor
 from holdpace_runners.monitors.conditions import POWER_LIMIT, CardState, conditions_of, watching
 
 NO_SUCH_PROCESS = 2**31 - 1
@@ -35,8 +36,26 @@ def test_other_processes_are_told_from_ours():
     assert others([NO_SUCH_PROCESS], ours) == 0, "in a container, our own id is unknown"
     assert others([NO_SUCH_PROCESS] * 2, ours) == 1
     assert others([os.getpid(), os.getpid()], ours) == 0, "a worker's children are ours"
+    assert others([os.getpid(), NO_SUCH_PROCESS], [*ours, 2]) == 1, "a worker that is not listed hides nobody"
     assert others([NO_SUCH_PROCESS] * 3, []) == 0, "so is whatever a command starts"
     assert conditions_of([state(processes=[7]), state()], []).disturbed == "shared with 1 other program"
+
+
+def test_the_clock_is_not_read_after_waiting_for_a_slow_reading(monkeypatch):
+    monkeypatch.setattr(conditions, "_SECONDS_BETWEEN_READINGS", 0)
+    reading, block_ended, join = threading.Event(), threading.Event(), threading.Thread.join
+    monkeypatch.setattr(threading.Thread, "join", lambda thread: (block_ended.set(), join(thread)))
+
+    def monitor():
+        if threading.current_thread() is threading.main_thread():
+            return state(clock=132)
+        reading.set()
+        block_ended.wait()
+        return state(clock=2100)
+
+    with watching(monitor) as states:
+        reading.wait()
+    assert conditions_of(states, [1]).clock_mhz == 2100
 
 
 def test_a_disturbed_sample_is_taken_again_but_not_for_ever():
@@ -52,9 +71,9 @@ def test_a_real_card_is_read(gpu):
         pytest.skip("needs the GPU's monitoring library")
     with watching(monitor) as states:
         gpu.synchronize()
-    conditions = conditions_of(states, [os.getpid()])
-    assert conditions.clock_mhz > 0
-    assert 0 < conditions.temperature_c < 120
+    found = conditions_of(states, [os.getpid()])
+    assert found.clock_mhz > 0
+    assert 0 < found.temperature_c < 120
 
 
 class NotSupportedError(Exception):
@@ -65,34 +84,47 @@ def not_supported(*_):
     raise NotSupportedError
 
 
+def process(pid, mem, vram_mem):
+    return {"pid": pid, "mem": mem, "memory_usage": {"gtt_mem": 0, "cpu_mem": 0, "vram_mem": vram_mem}}
+
+
 @pytest.mark.parametrize(
-    ("violations", "throttled"),
-    [
-        (lambda _: {"active_ppt_pwr": False, "active_hbm_thrm": True, "active_vr_thrm": "N/A"}, ["heat"]),
-        (not_supported, [POWER_LIMIT]),
-    ],
+    ("release", "unknown_clock", "throttled"),
+    [("7.0 on an MI300", "N/A", ["heat"]), ("7.0", "N/A", [POWER_LIMIT]), ("6.2", 0xFFFF, [POWER_LIMIT])],
 )
-def test_amd_cards_on_a_double_of_amdsmi(monkeypatch, violations, throttled):
-    """The names and the shapes of the answers are those of amdsmi 7.0's `amdsmi_interface.py`."""
+def test_amd_cards_on_a_double_of_amdsmi(monkeypatch, release, unknown_clock, throttled):
+    """The names and the shapes of the answers are those of `amdsmi_interface.py` in 6.2.4 and 7.0.2."""
+    clocks = {0: 2100, 4: unknown_clock}
+
+    def violations(card):
+        clocks[0] = 132  # The real one sleeps, and the card falls idle.
+        return {"active_ppt_pwr": False, "active_hbm_thrm": True, "active_vr_thrm": "N/A"}
+
+    working, on_another_card, another_users = (
+        process(7, 1 << 30, 1 << 29),
+        process(8, 6 << 20, 2 << 20),
+        process(9, 0, 1 << 30),
+    )
     double = SimpleNamespace(
         AmdSmiException=NotSupportedError,
         AmdSmiClkType=SimpleNamespace(GFX=0, MEM=4),
         AmdSmiTemperatureType=SimpleNamespace(HOTSPOT=1),
         AmdSmiTemperatureMetric=SimpleNamespace(CURRENT=0),
         amdsmi_init=lambda: None,
-        amdsmi_get_processor_handles=lambda: ["0000:03:00.0", "0000:0b:00.0"],
+        amdsmi_get_processor_handles=lambda: ["0000:01:00.0", "0001:01:00.0", "0001:01:00.1"],
         amdsmi_get_gpu_device_bdf=str,
-        amdsmi_get_clock_info=lambda card, kind: {"clk": {0: 2100, 4: "N/A"}[kind]},
-        amdsmi_get_temp_metric=lambda card, sensor, metric: {"0000:0b:00.0": 64}[card],
-        amdsmi_get_violation_status=violations,
+        amdsmi_get_clock_info=lambda card, kind: {"clk": clocks[kind]},
+        amdsmi_get_temp_metric=lambda card, sensor, metric: {"0001:01:00.1": 64}[card],
         amdsmi_get_gpu_metrics_info=lambda card: {"throttle_status": True},
-        amdsmi_get_gpu_process_list=lambda card: [{"pid": 7, "mem": 1 << 30}, {"pid": 8, "mem": 0}],
+        amdsmi_get_gpu_process_list=lambda card: [working, on_another_card, another_users],
     )
+    if release != "6.2":
+        double.amdsmi_get_violation_status = violations if "MI300" in release else not_supported
     monkeypatch.setitem(sys.modules, "amdsmi", double)
     monkeypatch.delitem(sys.modules, "holdpace_runners.monitors.amdsmi", raising=False)
     open_monitor = importlib.import_module("holdpace_runners.monitors.amdsmi").open_monitor
-    assert open_monitor(0x0B)() == CardState(2100, None, 64, throttled, [7])
-    assert open_monitor(0x0C) is None
+    assert open_monitor("0001:01:00.1")() == CardState(2100, None, 64, throttled, [7, 9])
+    assert open_monitor("0002:01:00.0") is None
 
 
 def test_nvidia_cards_on_a_double_of_nvml(monkeypatch):
@@ -106,11 +138,11 @@ def test_nvidia_cards_on_a_double_of_nvml(monkeypatch):
         "Init": lambda: None,
         "DeviceGetCount": lambda: 2,
         "DeviceGetHandleByIndex": lambda index: index,
-        "DeviceGetPciInfo": lambda card: SimpleNamespace(bus=10 + card),
+        "DeviceGetPciInfo": lambda card: pynvml.nvmlPciInfo_t(domain=0xA + card, bus=0, device=0),
         "DeviceGetCurrentClocksEventReasons": lambda card: 0x1 | 0x4 | 0x40,
         "DeviceGetComputeRunningProcesses": lambda card: [SimpleNamespace(pid=7)],
         "DeviceGetClockInfo": lambda card, kind: 1000 * card + kind,
         "DeviceGetTemperature": no_sensor,
     }.items():
         monkeypatch.setattr(pynvml, f"nvml{name}", answer)
-    assert open_monitor(11)() == CardState(1001, 1002, None, [POWER_LIMIT, "heat"], [7])
+    assert open_monitor("000b:00:00.0")() == CardState(1001, 1002, None, [POWER_LIMIT, "heat"], [7])
