@@ -42,6 +42,8 @@ class EngineTraits:
     peak_memory: Callable[[], int] | None = None
     # Within it, the engine calls the function before it puts work on any stream, its own included.
     watch_streams: Callable[[Callable[[Stream], None]], AbstractContextManager[object]] | None = None
+    # What to say of a sample. It may run the workload, so it is called after the timing.
+    remarks: Callable[[], list[str]] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
