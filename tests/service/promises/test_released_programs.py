@@ -1,7 +1,6 @@
 """A release's own commands and agent, installed from its wheel, against today's service."""
 
 import json
-import os
 import site
 import subprocess
 import sys
@@ -21,6 +20,24 @@ from tests.support.runs import result, run
 from tests.support.suites import printing, shell, suite
 
 pytestmark = on_sqlite
+# Imports the release once and forks for each command, which saves a second each time.
+FORKING_SHELL = """
+import json, os, sys
+import holdpace.client, holdpace.reports.terminal
+from holdpace.cli.main import main
+
+for line in sys.stdin:
+    arguments, folder, variables, log = json.loads(line)
+    if not os.fork():
+        os.chdir(folder)
+        os.environ.update(variables)
+        printed = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+        os.dup2(printed, 1)
+        os.dup2(printed, 2)
+        sys.argv[:] = ["holdpace", *arguments]
+        sys.exit(main())
+    print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
+"""
 
 
 @pytest.fixture(scope="module", params=sorted(RELEASES.glob("*/*.whl")), ids=lambda wheel: wheel.parent.name)
@@ -43,20 +60,17 @@ def released_python(request, tmp_path_factory):
 @pytest.fixture
 def released(released_python, reach, tmp_path):
     """Runs one of the release's commands, and returns all that it printed."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([released_python, "-c", FORKING_SHELL], **pipes) as forker:
 
-    def running(*arguments, role="admin", cwd=tmp_path, status=0):
-        done = subprocess.run(
-            [released_python, "-m", "holdpace", *map(str, arguments)],
-            cwd=cwd,
-            env=os.environ | reach(role=role) | {"TMPDIR": str(tmp_path)},
-            capture_output=True,
-            text=True,
-            timeout=300,
-        )
-        assert done.returncode == status, done.stdout + done.stderr
-        return done.stdout + done.stderr
+        def running(*arguments, role="admin", cwd=tmp_path, status=0):
+            log = tmp_path / "printed"
+            variables = reach(role=role) | {"TMPDIR": str(tmp_path)}
+            print(json.dumps([arguments, str(cwd), variables, str(log)]), file=forker.stdin, flush=True)
+            assert int(forker.stdout.readline()) == status, log.read_text()
+            return log.read_text()
 
-    return running
+        yield running
 
 
 def test_its_commands_read_and_change_a_project(released, api, tmp_path):
