@@ -103,6 +103,11 @@ Environment = Annotated[dict[str, JsonValue], AfterValidator(_storable)]
 Moment = Annotated[datetime, BeforeValidator(_utc)]
 
 
+def _is_unset(value: object) -> bool:
+    """Keeps a field that is newer than 0.1.0 out of the JSON, as that release refuses an unknown key."""
+    return value is None
+
+
 class Strict(BaseModel):
     """A model that refuses an unknown key or a value of the wrong type, because guessing would misread it."""
 
@@ -172,6 +177,20 @@ class Measurement(Strict):
     log: str | None = None
     metrics: _Many[Metric] = Field(default_factory=list)
     conditions: _Many[Conditions] | None = None
+    definition: BoundedName | None = Field(
+        default=None,
+        exclude_if=_is_unset,
+        description="Equal wherever the case's command, function and inputs are. A digest will do.",
+    )
+    failed_launches: int | None = Field(
+        default=None, exclude_if=_is_unset, ge=0, le=1_000_000, description="How many launches failed."
+    )
+    output_checked: bool | None = Field(
+        default=None, exclude_if=_is_unset, description="False if nothing checked the case's output."
+    )
+    note: BoundedName | None = Field(
+        default=None, exclude_if=_is_unset, description="A remark that the comparison repeats."
+    )
 
     @property
     def failed(self) -> bool:
@@ -209,7 +228,12 @@ class Rule(Strict):
     threshold: Fraction | None = Field(None, description="Judge by this fixed threshold, not by noise.")
     gated: bool | None = Field(None, description="False shows the cases and lets them decide nothing.")
     block_unsure: bool | None = Field(
-        None, description="True makes an unsure row keep the verdict from pass."
+        None, description="Whether an unsure row keeps the verdict from pass. Default: if it is much worse."
+    )
+    sensitivity: Fraction | None = Field(
+        default=None,
+        exclude_if=_is_unset,
+        description="A row that could not have detected a change of this size keeps the verdict from pass.",
     )
 
 
