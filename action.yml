@@ -24,7 +24,7 @@ inputs:
     description: The Python, 3.11 or later, whose packages the suite needs. It is left as it is.
     default: python3
   extras:
-    description: The extras of holdpace to install, such as `cuda` or `cuda,onnx`.
+    description: The extras of holdpace to install, such as `cuda` or `cuda,onnx-tools`.
   working-directory:
     description: Where to run.
     default: .
@@ -48,6 +48,10 @@ runs:
         for folder in user_folders + site.getsitepackages():
             print(f"import site; site.addsitedir({folder!r})")
         END
+        # The extra onnx has the CPU's ONNX Runtime, which would hide a GPU build that is there already.
+        if "$home/bin/python" -P -c 'import importlib.util as u, sys; sys.exit(not u.find_spec("onnxruntime"))'; then
+          EXTRAS=$(sed -E 's/(^|[, ])onnx([, ]|$)/\1onnx-tools\2/' <<< "$EXTRAS")
+        fi
         "$home/bin/python" -m pip install --quiet "$GITHUB_ACTION_PATH${EXTRAS:+[$EXTRAS]}"
     - name: Run holdpace
       shell: bash

@@ -4,7 +4,7 @@ name: holdpace
 x-password: &password ${POSTGRES_PASSWORD:?put a password of your own into .env, as docs/operating.md shows}
 
 x-agent: &agent
-  environment:
+  environment: &agent-environment
     HOLDPACE_URL: http://service:8000
     # Compose would demand these even with no profile chosen. The agent refuses to start without them.
     HOLDPACE_PROJECT: ${HOLDPACE_PROJECT:-}
@@ -66,6 +66,10 @@ services:
       dockerfile: deploy/agent.Dockerfile
       args: { BASE_IMAGE: "${AMD_IMAGE:-}", EXTRA: hip }
     command: [agent, --device, hip, --no-forks]
+    environment:
+      <<: *agent-environment
+      # Unlike HIP_VISIBLE_DEVICES, this keeps the agent's processes from opening the other cards.
+      ROCR_VISIBLE_DEVICES: ${AMD_GPU:-0}
     devices: [/dev/kfd, /dev/dri]
     # The numbers that these groups have on the host.
     group_add: ["${VIDEO_GID:-video}", "${RENDER_GID:-render}"]

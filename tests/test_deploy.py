@@ -52,11 +52,18 @@ def test_compose_has_no_default_secret_and_gives_agents_their_devices(tmp_path):
         assert status != 0
         assert "put a password of your own" in printed
     services = compose_services(
-        tmp_path, {"POSTGRES_PASSWORD": "s3cret", "RENDER_GID": "109", "HOLDPACE_SMTP_PASSWORD": "s3cret $1"}
+        tmp_path,
+        {
+            "POSTGRES_PASSWORD": "s3cret",
+            "RENDER_GID": "109",
+            "AMD_GPU": "3",
+            "HOLDPACE_SMTP_PASSWORD": "s3cret $1",
+        },
     )
     assert services["service"]["environment"]["HOLDPACE_SMTP_PASSWORD"] == "s3cret $1"
     amd, nvidia = services["agent-amd"], services["agent-nvidia"]
     assert [device["source"] for device in amd["devices"]] == ["/dev/kfd", "/dev/dri"]
+    assert amd["environment"]["ROCR_VISIBLE_DEVICES"] == "3"
     assert amd["group_add"] == ["video", "109"]
     assert nvidia["deploy"]["resources"]["reservations"]["devices"][0]["driver"] == "nvidia"
     for agent in (amd, nvidia):
@@ -70,6 +77,10 @@ def test_compose_has_no_default_secret_and_gives_agents_their_devices(tmp_path):
 def test_systemd_accepts_the_unit(tmp_path):
     (tmp_path / UNIT.name).write_text(UNIT.read_text().replace("/opt/holdpace/bin", str(PROGRAMS)))
     assert call("systemd-analyze", "verify", tmp_path / UNIT.name) == (0, "")
+
+
+def test_the_unit_loads_nvidias_modules_as_root_and_starts_without_them():
+    assert re.search(r"^ExecStartPre=-\+.*/nvidia-modprobe --unified-memory", UNIT.read_text(), re.MULTILINE)
 
 
 def test_the_manifest_fits_the_schema_of_kubernetes():

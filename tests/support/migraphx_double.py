@@ -15,7 +15,7 @@ import onnxruntime
 
 from holdpace_runners.devices.base import Stream
 
-_TYPE_NAMES = {"float32": "float", "float16": "half", "float64": "double"}
+_TYPE_NAMES = {"float32": "float", "float16": "half", "float64": "double", "bfloat16": "bf16"}
 
 
 @dataclass(frozen=True)
@@ -119,6 +119,8 @@ class Program:
     def run_async(self, params, stream, stream_name, /):
         if not (isinstance(params, dict) and type(stream) is int and self._compiled):
             raise TypeError("run_async(): incompatible function arguments")
+        if any(each.get_shape()._dtype.name.startswith(("bfloat", "float8")) for each in params.values()):
+            raise RuntimeError("MIGRAPHX PYTHON: Unsupported data type")
         if stream_name != "ihipStream_t":
             raise RuntimeError(f"any_ptr: type mismatch: {stream_name}")
         for name, shape in self._parameters.items():

@@ -56,7 +56,7 @@ def choose_runtime() -> None:
 
 def loaded_runtimes() -> list[str]:
     """The files of the runtimes that this process has mapped."""
-    lines = _MEMORY_MAP.read_text().splitlines()
+    lines = _MEMORY_MAP.read_text().splitlines() if _MEMORY_MAP.exists() else []
     return sorted({line.split(maxsplit=5)[-1] for line in lines if f"/{LIBRARY}" in line})
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from holdpace.errors import HoldpaceError
 from holdpace.failures import recognise
 from holdpace_runners.devices.base import Device, Stream, View
+from holdpace_runners.devices.hip_runtime import require_one_runtime
 from holdpace_runners.engines.onnx_model import OnnxModel, open_model
 from holdpace_runners.failures import CaseError
 from holdpace_runners.suite.cases import SuiteCase
@@ -43,6 +44,13 @@ def prepare(case: SuiteCase, device: Device) -> tuple[Any, OnnxModel]:
             "whose lib folder must be on PYTHONPATH"
         ) from error
     model = open_model(case, export_as="fp32")
+    require_one_runtime()
+    for port in (*model.file.inputs, *model.file.outputs):
+        # `run_async` passes its arguments through Python's buffer protocol, which has only NumPy's own types.
+        if port.dtype.type.__module__ != "numpy":
+            raise CaseError(
+                "skipped", f"MIGraphX's Python API cannot pass {port.name!r}, which is {port.dtype.name}"
+            )
     dtype, precision = case.params.get("dtype"), model.file.precision
     if dtype not in (None, precision):
         if precision != "fp32":

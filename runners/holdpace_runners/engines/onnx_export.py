@@ -34,7 +34,7 @@ def exported(case: SuiteCase, dtype: str) -> tuple[Path, TorchModel]:
         raise CaseError(
             "skipped", "decoding keeps a KV cache between calls, which cannot be exported to ONNX"
         )
-    with needs_extra("onnx"):
+    with needs_extra("onnx-tools"):
         if not find_spec("onnxscript"):
             raise ModuleNotFoundError(name="onnxscript")
     case = case.model_copy(update={"params": case.params | {"dtype": dtype}})

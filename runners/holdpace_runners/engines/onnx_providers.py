@@ -4,10 +4,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-import onnxruntime
-
 from holdpace.errors import HoldpaceError, suggest
 from holdpace_runners.devices.base import Stream
+from holdpace_runners.engines.onnx_wheels import GPU_WHEELS, onnxruntime
 
 _SUFFIX = "ExecutionProvider"
 CPU = f"CPU{_SUFFIX}"
@@ -59,9 +58,11 @@ def choose_provider(asked: object, device: str) -> Provider:
     else:
         raise HoldpaceError(f"params.provider: {asked!r} is unknown, {suggest(word, providers)}")
     if provider.name not in available:
+        wheel = GPU_WHEELS.get(provider.device)
+        advice = f". Uninstall every ONNX Runtime wheel, and then install {wheel} alone" if wheel else ""
         raise HoldpaceError(
             f"{provider.name} is not available: "
-            f"this build of ONNX Runtime {onnxruntime.__version__} has {', '.join(available)}"
+            f"this build of ONNX Runtime {onnxruntime.__version__} has {', '.join(available)}{advice}"
         )
     if provider.device != device:
         raise HoldpaceError(f"{provider.name} goes with --device {provider.device}, and this is {device}")

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
 from numpy.typing import NDArray
 from onnx import GraphProto, ModelProto, TensorProto, helper, numpy_helper
 
 from holdpace_runners.engines.onnx_file import OnnxFile, all_graphs, all_nodes, parse
+from holdpace_runners.engines.onnx_wheels import onnxruntime
 from holdpace_runners.workload.base import Arrays, is_float
 
 _NARROW = (TensorProto.FLOAT16, TensorProto.BFLOAT16)

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
 
 from holdpace.errors import HoldpaceError
 from holdpace.failures import recognise
 from holdpace_runners.devices.base import Device, Stream, View
+from holdpace_runners.devices.hip_runtime import require_one_runtime
 from holdpace_runners.engines.onnx_file import OnnxFile, Port
 from holdpace_runners.engines.onnx_model import OnnxModel, open_model
 from holdpace_runners.engines.onnx_providers import (
@@ -25,6 +25,7 @@ from holdpace_runners.engines.onnx_providers import (
     require_ran,
     require_started,
 )
+from holdpace_runners.engines.onnx_wheels import onnxruntime
 from holdpace_runners.failures import CaseError
 from holdpace_runners.suite.cases import SuiteCase
 from holdpace_runners.workload.base import Arrays, EngineTraits, Workload
@@ -37,6 +38,8 @@ def prepare(case: SuiteCase, device: Device) -> tuple[Provider, OnnxModel]:
     if case.definition.model and (dtype == "int8" or (dtype == "bf16" and provider.name == CPU)):
         raise CaseError("skipped", f"{provider.name} has no {dtype} for a built-in model")
     model = open_model(case, export_as=str(dtype))
+    if device.info.kind == "hip":
+        require_one_runtime()
     if dtype not in (None, model.file.precision):
         raise CaseError(
             "skipped",

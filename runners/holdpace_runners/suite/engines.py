@@ -25,14 +25,14 @@ ENGINES = {
     "onnxruntime": Engine(
         "holdpace_runners.engines.onnxruntime:load",
         ("onnx", "torch model"),
-        "onnx",
+        "onnx-tools",
         ("provider",),
         prepare="holdpace_runners.engines.onnxruntime:prepare",
     ),
     "migraphx": Engine(
         "holdpace_runners.engines.migraphx:load",
         ("onnx", "torch model"),
-        "onnx",
+        "onnx-tools",
         prepare="holdpace_runners.engines.migraphx:prepare",
     ),
     "executor": Engine("holdpace_runners.engines.executor:load", ("plan",)),
@@ -40,3 +40,9 @@ ENGINES = {
     # A command is a process of its own, so nothing is loaded for it.
     "command": Engine(None, ("command",)),
 }
+
+
+def may_import_torch(engine: str, model: str | None) -> bool:
+    """Whether the worker of a case with this engine and built-in model may import PyTorch."""
+    runs = ENGINES[engine].runs
+    return "python" in runs or (model is not None and "torch model" in runs)

@@ -11,7 +11,7 @@ import pytest
 from holdpace_runners.agent.locks import device_label
 
 IMPORTS = """
-import contextlib, dataclasses, json, os
+import contextlib, ctypes, json, os
 from holdpace_runners.devices import find_device, open_device, use_torch_runtime
 from holdpace_runners.devices.hip_runtime import loaded_runtimes, require_one_runtime
 """
@@ -60,8 +60,9 @@ print(json.dumps([loaded_runtimes(), os.environ["ROCM_PATH"]]))
 
 
 def test_two_runtimes_are_named(rocm_doubles):
-    done = run(rocm_doubles, "find_device('hip')\nimport torch\nrequire_one_runtime()")
-    copies = (rocm_doubles / each / "lib/libamdhip64.so" for each in ("rocm-6", "site/torch"))
+    other = str(rocm_doubles / "rocm-7/lib/libamdhip64.so")
+    done = run(rocm_doubles, f"find_device('hip')\nctypes.CDLL({other!r})\nrequire_one_runtime()")
+    copies = (rocm_doubles / each / "lib/libamdhip64.so" for each in ("rocm-6", "rocm-7"))
     assert "two HIP runtimes are loaded ({} and {})".format(*copies) in done.stderr
 
 

@@ -120,6 +120,19 @@ def test_a_dtype_that_would_not_be_applied_is_skipped(tmp_path, double):
     assert "has no bf16" in reason("bf16")
 
 
+@pytest.mark.parametrize(
+    ("graph", "port"),
+    [
+        ("(bfloat16[N, 4] x) => (float[N, 4] y) { y = Cast<to = 1>(x) }", "'x', which is bfloat16"),
+        ("(float[N, 4] x) => (bfloat16[N, 4] y) { y = Cast<to = 16>(x) }", "'y', which is bfloat16"),
+    ],
+)
+def test_a_type_that_the_python_api_cannot_pass_is_skipped_before_compiling(tmp_path, double, graph, port):
+    write_model(tmp_path, graph)
+    assert failure(tmp_path, double.device) == ("skipped", f"MIGraphX's Python API cannot pass {port}")
+    assert not double.programs
+
+
 def test_another_device_is_refused(tmp_path, double, cpu):
     write_layer(tmp_path)
     with pytest.raises(HoldpaceError, match=r"needs an AMD card .* this is cpu"):
