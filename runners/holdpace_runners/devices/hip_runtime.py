@@ -7,7 +7,7 @@ and they share no streams.
 import ctypes
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from importlib.machinery import PathFinder
@@ -68,17 +68,6 @@ def require_one_runtime() -> None:
             "use builds of PyTorch and of the engine for one ROCm release, and name that release "
             "in both ROCM_PATH and LD_LIBRARY_PATH"
         )
-
-
-def named_runtime(variables: Mapping[str, str]) -> Path | None:
-    """The runtime that these variables ask for, by `ROCM_PATH` or else by `LD_LIBRARY_PATH`.
-
-    That of `ROCM_PATH` may not exist.
-    """
-    if root := variables.get("ROCM_PATH"):
-        return Path(root, "lib", LIBRARY)
-    folders = filter(None, variables.get("LD_LIBRARY_PATH", "").split(os.pathsep))
-    return next((file for folder in folders if (file := Path(folder, LIBRARY)).exists()), None)
 
 
 @contextmanager

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import nullcontext
-from pathlib import Path
 from pkgutil import resolve_name
 from types import SimpleNamespace
 from typing import Any
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 
 from holdpace.errors import HoldpaceError
 from holdpace_runners.devices.base import Device, Stream, View
+from holdpace_runners.devices.hip_runtime import require_one_runtime
 from holdpace_runners.engines.pytorch_modes import HigherPrecision, WatchStreams
 from holdpace_runners.engines.user_code import call_user_function
 from holdpace_runners.failures import CaseError
@@ -125,30 +125,16 @@ def _prepare_torch(case: SuiteCase, device: Device) -> torch.device:
         if case.params["mode"] == "graph":
             raise CaseError("skipped", "PyTorch has no graphs on the CPU")
         return torch.device("cpu")
+    # First, because a second runtime sees no card.
+    require_one_runtime()
     card = torch.cuda.get_device_properties(0) if torch.cuda.is_available() else None
     if getattr(card, "pci_bus_id", None) != device.info.pci_bus:
         raise HoldpaceError(
             f"PyTorch {torch.__version__} cannot use {device.info.name}: install a build for it"
         )
-    require_one_hip_runtime(Path("/proc/self/maps").read_text())
     # fp32 means fp32: by default cuDNN would compute convolutions in TF32.
     torch.backends.cudnn.allow_tf32 = False
     return torch.device("cuda")
-
-
-def require_one_hip_runtime(memory_map: str) -> None:
-    """Raise if the process has loaded two HIP runtimes.
-
-    A ROCm build of torch may bring its own runtime, which would not know the executor's streams.
-    """
-    copies = sorted(
-        {line.split(maxsplit=5)[-1] for line in memory_map.splitlines() if "/libamdhip64.so" in line}
-    )
-    if len(copies) > 1:
-        raise HoldpaceError(
-            f"two HIP runtimes are loaded ({' and '.join(copies)}), and cannot share streams: "
-            "point ROCM_PATH and LD_LIBRARY_PATH at the one that PyTorch uses"
-        )
 
 
 def _first_inference(forward: Forward, inputs: list[torch.Tensor]) -> tuple[dict[str, NDArray[Any]], float]:

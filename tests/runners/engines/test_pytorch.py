@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 import torch
 
-from holdpace.errors import HoldpaceError
 from holdpace_runners import TorchModel
 from holdpace_runners.devices.cpu_compiler import find_compiler
 from holdpace_runners.engines import pytorch
@@ -69,16 +68,6 @@ def test_a_module_that_forgets_a_wait_on_its_side_stream_is_caught(gpu, tmp_path
         for case in faulty:
             with pytest.raises(CaseError, match=r"stream-ordering fault: wrong.*right when serialised"):
                 checked(case, gpu)
-
-
-def test_two_copies_of_the_hip_runtime_are_named():
-    line = "7f0000-7f1000 r-xp 00000000 08:01 42   {}\n"
-    system, bundled = (
-        line.format(path) for path in ("/opt/rocm/lib/libamdhip64.so.6", "/my env/libamdhip64.so")
-    )
-    pytorch.require_one_hip_runtime(system * 3)
-    with pytest.raises(HoldpaceError, match=r"/my env/libamdhip64\.so and /opt/rocm/lib/libamdhip64\.so\.6"):
-        pytorch.require_one_hip_runtime(system + bundled)
 
 
 class Doing(torch.nn.Module):
