@@ -24,6 +24,7 @@ def install_doubles(folder):
     # As in the wheel, PyTorch finds its own copies, whatever LD_LIBRARY_PATH says.
     link = [f"-L{torch}", "-Wl,--no-as-needed,--disable-new-dtags,-rpath,$ORIGIN", "-lamdhip64", "-lhiprtc"]
     subprocess.run([*build, torch / "libtorch_global_deps.so", "-xc++", "/dev/null", *link], check=True)
+    (torch / "libtorch_hip.so").touch()
     (torch.parent / "__init__.py").write_text(
         f"import ctypes\nctypes.CDLL({str(torch / 'libtorch_global_deps.so')!r}, ctypes.RTLD_GLOBAL)\n"
     )

@@ -10,6 +10,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from importlib import import_module
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
@@ -22,36 +23,25 @@ _MEMORY_MAP = Path("/proc/self/maps")
 
 def torch_runtime() -> Path | None:
     """The runtime that the installed PyTorch brings, if any. It does not import PyTorch."""
-    spec = PathFinder.find_spec("torch")
-    if spec is None or spec.origin is None:
-        return None
-    library = Path(spec.origin).parent / "lib" / LIBRARY
-    return library if library.exists() else None
+    return _torch_library(LIBRARY)
 
 
-@cache
 def use_torch_runtime() -> None:
-    """Make hip-python use the runtime that PyTorch brings, if it brings one.
+    """Import PyTorch if it is a ROCm build, and make hip-python use the runtime that it brings.
 
     Call it before the first look at a device. It does not touch the card, so a fork may follow.
     """
-    library = torch_runtime()
-    if library is None or not find_spec("hip"):
-        return
-    from hip import hip, hiprtc
-
-    # The first step of `import torch`. Up to 7.2 hip-python asks for its libraries by name, and gets these.
-    ctypes.CDLL(str(library.with_name("libtorch_global_deps.so")), ctypes.RTLD_GLOBAL)
-    # hip-python 10 opens them under ROCM_PATH, at its first call. Builds of extensions need the real value.
-    with variable("ROCM_PATH", str(library.parent.parent)):
-        hip.hipGetErrorName(hip.hipError_t.hipSuccess)
-        hiprtc.hiprtcGetErrorString(hiprtc.hiprtcResult.HIPRTC_SUCCESS)
+    if _torch_library("libtorch_hip.so") and find_spec("hip"):
+        # Its profiler sees no kernels unless it is loaded before HIP starts.
+        import_module("torch")
+        choose_runtime()
 
 
 def choose_runtime() -> None:
     """Take PyTorch's runtime if PyTorch is loaded already, or if the machine has no other."""
-    if torch_runtime() and ("torch" in sys.modules or not _rocm_is_installed()):
-        use_torch_runtime()
+    library = torch_runtime()
+    if library and ("torch" in sys.modules or not _rocm_is_installed()):
+        _open_in_hip_python(library)
 
 
 def loaded_runtimes() -> list[str]:
@@ -82,6 +72,26 @@ def variable(name: str, value: str) -> Iterator[None]:
             del os.environ[name]
         else:
             os.environ[name] = before
+
+
+def _torch_library(name: str) -> Path | None:
+    spec = PathFinder.find_spec("torch")
+    if spec is None or spec.origin is None:
+        return None
+    library = Path(spec.origin).parent / "lib" / name
+    return library if library.exists() else None
+
+
+@cache
+def _open_in_hip_python(library: Path) -> None:
+    from hip import hip, hiprtc
+
+    # The first step of `import torch`. Up to 7.2 hip-python asks for its libraries by name, and gets these.
+    ctypes.CDLL(str(library.with_name("libtorch_global_deps.so")), ctypes.RTLD_GLOBAL)
+    # hip-python 10 opens them under ROCM_PATH, at its first call. Builds of extensions need the real value.
+    with variable("ROCM_PATH", str(library.parent.parent)):
+        hip.hipGetErrorName(hip.hipError_t.hipSuccess)
+        hiprtc.hiprtcGetErrorString(hiprtc.hiprtcResult.HIPRTC_SUCCESS)
 
 
 def _rocm_is_installed() -> bool:

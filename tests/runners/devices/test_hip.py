@@ -11,7 +11,7 @@ import pytest
 from holdpace_runners.agent.locks import device_label
 
 IMPORTS = """
-import contextlib, ctypes, json, os
+import contextlib, ctypes, json, os, sys
 from holdpace_runners.devices import find_device, open_device, use_torch_runtime
 from holdpace_runners.devices.hip_runtime import loaded_runtimes, require_one_runtime
 """
@@ -44,7 +44,11 @@ assert "GPU_MAX_HW_QUEUES" not in os.environ
 
 @pytest.mark.parametrize(
     ("first", "rocm"),
-    [("use_torch_runtime()", "rocm-6"), ("import torch", "rocm-6"), ("", "not-installed")],
+    [
+        ("use_torch_runtime(); assert 'torch' in sys.modules", "rocm-6"),
+        ("import torch", "rocm-6"),
+        ("", "not-installed"),
+    ],
 )
 def test_a_process_with_pytorch_has_only_pytorchs_runtime(rocm_doubles, first, rocm):
     script = f"""
