@@ -5,6 +5,7 @@ judgement   what a rule says of one row, and the two rules that need no noise: t
 history     the rule for a head that was measured alone, against the history of its base
 limits      what that rule learns from a series' past: its level, its noise and its limits
 excursions  the fixed bugs in a series' past, which are not its noise
+hold_up     which rows are too much worse to let through, though that rule cannot confirm it
 pairs       the rule for a base and a head that were measured side by side
 table_mean  both rules for the geometric mean of a table
 changes     the steps in one series

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from holdpace.statistics.hold_up import ROW_HOLD_UP, HoldUp, held_against, repeats_a_spike
 from holdpace.statistics.judgement import (
     MUCH_WORSE,
     THRESHOLD,
@@ -30,7 +31,7 @@ from holdpace.statistics.judgement import (
     surely_within,
     without_gaps,
 )
-from holdpace.statistics.limits import OUTLIER, Limits, learn_limits
+from holdpace.statistics.limits import OUTLIER, CheckedRow, Limits, learn_limits
 from holdpace.statistics.robust import MAX_HISTORY, Floats
 
 # With fewer points a running median leaves too few residuals to read noise from.
@@ -54,22 +55,6 @@ class HistoryRow:
     """A change that is surely smaller than this fraction is unchanged."""
 
 
-class HoldUp(NamedTuple):
-    """How much worse an unconfirmed series must be to hold up the verdict, as fractions."""
-
-    least: float
-    """For a quiet series. A noisier one must also lie beyond its scatter,"""
-    most: float
-    """but need never be worse than this."""
-
-
-_ROW_HOLD_UP = HoldUp(MUCH_WORSE, 0.9)
-# The multiple of its scatter that a series must lie beyond to be held up,
-_HOLD_UP_SCATTERS = 5.0
-# and within which two values agree.
-_AGREEING_SCATTERS = 4.0
-
-
 def judge_history(rows: Sequence[HistoryRow], max_looks: int = 3, *, hold_up: bool = True) -> list[Judgement]:
     """Judge a whole table: the more rows it has, the more each must show.
 
@@ -77,7 +62,7 @@ def judge_history(rows: Sequence[HistoryRow], max_looks: int = 3, *, hold_up: bo
     unconfirmed blocks, and gets up to three looks even if `max_looks` is lower. With `hold_up` off, only a
     regressed row blocks. A row with no past at all is `unsure`, and its base is its own first look.
     """
-    return judge_series(rows, max_looks, _ROW_HOLD_UP if hold_up else None)
+    return judge_series(rows, max_looks, ROW_HOLD_UP if hold_up else None)
 
 
 def judge_series(rows: Sequence[HistoryRow], max_looks: int, hold_up: HoldUp | None) -> list[Judgement]:
@@ -101,29 +86,20 @@ def judge_series(rows: Sequence[HistoryRow], max_looks: int, hold_up: HoldUp | N
     return judged
 
 
-class _Series(NamedTuple):
-    """A row that has been checked, with no gap in its past."""
-
-    past: Floats
-    new: list[float]
-    better: Better
-    min_effect: float
-
-
-def _checked(rows: Sequence[HistoryRow], start: int) -> Iterator[_Series]:
+def _checked(rows: Sequence[HistoryRow], start: int) -> Iterator[CheckedRow]:
     """Check each row. An error names the row, counted from `start`."""
     for index, row in enumerate(rows, start):
         try:
             check_better(row.better)
             check_fraction("min_effect", row.min_effect)
             past = without_gaps("past", row.past)[-MAX_HISTORY:]
-            yield _Series(past, finite_numbers("new", row.new), row.better, row.min_effect)
+            yield CheckedRow(past, finite_numbers("new", row.new), row.better, row.min_effect)
         except ValueError as error:
             raise ValueError(f"row {index}: {error}") from None
 
 
 def _judge_batch(
-    batch: list[_Series], looks: int, table_rows: int, hold_up: HoldUp | None
+    batch: list[CheckedRow], looks: int, table_rows: int, hold_up: HoldUp | None
 ) -> list[Judgement]:
     learned = iter(
         learn_limits([row.past for row in batch if len(row.past) >= MIN_HISTORY], looks, table_rows)
@@ -139,25 +115,47 @@ def _judge_batch(
     return judged
 
 
-def _by_noise(row: _Series, limits: Limits, looks: int, hold_up: HoldUp | None) -> Judgement:
-    """Judge a row against the limits that its noise gives."""
-    scale, last = limits.scale, float(row.past[-1])
-    distances = [scale.position(value) - limits.level for value in row.new[:looks]]
-    sign, side = (1, limits.up) if distances[0] > 0 else (-1, limits.down)
-    cleared = False
-    for count, distance in enumerate(distances, 1):
-        cleared = cleared or sign * distance <= side.suspect
-        head = _head_value(row.new[:count], limits.base)
-        held_against = _held_against(row, limits, head, hold_up) if hold_up else None
-        if cleared and held_against is None:
-            break
-    waiting = count < looks and (not cleared or held_against is not None)
+class _Reading(NamedTuple):
+    """What a row's looks say, read in order until they decide."""
 
+    looks: int
+    head: float
+    waiting: bool
+    flagged: bool
+    held_against: float | None
+    """The base against which the head is too much worse to let through."""
+
+
+def _read_looks(row: CheckedRow, limits: Limits, looks: int, hold_up: HoldUp | None) -> _Reading:
+    distances = [limits.scale.position(value) - limits.level for value in row.new[:looks]]
+    sign, side = (1, limits.up) if distances[0] > 0 else (-1, limits.down)
+    is_worse = (sign > 0) == (row.better == "lower")
+    # An improvement decides nothing, so it is measured again only if its interval leaves out zero.
+    suspect = side.suspect if is_worse else max(side.suspect, side.uncertainty + limits.widths[0])
+    cleared, held = False, None
+    for count, distance in enumerate(distances, 1):
+        cleared = cleared or sign * distance <= (suspect if count == 1 else side.holds)
+        head = _head_value(row.new[:count], limits.base)
+        if hold_up:
+            held = held_against(row, limits, row.new[:count] if looks > 1 else [], head, hold_up)
+        if cleared and held is None:
+            return _Reading(count, head, False, False, None)
+    if count < looks:
+        return _Reading(count, head, True, False, held)
+    # The furthest look is left out, as it may be a spike.
+    nearest = sorted(sign * distance for distance in distances)[: max(count - 1, 1)]
+    flagged = not cleared and sum(nearest) / len(nearest) > side.flag and (is_worse or held is None)
+    if looks == 1 and held is not None and repeats_a_spike(row, limits, held, head):
+        flagged = False
+    return _Reading(count, head, False, flagged, held)
+
+
+def _by_noise(row: CheckedRow, limits: Limits, looks: int, hold_up: HoldUp | None) -> Judgement:
+    """Judge a row against the limits that its noise gives."""
+    count, head, waiting, flagged, held = _read_looks(row, limits, looks, hold_up)
+    scale, width = limits.scale, limits.widths[count - 1]
     distance = scale.position(head) - limits.level
-    flagged = not cleared and not waiting and sign * distance > side.flag
-    is_regression = flagged and (sign > 0) == (row.better == "lower")
-    base = _shown_base(limits, last, distance) if is_regression or held_against is None else held_against
-    width = limits.widths[count - 1]
+    base = _shown_base(limits, float(row.past[-1]), distance) if flagged or held is None else held
     least, most = distance - limits.up.uncertainty - width, distance + limits.down.uncertainty + width
     change = relative_change(base, head)
     low, high = scale.interval(base, change, least, most)
@@ -165,16 +163,16 @@ def _by_noise(row: _Series, limits: Limits, looks: int, hold_up: HoldUp | None) 
     outcome: RuleOutcome = "unsure"
     if surely_within(row.min_effect, low, high):
         outcome = "unchanged"
-    elif flagged and reaches(row.min_effect, change) and (is_regression or held_against is None):
+    elif flagged and reaches(row.min_effect, change):
         outcome = outcome_of_change(base, head, row.better)
-    elif least <= 0 <= most and not waiting and held_against is None:
+    elif least <= 0 <= most and not waiting and held is None:
         outcome = "unsure" if is_worse_by(MUCH_WORSE, base, head, row.better, row.min_effect) else "unchanged"
     worse = limits.up.flag if row.better == "lower" else -limits.down.flag
     limit = scale.change(base, limits.level + worse - scale.position(base))
     return Judgement(
         outcome=outcome,
         remeasure=waiting and outcome == "unsure",
-        blocks=outcome == "regressed" or (outcome == "unsure" and held_against is not None),
+        blocks=outcome == "regressed" or (outcome == "unsure" and held is not None),
         base=base,
         head=head,
         change=change,
@@ -184,20 +182,6 @@ def _by_noise(row: _Series, limits: Limits, looks: int, hold_up: HoldUp | None) 
         rule="history",
         evidence=len(row.past),
     )
-
-
-def _held_against(row: _Series, limits: Limits, head: float, hold_up: HoldUp) -> float | None:
-    """The base against which the head is too much worse to let through: the level, the last point, or None.
-
-    Recurring levels and spikes are no excuse here. A last point that is as slow as the head is one.
-    """
-    last, position = float(row.past[-1]), limits.scale.position
-    share = min(max(hold_up.least, _HOLD_UP_SCATTERS * limits.scatter), hold_up.most)
-    if is_worse_by(share, limits.base, head, row.better, row.min_effect):
-        agrees = abs(position(head) - position(last)) <= min(_AGREEING_SCATTERS * limits.scatter, share / 2)
-        return None if agrees else limits.base
-    has_left = abs(position(last) - limits.level) > _AGREEING_SCATTERS * limits.scatter
-    return last if has_left and is_worse_by(share, last, head, row.better, row.min_effect) else None
 
 
 def _shown_base(limits: Limits, last: float, head_distance: float) -> float:
@@ -214,7 +198,7 @@ def _head_value(looks: list[float], base: float) -> float:
     return high if abs(high - base) < abs(low - base) else low
 
 
-def _by_threshold(row: _Series, looks: int, hold_up: HoldUp | None) -> Judgement:
+def _by_threshold(row: CheckedRow, looks: int, hold_up: HoldUp | None) -> Judgement:
     """Judge a row whose past is too short to show its noise."""
     if not len(row.past):
         first = row.new[0]
@@ -226,7 +210,7 @@ def _by_threshold(row: _Series, looks: int, hold_up: HoldUp | None) -> Judgement
     return replace(judgement, evidence=len(row.past))
 
 
-def _exactly(row: _Series, looks: int, hold_up: HoldUp | None) -> Judgement:
+def _exactly(row: CheckedRow, looks: int, hold_up: HoldUp | None) -> Judgement:
     """Judge a row with no noise. A coarse timer may only seem so, so a change must hold in every look."""
     base, points = float(row.past[-1]), len(row.past)
     return _in_every_look(
@@ -235,7 +219,7 @@ def _exactly(row: _Series, looks: int, hold_up: HoldUp | None) -> Judgement:
 
 
 def _in_every_look(
-    row: _Series, looks: int, hold_up: HoldUp | None, judge: Callable[[float], Judgement]
+    row: CheckedRow, looks: int, hold_up: HoldUp | None, judge: Callable[[float], Judgement]
 ) -> Judgement:
     """Judge a row against its last point, where all looks must agree on a change."""
     first, new = judge(row.new[0]), row.new[:looks]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from holdpace.statistics.excursions import point_scatter, remove_lone_excursions
-from holdpace.statistics.judgement import is_exact
+from holdpace.statistics.judgement import Better, is_exact
 from holdpace.statistics.robust import (
     MAX_HISTORY,
     Floats,
@@ -14,10 +14,20 @@ from holdpace.statistics.robust import (
     Noise,
     Scale,
     learn_noise,
+    present_deviation,
     quantile,
     row_medians,
     rows_to_scale,
 )
+
+
+class CheckedRow(NamedTuple):
+    """A `HistoryRow` whose values have been checked, with no gap in its past."""
+
+    past: Floats
+    new: list[float]
+    better: Better
+    min_effect: float
 
 
 class DirectionLimits(NamedTuple):
@@ -26,7 +36,12 @@ class DirectionLimits(NamedTuple):
     uncertainty: float
     """The base itself may lie this far out."""
     suspect: float
+    """A first look beyond this is measured again."""
+    holds: float
+    """A further look within this clears the row."""
     flag: float
+    recurring: float
+    """The series has been this far out on two separate occasions."""
 
 
 class Limits(NamedTuple):
@@ -47,10 +62,10 @@ class Limits(NamedTuple):
 
 # The limits. They are in deviations, and were set on real histories, whose tails no normal law describes.
 
-# Every look must lie beyond this,
-_SUSPECT = 1.35
-# and the median of 1, 2 or 3 looks beyond this.
-_FLAG = (7.1, 3.3, 1.9)
+# The first look must lie beyond this, which bounds the cost of measuring again, and each further one beyond
+_SUSPECT, _HOLDS = 1.35, 1.0
+# The mean of 1, 2 or 3 looks, without the furthest of several, must lie beyond this.
+_FLAG = (8.4, 3.3, 1.75)
 # Half the interval after 1, 2 or 3 looks.
 _WIDTH = (3.0, 2.4, 2.0)
 # The limits hold for a table of this many rows. They grow as this power of the rows, as the largest of many
@@ -61,7 +76,7 @@ _BEYOND_SEEN = (1.45, 1.2, 1.1)
 # at a recurring level, or in spikes. One look may be the largest spike; several are only the common ones.
 _SPIKE_QUANTILE = (1.0, 0.95, 0.9)
 # A level counts as recurring only within this many of the last points.
-_RECURRING_POINTS = 50
+RECURRING_POINTS = 50
 
 
 def stack_pasts(pasts: Sequence[Floats]) -> Floats:
@@ -78,15 +93,17 @@ def learn_limits(pasts: Sequence[Floats], looks: int, table_rows: int) -> list[L
         return []
     values = stack_pasts(pasts)
     positions, scales = rows_to_scale(values)
-    scatter = point_scatter(positions)
-    for row, moved in remove_lone_excursions(positions, scatter):
+    for row, moved in remove_lone_excursions(positions):
         values[row, moved] = [scales[row].value(position) for position in positions[row, moved].tolist()]
     noise = learn_noise(positions)
     points = _points_at_level(positions, noise)
-    level = quantile(_last_points(positions, points), 0.5)
+    noise = noise._replace(deviation=present_deviation(noise))
+    scatter = point_scatter(positions)
+    middle, offset = _level(_last_points(positions, points), scatter)
+    level = middle + offset
     growth = (max(table_rows, _FEWEST_ROWS) / _USUAL_ROWS) ** _GROWTH
     # Where a series wanders, the looks share their error and confirm each other less.
-    margin = _FLAG[looks - 1] * growth * noise.deviation * (np.sqrt(noise.wander) if looks > 1 else 1)
+    margin = _FLAG[looks - 1] * growth * noise.deviation * (noise.wander if looks > 1 else 1)
 
     def towards(sign: int) -> Iterator[DirectionLimits]:
         signed, usual = sign * positions, sign * level + noise.deviation
@@ -96,10 +113,14 @@ def learn_limits(pasts: Sequence[Floats], looks: int, table_rows: int) -> list[L
         seen = _BEYOND_SEEN[looks - 1] * np.maximum(recurring, spike)
         suspect = uncertainty + _SUSPECT * noise.deviation
         flag = np.maximum.reduce([uncertainty + margin, seen, suspect])
-        return map(DirectionLimits._make, np.column_stack([uncertainty, suspect, flag]).tolist())
+        holds = uncertainty + _HOLDS * noise.deviation
+        columns = uncertainty, suspect, holds, flag, recurring
+        return map(DirectionLimits._make, np.column_stack(columns).tolist())
 
     widths = np.minimum(np.outer(noise.deviation, _WIDTH), margin[:, None]).tolist()
-    bases = row_medians(_last_points(values, points)).tolist()
+    bases = list(
+        map(Scale.shifted, scales, row_medians(_last_points(values, points)).tolist(), offset.tolist())
+    )
     levels = map(Scale.position, scales, bases)
     spreads = noise.deviation.tolist(), scatter.tolist()
     learned = map(Limits, scales, bases, levels, *spreads, towards(1), towards(-1), widths)
@@ -112,7 +133,7 @@ def _recurring_level(positions: Floats, usual: Floats, length: int) -> Floats:
 
     This is the other level of a series that flips between two. A level that was reached only once is not.
     """
-    positions = positions[:, -_RECURRING_POINTS:]
+    positions = positions[:, -RECURRING_POINTS:]
     held = positions[:, length - 1 :]
     for back in range(1, length):
         held = np.minimum(held, positions[:, length - 1 - back : -back])
@@ -125,8 +146,10 @@ def _recurring_level(positions: Floats, usual: Floats, length: int) -> Floats:
 
 # The level: where a series stands at its last point.
 
-# The level is the median of this many points: enough to be steady, and few enough to be recent.
+# The level is the mean of this many points: enough to be steady, and few enough to be recent.
 _LEVEL_POINTS = 10
+# In that mean, a point counts as at most this many times the scatter from their median.
+_LEVEL_REACH = 2.5
 # How many deviations out the last 1, 2, 3 or more points must all lie to be a new level.
 _NEW_LEVEL = np.array([10.0, 5.0, 3.0, 2.5, 2.0, 2.0, 2.0, 2.0, 2.0])
 # One or two such points must also exceed every earlier spike by this factor.
@@ -163,6 +186,12 @@ def _points_at_level(positions: Floats, noise: Noise) -> Ints:
 def _last_points(rows: Floats, points: Ints) -> Floats:
     """The last `points` of each row, with NaN before them."""
     return np.where(np.arange(_LEVEL_POINTS, 0, -1) <= points[:, None], rows[:, -_LEVEL_POINTS:], np.nan)
+
+
+def _level(last_points: Floats, scatter: Floats) -> tuple[Floats, Floats]:
+    """The median of each row's last points, and the way from it to their mean with outliers pulled in."""
+    middle, reach = quantile(last_points, 0.5), _LEVEL_REACH * scatter[:, None]
+    return middle, np.nanmean(np.clip(last_points - middle[:, None], -reach, reach), axis=1)
 
 
 def _level_uncertainty(positions: Floats, level: Floats, points: Ints, noise: Noise) -> Floats:

@@ -221,6 +221,8 @@ _WANDER_LAG = 6
 MEDIAN_GAP_OF_NORMAL = 0.954
 # In a short history one step makes most of those distances, so wander is capped.
 _MOST_WANDER = 2.0
+# A machine has calm weeks and rough ones, and this many points show which it is in.
+_RECENT_POINTS = 25
 
 
 class Noise(NamedTuple):
@@ -230,6 +232,8 @@ class Noise(NamedTuple):
     """Like the standard deviation of one measurement. Limits are given in multiples of it."""
     wander: Floats
     """From 1, where neighbouring points are unrelated, to 2, where the series moves in slow waves."""
+    spread: Floats
+    """The deviation of the residuals alone."""
     residuals: Floats
     """Each point's distance from a running median, which a step does not inflate."""
 
@@ -240,11 +244,27 @@ def learn_noise(positions: Floats) -> Noise:
     points = positions.shape[1] - absent.sum(axis=1)
     first = positions[np.arange(len(positions)), -points]
     residuals = positions - running_median(np.where(absent, first[:, None], positions), _LONGEST_EXCURSION)
-    scatter = quantile(np.abs(residuals), _TAIL) / _TAIL_OF_NORMAL
+    spread = quantile(np.abs(residuals), _TAIL) / _TAIL_OF_NORMAL
     gaps = quantile(np.abs(positions[:, _WANDER_LAG:] - positions[:, :-_WANDER_LAG]), 0.5)
-    wander = np.clip(gaps / MEDIAN_GAP_OF_NORMAL / np.maximum(scatter, NOISE_FLOOR / 2), 1, _MOST_WANDER)
+    wander = np.clip(gaps / MEDIAN_GAP_OF_NORMAL / np.maximum(spread, NOISE_FLOOR / 2), 1, _MOST_WANDER)
     return Noise(
-        deviation=np.hypot(scatter * wander, NOISE_FLOOR) * (1 + SHORT_HISTORY_MARGIN / points),
+        deviation=_with_margins(spread * wander, points),
         wander=wander,
+        spread=spread,
         residuals=residuals,
     )
+
+
+def present_deviation(noise: Noise) -> Floats:
+    """The deviation to expect of each row's next point, from a level that follows part of its wander.
+
+    The recent points count as much as all the points together.
+    """
+    recent = quantile(np.abs(noise.residuals[:, -_RECENT_POINTS:]), _TAIL) / _TAIL_OF_NORMAL
+    points = np.count_nonzero(~np.isnan(noise.residuals), axis=1)
+    return _with_margins((noise.spread + recent) / 2 * np.sqrt(noise.wander), points)
+
+
+def _with_margins(deviation: Floats, points: Ints) -> Floats:
+    raised: Floats = np.hypot(deviation, NOISE_FLOOR) * (1 + SHORT_HISTORY_MARGIN / points)
+    return raised

@@ -9,7 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from holdpace.statistics.history import MIN_HISTORY, MOST_LOOKS, HistoryRow, HoldUp, judge_series
+from holdpace.statistics.history import MIN_HISTORY, MOST_LOOKS, HistoryRow, judge_series
+from holdpace.statistics.hold_up import HoldUp
 from holdpace.statistics.judgement import Better, Judgement, differs, is_exact, is_worse_by, with_gaps
 from holdpace.statistics.limits import stack_pasts
 from holdpace.statistics.pairs import PairedRow, judge_pairs
@@ -22,7 +23,7 @@ _TRIM = 0.1
 _LEAST_PRESENT, _LEAST_REMEASURED = 0.5, 0.9
 # Machines move whole tables by less than this all the time, and another look at every row is costly.
 _LEAST_EFFECT = 0.02
-_HOLD_UP = HoldUp(least=0.05, most=0.08)
+_HOLD_UP = HoldUp(least=0.04, most=0.07)
 # Each row is centred on the median of this many of its last points.
 _CENTRE_POINTS = 10
 # Its exponential is finite, and so is the ratio of two.

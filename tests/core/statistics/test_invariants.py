@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from holdpace import HistoryRow, PairedRow, find_changes, judge_history, judge_pairs
-from holdpace.statistics import find_drift, judge_threshold
+from holdpace.statistics import find_drift, judge_history_mean, judge_pairs_mean, judge_threshold
 from holdpace.statistics.robust import t_limit
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -50,6 +50,12 @@ def assert_finite(record):
 def assert_sound(judged, row):
     assert_finite(judged)
     assert not judged.remeasure or judged.outcome == "unsure"
+    assert judged.outcome == "unsure" or judged.blocks == (judged.outcome == "regressed")
+    if judged.blocks:
+        assert judged.head > judged.base if row.better == "lower" else judged.head < judged.base
+    if judged.outcome == "unchanged" and min(judged.base, judged.head) > 0:
+        cost = judged.head / judged.base if row.better == "lower" else judged.base / judged.head
+        assert cost < 1.201
     if judged.change is not None:
         assert judged.change == judged.head / judged.base - 1
     if judged.outcome in ("regressed", "improved"):
@@ -84,6 +90,17 @@ def test_pairs_are_sound_and_a_decision_stands(base, head, better, min_effect, m
     for row, one, following in zip(rows, judged, [*judged[1:], judged[-1]], strict=True):
         assert_sound(one, row)
         assert one.remeasure or (following.outcome, following.remeasure) == (one.outcome, False)
+
+
+@given(
+    st.lists(st.builds(HistoryRow, series(8, 12), series(1, 3), BETTER), min_size=3, max_size=4),
+    st.lists(st.builds(PairedRow, launches(3), launches(3), BETTER), min_size=3, max_size=4),
+)
+def test_the_mean_is_sound(history_rows, paired_rows):
+    for judged in filter(None, [judge_history_mean(history_rows), judge_pairs_mean(paired_rows)]):
+        assert_finite(judged)
+        assert judged.base == 1
+        assert not judged.blocks or judged.head > 1
 
 
 @given(launches(4), BETTER)
