@@ -41,6 +41,8 @@ Status = Literal[
 Better = Literal["higher", "lower"]
 # A benchmark's name and its `params_key`.
 CaseKey = tuple[str, str]
+# A metric that a case has only if its `device_time` comes from the profiler, and not from a graph.
+PROFILED = "profiled"
 
 
 def _printable(text: str) -> str:

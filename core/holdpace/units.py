@@ -35,6 +35,8 @@ _READABLE = {
     "s": (("s", 1.0), ("ms", 1e-3), ("\u00b5s", 1e-6), ("ns", 1e-9)),
     "B": (("TiB", 2.0**40), ("GiB", 2.0**30), ("MiB", 2.0**20), ("KiB", 2.0**10), ("B", 1.0)),
 }
+# Data sheets give bandwidth in powers of ten.
+_BANDWIDTHS = (("GB", 1e9), ("MB", 1e6), ("kB", 1e3), ("B", 1.0))
 
 
 @lru_cache(maxsize=256)
@@ -71,6 +73,6 @@ def readable_unit(unit: str, magnitude: float) -> tuple[str, float]:
     top, slash, bottom = unit.partition("/")
     if top not in _READABLE or magnitude == 0:
         return unit, 1.0
-    steps = _READABLE[top]
+    steps = _BANDWIDTHS if unit == "B/s" else _READABLE[top]
     name, size = next((step for step in steps if magnitude >= step[1]), steps[-1])
     return name + slash + bottom, size

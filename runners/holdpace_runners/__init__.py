@@ -14,9 +14,10 @@ if TYPE_CHECKING:
     from holdpace_runners.executor.plan import Plan
     from holdpace_runners.executor.program import Program
     from holdpace_runners.models.torch_model import TorchModel
+    from holdpace_runners.ops.torch_op import TorchOp
     from holdpace_runners.workload.base import Workload
 
-__all__ = ["Kernel", "Plan", "Program", "TorchModel", "Workload", "find_race", "open_device"]
+__all__ = ["Kernel", "Plan", "Program", "TorchModel", "TorchOp", "Workload", "find_race", "open_device"]
 
 __getattr__ = lazy_names(
     __name__,
@@ -24,6 +25,7 @@ __getattr__ = lazy_names(
     Plan="executor.plan",
     Program="executor.program",
     TorchModel="models.torch_model",
+    TorchOp="ops.torch_op",
     Workload="workload.base",
     find_race="executor.checker",
     open_device="devices",

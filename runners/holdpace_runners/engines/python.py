@@ -2,19 +2,24 @@
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from inspect import isasyncgenfunction, iscoroutinefunction, isgeneratorfunction
 
 from holdpace.errors import HoldpaceError
 from holdpace_runners.devices.base import Device
+from holdpace_runners.engines.host_bound import host_bound_remarks
 from holdpace_runners.engines.user_code import user_function
 from holdpace_runners.executor.plan import Plan
+from holdpace_runners.ops.torch_op import TorchOp
 from holdpace_runners.suite.cases import SuiteCase
 from holdpace_runners.workload.base import EngineTraits, Workload
 
 
-def load(case: SuiteCase, device: Device) -> Workload:
+def load(case: SuiteCase, device: Device) -> Workload | TorchOp:
     function = user_function(case)
     made = function()
+    if isinstance(made, TorchOp):
+        return made
     if isinstance(made, Workload):
         if not made.plan.steps:
             raise HoldpaceError("python: the workload's plan has no steps")
@@ -42,4 +47,6 @@ def _plain_call(work: Callable[[], object], device: Device) -> Workload:
     plan.call(
         "function", lambda *_: work if device.info.kind == "cpu" else until_finished, reads=(), writes=()
     )
-    return Workload(plan=plan, unit="calls/s", _traits=EngineTraits(no_graph="a plain function has no graph"))
+    remarks = None if device.info.kind == "cpu" else partial(host_bound_remarks, work, device)
+    traits = EngineTraits(no_graph="a plain function has no graph", remarks=remarks)
+    return Workload(plan=plan, unit="calls/s", _traits=traits)

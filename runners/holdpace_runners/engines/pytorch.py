@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import nullcontext
+from dataclasses import replace
 from pkgutil import resolve_name
 from types import SimpleNamespace
 from typing import Any
@@ -18,14 +19,19 @@ from holdpace_runners.engines.pytorch_modes import HigherPrecision, WatchStreams
 from holdpace_runners.engines.user_code import call_user_function
 from holdpace_runners.failures import CaseError
 from holdpace_runners.models.torch_model import TORCH_FLOATS, Forward, TorchModel, to_array, to_tensor
+from holdpace_runners.ops.torch_op import TorchOp
 from holdpace_runners.suite.cases import SuiteCase
 from holdpace_runners.suite.models import MODELS
 from holdpace_runners.workload.base import Arrays, EngineTraits, Workload, float_type, is_float, streamed_plan
 
 
-def load(case: SuiteCase, device: Device) -> Workload:
+def load(case: SuiteCase, device: Device) -> Workload | TorchOp:
     if case.definition.python:
-        return load_users_model(call_user_function(case), case, device)
+        made = call_user_function(case)
+        if not isinstance(made, TorchOp):
+            return load_users_model(made, case, device)
+        compiled = case.params["engine"] == "torch-compile"
+        return replace(made, function=torch.compile(made.function, dynamic=False)) if compiled else made
     torch_device = _prepare_torch(case, device)
     return torch_workload(
         resolve_name(MODELS[str(case.definition.model)].build)(case, torch_device), case, device
@@ -121,9 +127,17 @@ def _prepare_torch(case: SuiteCase, device: Device) -> torch.device:
     """Check that PyTorch can run the case on this device, and return PyTorch's name for it."""
     if _dtype(case) not in TORCH_FLOATS:
         raise CaseError("skipped", f"PyTorch has no {_dtype(case)} here")
+    if device.info.kind != "cpu":
+        # fp32 means fp32: by default cuDNN would compute convolutions in TF32.
+        torch.backends.cudnn.allow_tf32 = False
+    elif case.params["mode"] == "graph":
+        raise CaseError("skipped", "PyTorch has no graphs on the CPU")
+    return torch_device_of(device)
+
+
+def torch_device_of(device: Device) -> torch.device:
+    """PyTorch's name for the device. Raises if this build of PyTorch cannot use it."""
     if device.info.kind == "cpu":
-        if case.params["mode"] == "graph":
-            raise CaseError("skipped", "PyTorch has no graphs on the CPU")
         return torch.device("cpu")
     # First, because a second runtime sees no card.
     require_one_runtime()
@@ -132,8 +146,6 @@ def _prepare_torch(case: SuiteCase, device: Device) -> torch.device:
         raise HoldpaceError(
             f"PyTorch {torch.__version__} cannot use {device.info.name}: install a build for it"
         )
-    # fp32 means fp32: by default cuDNN would compute convolutions in TF32.
-    torch.backends.cudnn.allow_tf32 = False
     return torch.device("cuda")
 
 

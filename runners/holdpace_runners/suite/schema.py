@@ -22,7 +22,17 @@ from holdpace_runners.suite.engines import ENGINES
 from holdpace_runners.suite.models import MODELS
 
 SOURCES = ("model", "onnx", "python", "command")
-METRICS = ("rate", "latency_p50", "latency_p90", "latency_p99", "first_iteration", "load_time", "peak_memory")
+METRICS = (
+    "rate",
+    "latency_p50",
+    "latency_p90",
+    "latency_p99",
+    "first_iteration",
+    "load_time",
+    "peak_memory",
+    "device_time",
+    "host_time",
+)
 
 
 def _one_of(what: str, choices: Collection[str]) -> AfterValidator:

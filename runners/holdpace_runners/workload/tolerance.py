@@ -15,11 +15,11 @@ TOLERANCES = {"fp32": 1e-3, "fp16": 0.04, "bf16": 0.3, "int8": 0.5}
 # From this many elements on, rounding errors average out, and an output can also be judged as a whole.
 _MANY = 64
 # Rounding alone makes the worst element's error more than twice that of the whole.
-_WHOLE_OUTPUT_WEIGHT = 2
+WHOLE_OUTPUT_WEIGHT = 2
 # An output this many times nearer to the answer for other inputs is that answer.
-_NEARER = 4
+NEARER = 4
 # A mask: one constant at least this large, and this many times larger than all else.
-_LEAST_MASK, _MASK_GAP = 1000, 100
+LEAST_MASK, _MASK_GAP = 1000, 100
 _DTYPE_NAMES = {"float16": "fp16", "bfloat16": "bf16"}
 
 
@@ -68,7 +68,7 @@ def worst_deviation(
             errors = _errors(got, expected)
             distance = _distance(got, expected)
             stale = got.size >= _MANY and any(
-                _NEARER * _distance(got, _flat(o[number])) < distance for o in others
+                NEARER * _distance(got, _flat(o[number])) < distance for o in others
             )
         else:
             unequal = output.ravel() != reference.ravel()
@@ -101,7 +101,7 @@ def _errors(got: Floats, expected: Floats) -> Floats:
         errors = np.fmin(errors, np.abs(got - expected) / (np.abs(expected) + typical))
         if ordinary.sum() >= _MANY and np.isfinite(errors).all() and typical:
             whole = _root_mean_square((got - expected)[ordinary]) / typical
-            errors[errors.argmax()] = max(errors.max(), _WHOLE_OUTPUT_WEIGHT * whole)
+            errors[errors.argmax()] = max(errors.max(), WHOLE_OUTPUT_WEIGHT * whole)
     return errors
 
 
@@ -110,7 +110,7 @@ def _ordinary(expected: Floats) -> NDArray[np.bool_]:
     finite = np.isfinite(expected)
     sizes = np.where(finite, np.abs(expected), 0)
     rest = finite & (sizes < sizes.max())
-    is_masked = sizes.max() >= _LEAST_MASK and rest.any() and 0 < sizes[rest].max() * _MASK_GAP < sizes.max()
+    is_masked = sizes.max() >= LEAST_MASK and rest.any() and 0 < sizes[rest].max() * _MASK_GAP < sizes.max()
     return rest if is_masked else finite
 
 

@@ -1,0 +1,1 @@
+"""Operators: a `TorchOp`, the clocks that time it, and its check."""
