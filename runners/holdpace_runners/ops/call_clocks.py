@@ -5,11 +5,13 @@ A function that runs on the host can look its answer up, so no timed call gets v
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from statistics import fmean
+from typing import Any
 
 import torch
 from torch.autograd import DeviceType
+from torch.torch_version import TorchVersion
 
 from holdpace.errors import HoldpaceError
 from holdpace_runners.ops.cache import Cache, Footprint, calls_to_fill
@@ -98,14 +100,8 @@ class ProfilerClock(CallClock):
                 self._call_each(sets)
                 self._mark()
                 time.sleep(margin)
-            records = sorted(
-                (event.start_ns(), event.end_ns(), event.name())
-                for event in session.kineto_results.events()
-                if event.device_type() == DeviceType.CUDA and not event.is_user_annotation()
-            )
-            if len(records) >= 2 and _is_mark(records[0][2]) and _is_mark(records[-1][2]):
-                busy = covered((start, end) for start, end, _ in records[1:-1])
-                return CallTimes(busy / 1e9 / len(sets), host_time)
+            if (spans := _device_spans(session.kineto_results.events())) is not None:
+                return CallTimes(covered(spans) / 1e9 / len(sets), host_time)
         raise HoldpaceError(
             "TorchOp: the function cannot be captured, and torch's profiler loses kernels here"
         )
@@ -125,5 +121,19 @@ def covered(spans: Iterable[tuple[int, int]]) -> int:
     return total
 
 
-def _is_mark(name: str) -> bool:
-    return any(part in name for part in _STALL_NAMES)
+def _device_spans(events: Sequence[Any]) -> list[tuple[int, int]] | None:
+    """When the device worked between the two marks, in nanoseconds. None if the profiler lost some of it."""
+    records = sorted(
+        (event.start_ns(), event.end_ns(), event.name())
+        for event in events
+        if event.device_type() == DeviceType.CUDA and not event.is_user_annotation()
+    )
+    launches = [event.name() for event in events if event.device_type() == DeviceType.CPU]
+    if len(records) < max(2, sum("LaunchKernel" in name for name in launches)):
+        return None
+    # ROCm's tracer drops some of a graph's kernels, which have no launch of their own to be counted by.
+    if "hipGraphLaunch" in launches and TorchVersion(str(torch.version.hip).partition("-")[0]) < "7.3":
+        return None
+    if not all(any(part in name for part in _STALL_NAMES) for *_, name in (records[0], records[-1])):
+        return None
+    return [(start, end) for start, end, _ in records[1:-1]]

@@ -9,6 +9,7 @@ from typing import ClassVar, Self
 import numpy as np
 import torch
 
+from holdpace.garbage import collector_paused
 from holdpace.statistics.robust import median
 from holdpace_runners.devices.base import Device, Stream
 from holdpace_runners.devices.kernels import STALL
@@ -86,7 +87,8 @@ class Gpu:
         graph, pool = torch.cuda.CUDAGraph(), torch.cuda.graph_pool_handle()
         torch.cuda.synchronize()
         # Not torch.cuda.graph, which empties the allocator's cache, and leaves its stream current on failure.
-        with torch.cuda.stream(self.stream), warnings.catch_warnings(action="ignore"):
+        # On ROCm, collecting an old graph waits for the device, which would break this capture.
+        with torch.cuda.stream(self.stream), warnings.catch_warnings(action="ignore"), collector_paused():
             graph.capture_begin(pool, capture_error_mode="thread_local")
             try:
                 work()
