@@ -46,7 +46,7 @@ def test_a_real_model_is_measured_with_each_quantity_apart(tmp_path):
     """
     run = measure(tmp_path, suite, "--trace", "trace.json")
     eager, graph = run["results"]
-    assert (graph["status"], graph["params"]["mode"], "message" in eager) == ("skipped", "graph", False)
+    assert (graph["status"], graph["params"]["mode"], eager.get("message")) == ("skipped", "graph", None)
     assert {"engine": "torch", "device": "cpu"}.items() <= eager["params"].items()
     metrics = {metric["name"]: metric for metric in eager["metrics"]}
     assert [name for name in metrics if metrics[name]["gated"]] == ["rate"]

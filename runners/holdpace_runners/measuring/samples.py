@@ -70,8 +70,10 @@ class CaseSamples:
         return Measurement(metrics=metrics, message=message or None, conditions=conditions or None)
 
     def _metrics(self) -> list[Metric]:
+        readings_gate_themselves = any(reading.gated for reading in self.samples[0].readings.values())
         for name in self.gated_metrics:
-            if name not in self.samples[0].readings:
+            # `rate` is the default, which gives way to what the case itself gates.
+            if name not in self.samples[0].readings and not (name == "rate" and readings_gate_themselves):
                 raise CaseError("setup_error", f"gate: this engine cannot measure {name} here")
         metrics = []
         for name, first in _common_readings(self.samples).items():

@@ -6,9 +6,11 @@ import torch
 from transformers import AutoConfig, PreTrainedModel
 
 from holdpace.errors import HoldpaceError, suggest
+from holdpace_runners.models.kept_model import load_once
 from holdpace_runners.models.torch_model import TORCH_FLOATS
 from holdpace_runners.suite.cases import SuiteCase
 from holdpace_runners.suite.models import MODELS
+from holdpace_runners.suite.sharing import model_key
 
 # Not the case's seed: other inputs must meet the same model.
 _WEIGHTS_SEED = 0
@@ -16,6 +18,11 @@ _WEIGHTS_SEED = 0
 
 def load_model(auto_class: Any, case: SuiteCase, torch_device: torch.device) -> PreTrainedModel:
     """The case's model on the device, with `config` applied, in evaluation mode."""
+    model: PreTrainedModel = load_once(model_key(case), lambda: _new_model(auto_class, case, torch_device))
+    return model
+
+
+def _new_model(auto_class: Any, case: SuiteCase, torch_device: torch.device) -> PreTrainedModel:
     definition, dtype = case.definition, TORCH_FLOATS[str(case.params["dtype"])]
     torch.manual_seed(_WEIGHTS_SEED)
     if definition.weights is None:

@@ -13,6 +13,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from holdpace.errors import HoldpaceError
 from holdpace.text import one_line
@@ -62,8 +63,8 @@ class Child:
             start_new_session=True,
         )
         self.id = self._process.pid
-        self._watchdog.watch(self.id)
-        self._reader = _in_background(lambda: self._read(start.output))
+        assert self._process.stdout
+        self._follow(self._process.stdout, start.output)
 
     @property
     def running(self) -> bool:
@@ -86,11 +87,16 @@ class Child:
         # A daemon that left the group may hold the pipe for ever.
         self._reader.join(timeout=2)
 
-    def _read(self, output: Callable[[bytes], object]) -> None:
-        assert self._process.stdout
-        with self._process.stdout as pipe:
-            while chunk := pipe.read(CHUNK):
-                output(chunk)
+    def _follow(self, pipe: IO[bytes], output: Callable[[bytes], object]) -> None:
+        """Have the watchdog watch the new process, and pass on what it prints."""
+
+        def read() -> None:
+            with pipe:
+                while chunk := pipe.read(CHUNK):
+                    output(chunk)
+
+        self._watchdog.watch(self.id)
+        self._reader = _in_background(read)
 
 
 class WrappedChild:

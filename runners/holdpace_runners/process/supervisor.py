@@ -3,7 +3,7 @@
 import signal
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -19,7 +19,8 @@ class Process:
     """A confined child process with a time limit. Its whole process group ends with it.
 
     `output` has at least the first `keep_bytes` of what it printed, uncut. `channel` is a socket for the
-    child, which gets its number as a last argument.
+    child, which gets its number as a last argument. `launch` starts the child in another way, but never
+    in place of a wrapper.
     """
 
     def __init__(
@@ -31,6 +32,7 @@ class Process:
         variables: Mapping[str, str] | None = None,
         channel: int | None = None,
         keep_bytes: int = 0,
+        launch: Callable[[StartOptions], Child] | None = None,
     ) -> None:
         self._timeout, self.timed_out, self._closed = timeout, False, False
         self._log_start, self._log_end = bytearray(), bytearray()
@@ -40,7 +42,7 @@ class Process:
         start = StartOptions(command, folder, confinement.inherited, variables, channel, self._keep)
         wrapper = [word.replace("{checkout}", str(folder)) for word in confinement.wrapper]
         try:
-            self._child = WrappedChild(start, wrapper) if wrapper else Child(start)
+            self._child = WrappedChild(start, wrapper) if wrapper else (launch or Child)(start)
         except (OSError, ValueError) as error:
             raise CaseError("setup_error", f"cannot start {command[0]}: {error}") from error
         self.id, self.started, self._time_left = self._child.id, self._child.started, timeout
@@ -64,14 +66,30 @@ class Process:
             self._signal(signal.SIGCONT)
             self._start_clock()
 
+    def start_over(self, timeout: float) -> None:
+        """Give a process that is not paused a new time limit and an empty log, for its next piece of work."""
+        self.stop_clock()
+        self._timeout = self._time_left = timeout
+        self._log_start, self._log_end = bytearray(), bytearray()
+        self._start_clock()
+
+    def stop_clock(self) -> None:
+        """Let it run without a time limit."""
+        if self._timer:
+            self._timer.cancel()
+
+    def kill(self) -> None:
+        """Kill the group, without waiting for it to end."""
+        if not self._closed:
+            self._child.kill()
+
     def wait(self) -> int:
         """Wait for the end, and return the exit status, or minus the signal's number."""
         return self._child.wait()
 
     def close(self) -> None:
         """Kill whatever is left of the group."""
-        if self._timer:
-            self._timer.cancel()
+        self.stop_clock()
         if not self._closed:
             self._child.close()
             self._closed = True

@@ -2,69 +2,60 @@
 
 import gc
 import os
-import re
-import resource
-import sys
 import time
-from contextlib import ExitStack, nullcontext, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass
-from pathlib import Path
 from pkgutil import resolve_name
 
-from holdpace.errors import needs_extra
 from holdpace.params import Params, params_text
-from holdpace_runners.checking.case_check import check_case, hunt_at_tiny_size
-from holdpace_runners.devices import open_device
-from holdpace_runners.executor.plan import Call
-from holdpace_runners.failures import CaseError
-from holdpace_runners.profiling.timeline import Span, trace_lanes
+from holdpace_runners.profiling.timeline import Span
 from holdpace_runners.suite.cases import SuiteCase
 from holdpace_runners.suite.engines import ENGINES
-from holdpace_runners.suite.models import MODELS
 from holdpace_runners.worker.import_check import require_own_imports
+from holdpace_runners.worker.memory import peak_resident_bytes
+from holdpace_runners.worker.shared import Shared
+from holdpace_runners.worker.timed import Reading, Timed
+from holdpace_runners.worker.timed_lanes import TimedLanes
 from holdpace_runners.worker.warm_up import WarmUp
-from holdpace_runners.workload.lanes import Block, Lanes
+from holdpace_runners.workload.lanes import Block
 
 _BLOCKS_IN_A_SAMPLE = 10
 _WARM_UP_BUDGET_IN_SAMPLES = 10
-# Filling and draining the lanes costs about one iteration, which a block must dwarf.
-_MIN_ROUNDS_OF_LANES = 4
 
 
 @dataclass(frozen=True)
 class WarmUpResult:
-    """What is known of a case once it has warmed up. Times are in seconds."""
+    """How to time a case that has warmed up. `seconds_each` is the wall time of an iteration."""
 
-    items: float
-    unit: str
-    load_time: float
-    first_iteration: float
-    steady: bool
     block_iterations: int
     min_iterations: int
     seconds_each: float
+    profiled: bool
+
+
+@dataclass(frozen=True)
+class BlockTime:
+    """A timed block: its wall time, and the seconds of an iteration as they are gated."""
+
+    seconds: float
+    level: float
 
 
 class LoadedCase:
     """Loads a case when it is made. The parent calls the public methods, through `WorkerProcess`."""
 
-    def __init__(self, case: SuiteCase) -> None:
-        self._case, self._scope = case, ExitStack()
-        self._device = open_device(str(case.params["device"]))
-        engine = ENGINES[str(case.params["engine"])]
-        # Imported before the clock starts: load time is the model's, not Python's. The modules are then
-        # frozen, or every full collection would walk their million objects inside the timing.
-        gc.disable()
-        with needs_extra(engine.extra) if engine.extra else nullcontext():
-            self._load = resolve_name(str(engine.load))
-        if case.definition.model:
-            with needs_extra("torch"):
-                resolve_name(MODELS[case.definition.model].build)
-        gc.freeze()
-        gc.enable()
-        if engine.prepare:
-            resolve_name(engine.prepare)(case, self._device)
-        self._lanes, self._load_time, self._first_iteration = self._open_lanes(case)
+    def __init__(self, case: SuiteCase, shared: Shared) -> None:
+        self._case, self._shared, self._scope = case, shared, ExitStack()
+        shared.prepare(case)
+        if prepare := ENGINES[str(case.params["engine"])].prepare:
+            resolve_name(prepare)(case, shared.device)
+        started = time.perf_counter()
+        self._timed = self._load(case)
+        loading = time.perf_counter() - started - self._timed.seconds_not_loading
+        self._load_time = loading + shared.import_seconds + shared.model.seconds_saved
+        self._blocks: list[Block] = []
+        self._steady, self._profiled = True, False
+        self._all_cores: set[int] | None = None
 
     def warm_up(self, core: int | None) -> WarmUpResult:
         """Run the case until its speed is steady.
@@ -72,81 +63,75 @@ class LoadedCase:
         With `core`, this thread is pinned to it. The engine's own threads, made while loading, are not.
         """
         if core is not None:
+            self._all_cores = self._all_cores or os.sched_getaffinity(0)
             os.sched_setaffinity(0, {core})
         gc.collect()
-        lanes, seconds = len(self._lanes.programs), self._case.seconds
+        timed, seconds, is_fixed = self._timed, self._case.seconds, self._case.fixed_seconds
         warm_up = WarmUp(
-            block_seconds=seconds / _BLOCKS_IN_A_SAMPLE,
+            block_seconds=seconds / _BLOCKS_IN_A_SAMPLE if is_fixed else timed.block_seconds,
             budget_seconds=seconds * _WARM_UP_BUDGET_IN_SAMPLES,
-            min_iterations=1 if lanes == 1 else lanes * _MIN_ROUNDS_OF_LANES,
+            min_iterations=timed.min_iterations,
+            brief=not is_fixed,
         )
         while not warm_up.finished:
-            block = self._lanes.time_block(warm_up.block_iterations)
+            iterations = warm_up.block_iterations
+            block = timed.time_block(iterations)
             warm_up.add(block.seconds)
         require_own_imports(self._case)
+        self._steady, self._profiled = warm_up.steady, timed.profiled
         return WarmUpResult(
-            items=float(self._lanes.workload.items),
-            unit=self._lanes.workload.unit,
-            load_time=self._load_time,
-            first_iteration=self._first_iteration,
-            steady=warm_up.steady,
-            block_iterations=warm_up.block_iterations,
-            min_iterations=warm_up.min_iterations,
-            seconds_each=block.seconds_each,
+            warm_up.block_iterations, timed.min_iterations, block.seconds / iterations, timed.profiled
         )
 
-    def time_block(self, iterations: int, lead_in: bool) -> Block:
-        """Time some iterations. With `lead_in`, each lane first runs one that is not timed."""
-        if lead_in:
-            self._lanes.time_block(len(self._lanes.programs))
-        return self._lanes.time_block(iterations)
+    def use_profiler(self) -> None:
+        self._timed.use_profiler()
 
-    def peak_memory(self) -> int | None:
-        """The peak in bytes: on a GPU, the executor's buffers plus the engine's, or None if unknown."""
-        if self._device.info.kind == "cpu":
-            return _peak_resident_bytes()
-        own = sum(program.device_bytes for program in self._lanes.programs)
-        if engine_peak := self._lanes.workload.traits.peak_memory:
-            return own + engine_peak()
-        steps = self._lanes.programs[0].schedule.steps
-        return None if any(isinstance(step, Call) for step in steps) else own
+    def time_block(self, iterations: int, lead_in: bool) -> BlockTime:
+        """Time a block of the sample."""
+        self._blocks.append(block := self._timed.time_block(iterations, lead_in=lead_in))
+        return BlockTime(block.seconds, self._timed.level(block))
+
+    def sample(self) -> tuple[dict[str, Reading], list[str]]:
+        """End the timing, and return the readings and the remarks on them."""
+        if self._all_cores:
+            os.sched_setaffinity(0, self._all_cores)
+        on_cpu = self._shared.device.info.kind == "cpu"
+        peak = peak_resident_bytes() if on_cpu else self._timed.peak_device_memory()
+        readings = self._timed.readings(self._blocks) | {
+            "first_iteration": Reading(self._timed.first_iteration, "s"),
+            "load_time": Reading(self._load_time, "s"),
+        }
+        if peak is not None:
+            readings["peak_memory"] = Reading(peak, "B")
+        remarks = [] if self._steady else ["still getting faster when the warm-up ran out of time"]
+        return readings, remarks + self._timed.remarks()
 
     def trace(self) -> list[Span]:
-        return trace_lanes(self._lanes)
+        return self._timed.trace()
 
     def check(self) -> bool:
         """Check the outputs, and raise if they are wrong. Returns False if there is no reference."""
-        if not self._case.definition.check or self._lanes.workload.reference is None:
-            return False
-        check_case(self._lanes, self._case)
-        return True
+        return self._case.definition.check and self._timed.check()
 
     def hunt_at(self, sizes: Params) -> None:
-        """Load the case again at other sizes, and hunt for races there. No other call may follow."""
-        self._scope.close()
-        del self._lanes
+        """Load the case at other sizes, and hunt for races there. Only `unload` may follow."""
+        self._release()
         gc.collect()
         resized = {"params": self._case.params | sizes, "written": self._case.written | sizes}
-        lanes, *_ = self._open_lanes(self._case.model_copy(update=resized))
-        hunt_at_tiny_size(lanes, self._case, params_text(sizes))
+        self._timed = self._load(self._case.model_copy(update=resized))
+        self._timed.hunt(params_text(sizes))
 
-    def _open_lanes(self, case: SuiteCase) -> tuple[Lanes, float, float]:
-        """Load a case. Returns its lanes, its load time and the time of its first iteration."""
-        started = time.perf_counter()
-        workload = self._load(case, self._device)
-        graph = case.params["mode"] == "graph"
-        if graph and workload.traits.no_graph:
-            raise CaseError("skipped", workload.traits.no_graph)
-        lanes = Lanes(workload, self._device, case.number("streams"), self._scope, case.seed)
-        load_time = time.perf_counter() - started - (workload.traits.first_iteration or 0)
-        first_iteration = lanes.start(graph=graph)
-        return lanes, load_time, workload.traits.first_iteration or first_iteration
+    def unload(self) -> str | None:
+        """Free the case. Returns why no other case may follow it in this process, if there is a reason."""
+        self._release()
+        return "was timed by the profiler" if self._profiled else self._shared.obstacle()
 
+    def _release(self) -> None:
+        self._scope.close()
+        del self._timed
 
-def _peak_resident_bytes() -> int:
-    # On Linux, getrusage would report the parent's peak if that was higher.
-    with suppress(OSError):
-        if found := re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text()):
-            return int(found[1]) << 10
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak if sys.platform == "darwin" else peak << 10
+    def _load(self, case: SuiteCase) -> Timed:
+        device = self._shared.device
+        with self._shared.model.in_use():
+            loaded = resolve_name(str(ENGINES[str(case.params["engine"])].load))(case, device)
+        return TimedLanes(loaded, case, device, self._scope)

@@ -1,4 +1,4 @@
-"""The worker process of one sample. It gets a case, and then answers calls to its `LoadedCase`.
+"""A worker process. It loads cases one after the other, and answers calls to each one's `LoadedCase`.
 
 The calls travel on a socket of their own, so nothing that the measured code prints can disturb them.
 """
@@ -7,6 +7,7 @@ import faulthandler
 import json
 import sys
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
@@ -20,23 +21,37 @@ from holdpace_runners.failures import CaseError
 from holdpace_runners.process.reaper import die_with_parent
 from holdpace_runners.suite.cases import SuiteCase
 from holdpace_runners.worker.loaded_case import LoadedCase
+from holdpace_runners.worker.shared import Shared
 
 
-def serve(connection: Connection) -> None:
-    """Load the case and answer calls, until the first failure."""
-    case = SuiteCase.model_validate_json(connection.recv_bytes())
-    sys.path[:0] = [*case.import_folders(), str(case.root)]
-    try:
-        loaded = LoadedCase(case)
-        connection.send_bytes(to_json({"value": None}))
+def serve(channel: int, objection_to_preloading: Callable[[], str | None] = lambda: None) -> None:
+    """Answer calls until the first failure. `load` answers with why the case must not be preloaded."""
+    connection, shared, loaded = Connection(channel), None, None
+    with suppress(EOFError, ConnectionError):
         while True:
             method, *arguments = json.loads(connection.recv_bytes())
-            connection.send_bytes(to_json({"value": getattr(loaded, method)(*arguments)}))
-    except Exception as error:
-        if not isinstance(error, CaseError) or error.__cause__:
-            traceback.print_exc()
-        failure = _as_failure(error)
-        connection.send_bytes(to_json({"status": failure.status, "message": failure.message}))
+            try:
+                if method != "load":
+                    value = getattr(loaded, method)(*arguments)
+                else:
+                    case = SuiteCase.model_validate_json(arguments[0])
+                    shared = shared or Shared(case)
+                    if not (value := objection_to_preloading()):
+                        loaded = LoadedCase(case, shared)
+                        value = objection_to_preloading()
+            except Exception as error:
+                # The failure may be of the preloading's making.
+                if method != "load" or not (value := objection_to_preloading()):
+                    connection.send_bytes(to_json(_report(error)))
+                    return
+            connection.send_bytes(to_json({"value": value}))
+
+
+def _report(error: Exception) -> dict[str, str]:
+    if not isinstance(error, CaseError) or error.__cause__:
+        traceback.print_exc()
+    failure = _as_failure(error)
+    return {"status": failure.status, "message": failure.message}
 
 
 def _as_failure(error: Exception) -> CaseError:
@@ -55,5 +70,4 @@ def _as_failure(error: Exception) -> CaseError:
 if __name__ == "__main__":
     faulthandler.enable()
     die_with_parent()
-    with suppress(EOFError, ConnectionError):
-        serve(Connection(int(sys.argv[1])))
+    serve(int(sys.argv[1]))

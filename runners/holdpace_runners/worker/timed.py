@@ -29,10 +29,20 @@ class Timed(ABC):
     block_seconds: float = 0.02
     # A block's iterations are a multiple of this.
     min_iterations: int = 1
+    # Whether its time comes from a profiler, which stays attached to the process.
+    profiled: bool = False
+
+    @property
+    def seconds_not_loading(self) -> float:
+        """How much of the time that it took to make this was spent running the case, and is no load time."""
+        return self.first_iteration
 
     @abstractmethod
     def time_block(self, iterations: int, *, lead_in: bool = False) -> Block:
         """Time some iterations. With `lead_in`, another process has just had the device and its caches."""
+
+    def use_profiler(self) -> None:  # noqa: B027 (most kinds have one clock)
+        """Take the time from a profiler, as the other side of the pair has to."""
 
     def level(self, block: Block) -> float:
         """The seconds of an iteration in a block, as they are gated. Their scatter says when to stop."""

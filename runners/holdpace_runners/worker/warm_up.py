@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 # Steady means: this many blocks in a row, none faster than the best before them by this much.
 _STEADY_BLOCKS = 3
 _MIN_SPEED_UP = 0.02
+# In a brief warm-up, fewer blocks do if they last this long together.
+_STEADY_SECONDS = 0.15
 # Until the speed is known, a block may be at most this many times as long as the last.
 _MAX_GROWTH = 10
 
@@ -20,6 +22,7 @@ class WarmUp:
     block_seconds: float
     budget_seconds: float
     min_iterations: int
+    brief: bool = False
     block_iterations: int = field(init=False)
     _spent: float = 0.0
     _times: list[float] = field(default_factory=list)
@@ -39,7 +42,10 @@ class WarmUp:
 
     @property
     def steady(self) -> bool:
-        earlier, latest = self._times[:-_STEADY_BLOCKS], self._times[-_STEADY_BLOCKS:]
+        blocks = _STEADY_BLOCKS
+        if self.brief and self._times:
+            blocks = min(blocks, math.ceil(_STEADY_SECONDS / (self._times[-1] * self.block_iterations)))
+        earlier, latest = self._times[:-blocks], self._times[-blocks:]
         return bool(earlier) and min(latest) >= min(earlier) * (1 - _MIN_SPEED_UP)
 
     @property

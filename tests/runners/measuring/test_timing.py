@@ -6,13 +6,14 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 
-from holdpace_runners.measuring.samplers.worker_process import sample_of
-from holdpace_runners.models.executor_benchmarks import fork_join
+from holdpace_runners.measuring.samplers.block_rule import BlockRule
+from holdpace_runners.models.executor_benchmarks import fork_join, launch_cost
 from holdpace_runners.profiling.timeline import trace_lanes
-from holdpace_runners.worker.loaded_case import WarmUpResult
+from holdpace_runners.worker.timed_lanes import TimedLanes
 from holdpace_runners.worker.warm_up import WarmUp
 from holdpace_runners.workload.base import Workload, streamed_plan
 from holdpace_runners.workload.lanes import Block, Lanes
+from tests.support.cases import cases_of
 
 
 def warmed(seconds_each, fewest=1):
@@ -39,25 +40,35 @@ def test_a_block_keeps_every_lane_equally_busy():
     assert warmed(lambda _: 0.003, fewest=12)[0].block_iterations == 36
 
 
-def test_a_sample_keeps_its_quantities_apart():
-    ready = WarmUpResult(
-        items=8,
-        unit="inferences/s",
-        load_time=3,
-        first_iteration=2,
-        steady=False,
-        block_iterations=2,
-        min_iterations=1,
-        seconds_each=1,
-    )
-    sample = sample_of(
-        ready, [Block(1, [0.5, 0.5]), Block(2, [1, 1]), Block(8, [1, 7])], peak_memory=64, conditions=None
-    )
-    values = {name: reading.value for name, reading in sample.readings.items()}
-    latencies = {"latency_p50": 1, "latency_p90": 4, "latency_p99": pytest.approx(6.7)}
-    assert values == {"rate": 8, "first_iteration": 2, "load_time": 3, "peak_memory": 64, **latencies}
-    assert sample.readings["rate"].blocks == [16, 8, 2]
-    assert "warm-up" in sample.remarks[0]
+def test_a_samples_rate_is_that_of_its_median_block_and_its_latencies_those_of_all(cpu, tmp_path):
+    [case] = cases_of(tmp_path, "[[benchmark]]\nname = 'chain'\nmodel = 'launch-cost'")
+    with ExitStack() as scope:
+        timed = TimedLanes(launch_cost(8), case, cpu, scope)
+    readings = timed.readings([Block(1, [0.5, 0.5]), Block(2, [1, 1]), Block(8, [1, 7])])
+    values = {name: reading.value for name, reading in readings.items()}
+    assert values == {"rate": 8, "latency_p50": 1, "latency_p90": 4, "latency_p99": pytest.approx(6.7)}
+    assert readings["rate"].blocks == [16, 8, 2]
+
+
+def blocks_taken(rule, noise, level=0.0, seed=0):
+    rng, values = np.random.default_rng(seed), []
+    while not rule.is_enough(values):
+        values.append(rng.normal(level, noise))
+    return len(values)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_scatter_of_the_blocks_says_how_many_are_taken_and_their_level_does_not(seed):
+    assert blocks_taken(BlockRule(), 0.001, seed=seed) == 6
+    assert blocks_taken(BlockRule(), 0.1, seed=seed) == 16
+    assert blocks_taken(BlockRule(), 0.007, 0.5, seed) == blocks_taken(BlockRule(), 0.007, 0, seed)
+
+
+def test_no_time_goes_on_noise_that_the_differences_between_samples_dwarf():
+    rule = BlockRule()
+    for level in (-0.2, 0.2):
+        rule.add_sample([level])
+    assert blocks_taken(rule, 0.1) == 6
 
 
 def test_n_streams_keep_n_inferences_in_flight_on_their_own_threads_and_buffers(cpu):

@@ -1,18 +1,18 @@
-"""One interleaved pair of a workload: two fresh workers, alive together, that take turns on the device."""
+"""One interleaved pair of a workload: two workers, alive together, that take turns on the device."""
 
 import os
 import random
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 
 from holdpace_runners.failures import CaseError
 from holdpace_runners.measuring.samplers.base import SideName
-from holdpace_runners.measuring.samplers.worker_process import WorkerProcess, sample_of
+from holdpace_runners.measuring.samplers.block_rule import BlockRule, logarithm
+from holdpace_runners.measuring.samplers.worker_process import WorkerProcess
 from holdpace_runners.measuring.samples import Sample
 from holdpace_runners.monitors import find_monitor
 from holdpace_runners.monitors.conditions import conditions_of, watching
 from holdpace_runners.suite.cases import SuiteCase
-from holdpace_runners.workload.lanes import Block
 
 _MAX_BLOCKS = 24
 _MIN_BLOCKS = 4
@@ -28,72 +28,74 @@ class SideError(Exception):
         self.side, self.cause = side, cause
 
 
-def interleave(cases: Mapping[SideName, SuiteCase], *, check: bool) -> dict[SideName, Sample]:
-    """Take one sample of each side, in alternating blocks. The first of `cases` goes first.
+def interleave(
+    case: SuiteCase, workers: Mapping[SideName, WorkerProcess], rule: BlockRule, *, check: bool
+) -> dict[SideName, Sample]:
+    """Take one sample of each side, from workers that are loading the case. The first of them goes first.
 
     Blocks run A B, B A, A B, so that a steady drift affects both sides alike.
     """
-    order, first = list(cases), next(iter(cases.values()))
-    device = str(first.params["device"])
-    with ExitStack() as scope:
-        workers: dict[SideName, WorkerProcess] = {}
-        # Python's speed depends on its hash seed, so both sides get the same one. The next pair gets another.
-        shared = {"PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED") or str(random.randrange(1, 2**32))}
-        for side, case in cases.items():
-            with _as_failure_of(side):
-                seeded = case.model_copy(update={"variables": shared | case.variables})
-                workers[side] = scope.enter_context(WorkerProcess(seeded))
+    order, device = list(workers), str(case.params["device"])
 
-        @contextmanager
-        def turn_of(side: SideName) -> Iterator[WorkerProcess]:
-            # The other side is stopped meanwhile, so that its threads cannot slow this one.
-            with _as_failure_of(side), workers[side].running():
-                yield workers[side]
+    @contextmanager
+    def turn_of(side: SideName) -> Iterator[WorkerProcess]:
+        # The other side is stopped meanwhile, so that its threads cannot slow this one.
+        with as_failure_of(side), workers[side].running():
+            yield workers[side]
 
-        # Both load at the same time; all that is timed happens one at a time.
-        for side in order:
-            with turn_of(side) as worker:
-                worker.wait_until_loaded()
-        core = None if device == "cpu" else _random_core()
-        warmed_up = {}
-        for side in order:
-            with turn_of(side) as worker:
-                warmed_up[side] = worker.warm_up(core)
+    # Both load at the same time; all that is timed happens one at a time.
+    for side in order:
+        with turn_of(side) as worker:
+            worker.wait_until_loaded()
+    core = None if device == "cpu" else _random_core()
+    warmed_up = {}
+    for side in order:
+        with turn_of(side) as worker:
+            warmed_up[side] = worker.warm_up(core)
+    # Unlike clocks must not be compared.
+    if len({each.profiled for each in warmed_up.values()}) > 1:
+        side = next(side for side in order if not warmed_up[side].profiled)
+        with turn_of(side) as worker:
+            worker.use_profiler()
+            warmed_up[side] = worker.warm_up(core)
 
-        slowest = max(each.seconds_each for each in warmed_up.values())
-        min_iterations = max(each.min_iterations for each in warmed_up.values())
-        rounds, iterations = _plan_blocks(first.seconds, slowest, min_iterations)
-        lead_in = slowest < _LEAD_IN_BELOW_SECONDS
-        blocks: dict[SideName, list[Block]] = {side: [] for side in order}
-        with watching(find_monitor(device)) as states:
-            for number in range(rounds):
-                for side in order if number % 2 == 0 else reversed(order):
-                    with turn_of(side) as worker:
-                        blocks[side].append(worker.time_block(iterations, lead_in=lead_in))
-        conditions = conditions_of(states, [worker.process_id for worker in workers.values()])
+    slowest = max(each.seconds_each for each in warmed_up.values())
+    min_iterations = max(each.min_iterations for each in warmed_up.values())
+    if case.fixed_seconds:
+        wanted = round(case.seconds / _MAX_BLOCKS / slowest)
+    else:
+        wanted = min(each.block_iterations for each in warmed_up.values())
+    iterations = min_iterations * max(1, round(wanted / min_iterations))
+    lead_in = slowest < _LEAD_IN_BELOW_SECONDS
+    ratios: list[float] = []
+    with watching(find_monitor(device)) as states:
+        for number in range(_most_rounds(case.seconds, iterations * slowest)):
+            levels = {}
+            for side in order if number % 2 == 0 else reversed(order):
+                with turn_of(side) as worker:
+                    levels[side] = worker.time_block(iterations, lead_in=lead_in).level
+            ratios.append(logarithm(levels["head"]) - logarithm(levels["base"]))
+            if number % 2 == 1 and not case.fixed_seconds and rule.is_enough(ratios):
+                break
+    rule.add_sample(ratios)
+    conditions = conditions_of(states, [worker.process_id for worker in workers.values()])
 
-        samples = {}
-        for side in order:
-            with turn_of(side) as worker:
-                samples[side] = sample_of(warmed_up[side], blocks[side], worker.peak_memory(), conditions)
-                if check:
-                    samples[side].remarks.extend(worker.check())
-                worker.close()
-        return samples
+    samples = {}
+    for side in order:
+        with turn_of(side) as worker:
+            samples[side] = worker.sample(conditions)
+            if check:
+                samples[side].remarks.extend(worker.check())
+    return samples
 
 
-def _plan_blocks(seconds: float, iteration_seconds: float, min_iterations: int) -> tuple[int, int]:
-    """How many blocks of how many iterations fill about `seconds`.
-
-    The number of blocks is even, so that each side goes first equally often.
-    """
-    iterations = min_iterations * max(1, round(seconds / _MAX_BLOCKS / iteration_seconds / min_iterations))
-    blocks = int(seconds / (iterations * iteration_seconds) / 2) * 2
-    return min(max(blocks, _MIN_BLOCKS), _MAX_BLOCKS), iterations
+def _most_rounds(seconds: float, block_seconds: float) -> int:
+    """How many blocks fill about `seconds`: an even number, so that each side goes first equally often."""
+    return min(max(round(seconds / block_seconds / 2) * 2, _MIN_BLOCKS), _MAX_BLOCKS)
 
 
 @contextmanager
-def _as_failure_of(side: SideName) -> Iterator[None]:
+def as_failure_of(side: SideName) -> Iterator[None]:
     try:
         yield
     except CaseError as error:

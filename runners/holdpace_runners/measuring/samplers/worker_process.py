@@ -2,43 +2,62 @@
 
 import json
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from multiprocessing import Pipe
 from typing import Any, Self
 
-import numpy as np
-
 from holdpace.params import params_text
 from holdpace.schema import Conditions
-from holdpace.statistics.robust import median
 from holdpace_runners.failures import CaseError
 from holdpace_runners.measuring.samples import Reading, Sample
+from holdpace_runners.process.forks import ForkServer
 from holdpace_runners.process.supervisor import Process
 from holdpace_runners.profiling.timeline import Span
 from holdpace_runners.suite.cases import SuiteCase
-from holdpace_runners.worker.loaded_case import WarmUpResult
-from holdpace_runners.workload.lanes import Block
+from holdpace_runners.worker.loaded_case import BlockTime, WarmUpResult
 
 _POLL_SECONDS = 0.5
 # Some races show only when a copy is quicker than a launch.
 _TINY_SIZES = {"batch": 1, "sequence": 8, "size": 8}
 
 
-class WorkerProcess:
-    """A fresh process that holds one case. It starts loading at once; calls raise `CaseError` if it fails."""
+class PreloadingError(Exception):
+    """The case must import its packages itself. The message says what it does that needs this."""
 
-    def __init__(self, case: SuiteCase) -> None:
+
+def python_command(case: SuiteCase, module: str) -> list[str]:
+    """The command that runs one of holdpace's modules in the case's Python."""
+    # -P: the measured repository's files must not shadow what the worker itself imports.
+    return [case.interpreter or sys.executable, "-P", "-u", "-m", module]
+
+
+class WorkerProcess:
+    """A new process, or a fork of `preloader`, that holds one case at a time.
+
+    It starts loading `case` at once. Calls raise `CaseError` if it fails, which ends the process.
+    """
+
+    def __init__(self, case: SuiteCase, preloader: ForkServer | None = None) -> None:
         self._connection, workers_end = Pipe()
         with workers_end:
-            # -P: the measured repository's files must not shadow what the worker itself imports.
-            python = [case.interpreter or sys.executable, "-P", "-u"]
-            command = [*python, "-m", "holdpace_runners.worker.main"]
             self._process = Process(
-                command, case.root, case.timeout, variables=case.variables, channel=workers_end.fileno()
+                python_command(case, "holdpace_runners.worker.main"),
+                case.root,
+                case.timeout,
+                variables=case.variables,
+                channel=workers_end.fileno(),
+                launch=preloader.fork if preloader else None,
             )
-        self._case, self.process_id = case, self._process.id
-        self._send(case.model_dump_json())
+        self.process_id = self._process.id
+        self._hunted: list[object] = []
+        self.load(case)
+
+    def load(self, case: SuiteCase) -> None:
+        """Start loading a case, with its own time limit and log. The last one must have been unloaded."""
+        self._case = case
+        self._process.start_over(case.timeout)
+        self._send("load", case.model_dump_json())
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -48,17 +67,22 @@ class WorkerProcess:
         self._process.pause()
 
     def wait_until_loaded(self) -> None:
-        self._receive()
+        if objection := self._receive():
+            raise PreloadingError(objection)
 
     def warm_up(self, core: int | None = None) -> WarmUpResult:
         return WarmUpResult(**self._call("warm_up", core))
 
-    def time_block(self, iterations: int, *, lead_in: bool = False) -> Block:
-        return Block(**self._call("time_block", iterations, lead_in))
+    def use_profiler(self) -> None:
+        self._call("use_profiler")
 
-    def peak_memory(self) -> int | None:
-        peak: int | None = self._call("peak_memory")
-        return peak
+    def time_block(self, iterations: int, *, lead_in: bool = False) -> BlockTime:
+        return BlockTime(**self._call("time_block", iterations, lead_in))
+
+    def sample(self, conditions: Conditions | None) -> Sample:
+        """The sample of the blocks that were timed."""
+        readings, remarks = self._call("sample")
+        return Sample({name: Reading(**each) for name, each in readings.items()}, conditions, remarks)
 
     def trace(self) -> list[Span]:
         return [Span(**span) for span in self._call("trace")]
@@ -73,7 +97,9 @@ class WorkerProcess:
             for name, tiny_size in _TINY_SIZES.items()
             if type(size := params.get(name)) is int and size > tiny_size
         }
-        if tiny and self._case.definition.hunt_races:
+        # The batches of one benchmark all shrink to the same case.
+        tiny_case = self._case.definition, params | tiny
+        if tiny and self._case.definition.hunt_races and tiny_case not in self._hunted:
             try:
                 self._call("hunt_at", tiny)
             except CaseError as error:
@@ -81,7 +107,21 @@ class WorkerProcess:
                     raise
                 # The case is right at its own size. It need not work, or even survive, at another.
                 return [f"no race hunt at {params_text(tiny)}: {error.message}"]
+        self._hunted.append(tiny_case)
         return []
+
+    def start_unloading(self) -> None:
+        self._process.resume()
+        self._send("unload")
+
+    def wait_until_unloaded(self) -> str | None:
+        """Returns why no other case may follow in this process, if there is a reason."""
+        obstacle: str | None = self._receive()
+        return obstacle
+
+    def kill(self) -> None:
+        """Begin to end the process. A GPU's driver takes a while over that, which `close` waits for."""
+        self._process.kill()
 
     def close(self) -> None:
         self._process.close()
@@ -94,13 +134,13 @@ class WorkerProcess:
         self.close()
 
     def _call(self, method: str, *arguments: object) -> Any:
-        self._send(json.dumps([method, *arguments]))
+        self._send(method, *arguments)
         return self._receive()
 
-    def _send(self, message: str) -> None:
+    def _send(self, method: str, *arguments: object) -> None:
         # If the worker has died, waiting for its answer says how.
         with suppress(OSError):
-            self._connection.send_bytes(message.encode())
+            self._connection.send_bytes(json.dumps([method, *arguments]).encode())
 
     def _receive(self) -> Any:
         try:
@@ -115,21 +155,3 @@ class WorkerProcess:
             self._process.close()
             raise CaseError(answer["status"], answer["message"], self._process.log())
         return answer["value"]
-
-
-def sample_of(
-    warmed_up: WarmUpResult, blocks: Sequence[Block], peak_memory: int | None, conditions: Conditions | None
-) -> Sample:
-    """The sample of one worker: its rate, latencies, start-up times and peak memory."""
-    rates = [warmed_up.items / block.seconds_each for block in blocks]
-    latencies = [latency for block in blocks for latency in block.latencies]
-    readings = {
-        "rate": Reading(median(rates), warmed_up.unit, "higher", rates),
-        **{f"latency_p{p}": Reading(float(np.percentile(latencies, p)), "s") for p in (50, 90, 99)},
-        "first_iteration": Reading(warmed_up.first_iteration, "s"),
-        "load_time": Reading(warmed_up.load_time, "s"),
-    }
-    if peak_memory is not None:
-        readings["peak_memory"] = Reading(peak_memory, "B")
-    remarks = [] if warmed_up.steady else ["still getting faster when the warm-up ran out of time"]
-    return Sample(readings, conditions, remarks)

@@ -1,73 +1,171 @@
-"""The sampler for models, ONNX files and Python functions: each sample is one fresh worker process."""
+"""The sampler for models, ONNX files and Python functions, which run in worker processes."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Mapping
+from contextlib import closing
 
 from holdpace.schema import CaseKey
-from holdpace_runners.measuring.samplers.base import Group, GroupSamples, Sampler, SideName, sample_each
-from holdpace_runners.measuring.samplers.interleave import SideError, interleave
-from holdpace_runners.measuring.samplers.worker_process import WorkerProcess, sample_of
+from holdpace_runners.measuring.samplers.base import Group, GroupSamples, Sampler, SideName
+from holdpace_runners.measuring.samplers.block_rule import BlockRule, logarithm
+from holdpace_runners.measuring.samplers.interleave import SideError, as_failure_of, interleave
+from holdpace_runners.measuring.samplers.preloaders import Preloaders
+from holdpace_runners.measuring.samplers.worker_process import PreloadingError, WorkerProcess
+from holdpace_runners.measuring.samplers.workers import Workers
 from holdpace_runners.measuring.samples import Sample
 from holdpace_runners.monitors import find_monitor
 from holdpace_runners.monitors.conditions import conditions_of, watching
 from holdpace_runners.profiling.timeline import Trace
 from holdpace_runners.suite.cases import SuiteCase
-from holdpace_runners.workload.lanes import Block
+from holdpace_runners.suite.sharing import gates, sharing_key
 
 _MIN_BLOCKS = 3
 _MAX_BLOCKS = 100
+# A group is the unit of progress, of the time budget and of what Ctrl-C keeps.
+_LARGEST_GROUP = 50
 # Two processes that load at the same time say nothing about how long one takes.
-_START_UP_METRICS = {"load_time", "first_iteration"}
+_START_UP_METRICS = ("load_time", "first_iteration")
+
+Sides = Mapping[SideName, SuiteCase]
+# Samples a case on the workers that are loading it. Raises `SideError`.
+Take = Callable[[SuiteCase, Mapping[SideName, WorkerProcess]], dict[SideName, Sample]]
 
 
 class WorkloadSampler(Sampler):
-    """Times a case in blocks of iterations. A pair's sides are interleaved if both fit in memory."""
+    """Times a case in blocks of iterations. A pair's sides are interleaved if both fit in memory.
+
+    Each sample of a group starts new workers, which run its cases one after the other.
+    """
 
     def __init__(self) -> None:
+        self._preloaders = Preloaders()
+        self._rules: dict[CaseKey, BlockRule] = defaultdict(BlockRule)
+        self._members: dict[Hashable, dict[CaseKey, int]] = defaultdict(dict)
         self._too_large_to_interleave: set[CaseKey] = set()
+        self._isolated: set[CaseKey] = set()
+        self._alone: set[CaseKey] = set()
+
+    def group_key(self, case: SuiteCase) -> Hashable:
+        """The case's `sharing_key`. The sampler also learns here what each side of the case needs."""
+        self._preloaders.expect(case)
+        if case.isolate:
+            self._isolated.add(case.key)
+        if (shared := sharing_key(case)) is None:
+            return case.key
+        members = self._members[shared]
+        return shared, members.setdefault(case.key, len(members)) // _LARGEST_GROUP
 
     def sample(self, group: Group, *, check: bool, trace: Trace | None = None) -> GroupSamples:
-        return sample_each(group, lambda case: _sample(case, check, trace))
+        def take(case: SuiteCase, workers: Mapping[SideName, WorkerProcess]) -> dict[SideName, Sample]:
+            # The samples of a pair's two sides differ by more than noise, so they share no rule.
+            rule = BlockRule() if case.origin else self._rules[case.key]
+            with as_failure_of("head"):
+                return {"head": _sample(case, workers["head"], rule, check, trace)}
+
+        taken = self._sample_group([{"head": case} for case in group], take)
+        return {
+            key: each.cause if isinstance(each, SideError) else each["head"] for key, each in taken.items()
+        }
 
     def sample_interleaved(
         self, sides: Mapping[SideName, Group], *, check: bool
     ) -> dict[SideName, GroupSamples]:
+        def take(case: SuiteCase, workers: Mapping[SideName, WorkerProcess]) -> dict[SideName, Sample]:
+            return interleave(case, workers, self._rules[case.key], check=check)
+
+        group = [
+            dict(zip(sides, cases, strict=True))
+            for cases in zip(*sides.values(), strict=True)
+            if cases[0].key not in self._too_large_to_interleave
+            and not any(gates(case, *_START_UP_METRICS) for case in cases)
+        ]
         samples: dict[SideName, GroupSamples] = {side: {} for side in sides}
-        for cases in zip(*sides.values(), strict=True):
-            key = cases[0].key
-            gates_start_up = any(_START_UP_METRICS.intersection(case.definition.gate) for case in cases)
-            if gates_start_up or key in self._too_large_to_interleave:
-                continue
-            try:
-                for side, sample in interleave(dict(zip(sides, cases, strict=True)), check=check).items():
+        for key, taken in self._sample_group(group, take).items():
+            if not isinstance(taken, SideError):
+                for side, sample in taken.items():
                     samples[side][key] = sample
-            except SideError as error:
+            elif taken.cause.short_of_memory:
                 # Alone, the side may well fit.
-                if error.cause.short_of_memory:
-                    self._too_large_to_interleave.add(key)
-                else:
-                    samples[error.side][key] = error.cause
+                self._too_large_to_interleave.add(key)
+            else:
+                samples[taken.side][key] = taken.cause
         return samples
 
+    def close(self) -> None:
+        self._preloaders.close()
 
-def _sample(case: SuiteCase, check: bool, trace: Trace | None) -> Sample:
-    with WorkerProcess(case) as worker:
-        worker.wait_until_loaded()
-        warmed_up = worker.warm_up()
-        blocks: list[Block] = []
-        with watching(find_monitor(str(case.params["device"]))) as states:
-            while _needs_another_block(blocks, case.seconds):
-                blocks.append(worker.time_block(warmed_up.block_iterations))
-        conditions = conditions_of(states, [worker.process_id])
-        sample = sample_of(warmed_up, blocks, worker.peak_memory(), conditions)
-        # Tracing and checking come last, so that they affect neither the times nor the peak memory.
-        if trace is not None:
-            trace.add(case.label, worker.trace())
-        if check:
-            sample.remarks.extend(worker.check())
-        return sample
+    def _sample_group(
+        self, group: list[Sides], take: Take
+    ) -> dict[CaseKey, dict[SideName, Sample] | SideError]:
+        taken: dict[CaseKey, dict[SideName, Sample] | SideError] = {}
+        with closing(Workers(self._preloaders)) as workers:
+            for cases in group:
+                key = next(iter(cases.values())).key
+                try:
+                    taken[key] = samples = self._sample_case(key, self._alike(cases), workers, take)
+                except SideError as error:
+                    taken[key] = error
+                    continue
+                if key in self._alone or cases is group[-1]:
+                    workers.close()
+                else:
+                    for side, obstacle in workers.unload().items():
+                        samples[side].remarks.append(f"no other case can use its process, as it {obstacle}")
+        return taken
+
+    def _sample_case(
+        self, key: CaseKey, cases: Sides, workers: Workers, take: Take
+    ) -> dict[SideName, Sample]:
+        """Sample one case. If sharing or preloading may be why it fails, it is retaken without."""
+        remarks = []
+        if key in self._alone:
+            workers.close()
+        while True:
+            follows_others = workers.are_running
+            try:
+                samples = take(next(iter(cases.values())), workers.load(cases))
+                break
+            except PreloadingError as objection:
+                workers.close()
+                self._preloaders.preload_nothing(key)
+                remarks.append(f"nothing is preloaded for it, as it {objection}")
+            except SideError as error:
+                workers.close()
+                if not follows_others or error.cause.status == "skipped":
+                    raise
+                self._alone.add(key)
+                remarks.append(f"retaken alone after {error.cause.status} in a shared process")
+        for sample in samples.values():
+            sample.remarks.extend(remarks)
+        return samples
+
+    def _alike(self, cases: Sides) -> Sides:
+        """The sides of a case, set to be sampled in the same way even if their suites differ."""
+        is_fixed = any(
+            case.fixed_seconds or gates(case, "latency_p90", "latency_p99") for case in cases.values()
+        )
+        isolate = next(iter(cases.values())).key in self._isolated
+        update = {"isolate": isolate, "fixed_seconds": is_fixed or isolate}
+        return {side: case.model_copy(update=update) for side, case in cases.items()}
 
 
-def _needs_another_block(blocks: list[Block], seconds: float) -> bool:
-    if len(blocks) < _MIN_BLOCKS:
-        return True
-    return len(blocks) < _MAX_BLOCKS and sum(block.seconds for block in blocks) < seconds
+def _sample(
+    case: SuiteCase, worker: WorkerProcess, rule: BlockRule, check: bool, trace: Trace | None
+) -> Sample:
+    worker.wait_until_loaded()
+    iterations = worker.warm_up().block_iterations
+    seconds, levels = 0.0, list[float]()
+    with watching(find_monitor(str(case.params["device"]))) as states:
+        while len(levels) < _MIN_BLOCKS or (len(levels) < _MAX_BLOCKS and seconds < case.seconds):
+            block = worker.time_block(iterations)
+            seconds += block.seconds
+            levels.append(logarithm(block.level))
+            if not case.fixed_seconds and rule.is_enough(levels):
+                break
+    rule.add_sample(levels)
+    sample = worker.sample(conditions_of(states, [worker.process_id]))
+    # Tracing and checking come last, so that they affect neither the times nor the peak memory.
+    if trace is not None:
+        trace.add(case.label, worker.trace())
+    if check:
+        sample.remarks.extend(worker.check())
+    return sample

@@ -1,0 +1,78 @@
+"""A workload's lanes, as the worker times and checks them."""
+
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+import numpy as np
+
+from holdpace.statistics.robust import median
+from holdpace_runners.checking.case_check import check_case, hunt_at_tiny_size
+from holdpace_runners.devices.base import Device
+from holdpace_runners.executor.plan import Call
+from holdpace_runners.failures import CaseError
+from holdpace_runners.profiling.timeline import Span, trace_lanes
+from holdpace_runners.suite.cases import SuiteCase
+from holdpace_runners.worker.timed import Reading, Timed
+from holdpace_runners.workload.base import Workload
+from holdpace_runners.workload.lanes import Block, Lanes
+
+# Filling and draining the lanes costs about one iteration, which a block must dwarf.
+_MIN_ROUNDS_OF_LANES = 4
+
+
+class TimedLanes(Timed):
+    """Gives a workload's rate and latencies, by the host's clock."""
+
+    def __init__(self, workload: Workload, case: SuiteCase, device: Device, scope: ExitStack) -> None:
+        graph, count = case.params["mode"] == "graph", case.number("streams")
+        if graph and workload.traits.no_graph:
+            raise CaseError("skipped", workload.traits.no_graph)
+        self._case, self._lanes = case, Lanes(workload, device, count, scope, case.seed)
+        self.min_iterations = 1 if count == 1 else count * _MIN_ROUNDS_OF_LANES
+        started = time.perf_counter()
+        first_run = self._lanes.start(graph=graph)
+        self.first_iteration = workload.traits.first_iteration or first_run
+        self._start_seconds = time.perf_counter() - started + (workload.traits.first_iteration or 0)
+
+    @property
+    def seconds_not_loading(self) -> float:
+        return self._start_seconds
+
+    def time_block(self, iterations: int, *, lead_in: bool = False) -> Block:
+        if lead_in:
+            self._lanes.time_block(len(self._lanes.programs))
+        return self._lanes.time_block(iterations)
+
+    def readings(self, blocks: Sequence[Block]) -> dict[str, Reading]:
+        workload = self._lanes.workload
+        rates = [float(workload.items) / block.seconds_each for block in blocks]
+        latencies = [latency for block in blocks for latency in block.latencies]
+        return {
+            "rate": Reading(median(rates), workload.unit, "higher", rates),
+            **{f"latency_p{p}": Reading(float(np.percentile(latencies, p)), "s") for p in (50, 90, 99)},
+        }
+
+    def remarks(self) -> list[str]:
+        remarks = self._lanes.workload.traits.remarks
+        return remarks() if remarks else []
+
+    def peak_device_memory(self) -> int | None:
+        """The executor's buffers plus the engine's."""
+        own = sum(program.device_bytes for program in self._lanes.programs)
+        if engine_peak := self._lanes.workload.traits.peak_memory:
+            return own + engine_peak()
+        steps = self._lanes.programs[0].schedule.steps
+        return None if any(isinstance(step, Call) for step in steps) else own
+
+    def trace(self) -> list[Span]:
+        return trace_lanes(self._lanes)
+
+    def check(self) -> bool:
+        if self._lanes.workload.reference is None:
+            return False
+        check_case(self._lanes, self._case)
+        return True
+
+    def hunt(self, size: str) -> None:
+        hunt_at_tiny_size(self._lanes, self._case, size)
