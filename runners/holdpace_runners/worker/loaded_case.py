@@ -17,6 +17,7 @@ from holdpace_runners.worker.shared import Shared
 from holdpace_runners.worker.timed import Reading, Timed
 from holdpace_runners.worker.timed_lanes import TimedLanes
 from holdpace_runners.worker.warm_up import WarmUp
+from holdpace_runners.workload.base import Workload
 from holdpace_runners.workload.lanes import Block
 
 _BLOCKS_IN_A_SAMPLE = 10
@@ -134,4 +135,9 @@ class LoadedCase:
         device = self._shared.device
         with self._shared.model.in_use():
             loaded = resolve_name(str(ENGINES[str(case.params["engine"])].load))(case, device)
-        return TimedLanes(loaded, case, device, self._scope)
+        if isinstance(loaded, Workload):
+            return TimedLanes(loaded, case, device, self._scope)
+        # Imported only now, as it needs PyTorch.
+        from holdpace_runners.worker.timed_op import TimedOp
+
+        return TimedOp(loaded, case, device, self._scope)
