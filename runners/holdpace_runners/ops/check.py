@@ -52,7 +52,7 @@ class Check:
         got, _ = replay(values)
         called = self._caller.call_serialised(values)
         return not disagreement(got, called, self._tolerance) or not (
-            self._is_repeatable or disagreement(got, got, self._tolerance)
+            self._is_repeatable or _not_a_number(got)
         )
 
     def run(self, replay: Run | None, gpu: Gpu | None, stall: float | None) -> None:
@@ -134,7 +134,7 @@ class Check:
         original = inputs.copy()
         original.refill(values)
         if not (seeded and caller.op.reference) and not self._is_repeatable:
-            return disagreement(got, got, self._tolerance)
+            return _not_a_number(got)
         last, faults = self._last, []
         differs = last is not None and not values.has_values_of(last[0])
         for expected in self._right_answers(original, got, seed):
@@ -204,6 +204,12 @@ def require_untouched(caller: Caller, inputs: Inputs, original: Inputs) -> None:
         raise WrongOutputError(
             f"it overwrote argument {position}. If it is meant to, give TorchOp in_place=[{position}]"
         )
+
+
+def _not_a_number(got: Outputs) -> str | None:
+    """Describe an element that is NaN, if there is one."""
+    # Against a copy: on a GPU, torch takes a tensor for equal to itself without looking.
+    return disagreement(got, copied(got), 0)
 
 
 def _same_answer(got: Outputs, before: Outputs) -> str | None:
