@@ -1,10 +1,11 @@
-"""How often the history rule flags a clean table, and how many planted slowdowns it finds.
+"""How often the history rule flags or holds up a clean table, and how many planted slowdowns it finds.
 
 With history files it is scored on their noise, beside other tools' rules. With none, on simulated noise.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -20,7 +21,8 @@ from accuracy_support.histories import NOISE_BANDS, Floats, History, histories_f
 from accuracy_support.noise import NOISE_KINDS, noisy_times
 from accuracy_support.output import percent, print_table
 from accuracy_support.peer_rules import PEER_RULES
-from holdpace import HistoryRow
+from holdpace import HistoryRow, Judgement, judge_history
+from holdpace.statistics import judge_history_mean
 
 OUR_RULES = {"holdpace, 3 looks": LOOKS, "holdpace, 1 look": 1}
 SLOWDOWNS = dict(zip(NOISE_BANDS, [(0.03, 0.10), (0.05, 0.10), (0.10,)], strict=True))
@@ -30,6 +32,16 @@ SIMULATED_TABLES, SIMULATED_PAST = 200, 60
 FLAGGED, FULL_FLAGGED = "Clean tables flagged", f"Clean {FULL_TABLE}-row tables flagged"
 LARGE, AFTER_EPISODE = "Noise under 3%: 30% found", "The same after a slow episode that was fixed"
 REMEASURED, COVERED = "Clean rows measured again", "Intervals that hold the true change"
+HELD_UP = f"Clean {FULL_TABLE}-row tables held up or flagged"
+PASSES = {LARGE: "Noise under 3%: 30% passes", AFTER_EPISODE: "The same after a slow episode"}
+MEAN_FLAGGED, MEAN_HELD_UP = (
+    "Clean tables flagged by their mean",
+    "Clean tables held up or flagged by their mean",
+)
+MEAN_REMEASURED, ALL_PASS = (
+    "Clean tables measured again for their mean",
+    "A table whose rows all lost 10% passes",
+)
 
 # The result of each trial, by figure and rule.
 Trials = defaultdict[tuple[str, str], list[bool]]
@@ -45,6 +57,7 @@ def score(history: History) -> Trials:
     rng = np.random.default_rng(0)
     for table in clean_tables(history):
         score_clean(table, trials)
+        score_mean(table, trials)
         for at, row in enumerate(table[:SLOWED_ROWS]):
             band = noise_band(np.asarray(row.past, float))
             planted = {found_label(band, size): with_slowdown(row, size) for size in SLOWDOWNS[band]}
@@ -52,8 +65,7 @@ def score(history: History) -> Trials:
                 planted[LARGE] = with_slowdown(row, 0.3)
                 planted[AFTER_EPISODE] = with_slowdown(row, 0.3, slow_episode(len(row.past), rng))
             for figure, slow_row in planted.items():
-                for rule, found in flags_of_row([*table[:at], slow_row, *table[at + 1 :]], at).items():
-                    trials[figure, rule].append(found)
+                score_planted([*table[:at], slow_row, *table[at + 1 :]], at, figure, trials)
     return trials
 
 
@@ -72,6 +84,8 @@ def score_clean(table: CleanTable, trials: Trials) -> None:
     for name, max_looks in OUR_RULES.items():
         judgements, looks = judge_in_looks(table, max_looks)
         flagged[name] = any(each.outcome == "regressed" for each in judgements)
+        if len(table) == FULL_TABLE:
+            trials[HELD_UP, name].append(any(each.blocks for each in judgements))
         trials[REMEASURED, name] += [count > 1 for count in looks]
         trials[COVERED, name] += [
             each.low <= 0 <= each.high
@@ -84,14 +98,39 @@ def score_clean(table: CleanTable, trials: Trials) -> None:
             trials[FULL_FLAGGED, name].append(is_flagged)
 
 
-def flags_of_row(table: CleanTable, at: int) -> dict[str, bool]:
-    """Whether each rule flags one row of a table."""
-    ours = {name: is_regressed(table, at, looks) for name, looks in OUR_RULES.items()}
-    return ours | {name: rule(table[at], len(table)) for name, rule in PEER_RULES.items()}
+def score_mean(table: CleanTable, trials: Trials) -> None:
+    """Record what the table's mean says when nothing changed, and whether a loss in every row passes."""
+    for name, looks in OUR_RULES.items():
+        if mean := judge_history_mean(with_looks(table, looks), looks):
+            trials[MEAN_FLAGGED, name].append(mean.outcome == "regressed")
+            trials[MEAN_HELD_UP, name].append(mean.blocks)
+            first = judge_history_mean(with_looks(table, 1), looks)
+            trials[MEAN_REMEASURED, name].append(first is not None and first.remeasure)
+            slow = with_looks([with_slowdown(row, 0.1) for row in table], looks)
+            judged = [judge_history_mean(slow, looks), *judge_history(slow, looks)]
+            trials[ALL_PASS, name].append(not any(each and each.blocks for each in judged))
 
 
-def is_regressed(table: CleanTable, at: int, max_looks: int) -> bool:
-    return judge_in_looks(table, max_looks)[0][at].outcome == "regressed"
+def score_planted(table: CleanTable, at: int, figure: str, trials: Trials) -> None:
+    """Record whether each rule flags the row with the slowdown, and whether ours lets a large one pass."""
+    for name, looks in OUR_RULES.items():
+        judged = judge_row(table, at, looks)
+        trials[figure, name].append(judged.outcome == "regressed")
+        if figure in PASSES:
+            trials[PASSES[figure], name].append(not judged.blocks)
+    for name, rule in PEER_RULES.items():
+        trials[figure, name].append(rule(table[at], len(table)))
+
+
+def with_looks(table: CleanTable, looks: int) -> CleanTable:
+    return [replace(row, new=row.new[:looks]) for row in table]
+
+
+def judge_row(table: CleanTable, at: int, looks: int) -> Judgement:
+    """Judge one row of a table. It gets its looks at once, as those after a decision are not read."""
+    # The other rows count only by their number, so they are spared their pasts.
+    others = [HistoryRow([], [1.0], "lower")] * (len(table) - 1)
+    return judge_history([*with_looks([table[at]], looks), *others], looks)[0]
 
 
 def report_histories(histories: Sequence[History]) -> None:
@@ -102,13 +141,15 @@ def report_histories(histories: Sequence[History]) -> None:
     def pooled(figure: str, rule: str) -> list[bool]:
         return [hit for trials in scores for hit in trials[figure, rule]]
 
-    def pooled_row(figure: str) -> list[str]:
+    def pooled_row(figure: str, rules: list[str]) -> list[str]:
         shares = [percent(hits) if (hits := pooled(figure, rule)) else "" for rule in rules]
         return [figure, f"{len(pooled(figure, ours)):,}", *shares]
 
     found = [found_label(band, size) for band, sizes in SLOWDOWNS.items() for size in sizes]
-    figures = [FULL_FLAGGED, *found, LARGE, AFTER_EPISODE, REMEASURED, COVERED]
-    print_table(["", "Trials", *rules], map(pooled_row, figures))
+    figures = [FLAGGED, FULL_FLAGGED, *found, LARGE, AFTER_EPISODE, REMEASURED, COVERED]
+    print_table(["", "Trials", *rules], (pooled_row(figure, rules) for figure in figures))
+    large = [HELD_UP, *PASSES.values(), MEAN_FLAGGED, MEAN_HELD_UP, MEAN_REMEASURED, ALL_PASS]
+    print_table(["", "Trials", *OUR_RULES], (pooled_row(figure, [*OUR_RULES]) for figure in large))
 
     columns = [FLAGGED, FULL_FLAGGED, *(found_label("1% to 3%", size) for size in SLOWDOWNS["1% to 3%"])]
     print_table(
@@ -156,7 +197,8 @@ def simulated_fresh_steps(tables: int) -> Iterator[list[str]]:
         flagged = []
         for _ in range(tables):
             first, *others = table_of(rng.lognormal(0, 0.01, (FULL_TABLE, SIMULATED_PAST + LOOKS)))
-            flagged.append(is_regressed([with_slowdown(first, head, in_past), *others], 0, LOOKS))
+            judged = judge_row([with_slowdown(first, head, in_past), *others], 0, LOOKS)
+            flagged.append(judged.outcome == "regressed")
         yield [name, percent(flagged)]
 
 

@@ -71,7 +71,7 @@ def _find_excursions(positions: list[float], edges: list[int], least: float) -> 
             positions[max(at - _SIDE, before) : at]
         )
 
-    found = []
+    found: list[_Excursion] = []
     while True:
         jumps = [jump_at(edge) for edge in range(1, len(edges) - 1)]
         candidates = [

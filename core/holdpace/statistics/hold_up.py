@@ -101,7 +101,8 @@ def _multiples(row: CheckedRow, limits: Limits, base: float, head: float) -> Flo
     """How far the recent points lie from the base, in multiples of the head's distance."""
     position = limits.scale.position
     past = np.array([position(value) for value in row.past[-RECURRING_POINTS:].tolist()])
-    return (past - position(base)) / (position(head) - position(base))
+    multiples: Floats = (past - position(base)) / (position(head) - position(base))
+    return multiples
 
 
 def _apart(limits: Limits, one: float, other: float) -> float:

@@ -65,7 +65,7 @@ class Limits(NamedTuple):
 # The first look must lie beyond this, which bounds the cost of measuring again, and each further one beyond
 _SUSPECT, _HOLDS = 1.35, 1.0
 # The mean of 1, 2 or 3 looks, without the furthest of several, must lie beyond this.
-_FLAG = (8.4, 3.3, 1.75)
+_FLAG = (8.4, 3.4, 1.85)
 # Half the interval after 1, 2 or 3 looks.
 _WIDTH = (3.0, 2.4, 2.0)
 # The limits hold for a table of this many rows. They grow as this power of the rows, as the largest of many
@@ -103,7 +103,7 @@ def learn_limits(pasts: Sequence[Floats], looks: int, table_rows: int) -> list[L
     level = middle + offset
     growth = (max(table_rows, _FEWEST_ROWS) / _USUAL_ROWS) ** _GROWTH
     # Where a series wanders, the looks share their error and confirm each other less.
-    margin = _FLAG[looks - 1] * growth * noise.deviation * (noise.wander if looks > 1 else 1)
+    margin = _FLAG[looks - 1] * growth * noise.deviation * (np.sqrt(noise.wander) if looks > 1 else 1)
 
     def towards(sign: int) -> Iterator[DirectionLimits]:
         signed, usual = sign * positions, sign * level + noise.deviation

@@ -54,7 +54,7 @@ def judge_history_mean(
     new = _mean_ratios(costs[:, MAX_HISTORY:], _LEAST_REMEASURED)
     if np.count_nonzero(~np.isnan(past)) < MIN_HISTORY:
         return None
-    min_effect = _min_effect([row.min_effect for row, used in zip(rows, usable, strict=True) if used])
+    min_effect = _min_effect([rows[at].min_effect for at in np.flatnonzero(usable).tolist()])
     mean = HistoryRow(past, new[~np.isnan(new)].tolist(), "lower", min_effect)
     [judged] = judge_series([mean], max_looks, _HOLD_UP if hold_up else None)
     is_worth_a_look = is_worse_by(0, judged.base, judged.head, "lower", min_effect)
@@ -80,7 +80,7 @@ def judge_pairs_mean(rows: Sequence[PairedRow], max_pairs: int = 12) -> Judgemen
     signs = np.array([_cost_sign(row.better) for row in rows])[usable]
     ratios = _mean_ratios(signs[:, None] * np.diff(np.log(values[usable]), axis=1)[:, 0], _LEAST_PRESENT)
     head = [[ratio] for ratio in ratios[~np.isnan(ratios)].tolist()]
-    min_effect = _min_effect([row.min_effect for row, used in zip(rows, usable, strict=True) if used])
+    min_effect = _min_effect([rows[at].min_effect for at in np.flatnonzero(usable).tolist()])
     [judged] = judge_pairs([PairedRow([[1.0]] * len(head), head, "lower", min_effect)], len(head))
     is_held = judged.outcome == "unsure" and is_worse_by(
         _HOLD_UP.least, 1.0, judged.head, "lower", min_effect
