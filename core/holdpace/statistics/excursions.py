@@ -4,7 +4,6 @@ A lone one is a bug that was fixed, and says nothing about the series' noise. Th
 """
 
 from collections.abc import Iterator
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -22,8 +21,9 @@ _SIDE = 9
 
 
 class _Excursion(NamedTuple):
-    """The points from `start` to before `end`, which lie `height` from the level before them."""
+    """The points from `start` to before `end`. They jumped by `height` from a level begun at `before`."""
 
+    before: int
     start: int
     end: int
     height: float
@@ -42,17 +42,22 @@ def remove_lone_excursions(positions: Floats) -> Iterator[tuple[int, slice]]:
     The points are moved, and not dropped, because they still show how the series scatters.
     """
     least = np.maximum(_JUMP_SCATTERS * point_scatter(positions), _LEAST_JUMP)
-    jumps = np.abs(np.diff(positions, axis=1)) > least[:, None]
-    counts = jumps.sum(axis=1)
-    for row in np.flatnonzero((counts >= 2) & (counts <= _MOST_JUMPS)).tolist():
-        own = positions[row]
-        edges = [int(np.isnan(own).sum()), *(np.flatnonzero(jumps[row]) + 1).tolist(), len(own)]
-        found = _find_excursions(own.tolist(), edges, float(least[row]))
+    moves = np.diff(positions, axis=1)
+    rises, falls = moves > least[:, None], moves < -least[:, None]
+    jumps = rises | falls
+    searched = rises.any(axis=1) & falls.any(axis=1) & (jumps.sum(axis=1) <= _MOST_JUMPS)
+    firsts = np.isnan(positions).sum(axis=1)
+    for row in np.flatnonzero(searched).tolist():
+        own, [edges] = positions[row], jumps[row].nonzero()
+        found = _find_excursions(
+            int(firsts[row]), (edges + 1).tolist(), moves[row, edges].tolist(), float(least[row])
+        )
         for excursion in found:
             if not any(_recurs_in(excursion, other) for other in found):
-                moved = slice(excursion.start, excursion.end)
-                own[moved] -= excursion.height
-                yield row, moved
+                before, start, end, _ = excursion
+                level = median(own[max(before, start - _SIDE) : start].tolist())
+                own[start:end] -= median(own[start : min(end, start + _SIDE)].tolist()) - level
+                yield row, slice(start, end)
 
 
 def _recurs_in(excursion: _Excursion, other: _Excursion) -> bool:
@@ -62,28 +67,16 @@ def _recurs_in(excursion: _Excursion, other: _Excursion) -> bool:
     return (ratio if is_apart else -ratio) >= _SIMILAR_HEIGHT
 
 
-def _find_excursions(positions: list[float], edges: list[int], least: float) -> list[_Excursion]:
-    """Flatten each stretch between edges that lies above both neighbours or below both, shortest first."""
-
-    def jump_at(edge: int) -> float:
-        before, at, after = edges[edge - 1 : edge + 2]
-        return median(positions[at : min(at + _SIDE, after)]) - median(
-            positions[max(at - _SIDE, before) : at]
-        )
-
+def _find_excursions(first: int, edges: list[int], jumps: list[float], least: float) -> list[_Excursion]:
+    """Pair neighbouring jumps that go opposite ways, the closest first. An edge is the point after a jump."""
     found: list[_Excursion] = []
-    while True:
-        jumps = [jump_at(edge) for edge in range(1, len(edges) - 1)]
-        candidates = [
-            _Excursion(start, end, out)
-            for (start, end), (out, back) in zip(pairwise(edges[1:-1]), pairwise(jumps), strict=True)
-            if out * back < 0 and min(abs(out), abs(back)) > least / 2
-        ]
-        if not candidates:
-            return found
-        start, end, height = shortest = min(candidates, key=lambda each: each.end - each.start)
-        found.append(shortest)
-        positions[start:end] = [position - height for position in positions[start:end]]
-        edges.remove(start)
-        if abs(jump_at(edges.index(end))) <= least:
-            edges.remove(end)
+    while pairs := [
+        (edges[at + 1] - edges[at], at) for at in range(len(edges) - 1) if jumps[at] * jumps[at + 1] < 0
+    ]:
+        _, at = min(pairs)
+        found.append(_Excursion(edges[at - 1] if at else first, edges[at], edges[at + 1], jumps[at]))
+        # What the way back does not undo remains as a jump.
+        jumps[at + 1] += jumps[at]
+        used = slice(at, at + 1 if abs(jumps[at + 1]) > least else at + 2)
+        del edges[used], jumps[used]
+    return found

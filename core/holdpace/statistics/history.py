@@ -120,9 +120,9 @@ class _Reading(NamedTuple):
 
     looks: int
     head: float
-    waiting: bool
-    flagged: bool
-    held_against: float | None
+    waiting: bool = False
+    flagged: bool = False
+    held_against: float | None = None
     """The base against which the head is too much worse to let through."""
 
 
@@ -132,22 +132,29 @@ def _read_looks(row: CheckedRow, limits: Limits, looks: int, hold_up: HoldUp | N
     is_worse = (sign > 0) == (row.better == "lower")
     # An improvement decides nothing, so it is measured again only if its interval leaves out zero.
     suspect = side.suspect if is_worse else max(side.suspect, side.uncertainty + limits.widths[0])
-    cleared, held = False, None
+
+    def held_after(count: int, head: float) -> float | None:
+        return (
+            held_against(row, limits, row.new[:count] if looks > 1 else [], head, hold_up)
+            if hold_up
+            else None
+        )
+
+    cleared = False
     for count, distance in enumerate(distances, 1):
         cleared = cleared or sign * distance <= (suspect if count == 1 else side.holds)
-        head = _head_value(row.new[:count], limits.base)
-        if hold_up:
-            held = held_against(row, limits, row.new[:count] if looks > 1 else [], head, hold_up)
-        if cleared and held is None:
-            return _Reading(count, head, False, False, None)
-    if count < looks:
-        return _Reading(count, head, True, False, held)
+        if cleared and held_after(count, head := _head_value(row.new[:count], limits.base)) is None:
+            return _Reading(count, head)
+    head = _head_value(row.new[:count], limits.base)
     # The furthest look is left out, as it may be a spike.
-    nearest = sorted(sign * distance for distance in distances)[: max(count - 1, 1)]
-    flagged = not cleared and sum(nearest) / len(nearest) > side.flag and (is_worse or held is None)
-    if looks == 1 and held is not None and repeats_a_spike(row, limits, held, head):
-        flagged = False
-    return _Reading(count, head, False, flagged, held)
+    nearest = sorted([sign * distance for distance in distances])[: max(count - 1, 1)]
+    flagged = count == looks and not cleared and sum(nearest) / len(nearest) > side.flag
+    if flagged and is_worse and looks > 1:
+        return _Reading(count, head, flagged=True)
+    held = held_after(count, head)
+    if flagged and held is not None:
+        flagged = is_worse and not repeats_a_spike(row, limits, held, head)
+    return _Reading(count, head, count < looks, flagged, held)
 
 
 def _by_noise(row: CheckedRow, limits: Limits, looks: int, hold_up: HoldUp | None) -> Judgement:
@@ -193,6 +200,8 @@ def _shown_base(limits: Limits, last: float, head_distance: float) -> float:
 
 def _head_value(looks: list[float], base: float) -> float:
     """The median look. Of two it is the one nearer the base, as the other may be a spike."""
+    if len(looks) == 1:
+        return looks[0]
     ordered = sorted(looks)
     low, high = ordered[(len(looks) - 1) // 2], ordered[len(looks) // 2]
     return high if abs(high - base) < abs(low - base) else low

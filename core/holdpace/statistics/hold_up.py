@@ -46,6 +46,9 @@ def held_against(
 
     `looks` are those taken so far, and none if the sender offered only one.
     """
+    best = (min if row.better == "lower" else max)(limits.base, float(row.past[-1]))
+    if not is_worse_by(hold_up.least, best, head, row.better, 0):
+        return None
     base = _much_better_base(row, limits, head, hold_up.least)
     if base is None:
         return None

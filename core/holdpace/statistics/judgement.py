@@ -155,12 +155,12 @@ def is_exact(values: Floats) -> Bools:
     """Which rows of a matrix are constant between steps. Rows may start with NaN."""
     steps = differs(values[:, 1:], values[:, :-1])
     exact: Bools = steps.sum(axis=1) <= (1 - _LEAST_REPEATS) * (~np.isnan(values[:, :-1])).sum(axis=1)
-    if not exact.any():
-        return exact
+    rows = np.flatnonzero(exact & steps.any(axis=1))
+    values, steps = values[rows], steps[rows]
     for length in range(1, _FLICKER + 1):
         before, after = values[:, : -length - 1], values[:, length + 1 :]
         comes_back = steps[:, length:] & ~differs(after, before) & ~np.isnan(before)
-        exact &= ~comes_back.any(axis=1)
+        exact[rows] &= ~comes_back.any(axis=1)
     return exact
 
 

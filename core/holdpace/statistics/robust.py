@@ -8,7 +8,7 @@ import math
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, reduce
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -56,6 +56,8 @@ def running_median(values: Floats, reach: int) -> Floats:
     """
     first, last = np.repeat(values[..., :1], reach, axis=-1), np.repeat(values[..., -1:], reach, axis=-1)
     padded = np.concatenate([first, values, last], axis=-1)
+    if reach == 4:
+        return _medians_of_nine(padded)
     # All windows are bubble-sorted at once, as far as their middle: sorting each takes several times longer.
     rest = [padded[..., start : start + values.shape[-1]] for start in range(2 * reach + 1)]
     for _ in range(reach + 1):
@@ -63,6 +65,25 @@ def running_median(values: Floats, reach: int) -> Floats:
         for index, other in enumerate(rest):
             rest[index], largest = np.minimum(other, largest), np.maximum(other, largest)
     return largest
+
+
+def _medians_of_nine(values: Floats) -> Floats:
+    """The median of each window of nine, from three sorted triples that it shares with other windows."""
+
+    def triples(of: Floats, apart: int) -> tuple[Floats, Floats, Floats]:
+        return of[..., : -2 * apart], of[..., apart:-apart], of[..., 2 * apart :]
+
+    def middle(one: Floats, two: Floats, three: Floats) -> Floats:
+        result: Floats = np.maximum(np.minimum(one, two), np.minimum(np.maximum(one, two), three))
+        return result
+
+    near = triples(values, 1)
+    lows, middles, highs = reduce(np.minimum, near), middle(*near), reduce(np.maximum, near)
+    return middle(
+        reduce(np.maximum, triples(lows, 3)),
+        middle(*triples(middles, 3)),
+        reduce(np.minimum, triples(highs, 3)),
+    )
 
 
 def centred_ranks(values: Floats) -> Floats:

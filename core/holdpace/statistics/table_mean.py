@@ -4,6 +4,7 @@ A loss that every row shares may hide in the noise of each, but most of that noi
 The mean is one of costs, so a judgement's base is 1, and a change of 0.1 is 10% slower in any unit.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from holdpace.statistics.history import MIN_HISTORY, MOST_LOOKS, HistoryRow, judge_series
 from holdpace.statistics.hold_up import HoldUp
-from holdpace.statistics.judgement import Better, Judgement, differs, is_exact, is_worse_by, with_gaps
+from holdpace.statistics.judgement import Better, Judgement, differs, is_exact, is_worse_by
 from holdpace.statistics.limits import stack_pasts
 from holdpace.statistics.pairs import PairedRow, judge_pairs
 from holdpace.statistics.robust import MAX_HISTORY, Floats, quantile
@@ -24,8 +25,8 @@ _LEAST_PRESENT, _LEAST_REMEASURED = 0.5, 0.9
 # Machines move whole tables by less than this all the time, and another look at every row is costly.
 _LEAST_EFFECT = 0.02
 _HOLD_UP = HoldUp(least=0.04, most=0.07)
-# Each row is centred on the median of this many of its last points.
-_CENTRE_POINTS = 10
+# This many of a row's last points give its centre, and show whether it has noise.
+_RECENT_POINTS = 15
 # Its exponential is finite, and so is the ratio of two.
 _LARGEST_COST = 300.0
 
@@ -38,18 +39,18 @@ def judge_history_mean(
     Pasts are lined up by their ends, so give a gap where a row lacks a commit that the others have. If the
     judgement asks for another look, every row needs one.
     """
-    pasts = stack_pasts([with_gaps("past", row.past)[-MAX_HISTORY:] for row in rows])
-    looks = np.array([[*row.new, *[np.nan] * MOST_LOOKS][:MOST_LOOKS] for row in rows], float)
-    looks = looks.reshape(len(rows), MOST_LOOKS)
-    gapless = np.take_along_axis(pasts, np.argsort(~np.isnan(pasts), axis=1, kind="stable"), axis=1)
-    values = np.hstack([pasts, looks])
+    pasts = stack_pasts([np.asarray(row.past, float)[-MAX_HISTORY:] for row in rows])
+    looks = np.full((len(rows), MOST_LOOKS), np.nan)
+    for look in range(MOST_LOOKS):
+        looks[:, look] = [row.new[look] if look < len(row.new) else np.nan for row in rows]
+    values, recent = np.hstack([pasts, looks]), _last_present(pasts)
     # Exact rows would only dilute the mean, and show any change by themselves.
-    usable = ~np.isnan(gapless[:, -MIN_HISTORY]) & ~(values <= 0).any(axis=1) & ~is_exact(gapless)
+    usable = ~np.isnan(recent[:, -MIN_HISTORY]) & ~(values <= 0).any(axis=1) & ~is_exact(recent)
     if usable.sum() < _FEWEST_ROWS:
         return None
-    centres = quantile(np.log(gapless[usable, -_CENTRE_POINTS:]), 0.5)
-    signs = np.array([_cost_sign(row.better) for row in rows])[usable]
-    costs = signs[:, None] * (np.log(values[usable]) - centres[:, None])
+    costs = np.log(values[usable])
+    costs -= quantile(np.log(recent[usable]), 0.5)[:, None]
+    costs *= np.array([_cost_sign(row.better) for row in rows])[usable, None]
     past = _mean_ratios(costs[:, :MAX_HISTORY], _LEAST_PRESENT)
     new = _mean_ratios(costs[:, MAX_HISTORY:], _LEAST_REMEASURED)
     if np.count_nonzero(~np.isnan(past)) < MIN_HISTORY:
@@ -88,6 +89,16 @@ def judge_pairs_mean(rows: Sequence[PairedRow], max_pairs: int = 12) -> Judgemen
     return replace(judged, blocks=judged.blocks or is_held)
 
 
+def _last_present(pasts: Floats) -> Floats:
+    """The last points of each row, without its gaps."""
+    present = ~np.isnan(pasts)
+    recent = pasts[:, -_RECENT_POINTS:].copy()
+    gappy = (present[:, :-1] & ~present[:, 1:]).any(axis=1)
+    newest = np.argsort(present[gappy], axis=1, kind="stable")[:, -_RECENT_POINTS:]
+    recent[gappy] = np.take_along_axis(pasts[gappy], newest, axis=1)
+    return recent
+
+
 def _cost_sign(better: Better) -> float:
     return 1.0 if better == "lower" else -1.0
 
@@ -99,10 +110,11 @@ def _min_effect(of_rows: list[float]) -> float:
 
 def _mean_ratios(costs: Floats, least_present: float) -> Floats:
     """The trimmed geometric mean of each column of logarithms. NaN where too few rows are present."""
-    present = np.count_nonzero(~np.isnan(costs), axis=0)
-    cut = np.ceil(_TRIM * present)
-    rank = np.arange(len(costs))[:, None]
-    kept = (rank >= cut) & (rank < present - cut)
-    means = np.where(kept, np.sort(costs, axis=0), 0).sum(axis=0) / np.maximum(kept.sum(axis=0), 1)
-    enough = present >= max(least_present * len(costs), _FEWEST_ROWS)
-    return np.where(enough, np.exp(np.clip(means, -_LARGEST_COST, _LARGEST_COST)), np.nan)
+    ratios = np.full(costs.shape[1], np.nan)
+    columns = np.sort(np.ascontiguousarray(costs.T), axis=1)
+    for at, present in enumerate(np.count_nonzero(~np.isnan(columns), axis=1).tolist()):
+        if present >= max(least_present * len(costs), _FEWEST_ROWS):
+            cut = math.ceil(_TRIM * present)
+            mean = columns[at, cut : present - cut].sum() / (present - 2 * cut)
+            ratios[at] = math.exp(max(-_LARGEST_COST, min(mean, _LARGEST_COST)))
+    return ratios
