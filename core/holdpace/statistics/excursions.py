@@ -11,9 +11,9 @@ import numpy as np
 from holdpace.statistics.robust import MEDIAN_GAP_OF_NORMAL, NOISE_FLOOR, Floats, median, quantile
 
 # A jump is a move between neighbouring points of this many times the scatter, and at least this far.
-_JUMP_SCATTERS, _LEAST_JUMP = 7.0, 0.08
-# A series with more jumps is simply noisy.
-_MOST_JUMPS = 10
+_JUMP_SCATTERS, _LEAST_JUMP = 7.0, 0.03
+# In a series with more jumps, those under this share of the largest are noise. If more remain, all are.
+_MOST_JUMPS, _SMALL_JUMP = 10, 0.4
 # An excursion recurs if another goes the same way, and at least this share as far.
 _SIMILAR_HEIGHT = 0.5
 # The level on either side of a jump is the median of up to this many points.
@@ -43,6 +43,9 @@ def remove_lone_excursions(positions: Floats) -> Iterator[tuple[int, slice]]:
     """
     least = np.maximum(_JUMP_SCATTERS * point_scatter(positions), _LEAST_JUMP)
     moves = np.diff(positions, axis=1)
+    sizes = np.abs(moves)
+    restless = (sizes > least[:, None]).sum(axis=1) > _MOST_JUMPS
+    least[restless] = np.maximum(least[restless], _SMALL_JUMP * np.fmax.reduce(sizes[restless], axis=1))
     rises, falls = moves > least[:, None], moves < -least[:, None]
     jumps = rises | falls
     searched = rises.any(axis=1) & falls.any(axis=1) & (jumps.sum(axis=1) <= _MOST_JUMPS)

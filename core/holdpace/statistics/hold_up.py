@@ -30,7 +30,7 @@ ROW_HOLD_UP = HoldUp(least=MUCH_WORSE, most=2.0)
 # not been there twice, and if it has.
 _EVERY_LOOK_SCATTERS, _NEW_SCATTERS, _RECURRING_SCATTERS = 3.0, 4.0, 8.0
 # A single look is also excused by a level at which this share of the recent points lie,
-_COMMON_SHARE = 0.2
+_COMMON_SHARE = 0.25
 # between these multiples of its distance from the base.
 _NEARLY_AS_FAR, _FAR_BEYOND = 0.75, 2.5
 # Two spikes are of one height if they differ by less than this share.

@@ -26,7 +26,7 @@ def state(judged):
 
 
 SPIKY = series(60, (13, 1, 1.6), (28, 1, 1.6), (45, 1, 1.6))
-TWO_LEVELS = series(60, (8, 4, 1.6), (24, 4, 1.6), (40, 4, 1.6))
+TWO_LEVELS = series(60, (8, 5, 1.6), (24, 5, 1.6), (40, 5, 1.6))
 
 
 @settings(max_examples=150)
@@ -74,15 +74,30 @@ def test_no_episodes_excuse_a_large_slowdown_in_every_look(episodes, count, head
         [(10, 6, 1.5), (12, 2, 2)],
         [(10, 3, 2), (25, 3, 0.5)],
         [(10, 3, 2), (0, 10, 1.01)],
+        [(10, 3, 2), *[(ago, 1, 1.07) for ago in range(16, 46, 5)]],
     ],
-    ids=["one commit", "just before the base", "in two stages", "and a fast one", "nearly fixed"],
+    ids=[
+        "one commit",
+        "just before the base",
+        "in two stages",
+        "and a fast one",
+        "nearly fixed",
+        "among spikes",
+    ],
 )
 def test_one_look_fails_a_slowdown_after_a_fixed_bug(episodes):
     assert judge(series(50, *episodes), [1.3], max_looks=1).outcome == "regressed"
 
 
-def test_a_fixed_bug_costs_no_sensitivity():
-    plain, spoiled = (judge(series(22, *episodes), [1]) for episodes in ([], [(9, 5, 2)]))
+def test_two_fixed_bugs_are_noise_but_let_no_large_slowdown_pass():
+    past = series(50, (5, 5, 1.5), (25, 5, 1.5))
+    assert state(judge(past, [1.3], max_looks=1)) == ("unsure", True, True)
+    assert state(judge(past, [1.3] * 3, max_looks=1)) == ("unsure", True, False)
+
+
+@pytest.mark.parametrize("episode", [(9, 5, 2), (9, 4, 1.07)])
+def test_a_fixed_bug_costs_no_sensitivity(episode):
+    plain, spoiled = (judge(series(22, *episodes), [1]) for episodes in ([], [episode]))
     assert spoiled.detectable == pytest.approx(plain.detectable, rel=0.25)
 
 
