@@ -20,8 +20,9 @@ from typing import Any
 
 from holdpace.git import git
 from holdpace.percentages import change_text, interval_text
-from holdpace.statistics.pairs import CONFIDENCE
 
+# What docs/method.md claims for the interval of a pair's row.
+CONFIDENCE = 0.99
 HERE = Path(__file__).parent
 # Multiples of 16, so that Triton compiles no further kernel for them.
 HUNDRED_ROWS = [16, 32, 48, 64, *range(128, 1024, 128), *range(1024, 4608, 256)]

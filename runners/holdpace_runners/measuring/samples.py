@@ -15,11 +15,15 @@ _MAX_RETAKES = 2
 
 @dataclass(frozen=True)
 class Sample:
-    """What one process gave for one case: readings by metric, the device's state, and remarks."""
+    """What one process gave for one case: readings by metric, the device's state, and remarks.
+
+    `notes` are remarks that change how its numbers are to be read, so a comparison repeats them.
+    """
 
     readings: dict[str, Reading]
     conditions: Conditions | None = None
     remarks: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
 
 class RetakePolicy:
@@ -64,10 +68,13 @@ class CaseSamples:
         except CaseError as error:
             return failed(error)
         conditions = [sample.conditions for sample in self.samples if sample.conditions]
-        remarks = [remark for sample in self.samples for remark in sample.remarks]
+        remarks = [remark for sample in self.samples for remark in (*sample.notes, *sample.remarks)]
         remarks += [f"measured while {each.disturbed}" for each in conditions if each.disturbed]
         message = "; ".join(dict.fromkeys(remarks))
-        return Measurement(metrics=metrics, message=message or None, conditions=conditions or None)
+        note = "; ".join(dict.fromkeys(note for sample in self.samples for note in sample.notes))
+        return Measurement(
+            metrics=metrics, message=message or None, conditions=conditions or None, note=note[:1000] or None
+        )
 
     def _metrics(self) -> list[Metric]:
         readings_gate_themselves = any(reading.gated for reading in self.samples[0].readings.values())

@@ -15,6 +15,8 @@ from holdpace.schema import Case, Metric, Result
 from holdpace.statistics.robust import median
 from holdpace.text import one_line
 
+_OPERATOR_COLUMNS = {"host_time": "Host time", "bandwidth": "Bandwidth", "compute": "Compute"}
+
 
 def short_labels(cases: Sequence[Case]) -> list[str]:
     """Each case's name, with those params in which the cases of that name differ."""
@@ -31,10 +33,7 @@ def short_labels(cases: Sequence[Case]) -> list[str]:
 
 def headline_text(result: Result) -> str:
     """A result in a few words: the median of its first gated metric, or how it failed."""
-    if result.status != "ok":
-        return result.status
-    unit, [value] = in_one_unit(_headline(result).unit, median(_headline(result).samples))
-    return f"{value} {unit}"
+    return _value_text(_headline(result)) if result.status == "ok" else result.status
 
 
 def print_summary(results: Sequence[Result], console: Console) -> None:
@@ -44,6 +43,7 @@ def print_summary(results: Sequence[Result], console: Console) -> None:
         by_engine[result.params.get("engine")].append(result)
     for group in by_engine.values():
         _print_grid(group, console)
+    _print_operators(results, console)
     for result, label in zip(results, short_labels(results), strict=True):
         if result.message:
             kind = "" if result.status == "ok" else f"{result.status}: "
@@ -66,6 +66,28 @@ def _print_grid(results: Sequence[Result], console: Console) -> None:
     console.print(params_text(shared), style="bold")
     print_table(table, console)
     console.print()
+
+
+def _print_operators(results: Sequence[Result], console: Console) -> None:
+    """Print the host time, bandwidth and compute rate of the cases that have a device time."""
+    rows = []
+    for result, label in zip(results, short_labels(results), strict=True):
+        metrics = {metric.name: metric for metric in result.metrics}
+        if {"device_time", "host_time"} <= metrics.keys():
+            rows.append([label, *(_value_text(metrics.get(name)) for name in _OPERATOR_COLUMNS)])
+    if rows:
+        table = plain_table("Operator", *_OPERATOR_COLUMNS.values(), numeric=range(1, len(rows[0])))
+        for row in rows:
+            table.add_row(*map(Text, row))
+        print_table(table, console)
+        console.print()
+
+
+def _value_text(metric: Metric | None) -> str:
+    if metric is None:
+        return ABSENT
+    unit, [value] = in_one_unit(metric.unit, median(metric.samples))
+    return f"{value} {unit}"
 
 
 def _cells(row: dict[Scalar, Result], batches: list[Scalar]) -> list[Text]:

@@ -92,8 +92,8 @@ class LoadedCase:
         self._blocks.append(block := self._timed.time_block(iterations, lead_in=lead_in))
         return BlockTime(block.seconds, self._timed.level(block))
 
-    def sample(self) -> tuple[dict[str, Reading], list[str]]:
-        """End the timing, and return the readings and the remarks on them."""
+    def sample(self) -> tuple[dict[str, Reading], list[str], list[str]]:
+        """End the timing, and return the readings, the remarks on them, and the notes."""
         if self._all_cores:
             os.sched_setaffinity(0, self._all_cores)
         on_cpu = self._shared.device.info.kind == "cpu"
@@ -105,7 +105,7 @@ class LoadedCase:
         if peak is not None:
             readings["peak_memory"] = Reading(peak, "B")
         remarks = [] if self._steady else ["still getting faster when the warm-up ran out of time"]
-        return readings, remarks + self._timed.remarks()
+        return readings, remarks, self._timed.remarks()
 
     def trace(self) -> list[Span]:
         return self._timed.trace()

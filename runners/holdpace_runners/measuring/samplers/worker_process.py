@@ -81,8 +81,8 @@ class WorkerProcess:
 
     def sample(self, conditions: Conditions | None) -> Sample:
         """The sample of the blocks that were timed."""
-        readings, remarks = self._call("sample")
-        return Sample({name: Reading(**each) for name, each in readings.items()}, conditions, remarks)
+        readings, remarks, notes = self._call("sample")
+        return Sample({name: Reading(**each) for name, each in readings.items()}, conditions, remarks, notes)
 
     def trace(self) -> list[Span]:
         return [Span(**span) for span in self._call("trace")]
