@@ -39,8 +39,9 @@ def cost(value, unit="s"):
         (100, "wrong_output", "broken", "fail", None),
         (None, "crash", "broken", "fail", None),
         ("skipped", "timeout", "broken", "fail", None),
-        ("crash", "out_of_memory", "still_broken", "pass", None),
-        ("crash", 100, "fixed", "pass", None),
+        ("crash", "crash", "still_broken", "pass", None),
+        ("crash", "out_of_memory", "incomparable", "incomplete", None),
+        ("crash", 100, "fixed", "incomplete", None),
         (None, 100, "new", "pass", None),
         ("skipped", 100, "new", "pass", None),
         (100, None, "missing", "incomplete", None),
@@ -115,7 +116,7 @@ def test_rows_come_worst_first():
     ]
 
 
-def test_only_the_first_looks_decide_and_a_failure_in_one_of_them_counts():
+def test_only_the_first_looks_decide_and_a_failure_in_any_look_counts():
     def head_of(*values, max_looks):
         looks = [
             run(HEAD, {"a": value}, max_looks=max_looks if index < 2 else 9)
@@ -126,17 +127,9 @@ def test_only_the_first_looks_decide_and_a_failure_in_one_of_them_counts():
 
     assert head_of(80, 100, 100, max_looks=1) == ("ok", 80)
     assert head_of(80, 90, 100, max_looks=2) == ("ok", 90)
-    assert head_of("skipped", 90, "crash", max_looks=1) == ("ok", 90)
+    assert head_of("skipped", 90, 100, max_looks=1) == ("ok", 90)
+    assert head_of(100, "crash", max_looks=1) == ("crash", None)
     assert head_of(100, "crash", 100, max_looks=3) == ("crash", None)
-
-
-def test_runs_combine_only_within_one_environment_and_the_report_says_so():
-    old, new = {"environment": {"torch": "1"}}, {"environment": {"torch": "2"}}
-    base = run(BASE, {"a": 100, "b": 100}, **old)
-    comparison = compared_runs([base], [run(HEAD, {"a": 100}, **old), run(HEAD, {"b": 100}, **new)])
-    assert [row.outcome for row in comparison.rows] == ["missing", "unchanged"]
-    assert comparison.notes == ["Left out 1 run of the head from another environment."]
-    assert '"torch" from "1" to "2"' in compared_runs([base], [run(HEAD, {"a": 100}, **new)]).notes[0]
 
 
 def test_testbeds_are_never_pooled_and_a_file_may_name_none():
@@ -209,7 +202,7 @@ def test_rules_are_set_by_pattern_and_come_from_the_base(rules, verdict):
 
 
 def test_a_pass_names_its_unsure_rows_and_a_rule_can_make_them_block():
-    looks = [run(HEAD, {"flaky": value}, max_looks=2) for value in (80, 120)]
+    looks = [run(HEAD, {"flaky": value}, max_looks=2) for value in (95, 105)]
     comparison = compared_runs([run(BASE, {"flaky": 100})], looks)
     assert (comparison.verdict, comparison.summary) == ("pass", '1 unsure ("flaky")')
     assert render_markdown(comparison).startswith("### ✅ Pass: 1 unsure (`flaky`)")
@@ -274,8 +267,3 @@ def test_three_pairs_that_fell_on_two_levels_by_luck_do_not_decide():
 def test_a_chosen_threshold_cannot_be_re_run_until_green():
     looks = [run(HEAD, {"a": value}, max_looks=3) for value in (80, 100, 100)]
     assert compared_runs([run(BASE, {"a": 100}, rules=[{"threshold": 0.05}])], looks).verdict == "fail"
-
-
-def test_a_pass_over_a_base_that_failed_throughout_says_that_no_speed_was_compared():
-    comparison = compared({"resnet": "compile_error"}, {"resnet": 100})
-    assert (comparison.verdict, comparison.summary) == ("pass", "1 fixed; no speed was compared")

@@ -40,6 +40,6 @@ def test_a_commit_has_the_median_of_its_first_undisturbed_looks(looks):
         )
         for case, value, bad, most in looks
     ]
-    side = combine([Run.model_validate(each) for each in runs], is_base=True)
+    side = combine([Run.model_validate(each) for each in runs])
     combined = [case.metrics["rate"].value for _, case in sorted(side.cases.items())]
     assert combined == [value for _, value in expected]

@@ -78,6 +78,7 @@ def upload(
             )
         uploader.send(runs)
     if query and wait:
-        raise typer.Exit(wait_for_verdict(client, query, wait_timeout, form))
+        offers_looks = any(run.max_looks > 1 or run.max_pairs for run in runs)
+        raise typer.Exit(wait_for_verdict(client, query, wait_timeout, form, expects_looks=offers_looks))
     if query:
         summarise_so_far(client, query)

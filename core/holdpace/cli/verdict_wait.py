@@ -47,7 +47,7 @@ class ComparisonQuery:
         return client.comparison_page(**asdict(self))
 
 
-def _still_to_come(comparison: Comparison) -> str | None:
+def _still_to_come(comparison: Comparison, expects_looks: bool = True) -> str | None:
     """Words for the results that have yet to arrive and could change the verdict, or None."""
     rows = [row for row in comparison.rows if row.gated]
     has_base = any(row.base_status for row in comparison.rows)
@@ -60,15 +60,27 @@ def _still_to_come(comparison: Comparison) -> str | None:
         return None
     if any(row.outcome == "missing" and not row.head_status for row in rows):
         return "other shards"
-    return "further looks" if any(row.remeasure for row in rows) else None
+    return "further looks" if expects_looks and any(row.remeasure for row in rows) else None
 
 
-def wait_for_verdict(client: Client, query: ComparisonQuery, seconds: float, form: ComparisonFormat) -> int:
-    """Poll until the verdict is final or the time is up, show the comparison, and return the exit status."""
+def wait_for_verdict(
+    client: Client,
+    query: ComparisonQuery,
+    seconds: float,
+    form: ComparisonFormat,
+    *,
+    expects_looks: bool = True,
+) -> int:
+    """Poll until the verdict is final or the time is up, show the comparison, and return the exit status.
+
+    Without `expects_looks`, it does not wait for a further look, which nobody has offered to take.
+    """
     deadline = time.monotonic() + seconds
     pause, announced = _FIRST_PAUSE_SECONDS, None
     comparison = query.ask(client)
-    while (missing := _still_to_come(comparison)) and (left := deadline - time.monotonic()) > 0:
+    while (missing := _still_to_come(comparison, expects_looks)) and (
+        left := deadline - time.monotonic()
+    ) > 0:
         if missing != announced:
             print(f"Waiting for {missing}, at most {left:.0f} s.", file=sys.stderr, flush=True)
         time.sleep(min(pause, left))

@@ -1,12 +1,14 @@
 """Combining several runs of one commit on one testbed (shards and re-runs) into one side of a comparison."""
 
 import sys
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from holdpace.comparison.looks import DISTURBED, FAILED_IN_BASE, SKIPPED, SOUND, counted_looks, median_looks
+from holdpace.comparison.environments import Environment
+from holdpace.comparison.looks import DISTURBED, FAILED, SKIPPED, SOUND, counted_looks, median_looks
 from holdpace.schema import Better, Case, CaseKey, Metric, Result, Run
 from holdpace.statistics.robust import median
 
@@ -18,7 +20,7 @@ class MetricLooks:
     value: float
     """The commit's value, which is that of one of the looks."""
     looks: list[float]
-    """The median sample of each look, in the order of arrival."""
+    """The median sample of each look, in the order of arrival, also beyond `max_looks`."""
     metrics: list[Metric]
     """Each look as it was uploaded."""
     unit: str
@@ -45,9 +47,25 @@ class CaseLooks:
     """One case on one side, over all the looks that count."""
 
     result: Result
-    """The first look that failed, or else the first look: a case that failed in any look has failed."""
+    """The first look that counts. It is a failure only if no look worked."""
+    results: list[Result]
+    """Every look that ran, counted or not, in the order of arrival."""
+    environment: Environment
     metrics: dict[str, MetricLooks]
-    """By name. A case that failed or was skipped has none."""
+    """By name, from the looks that worked."""
+
+    @property
+    def failure(self) -> Result | None:
+        """The first look that failed."""
+        for result in self.results:
+            if result.status != "ok":
+                return result
+        return None
+
+    @property
+    def has_retries(self) -> bool:
+        """Whether a look worked only after a launch had failed."""
+        return any(result.failed_launches for result in self.results if not result.failed)
 
 
 @dataclass(frozen=True)
@@ -57,8 +75,8 @@ class CommitResults:
     cases: dict[CaseKey, CaseLooks]
     declared: dict[CaseKey, Case] | None
     """The cases that the runs say their suite has. None if no run gave that list."""
-    uncounted_results: int
-    """How many results arrived after their case had had all its looks."""
+    extra_results: int
+    """How many results arrived after their case had had all the looks that its sender offered."""
 
     @property
     def measured(self) -> bool:
@@ -70,50 +88,57 @@ class CommitResults:
         return None if self.declared is None else key in self.declared
 
 
-def combine(runs: Sequence[Run], *, is_base: bool) -> CommitResults:
-    """Combine runs that share an environment, given oldest first."""
-    counted, uncounted = _counted_results(runs, is_base)
-    cases = {key: _case_looks(first_run, results) for key, (first_run, results) in counted.items()}
+def combine(runs: Sequence[Run]) -> CommitResults:
+    """Combine the runs of one commit on one platform, given oldest first."""
+    looks = [(result.key, run, result) for run in runs for result in run.results]
+    ran: dict[CaseKey, list[Result]] = defaultdict(list)
+    for key, _, result in looks:
+        if result.status != "skipped":
+            ran[key].append(result)
+    counted, extra = _counted_results(runs, looks)
+    cases = {key: _case_looks(first_run, results, ran[key]) for key, (first_run, results) in counted.items()}
     _choose_values(
         [metric for case in cases.values() for metric in case.metrics.values() if metric.looks[1:]]
     )
+    return CommitResults(cases, declared_cases(runs), extra)
+
+
+def declared_cases(runs: Sequence[Run]) -> dict[CaseKey, Case] | None:
+    """The cases that runs say their suite has. None if no run gives that list."""
     lists = [run.cases for run in runs if run.cases is not None]
-    declared = {case.key: case for listed in lists for case in listed} if lists else None
-    return CommitResults(cases, declared, uncounted)
+    return {case.key: case for listed in lists for case in listed} if lists else None
 
 
 def _counted_results(
-    runs: Sequence[Run], is_base: bool
+    runs: Sequence[Run], looks: list[tuple[CaseKey, Run, Result]]
 ) -> tuple[dict[CaseKey, tuple[Run, list[Result]]], int]:
-    """Each case's results that count, with the run of the first; and how many results came too late."""
-    looks = [(result.key, run, result) for run in runs for result in run.results]
+    """Each case's results that may count, with the run of the first; and how many nobody had offered."""
     numbers: dict[CaseKey, int] = {}
     groups = np.array([numbers.setdefault(key, len(numbers)) for key, _, _ in looks], np.intp)
     if len(numbers) == len(looks):
         return {key: (run, [result]) for key, run, result in looks}, 0
 
-    precedence = np.array([_precedence(result, is_base) for _, _, result in looks])
+    precedence = np.array([_precedence(result) for _, _, result in looks])
     # Pairs are read in order up to their own limit, so a later upload may finish an earlier one.
-    max_looks = np.array([sys.maxsize if run.max_pairs else run.max_looks for _, run, _ in looks])
-    first, counted = counted_looks(groups, np.arange(len(looks)), precedence, max_looks)
+    offered = np.array([sys.maxsize if run.max_pairs else run.max_looks for _, run, _ in looks])
+    arrival = np.arange(len(looks))
+    _, within_offer = counted_looks(groups, arrival, precedence, offered)
+    _, eligible = counted_looks(groups, arrival, precedence, np.full(len(looks), sys.maxsize))
+    # The rules read looks in order and stop at their limit, but would take any further pairs as planned.
+    counted = within_offer if any(run.paired for run in runs) else eligible
     by_case: dict[CaseKey, tuple[Run, list[Result]]] = {}
     for index in counted.tolist():
         key, run, result = looks[index]
         by_case.setdefault(key, (run, []))[1].append(result)
-    eligible = int(np.count_nonzero(precedence == precedence[first][groups]))
-    return by_case, eligible - len(counted)
+    return by_case, len(eligible) - len(within_offer)
 
 
-def _precedence(result: Result, is_base: bool) -> int:
-    """How a result ranks against others of its case.
-
-    A skip measured nothing, and a disturbed device nothing sure. A failure counts in the head, while a base
-    that has ever worked is held to that: one bad run of it must not switch off the gate.
-    """
+def _precedence(result: Result) -> int:
+    """How a result ranks as a source of values: a failure has none, and a disturbed one is unsure."""
     if result.status == "skipped":
         return SKIPPED
     if result.failed:
-        return FAILED_IN_BASE if is_base else SOUND
+        return FAILED
     return DISTURBED if _disturbance(result) else SOUND
 
 
@@ -124,18 +149,17 @@ def _disturbance(result: Result) -> str | None:
     return None
 
 
-def _case_looks(first_run: Run, results: list[Result]) -> CaseLooks:
+def _case_looks(first_run: Run, results: list[Result], ran: list[Result]) -> CaseLooks:
     by_name: dict[str, list[Metric]] = {}
     disturbed = None
     for result in results:
         if result.status != "ok":
-            return CaseLooks(result, {})
+            return CaseLooks(result, ran, first_run.environment, {})
         disturbed = disturbed or _disturbance(result)
         for metric in result.metrics:
             by_name.setdefault(metric.name, []).append(metric)
-    return CaseLooks(
-        results[0], {name: _metric_looks(metrics, first_run, disturbed) for name, metrics in by_name.items()}
-    )
+    looks = {name: _metric_looks(metrics, first_run, disturbed) for name, metrics in by_name.items()}
+    return CaseLooks(results[0], ran, first_run.environment, looks)
 
 
 def _metric_looks(metrics: list[Metric], first_run: Run, disturbed: str | None) -> MetricLooks:
@@ -178,7 +202,7 @@ def split_pairs(runs: Sequence[Run]) -> tuple[list[Run], list[Run]]:
         own = [
             Result(benchmark=each.benchmark, params=each.params, **dict(each.base))
             for each in kept
-            if each.base
+            if each.base and (_is_whole_pair(each) or each.base.status != "ok" or each.key not in whole)
         ]
         environment = run.environment if run.base_environment is None else run.base_environment
         of_the_base = {"commit": run.base_commit, "environment": environment, "results": own, "cases": None}

@@ -3,10 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
+from holdpace.comparison.confounders import allow_for_machine_in_mean
+from holdpace.comparison.gaps import Gap
 from holdpace.comparison.rows import Draft
-from holdpace.comparison.rule_dispatch import describe_rules
+from holdpace.comparison.rule_dispatch import describe_rules, judge_means
 from holdpace.comparison.rules import Muted, mute_rows, muting_notes, summarise_hidden
-from holdpace.comparison.table import Comparison, quoted
+from holdpace.comparison.table import Comparison, Row, quoted
 from holdpace.comparison.testbeds import TestbedRuns, judge_testbed
 from holdpace.comparison.verdict import decide, geometric_mean, worst_first
 from holdpace.errors import HoldpaceError
@@ -47,29 +49,45 @@ def compare_testbeds(
 ) -> Comparison:
     """Judge each testbed apart, and add all their rows up to one verdict."""
     drafts: list[Draft] = []
+    means: list[Draft] = []
     notes: list[str] = []
-    has_base = bool(testbeds)
+    hidden: list[Row] = []
+    gaps = set[Gap]() if testbeds else {Gap.NO_BASE}
     for name in sorted(testbeds, key=str):
         judged = judge_testbed(name, testbeds[name], only_threshold=rule == "threshold")
         drafts += judged.drafts
         notes += [f"Testbed {quoted(name)}: {text}" if len(testbeds) > 1 else text for text in judged.notes]
-        has_base = has_base and judged.has_base
-    # Muted last, so that a mute changes no row's outcome, and what it hides is known.
-    hidden = mute_rows((draft.row for draft in drafts), muted) if muted else []
+        gaps |= judged.gaps
+        # Muted after they are judged, so that a mute changes no row's outcome, and what it hides is known.
+        hidden += mute_rows((draft.row for draft in judged.drafts), muted) if muted else []
+        means += _means_of(judged.drafts)
     drafts.sort(key=lambda draft: worst_first(draft.row))
     rows = [draft.row for draft in drafts]
-    verdict, summary = decide(drafts, has_base)
+    decision = decide(drafts, means, gaps)
     return Comparison(
-        verdict=verdict,
-        summary=f"{summary}; {summarise_hidden(hidden)}" if hidden else summary,
+        verdict=decision.verdict,
+        summary=f"{decision.summary}; {summarise_hidden(hidden)}" if hidden else decision.summary,
+        reason=decision.reason,
         rule=describe_rules(rows),
         base_commit=base_commit,
         head_commit=head_commit,
         testbeds=sorted(name for name in testbeds if name),
         geometric_mean=geometric_mean(rows),
-        notes=[*muting_notes(hidden), *notes],
+        means=[mean.row for mean in means],
+        notes=[*muting_notes(hidden), *notes, *decision.notes],
         rows=rows,
     )
+
+
+def _means_of(drafts: list[Draft]) -> list[Draft]:
+    """Judge one testbed's geometric mean. If it needs another look, so do its rows, unless one has failed."""
+    means = judge_means(drafts)
+    for mean, of_rows in means:
+        allow_for_machine_in_mean(mean, of_rows)
+        if mean.row.remeasure and not any(draft.row.outcome == "regressed" for draft in of_rows):
+            for draft in of_rows:
+                draft.row.remeasure = True
+    return [mean for mean, _ in means]
 
 
 def _commit_of(commits: list[str | None], side: str) -> str | None:

@@ -6,12 +6,14 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from holdpace.comparison.commit_results import combine
-from holdpace.comparison.environments import describe_differences, pick_environments
+from holdpace.comparison.environments import describe_differences
+from holdpace.comparison.merging import fold_fixed
 from holdpace.comparison.rows import Sides, draft_rows
 from holdpace.comparison.rule_dispatch import describe_rules, judge_drafts
 from holdpace.comparison.rules import Muted, mute_rows
+from holdpace.comparison.run_choice import by_platform
+from holdpace.comparison.run_notes import side_notes
 from holdpace.comparison.table import Comparison, Outcome, Row, quoted
-from holdpace.comparison.testbeds import side_notes
 from holdpace.comparison.verdict import geometric_mean, worst_first
 from holdpace.coverage import is_coverage
 from holdpace.params import Params, params_key
@@ -49,20 +51,24 @@ class MeasuredSide:
 
 def compare_across(base: MeasuredSide, head: MeasuredSide, muted: Muted) -> Comparison:
     """Compare two sides by the fixed threshold. No row is gated, so the verdict is never a pass or a fail."""
-    bases, heads = _line_up(*pick_environments(base.runs, head.runs))
-    sides = Sides(head.testbed, combine(bases, is_base=True), combine(heads, is_base=False), [], {}, "")
-    drafts = list(draft_rows(sides))
+    # The base's newest platform and the head's first, so that running the head again changes nothing.
+    bases, heads = _line_up((by_platform(base.runs) or [[]])[-1], (by_platform(head.runs) or [[]])[0])
+    sides = Sides(head.testbed, combine(bases), combine(heads))
+    drafts = fold_fixed(list(draft_rows(sides)))
     for draft in drafts:
+        if draft.gap and draft.row.head_status not in ("ok", "skipped", None):
+            # Nobody is blamed here, so it does not matter whose doing a failure is.
+            draft.row.outcome = "broken" if draft.row.base_status == "ok" else "still_broken"
         if values := draft.values:
             # Neither side is on trial, so the head is taken at its commit's value, as a base is.
             values.head = replace(values.head, looks=[values.head.value])
             draft.row.message = values.disturbance_message or draft.row.message
     # A series' noise is known on one testbed only.
-    judge_drafts(drafts, paired=False, only_threshold=True)
+    judge_drafts(drafts, only_threshold=True)
     rows = sorted((draft.row for draft in drafts), key=worst_first)
     notes = [
-        *side_notes("base", sides.base, len(base.runs) - len(bases)),
-        *side_notes("head", sides.head, len(head.runs) - len(heads)),
+        *side_notes("base", sides.base, _results(base.runs) - _results(bases)),
+        *side_notes("head", sides.head, _results(head.runs) - _results(heads)),
     ]
     if base.commit and head.commit and not same_commit(base.commit, head.commit):
         notes.append("The two sides are also different commits, so a difference may come from the code.")
@@ -84,6 +90,10 @@ def compare_across(base: MeasuredSide, head: MeasuredSide, muted: Muted) -> Comp
     for row in comparison.rows:
         row.gated = False
     return comparison
+
+
+def _results(runs: Sequence[Run]) -> int:
+    return sum(len(run.results) for run in runs)
 
 
 def _counts(rows: Sequence[Row]) -> str:

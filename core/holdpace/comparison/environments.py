@@ -1,65 +1,100 @@
-"""Which runs may be compared with each other, and what to say when their environments differ."""
+"""Which parts of an environment are its platform and its libraries, and how two environments differ."""
 
 import hashlib
 import json
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
 
 from holdpace.comparison.table import quoted
-from holdpace.schema import Run
 
-# The platform is the part of an environment that no commit chooses: the device, its driver and its runtime.
-# A library's version is not part of it, as a pull request may well raise that.
-_VENDOR = "(amd|amdgpu|cuda|gpu|hip|kernel|nvidia|rocm)"
-_PLATFORM = re.compile(
-    f"(({_VENDOR}.)?(driver|runtime)|rocm|hip|cuda)(.version)?|device|architecture", re.IGNORECASE
+Environment = Mapping[str, object]
+
+# The platform is the part of an environment that no commit chooses: the hardware, its driver and its runtime.
+# A library's version is not part of it, as a pull request may well raise that. Nor is a host's name.
+# The service stores `platform_key`, so a change to these words needs a migration.
+_HARDWARE = re.compile(
+    "(gpu|cpu|tpu|npu|xpu|apu|device|card|accelerator|processor|core|socket|chip|board|arch|architecture"
+    "|microarchitecture|uarch|hardware|hw|soc|sku|gfx|sm|cu|capability|graphics|memory|mem|ram|vram|hbm|instance"
+    "|interconnect|firmware|bios|vbios|driver|runtime|cuda|rocm|hip)s?"
 )
+_HARDWARE_PHRASE = re.compile("(machine|host|node|runner|server) (type|model|class|size)|compute (cap|units)")
+# These tell one machine or moment from another, and not one kind of hardware.
+_INCIDENTAL = re.compile(
+    r"\b(ids?|uuids?|serial|index|ordinal|pci|bus|visible|temp|temperature|free|used|available|usage|util"
+    r"|utilization|load|draw|clocks?|[mg]?hz|freq|frequency|time|seconds|date|path|dir|home|hostname)\b"
+    "|(host|node|runner|instance)( name)?$"
+)
+_QUALIFIER = re.compile("amd|amdgpu|nvidia|intel|kernel|compute|cap|toolkit|version|ver|api|info|[0-9]+")
+_VERSION = re.compile(r"v?[0-9]+\.[0-9]+\S*")
 _DIFFERENCES_SHOWN = 6
 
 
-def pick_environments(base: Sequence[Run], head: Sequence[Run]) -> tuple[list[Run], list[Run]]:
-    """Keep the runs of one environment a side: the head's first that the base has too.
-
-    With none in common, it is the base's newest and the head's first, so that running the head again on
-    another machine gives no new verdict.
-    """
-    bases, heads = _by_environment(base), _by_environment(head)
-    for environment in heads:
-        if environment in bases:
-            return bases[environment], heads[environment]
-    return next(reversed(bases.values()), []), next(iter(heads.values()), [])
+def _entries(environment: Environment, prefix: str = "") -> Iterator[tuple[str, object]]:
+    """An environment's values by name, with nested ones under names such as `gpus.0.name`."""
+    for name, value in environment.items():
+        if isinstance(value, list) and any(isinstance(item, dict) for item in value):
+            value = {str(index): item for index, item in enumerate(value)}
+        if isinstance(value, dict):
+            yield from _entries(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
 
 
-def _by_environment(runs: Iterable[Run]) -> dict[str, list[Run]]:
-    groups: dict[str, list[Run]] = defaultdict(list)
-    for run in runs:
-        groups[run.environment_key].append(run)
-    return groups
+def _is_version(value: object) -> bool:
+    return isinstance(value, str) and _VERSION.fullmatch(value) is not None
 
 
-def platform_key(environment: Mapping[str, object]) -> str:
+@lru_cache(maxsize=1024)
+def _names_platform(name: str, holds_version: bool) -> bool:
+    words = re.findall("[a-z]+|[0-9]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    phrase = " ".join(words)
+    if _INCIDENTAL.search(phrase):
+        return False
+    if not (_HARDWARE_PHRASE.search(phrase) or any(map(_HARDWARE.fullmatch, words))):
+        return False
+    # Libraries have such words in their names too, as onnxruntime-gpu has.
+    is_plain = all(_HARDWARE.fullmatch(word) or _QUALIFIER.fullmatch(word) for word in words)
+    return not holds_version or (is_plain and not re.search(r"\bcu [0-9]", phrase))
+
+
+def platform_of(environment: Environment) -> dict[str, object]:
+    """The entries that name hardware, a driver or a runtime."""
+    return {name: value for name, value in _entries(environment) if _names_platform(name, _is_version(value))}
+
+
+def libraries_of(environment: Environment) -> dict[str, object]:
+    """The entries that hold a version and are not of the platform."""
+    entries = _entries(environment)
+    return {name: value for name, value in entries if _is_version(value) and not _names_platform(name, True)}
+
+
+def platform_key(environment: Environment) -> str:
     """A short hash that is equal for environments with the same platform."""
-    platform = {name: value for name, value in environment.items() if _PLATFORM.fullmatch(name)}
-    return hashlib.sha256(json.dumps(platform, sort_keys=True).encode()).hexdigest()[:16]
+    return hashlib.sha256(json.dumps(platform_of(environment), sort_keys=True).encode()).hexdigest()[:16]
 
 
-def platform_differences(base: Mapping[str, object], head: Mapping[str, object]) -> list[str]:
-    """The names of the parts of the platform that both environments have, with different values."""
-    return [
-        name
-        for name in sorted(base.keys() & head.keys())
-        if _PLATFORM.fullmatch(name) and base[name] != head[name]
-    ]
+def platform_differences(base: Environment, head: Environment) -> list[str]:
+    """The parts in which two platforms differ. There are none if one only says more than the other."""
+    if base == head:
+        return []
+    old, new = platform_of(base), platform_of(head)
+    names = {name for name in old.keys() & new.keys() if old[name] != new[name]}
+    only_old, only_new = (
+        {name for name in one.keys() - other.keys() if one[name] not in other.values()}
+        for one, other in ((old, new), (new, old))
+    )
+    return sorted(names | only_old | only_new if only_old and only_new else names)
 
 
-def describe_differences(base: Mapping[str, object], head: Mapping[str, object]) -> str:
+def describe_differences(base: Environment, head: Environment) -> str:
     """What differs between two environments, the platform first. Empty if nothing does."""
-    names = dict.fromkeys([*platform_differences(base, head), *sorted({*base, *head})])
+    old, new = dict(_entries(base)), dict(_entries(head))
+    names = dict.fromkeys([*platform_differences(base, head), *sorted({*old, *new})])
     changed = [
-        f"{quoted(name)} from {quoted(base.get(name, 'unknown'))} to {quoted(head.get(name, 'unknown'))}"
+        f"{quoted(name)} from {quoted(old.get(name, 'unknown'))} to {quoted(new.get(name, 'unknown'))}"
         for name in names
-        if base.get(name) != head.get(name)
+        if old.get(name) != new.get(name)
     ]
     if len(changed) > _DIFFERENCES_SHOWN:
         changed[_DIFFERENCES_SHOWN:] = [f"and {len(changed) - _DIFFERENCES_SHOWN:,} more"]

@@ -10,7 +10,7 @@ import numpy as np
 from holdpace.statistics.robust import Floats, Ints
 
 # A look of higher precedence replaces those of lower. The value that it measured has no say in that.
-SKIPPED, FAILED_IN_BASE, DISTURBED, SOUND = range(4)
+SKIPPED, FAILED, DISTURBED, SOUND = range(4)
 
 
 def counted_looks(groups: Ints, arrival: Ints, precedence: Ints, max_looks: Ints) -> tuple[Ints, Ints]:

@@ -3,12 +3,20 @@
 A row whose outcome needs no statistics, such as `broken`, `missing` or `new`, gets it here.
 """
 
+import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from holdpace.comparison.commit_results import CaseLooks, CommitResults, MetricLooks
-from holdpace.comparison.rules import rule_for
+from holdpace.comparison.environments import Environment, libraries_of, platform_differences, platform_key
+from holdpace.comparison.failure_history import Attempts, FailureHistory
+from holdpace.comparison.gaps import Gap
+from holdpace.comparison.rules import rule_of_runs
 from holdpace.comparison.series_history import NO_PAST, Past, past_on
 from holdpace.comparison.table import Outcome, Row
 from holdpace.schema import Better, Case, CaseKey, Rule
@@ -28,7 +36,7 @@ class SeriesKey(NamedTuple):
 
 # Each series' values before the base, oldest first.
 History = Mapping[SeriesKey, Past]
-# Arguments of `Row`. The key "values" holds the row's `RowValues` instead, if it has any.
+# Arguments of `Row`. The keys "values", "gap" and "base_is_broken" are those of its `Draft` instead.
 _Fields = dict[str, Any]
 
 
@@ -37,9 +45,14 @@ class RowValues:
     """The numbers by which a row is judged."""
 
     past: Floats
-    """The series' history, which ends with the base's value if the base has one."""
+    """The series' history, which ends with the base's value, or with a gap if the base has none."""
     base: MetricLooks | None
     head: MetricLooks
+
+    @property
+    def points(self) -> Floats:
+        """The history without its gaps."""
+        return self.past[~np.isnan(self.past)]
 
     @property
     def disturbance_message(self) -> str | None:
@@ -54,7 +67,15 @@ class Draft:
 
     row: Row
     rule: Rule
+    key: CaseKey
     values: RowValues | None = None
+    gap: Gap | None = None
+    """What is known to keep the row from counting as compared."""
+    base_is_broken: bool = False
+    """It is established that the case does not work on the base."""
+    paired: bool = False
+    base_again: float | None = None
+    """The base's latest value, if it was measured more than once."""
 
 
 @dataclass(frozen=True)
@@ -64,84 +85,163 @@ class Sides:
     testbed: str | None
     base: CommitResults
     head: CommitResults
-    rules: Sequence[Rule]
-    history: History
-    platform: str
-    """The `platform_key` to which the history is scaled."""
+    base_environment: Environment = field(default_factory=dict)
+    head_environment: Environment = field(default_factory=dict)
+    run_rules: Sequence[Sequence[Rule]] = ()
+    project_rules: Sequence[Rule] = ()
+    history: History = field(default_factory=dict)
+    attempts: Mapping[CaseKey, Attempts] = field(default_factory=dict)
+    has_stand_in: bool = False
+    _platforms: dict[int, tuple[str, list[str]]] = field(default_factory=dict)
+
+    def platform(self, key: CaseKey) -> tuple[str, list[str]]:
+        """The `platform_key` of a case's base, and the parts in which the head's platform differs."""
+        base = self.base.cases.get(key)
+        environment = base.environment if base else self.base_environment
+        if id(environment) not in self._platforms:
+            differences = platform_differences(environment, self.head_environment)
+            self._platforms[id(environment)] = platform_key(environment), differences
+        return self._platforms[id(environment)]
 
     def values(self, key: CaseKey, metric: str, base: MetricLooks | None, head: MetricLooks) -> RowValues:
         """Join one metric's looks with its series' history."""
         past = self.history.get(SeriesKey(self.testbed, *key, metric, head.unit, head.better), NO_PAST)
-        if base:
-            past = past.followed_by(base.value, self.platform)
-        return RowValues(past_on(self.platform, past), base, head)
+        platform = self.platform(key)[0]
+        return RowValues(
+            past_on(platform, past.followed_by(base.value if base else math.nan, platform)), base, head
+        )
+
+    @cached_property
+    def earlier_metrics(self) -> Mapping[CaseKey, list[SeriesKey]]:
+        """Each case's gated series, as of the last commit before the base at which it worked."""
+        newest: dict[CaseKey, dict[int, list[SeriesKey]]] = defaultdict(lambda: defaultdict(list))
+        for series, past in self.history.items():
+            last = int(np.flatnonzero(~np.isnan(past.values))[-1])
+            newest[series.benchmark, series.params][last] += [series] if past.gated else []
+        return {key: by_point[max(by_point)] for key, by_point in newest.items()}
+
+    def failures(self, key: CaseKey) -> FailureHistory:
+        return FailureHistory(self.attempts.get(key, Attempts()), self.base.cases.get(key))
 
 
 def draft_rows(sides: Sides) -> Iterator[Draft]:
-    """The rows of every case that either side has, or that the head's suite declares."""
+    """The rows of every case that either side has or declares."""
     base, head = sides.base, sides.head
     cases: dict[CaseKey, Case] = {key: looks.result for key, looks in head.cases.items()}
     cases |= {key: looks.result for key, looks in base.cases.items() if key not in cases}
-    cases |= {key: case for key, case in (head.declared or {}).items() if key not in cases}
+    for declared in (head.declared, base.declared):
+        cases |= {key: case for key, case in (declared or {}).items() if key not in cases}
     for key, case in cases.items():
-        old, new, rule = base.cases.get(key), head.cases.get(key), rule_for(case, sides.rules)
+        old, new = base.cases.get(key), head.cases.get(key)
+        rule = rule_of_runs(case, sides.run_rules, sides.project_rules)
         identity = {
             "benchmark": case.benchmark,
             "params": case.params,
             "testbed": sides.testbed,
             "base_status": old.result.status if old else None,
             "head_status": new.result.status if new else None,
+            "output_checked": new.result.output_checked if new else None,
         }
         for fields in _case_rows(sides, key, old, new):
-            values = fields.pop("values", None)
-            row = Row(**identity, **fields)
+            own = fields.pop("values", None), fields.pop("gap", None), fields.pop("base_is_broken", False)
+            row = Row(**identity | fields)
             if rule.gated is False:
-                row.gated = False
-            yield Draft(row, rule, values)
+                row.gated = row.remeasure = False
+            yield Draft(row, rule, key, *own)
 
 
 def _case_rows(
     sides: Sides, key: CaseKey, base: CaseLooks | None, head: CaseLooks | None
 ) -> Iterator[_Fields]:
-    """The rows of one case: one if it failed on either side, and otherwise one for each metric."""
+    """The rows of one case: one if it failed in the head, and otherwise one for each metric."""
     old = base.metrics if base else {}
     new = head.metrics if head else {}
     base_failed = base is not None and base.result.failed
     absent: Outcome = "removed" if not new and sides.head.declares(key) is False else "missing"
     message = head.result.message if head and not new else None
 
-    if head and head.result.failed:
-        outcome = "still_broken" if base_failed else "broken"
-        yield {"outcome": outcome, "message": message, **_headline("base", old)}
-    elif base_failed and new:
-        yield _fixed(sides, key, new)
+    if head and (failed := _failed_head(sides, key, base, head)):
+        yield failed | _headline("base", old)
+    elif new and not old:
+        yield from _without_base(sides, key, base, new)
     elif base_failed:
         yield {"outcome": absent, "message": message}
-    elif old or new:
+    elif old:
         for name, metric in (old | new).items():
             fields = {"metric": name, "message": message, **_shared_fields(old.get(name), new.get(name))}
             if name not in new:
                 yield fields | {"outcome": absent}
             elif name in old:
                 yield fields | _both_measured(old[name], sides.values(key, name, old[name], metric))
-            elif old or sides.base.declares(key) is False:
-                yield fields | {"outcome": "new"}
             else:
-                awaited = base is None and bool(sides.base.declares(key))
-                yield fields | _without_base(sides.values(key, name, None, metric), awaited)
+                yield fields | {"outcome": "new"}
     elif head is None and sides.head.declares(key):
         yield {"outcome": "missing", "message": "the head's suite has this case, but no result has arrived"}
+    elif head is None and base is None and absent == "missing":
+        yield {"outcome": "missing", "message": "the base's suite has this case, but no result has arrived"}
+    elif head and base is None and key in sides.earlier_metrics:
+        yield {"outcome": "missing", "message": message}
 
 
-def _fixed(sides: Sides, key: CaseKey, metrics: dict[str, MetricLooks]) -> _Fields:
-    """The row of a case that works again, which is no excuse for being slower than before it broke."""
-    gated = [name for name, metric in metrics.items() if metric.gated]
-    name = (gated or list(metrics))[0]
-    fields = {"outcome": "fixed", **_headline("head", metrics)}
-    values = sides.values(key, name, None, metrics[name])
-    if len(values.past):
-        fields |= {"metric": name, "better": metrics[name].better, "values": values}
-    return fields
+def _failed_head(sides: Sides, key: CaseKey, base: CaseLooks | None, head: CaseLooks) -> _Fields | None:
+    """The row of a case that failed in any look of the head. None if it did not, or if that was a flake."""
+    failure = head.failure
+    if failure is None:
+        return None
+    other_platform = bool(sides.platform(key)[1])
+    upgraded = base is not None and libraries_of(base.environment) != libraries_of(head.environment)
+    blame = sides.failures(key).blame(
+        head,
+        platform_key(head.environment),
+        moved=other_platform or upgraded or sides.has_stand_in or base is None,
+        other_platform=other_platform,
+    )
+    if blame is None:
+        return None
+    return {
+        "outcome": blame.outcome,
+        "gap": blame.gap,
+        "base_is_broken": blame.outcome == "still_broken",
+        "head_status": failure.status,
+        "message": failure.message,
+        "remeasure": blame.gap is Gap.FLAKY,
+    }
+
+
+def _without_base(
+    sides: Sides, key: CaseKey, base: CaseLooks | None, metrics: dict[str, MetricLooks]
+) -> Iterator[_Fields]:
+    """The rows of a case for which the base has no value. The commits before it stand in, for every metric.
+
+    So neither a base that failed nor one that was partly measured lets a slowdown pass as fixed or new.
+    """
+    failed = base is not None and base.result.failed
+    is_new = not failed and sides.base.declares(key) is False
+    earlier = {} if is_new else {series.metric: series for series in sides.earlier_metrics.get(key, ())}
+    cause = f"the base failed ({base.result.status})" if base and failed else "not measured on the base"
+    is_broken = failed and sides.failures(key).is_broken
+    for name, metric in metrics.items():
+        fields = {"metric": name, **_shared_fields(None, metric), "gated": metric.gated or name in earlier}
+        values = sides.values(key, name, None, metric)
+        if not is_new and len(values.points):
+            message = f"{cause}; compared with the commits before it"
+            yield fields | {"outcome": "unsure", "message": message, "values": values}
+        elif name in earlier:
+            same_unit = earlier[name][-2:] == (metric.unit, metric.better)
+            gap = Gap.OTHER_PLATFORM if same_unit else Gap.OTHER_UNIT
+            yield fields | {"outcome": "incomparable", "message": cause, "gap": gap}
+        elif failed and not earlier:
+            gap_of_base = None if is_broken else Gap.BASE_FAILED
+            yield fields | {"outcome": "fixed", "gap": gap_of_base, "base_is_broken": is_broken}
+        elif base is None and not earlier and sides.base.declares(key):
+            message = "the base's suite has this case, but no result has arrived"
+            yield fields | {"outcome": "incomparable", "message": message, "gap": Gap.BASE_MISSING}
+        else:
+            yield fields | {"outcome": "new"}
+    for name, series in earlier.items():
+        if name not in metrics:
+            message = f"{cause}; the commits before it have this metric"
+            yield {"metric": name, "unit": series.unit, "outcome": "missing", "message": message}
 
 
 def _headline(side: str, metrics: dict[str, MetricLooks]) -> _Fields:
@@ -172,17 +272,4 @@ def _both_measured(base: MetricLooks, values: RowValues) -> _Fields:
         message = f"{base.better} was better on the base, but {head.better} is better on the head"
     else:
         return {"outcome": "unsure", "values": values}
-    return {"outcome": "incomparable", "message": message}
-
-
-def _without_base(values: RowValues, awaited: bool) -> _Fields:
-    """The row of a case that the base lacks. A partly measured base must not let a slowdown pass as new."""
-    if len(values.past):
-        message = "not measured on the base; compared with the commits before it"
-        return {"outcome": "unsure", "message": message, "values": values}
-    if awaited:
-        return {
-            "outcome": "incomparable",
-            "message": "the base's suite has this case, but no result has arrived",
-        }
-    return {"outcome": "new"}
+    return {"outcome": "incomparable", "message": message, "gap": Gap.OTHER_UNIT}

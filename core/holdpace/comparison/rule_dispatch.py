@@ -1,88 +1,139 @@
 """Giving rows their outcome, by the best statistical rule that their values allow."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import TypeVar
 
 from holdpace.comparison.rows import Draft, RowValues
 from holdpace.comparison.table import Row
+from holdpace.coverage import is_coverage
+from holdpace.schema import Rule
 from holdpace.statistics import (
     THRESHOLD,
     HistoryRow,
     Judgement,
     PairedRow,
     judge_history,
+    judge_history_mean,
     judge_pairs,
+    judge_pairs_mean,
     judge_threshold,
 )
 from holdpace.text import count
 
-TableRow = TypeVar("TableRow")
+Setting = TypeVar("Setting", bound=Hashable)
+_MEAN = "geometric mean"
 _Table = list[tuple[Draft, RowValues]]
 
 
-def judge_drafts(drafts: Sequence[Draft], *, paired: bool, only_threshold: bool) -> None:
+def judge_drafts(drafts: Sequence[Draft], *, only_threshold: bool) -> None:
     """Fill in the rows of one testbed that have values to judge.
 
     The gated rows are one table, and share its chance of a false alarm. The others are a second table.
     """
     for gated in (True, False):
-        table: _Table = []
+        with_pairs: _Table = []
+        with_history: _Table = []
         for draft in drafts:
             if draft.values and draft.row.gated == gated:
                 if only_threshold or draft.rule.threshold is not None:
                     _fill(draft.row, _by_threshold(draft, draft.values))
                 else:
-                    table.append((draft, draft.values))
-        judged = _by_pairs(table) if paired else _by_history(table, gated)
-        for (draft, _), judgement in zip(table, judged, strict=True):
+                    (with_pairs if _has_pairs(draft) else with_history).append((draft, draft.values))
+        judged = [*_by_pairs(with_pairs), *_by_history(with_history, gated)]
+        for (draft, _), judgement in zip([*with_pairs, *with_history], judged, strict=True):
             _fill(draft.row, judgement)
+
+
+def judge_means(drafts: Sequence[Draft]) -> list[tuple[Draft, list[Draft]]]:
+    """Judge the geometric mean of one testbed's gated rows. Gives each mean with the rows that it is of.
+
+    Rows from pairs and rows from the history have a mean each. Only rows whose noise is known take part.
+    """
+    means = []
+    for rule in ("pairs", "history"):
+        table = [
+            (draft, draft.values)
+            for draft in drafts
+            if draft.values and draft.row.gated and draft.row.rule == rule and not draft.gap
+            if not draft.values.disturbance_message and not is_coverage(draft.row.benchmark, draft.row.metric)
+        ]
+        if not table:
+            continue
+        settings = {draft.rule.block_unsure for draft, _ in table}
+        if rule == "pairs":
+            judgement = judge_pairs_mean(_paired_rows(table), max(each.head.max_pairs for _, each in table))
+        else:
+            looks = min(values.head.max_looks for _, values in table)
+            judgement = judge_history_mean(_history_rows(table), looks, hold_up=settings != {False})
+        if judgement:
+            testbed = table[0][0].row.testbed
+            row = Row(benchmark=_MEAN, params={}, testbed=testbed, better="lower", outcome="unsure")
+            _fill(row, judgement)
+            of_mean = Rule(block_unsure=False) if settings == {False} else Rule()
+            means.append((Draft(row, of_mean, (_MEAN, "")), [draft for draft, _ in table]))
+    return means
+
+
+def _has_pairs(draft: Draft) -> bool:
+    return draft.paired and draft.values is not None and draft.values.base is not None
 
 
 def _by_threshold(draft: Draft, values: RowValues) -> Judgement:
     """Judge a row by a threshold that the user chose. That asks for no second look, so the first decides."""
     threshold = THRESHOLD if draft.rule.threshold is None else draft.rule.threshold
     threshold = max(threshold, draft.rule.min_effect or 0)
-    return judge_threshold(values.past[-1], values.head.looks[0], values.head.better, threshold)
+    base = values.base.value if values.base else values.points[-1]
+    return judge_threshold(base, values.head.looks[0], values.head.better, threshold)
 
 
-def _by_pairs(table: _Table) -> list[Judgement]:
+def _paired_rows(table: _Table) -> list[PairedRow]:
     rows = []
     for draft, values in table:
         base = values.base.launches if values.base else []
         rows.append(PairedRow(base, values.head.launches, values.head.better, draft.rule.min_effect or 0.0))
-    return _each_by_its_limit(judge_pairs, rows, [values.head.max_pairs for _, values in table])
+    return rows
 
 
-def _by_history(table: _Table, gated: bool) -> list[Judgement]:
-    rows = [
+def _history_rows(table: _Table) -> list[HistoryRow]:
+    return [
         HistoryRow(values.past, values.head.looks, values.head.better, draft.rule.min_effect or 0.0)
         for draft, values in table
     ]
+
+
+def _by_pairs(table: _Table) -> list[Judgement]:
+    rows = _paired_rows(table)
+    return _each_by_its_own(
+        [each.head.max_pairs for _, each in table], lambda limit: judge_pairs(rows, limit)
+    )
+
+
+def _by_history(table: _Table, gated: bool) -> list[Judgement]:
+    rows = _history_rows(table)
     # Nobody measures a case again for a metric that decides nothing.
-    limits = [values.head.max_looks if gated else len(values.head.looks) for _, values in table]
-    return _each_by_its_limit(judge_history, rows, limits)
+    settings = [
+        (values.head.max_looks, draft.rule.block_unsure is not False)
+        if gated
+        else (min(values.head.max_looks, len(values.head.looks)), False)
+        for draft, values in table
+    ]
+    return _each_by_its_own(settings, lambda setting: judge_history(rows, setting[0], hold_up=setting[1]))
 
 
-def _each_by_its_limit(
-    judge: Callable[[Sequence[TableRow], int], list[Judgement]], table: list[TableRow], limits: list[int]
-) -> list[Judgement]:
-    """Judge each row within the whole table, but by its own limit of looks or pairs: shards may differ."""
-    by_limit = {limit: judge(table, limit) for limit in set(limits)}
-    return [by_limit[limit][index] for index, limit in enumerate(limits)]
+def _each_by_its_own(settings: list[Setting], judge: Callable[[Setting], list[Judgement]]) -> list[Judgement]:
+    """Judge each row within the whole table, but by its own setting, such as its limit of looks."""
+    by_setting = {setting: judge(setting) for setting in set(settings)}
+    return [by_setting[setting][index] for index, setting in enumerate(settings)]
 
 
 def _fill(row: Row, judgement: Judgement) -> None:
-    """Copy a judgement into its row. A fixed case stays `fixed` unless it may have regressed."""
-    if row.outcome == "fixed":
-        if judgement.outcome != "regressed" and not judgement.remeasure:
-            row.metric = None
-            return
-        row.message = f"the base failed ({row.base_status}); compared with the commits before it"
+    """Copy a judgement into its row."""
     row.outcome, row.rule, row.evidence = judgement.outcome, judgement.rule, judgement.evidence
     row.base, row.head, row.change = judgement.base, judgement.head, judgement.change
     row.low, row.high, row.detectable = judgement.low, judgement.high, judgement.detectable
-    row.remeasure = judgement.remeasure and row.gated
+    if row.gated and (judgement.remeasure or judgement.blocks):
+        row.remeasure, row.blocks = judgement.remeasure, judgement.blocks
 
 
 def describe_rules(rows: Sequence[Row]) -> str:

@@ -5,6 +5,7 @@ A muted or archived case is shown and decides nothing, and the comparison says w
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 from holdpace.comparison.table import Muting, Outcome, Row, name_benchmarks, quoted
 from holdpace.params import Params
@@ -27,6 +28,21 @@ def rule_for(case: Case, rules: Sequence[Rule]) -> Rule:
     return merged
 
 
+def rule_of_runs(case: Case, of_runs: Sequence[Sequence[Rule]], of_project: Sequence[Rule]) -> Rule:
+    """A case's rule, where each run of the base has its own list. The order of the runs does not matter.
+
+    Where two runs give a setting different values, the stricter holds. The project's rules come last.
+    """
+    if len(of_runs) < 2:
+        return rule_for(case, [*of_runs[0], *of_project] if of_runs else of_project)
+    settings: dict[str, Any] = {}
+    for rules in of_runs:
+        for name, value in rule_for(case, rules).model_dump(exclude={"match"}, exclude_none=True).items():
+            stricter = max if isinstance(value, bool) else min
+            settings[name] = stricter(value, settings.get(name, value))
+    return rule_for(case, [Rule(**settings), *of_project])
+
+
 def mute_rows(rows: Iterable[Row], muted: Muted) -> list[Row]:
     """Mute rows that are already judged. Returns those that could have kept the verdict from pass."""
     hidden = []
@@ -34,7 +50,7 @@ def mute_rows(rows: Iterable[Row], muted: Muted) -> list[Row]:
         if muting := muted(row.testbed, row.benchmark, row.params):
             if row.gated and row.outcome in _CAN_DECIDE:
                 hidden.append(row)
-            row.muted, row.gated, row.remeasure = muting, False, False
+            row.muted, row.gated, row.remeasure, row.blocks = muting, False, False, False
             row.message = "; ".join(filter(None, [_describe(muting, str), row.message]))
     return hidden
 

@@ -14,10 +14,12 @@ _FEWEST_POINTS_OF_ANOTHER_PLATFORM = 3
 
 
 class Past(NamedTuple):
-    """A series' values, oldest first, and the platform on which each was measured."""
+    """A series' values, oldest first, and the platform of each. NaN is a gap, so that series line up."""
 
     values: Floats
     platforms: Sequence[str]
+    gated: bool = True
+    """What its newest point says."""
 
     def followed_by(self, value: float, platform: str) -> "Past":
         return Past(np.concatenate((self.values, (value,))), [*self.platforms, platform])
@@ -27,31 +29,22 @@ NO_PAST = Past(np.empty(0), ())
 
 
 def past_on(platform: str, past: Past) -> Floats:
-    """The series' values as if all had been measured on `platform`. Empty if none was.
+    """The series' values as if all had been measured on `platform`. Only gaps if none was.
 
     Points from under another driver show the series' noise but not its level, so they are scaled.
     """
     if past.platforms.count(platform) == len(past.values):
         return past.values
-    return np.array(_scaled_to(platform, list(zip(past.values.tolist(), past.platforms, strict=True))))
-
-
-def _scaled_to(platform: str, points: list[tuple[float, str]]) -> list[float]:
     groups: dict[str, list[float]] = defaultdict(list)
-    for value, name in points:
-        groups[name].append(value)
-    if platform not in groups:
-        return []
-    levels = {}
-    for name, values in groups.items():
-        level = median(values[-_POINTS_IN_A_LEVEL:])
-        if level > 0 and (name == platform or len(values) >= _FEWEST_POINTS_OF_ANOTHER_PLATFORM):
-            levels[name] = level
-    if platform not in levels:
-        return groups[platform]
-    scaled = (
-        value if name == platform else value / levels[name] * levels[platform]
-        for value, name in points
-        if name in levels
-    )
-    return [value for value in scaled if math.isfinite(value)]
+    for value, name in zip(past.values.tolist(), past.platforms, strict=True):
+        if not math.isnan(value):
+            groups[name].append(value)
+    factors = {platform: 1.0}
+    if platform in groups and (own := median(groups.pop(platform)[-_POINTS_IN_A_LEVEL:])) > 0:
+        for name, values in groups.items():
+            level = median(values[-_POINTS_IN_A_LEVEL:])
+            if level > 0 and len(values) >= _FEWEST_POINTS_OF_ANOTHER_PLATFORM:
+                factors[name] = own / level
+    with np.errstate(over="ignore", invalid="ignore"):
+        scaled = past.values * [factors.get(name, math.nan) for name in past.platforms]
+    return np.where(np.isfinite(scaled), scaled, np.nan)

@@ -61,6 +61,8 @@ class Row(BaseModel):
     )
     outcome: Outcome
     remeasure: bool = Field(default=False, description="Measure this case again: the row is not decided.")
+    blocks: bool = Field(default=False, description="The row keeps the verdict from pass.")
+    output_checked: bool | None = Field(default=None, description="Null if the head's run does not say.")
     rule: Literal["pairs", "history", "exact", "threshold"] | None = None
     evidence: int | None = Field(default=None, description="How many pairs, or points of history.")
     base_status: Status | None = None
@@ -84,6 +86,9 @@ class Comparison(BaseModel):
 
     verdict: Verdict
     summary: str = Field(description="The reason for the verdict, in one line. Quoted as `notes` are.")
+    reason: str | None = Field(
+        default=None, description="Why the verdict is incomplete, and the next step. It holds no users' text."
+    )
     rule: str = Field(description="Which rules decided the rows, and on how much evidence.")
     across: Literal["commits", "testbeds", "environments"] = Field(
         default="commits", description="Only a comparison across commits judges the code."
@@ -96,6 +101,9 @@ class Comparison(BaseModel):
     testbeds: list[str]
     geometric_mean: float | None = Field(
         description="The mean change of the gated rows that both sides have. Positive is better."
+    )
+    means: list[Row] = Field(
+        default=[], description="Each testbed's geometric mean, judged as a series of costs whose base is 1."
     )
     notes: list[str] = Field(description="What a reader should know. Users' text is in JSON quotes.")
     rows: list[Row]
@@ -113,7 +121,12 @@ def quoted(text: object, max_length: int = 80) -> str:
 
 def name_benchmarks(rows: Iterable[Row]) -> str:
     """The first few benchmarks of these rows, quoted, and how many more there are."""
-    names = list(dict.fromkeys(row.benchmark for row in rows))
+    return name_some(row.benchmark for row in rows)
+
+
+def name_some(all_names: Iterable[str]) -> str:
+    """The first few of some names, quoted, and how many more there are."""
+    names = list(dict.fromkeys(all_names))
     more = f" and {len(names) - _BENCHMARKS_NAMED:,} more" if len(names) > _BENCHMARKS_NAMED else ""
     return ", ".join(map(quoted, names[:_BENCHMARKS_NAMED])) + more
 

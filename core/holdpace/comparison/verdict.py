@@ -1,17 +1,33 @@
-"""What the rows add up to: the verdict, its one-line summary and the geometric mean."""
+"""The verdict, which is made here and nowhere else, with its one-line summary and the geometric mean.
+
+A pass is earned: `_gap_of` lets a row through only for a reason that it names. Any other row, and so any case
+that nobody thought of, makes the verdict incomplete.
+"""
 
 import math
-from collections import Counter
-from collections.abc import Sequence
-from typing import get_args
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from typing import NamedTuple, get_args
 
+from holdpace.comparison.caveats import caveats, is_blind_to
+from holdpace.comparison.gaps import Gap
 from holdpace.comparison.rows import Draft
 from holdpace.comparison.table import Outcome, Row, Verdict, name_benchmarks
 from holdpace.coverage import is_coverage
-from holdpace.text import count
+from holdpace.percentages import percent_text
 
 _OUTCOME_ORDER: tuple[Outcome, ...] = get_args(Outcome)
 _LARGEST_LOGARITHM = 700.0
+_NOT_BUILT = ("compile_error", "setup_error")
+
+
+class Decision(NamedTuple):
+    """A verdict, with the fields of a `Comparison` that explain it."""
+
+    verdict: Verdict
+    summary: str
+    reason: str | None
+    notes: list[str]
 
 
 def worst_first(row: Row) -> tuple[bool, int, float]:
@@ -22,37 +38,86 @@ def worst_first(row: Row) -> tuple[bool, int, float]:
     return not row.gated, _OUTCOME_ORDER.index(row.outcome), -size
 
 
-def decide(drafts: Sequence[Draft], has_base: bool) -> tuple[Verdict, str]:
-    """The verdict, and its reason in one line. The drafts come worst first."""
-    gated = [draft.row for draft in drafts if draft.row.gated]
+def decide(drafts: Sequence[Draft], means: Sequence[Draft], known_gaps: Collection[Gap]) -> Decision:
+    """Give the verdict on a table, whose drafts come worst first, and mark the rows that block a pass."""
+    gated = [draft for draft in drafts if draft.row.gated]
+    gaps: dict[Gap, list[Row]] = defaultdict(list, {gap: [] for gap in (*known_gaps, *_table_gaps(gated))})
+    has_failed = False
+    for draft in (*means, *gated):
+        row = draft.row
+        fails = row.outcome in ("broken", "regressed")
+        gap = None if fails else _gap_of(draft)
+        # A mean that waits has every row measured again, and naming them all would hide it.
+        if gap and not (gap is Gap.ANOTHER_LOOK and row.outcome == "unchanged"):
+            gaps[gap].append(row)
+        elif gap:
+            gaps.setdefault(gap, [])
+        has_failed = has_failed or fails
+        if row.blocks != (blocks := fails or gap is not None):
+            row.blocks = blocks
+
+    rows = [draft.row for draft in drafts]
+    parts = [*counts(rows, [mean.row for mean in means], named=not has_failed), *caveats(rows, named=True)]
+    if has_failed:
+        return Decision("fail", "; ".join(parts), None, [])
+    if not gaps:
+        return Decision("pass", "; ".join(parts), None, [])
+    first, *others = (gap for gap in Gap if gap in gaps)
+    summary = "; ".join([first.sentence(name_benchmarks(gaps[first])), *parts])
+    notes = [f"Also, {gap.sentence(name_benchmarks(gaps[gap]))}." for gap in others if gaps[gap]]
+    return Decision("incomplete", summary, first.sentence(), notes)
+
+
+def _gap_of(draft: Draft) -> Gap | None:
+    """What keeps a gated row that has not failed from a pass. None only where its claim is established."""
+    row, rule = draft.row, draft.rule
+    if draft.gap:
+        return draft.gap
+    if row.remeasure:
+        return Gap.ANOTHER_LOOK
+    if row.rule and row.outcome in ("unchanged", "improved", "unsure", "fixed"):
+        if row.blocks and rule.block_unsure is not False:
+            return Gap.UNCONFIRMED
+        if row.outcome == "unsure" and rule.block_unsure:
+            return Gap.UNSURE
+        return (
+            Gap.INSENSITIVE if rule.sensitivity is not None and is_blind_to(row, rule.sensitivity) else None
+        )
+    if row.outcome in ("still_broken", "fixed") and draft.base_is_broken:
+        return None
+    if row.outcome in ("new", "removed"):
+        return None
+    return Gap.MISSING if row.outcome == "missing" else Gap.UNEXPLAINED
+
+
+def _table_gaps(gated: Sequence[Draft]) -> list[Gap]:
+    """What a table lacks as a whole: a measurement of the head, or a comparison with the base."""
+    rows = [draft.row for draft in gated]
+    if any(row.rule for row in rows):
+        return []
+    if not any(row.head is not None or draft.gap for row, draft in zip(rows, gated, strict=True)):
+        return [Gap.NOTHING_MEASURED]
+    statuses = {row.base_status for row in rows} - {None, "skipped"}
+    if statuses and statuses.issubset(_NOT_BUILT):
+        return [Gap.BASE_DID_NOT_BUILD]
+    # A change that fixes a base which really is broken must be able to land.
+    return [] if any(row.outcome == "fixed" for row in rows) else [Gap.NOTHING_COMPARED]
+
+
+def counts(rows: Sequence[Row], means: Sequence[Row], *, named: bool) -> list[str]:
+    """The parts of a summary that count the gated rows. `named` adds the benchmarks of the unsure ones."""
+    gated = [row for row in rows if row.gated]
     tally = Counter(row.outcome for row in gated)
     parts = {name: f"{tally[name]:,} {name.replace('_', ' ')}" for name in _OUTCOME_ORDER if tally[name]}
-    if tally["broken"] or tally["regressed"]:
-        return "fail", ", ".join(parts.values())
-    if tally["unsure"]:
+    if named and tally["unsure"]:
         parts["unsure"] += f" ({name_benchmarks(row for row in gated if row.outcome == 'unsure')})"
-    counts = ", ".join(parts.values())
-    if reason := _why_incomplete(drafts, gated, has_base):
-        return "incomplete", f"{reason}; {counts}" if counts else reason
-    if tally["missing"] or tally["incomparable"]:
-        return "incomplete", counts
-    # A change that fixes a broken base must be able to land, but nobody should think its speed was checked.
-    return "pass", counts if any(row.rule for row in gated) else f"{counts}; no speed was compared"
+    worse = [_mean_text(mean) for mean in means if mean.blocks]
+    return [*worse[:1], *([", ".join(parts.values())] if parts else [])]
 
 
-def _why_incomplete(drafts: Sequence[Draft], gated: list[Row], has_base: bool) -> str | None:
-    """What keeps a table with no failure from passing, other than a missing or incomparable row."""
-    if not any(row.head is not None or row.outcome == "fixed" for row in gated):
-        return "the head has no measurement that counts towards the verdict"
-    if not has_base:
-        return "no base to compare with"
-    if not any(row.rule or row.outcome in ("fixed", "missing", "incomparable") for row in gated):
-        return "no case was measured on both the base and the head"
-    if waiting := [row for row in gated if row.remeasure]:
-        return f"{count(len(waiting), 'row')} to be measured again"
-    if any(draft.rule.block_unsure and draft.row.gated and draft.row.outcome == "unsure" for draft in drafts):
-        return "a gating rule (block_unsure) does not let unsure rows pass"
-    return None
+def _mean_text(mean: Row) -> str:
+    verb = "is" if mean.outcome == "regressed" else "may be"
+    return f"the geometric mean {verb} {percent_text(mean.change)} worse"
 
 
 def geometric_mean(rows: Sequence[Row]) -> float | None:

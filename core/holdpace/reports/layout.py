@@ -286,12 +286,14 @@ def _coverage_line(row: Row, name_testbed: bool) -> ReportLine:
 
 def _flag(row: Row) -> str:
     """The last cell of a row: its outcome, or something more specific such as how it failed."""
-    if row.outcome in ("broken", "still_broken"):
-        return str(row.head_status)
+    if row.head_status not in ("ok", "skipped", None):
+        return f"{row.head_status}, measure again" if row.remeasure else str(row.head_status)
     if row.outcome == "fixed":
         return f"fixed (was {row.base_status})"
     if row.outcome == "missing" and row.head_status == "skipped":
         return "missing (skipped)"
     if row.remeasure:
         return "measure again"
+    if row.outcome in ("unsure", "unchanged") and row.blocks:
+        return f"{row.outcome}, blocks"
     return row.outcome if row.gated else _UNGATED_FLAGS.get(row.outcome, row.outcome)

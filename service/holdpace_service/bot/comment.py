@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from holdpace.api.pulls import Command, Push, Standing
 from holdpace.comparison import Row
+from holdpace.comparison.verdict import counts
 from holdpace.reports.layout import VERDICT_SYMBOLS
 from holdpace.reports.markdown import (
     LONGEST_LINK,
@@ -132,6 +133,14 @@ def _table(result: TestbedResult, addresses: Addresses, room: int, stands_alone:
     after = []
     if job and job.state != "done":
         after.append(f"Measuring again gave no result, so the earlier one stands: {_quote(job.error or '')}")
+    for earlier, failed in result.replaced:
+        found = "; ".join(counts(failed.rows, failed.means, named=False))
+        link = f"[job {earlier.id}]({addresses.job(earlier.id)})"
+        after.append(f"This replaces the run of {link}, which failed: {found}.")
+    if result.unused_uploads:
+        after.append(
+            f"Left out {count(result.unused_uploads, 'uploaded run')}, as a job measured this commit."
+        )
     if command := reproduction(comparison, job.work.ref if job else None):
         after += ["To reproduce it on a machine of this testbed:", code_block(command, "sh")]
     which = {

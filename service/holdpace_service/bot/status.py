@@ -1,13 +1,12 @@
 """Judging a push: from the testbeds' results to the one standing that the check and the comment show."""
 
-from collections import Counter
 from datetime import UTC, datetime
-from typing import get_args
 
 from sqlalchemy import Connection, func
 
 from holdpace.api.pulls import Acceptance, Flagged, Push, Standing
-from holdpace.comparison import Outcome
+from holdpace.comparison.caveats import caveats
+from holdpace.comparison.verdict import counts
 from holdpace.text import count
 from holdpace_service.bot.comment import write_report
 from holdpace_service.bot.pushes import cancel_unwanted, judge_soon, lock_pushes, measure
@@ -33,7 +32,6 @@ _STANDING_PRECEDENCE: tuple[Standing, ...] = (
 )
 # Limits the re-judging without a forge, where no pull request is ever known to be closed.
 _JUDGED_AGAIN = 200
-_BLOCKING = ("broken", "regressed", "missing", "incomparable")
 # How far noise may take an accepted change in the merge queue: a factor, and then a share of the base.
 _LEEWAY_FACTOR, _LEEWAY = 1.25, 0.03
 
@@ -105,9 +103,15 @@ def _seconds_to_next_judgement(
 
 
 def _flagged(results: list[TestbedResult]) -> list[Flagged]:
-    """List the gated rows whose outcome blocks a merge."""
-    rows = (row for each in results if each.comparison for row in each.comparison.rows)
-    return [Flagged(**dict(row)) for row in rows if row.gated and row.outcome in _BLOCKING]
+    """List the rows, and the geometric means, that keep the verdicts from pass."""
+    comparisons = [each.comparison for each in results if each.comparison]
+    rows = [row for each in comparisons for row in (*each.rows, *each.means)]
+    # Where the mean waits for another look, every row does, and the mean stands for them.
+    return [
+        Flagged(**dict(row))
+        for row in rows
+        if row.blocks and not (row.remeasure and row.outcome == "unchanged")
+    ]
 
 
 def _accepted_before(connection: Connection, project: Project, push: Push) -> Acceptance | None:
@@ -129,12 +133,6 @@ def _accepted_before(connection: Connection, project: Project, push: Push) -> Ac
 
 def _summary(standing: Standing, required: list[TestbedResult]) -> str:
     """Write the check's one-line summary. It holds no users' text, which a status line cannot quote."""
-    tally = Counter(
-        row.outcome for each in required if each.comparison for row in each.comparison.rows if row.gated
-    )
-    counts = ", ".join(
-        f"{tally[name]:,} {name.replace('_', ' ')}" for name in get_args(Outcome) if tally[name]
-    )
     without_result = len([each for each in required if each.comparison is None])
     if standing in ("queued", "running"):
         state = "Measuring" if standing == "running" else "Queued"
@@ -143,5 +141,13 @@ def _summary(standing: Standing, required: list[TestbedResult]) -> str:
         return f"{state}: {len(required) - without_result} of {count(len(required), 'testbed')} done"
     if standing == "unapproved":
         return "Waiting for a maintainer to approve this commit"
-    gaps = f"no result from {count(without_result, 'testbed')}" if without_result else ""
-    return f"{standing.capitalize()}: {'; '.join(filter(None, (gaps, counts))) or 'nothing was measured'}"
+    comparisons = [each.comparison for each in required if each.comparison]
+    rows = [row for each in comparisons for row in each.rows]
+    reasons = [each.reason for each in comparisons if each.reason and standing == "incomplete"]
+    parts = [
+        *([f"no result from {count(without_result, 'testbed')}"] if without_result else []),
+        *reasons[:1],
+        *counts(rows, [mean for each in comparisons for mean in each.means], named=False),
+        *caveats(rows, named=False),
+    ]
+    return f"{standing.capitalize()}: {'; '.join(parts) or 'nothing was measured'}"

@@ -1,7 +1,9 @@
 """Each testbed's result for a push, from its jobs or from the project's own uploads."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from itertools import islice
 
 from sqlalchemy import Connection
 
@@ -22,6 +24,8 @@ from holdpace_service.runs.listing import run_names_received_before
 from holdpace_service.runs.store import runs_of_commit
 from holdpace_service.settings import ServiceSettings
 
+_REPLACED_RUNS_SHOWN = 3
+
 
 @dataclass(frozen=True)
 class TestbedResult:
@@ -36,6 +40,10 @@ class TestbedResult:
     job: Job | None = None
     comparison: Comparison | None = None
     selection: Selection | None = None
+    replaced: Sequence[tuple[Job, Comparison]] = ()
+    """The earlier jobs whose runs failed, and which a later job's run replaced."""
+    unused_uploads: int = 0
+    """How many uploaded runs give way to the job's."""
 
 
 def gather_results(
@@ -66,19 +74,37 @@ def gather_results(
         job = latest.get(name)
         if job and not job.ended:
             return TestbedResult(name, required, "running" if job.state == "running" else "queued", job)
-        selection = None
-        job_runs = (each.run for each in reversed(jobs) if each.testbed == name and each.run in not_excluded)
-        if job and (run := next(job_runs, None)):
-            selection = Selection(head_run=run)
-        elif name in uploads and not job and not (push.ref and testbed and not testbed.uploaded):
-            selection = Selection(base=base_of(uploads[name]), head=push.head, testbed=name)
-        if selection:
-            comparison = compare_stored(connection, project, selection)
-            return TestbedResult(name, required, comparison.verdict, job, comparison, selection)
+        uploaded = uploads.get(name, [])
+        of_uploads = Selection(base=base_of(uploaded), head=push.head, testbed=name)
+        with_runs = [each for each in jobs if each.testbed == name and each.run]
+        counted = next((each for each in reversed(with_runs) if each.run in not_excluded), None)
+        if job and counted:
+            selection = Selection(head_run=counted.run)
+            comparison, unused = compare_stored(connection, project, selection), len(uploaded)
+            # An upload cannot take the job's place with its numbers, but a failure in it still counts.
+            if comparison.verdict != "fail" and any(each.failed for run in uploaded for each in run.results):
+                other = compare_stored(connection, project, of_uploads)
+                if any(row.blocks and row.outcome == "broken" for row in other.rows):
+                    selection, comparison, unused = of_uploads, other, 0
+            replaced = _failed_among(connection, project, with_runs[: with_runs.index(counted)])
+            return TestbedResult(
+                name, required, comparison.verdict, job, comparison, selection, replaced, unused
+            )
+        if uploaded and not job and not (push.ref and testbed and not testbed.uploaded):
+            comparison = compare_stored(connection, project, of_uploads)
+            return TestbedResult(name, required, comparison.verdict, job, comparison, of_uploads)
         is_uploaded = testbed is not None and testbed.uploaded
         return TestbedResult(name, required, _without_results(push, job, is_uploaded, settings), job)
 
     return [result_on(name) for name in dict.fromkeys(names)]
+
+
+def _failed_among(connection: Connection, project: Project, jobs: list[Job]) -> list[tuple[Job, Comparison]]:
+    """Pick the last few jobs whose runs fail, with their comparisons."""
+    judged = (
+        (job, compare_stored(connection, project, Selection(head_run=job.run))) for job in reversed(jobs)
+    )
+    return list(islice((each for each in judged if each[1].verdict == "fail"), _REPLACED_RUNS_SHOWN))
 
 
 def _without_results(push: Push, job: Job | None, is_uploaded: bool, settings: ServiceSettings) -> Standing:

@@ -8,15 +8,15 @@ from sqlalchemy import Connection
 from holdpace.comparison import Comparison
 from holdpace.comparison.commits import RuleChoice, compare_testbeds
 from holdpace.comparison.cross_testbed import compare_across
-from holdpace.comparison.table import quoted
 from holdpace.comparison.testbeds import TestbedRuns
 from holdpace.errors import HoldpaceError
-from holdpace.schema import UploadedRun, same_commit
+from holdpace.schema import UploadedRun
 from holdpace.text import one_line
-from holdpace_service.comparisons.baselines import Baselines, baseline_runs
+from holdpace_service.comparisons.baselines import Baselines
 from holdpace_service.comparisons.cross_testbed import load_side, locate, newest_commits
 from holdpace_service.comparisons.exclusions import notes_on_commit, notes_on_run
 from holdpace_service.comparisons.references import resolve_reference
+from holdpace_service.comparisons.testbed_runs import SelectedRuns, runs_on_testbed
 from holdpace_service.errors import NotFoundError
 from holdpace_service.housekeeping.mutes import muted
 from holdpace_service.housekeeping.record import project_rules
@@ -44,16 +44,6 @@ class Selection:
     def is_across_testbeds(self) -> bool:
         """Whether the sides differ by testbed or environment, and not by commit."""
         return any((self.base_testbed, self.head_testbed, self.base_environment, self.head_environment))
-
-
-@dataclass(frozen=True)
-class _SelectedRuns:
-    """The stored runs that were chosen as the base or as the head, with notes for the reader."""
-
-    commit: Commit
-    runs: list[UploadedRun]
-    is_one_run: bool
-    notes: list[str]
 
 
 def compare_stored(connection: Connection, project: Project, selection: Selection) -> Comparison:
@@ -116,7 +106,7 @@ def _compare_commits(connection: Connection, project: Project, selection: Select
     stand_ins = {}
     rules = project_rules(connection, project)
     for name in names:
-        testbed, stand_in = _runs_on_testbed(baselines, name, base, head)
+        testbed, stand_in = runs_on_testbed(connection, project, name, base, head)
         testbeds[name] = replace(testbed, project_rules=rules)
         if stand_in:
             stand_ins[name] = stand_in.id
@@ -138,66 +128,6 @@ def base_of(heads: list[UploadedRun]) -> str | None:
     return next((run.base_commit for run in (*merges, *heads) if run.base_commit), None)
 
 
-def _runs_on_testbed(
-    baselines: Baselines, name: str, base: _SelectedRuns | None, head: _SelectedRuns
-) -> tuple[TestbedRuns, Commit | None]:
-    """Gather one testbed's runs and history, and the ancestor that stands in for the base, if any."""
-    all_heads = [run for run in head.runs if run.testbed == name]
-    of_this_base = [
-        run
-        for run in all_heads
-        if base and not base.is_one_run and run.base_commit and same_commit(base.commit.id, run.base_commit)
-    ]
-    heads, notes = _comparable_heads(all_heads, of_this_base, head.is_one_run)
-    if base is None or (heads and all(run.paired for run in heads)):
-        return TestbedRuns([], heads, {}, notes), None
-
-    bases = [run for run in base.runs if run.testbed == name and not run.paired]
-    if base.is_one_run:
-        # Two single runs are compared with each other, and with no history.
-        return TestbedRuns(bases, heads, {}, notes), None
-
-    bases, stand_in = baseline_runs(bases), None
-    hints = next((run.base_ancestors for run in of_this_base if run.base_ancestors), [])
-    hints = hints or next((_older_than(base.commit, run.ancestors) for run in heads if run.ancestors), [])
-    if not bases and (found := baselines.nearest_measured(base.commit, hints, name)):
-        stand_in, bases = found
-        notes.append(
-            f"The base has no run here, so the baseline is its nearest measured ancestor, "
-            f"{quoted(stand_in.id[:12])}. A change may come from the commits between them."
-        )
-    history = baselines.history_before(stand_in or base.commit, name) if bases else {}
-    return TestbedRuns(bases, heads, history, notes), stand_in
-
-
-def _comparable_heads(
-    runs: list[UploadedRun], of_this_base: list[UploadedRun], is_one_run: bool
-) -> tuple[list[UploadedRun], list[str]]:
-    """Pick the head's runs that can be compared with this base, with notes on the others.
-
-    Pairs and test merges mean something only beside their own base.
-    """
-    is_merged = any(run.merge_commit for run in of_this_base)
-    kept, notes = [], []
-    for run in runs:
-        if any(run is other for other in of_this_base):
-            kept.append(run)
-        elif run.paired:
-            notes.append("Left out paired runs that were measured against another base.")
-        elif (run.merge_commit or is_merged) and not is_one_run:
-            notes.append("Left out runs that did not measure the head merged with this base.")
-        else:
-            kept.append(run)
-    return kept, list(dict.fromkeys(notes))
-
-
-def _older_than(commit: Commit, ancestors: list[str]) -> list[str]:
-    """Take the part of a line of ancestors that is older than `commit`."""
-    return next(
-        (ancestors[at + 1 :] for at, each in enumerate(ancestors) if same_commit(commit.id, each)), []
-    )
-
-
 def _select_runs(
     connection: Connection,
     project: Project,
@@ -205,7 +135,7 @@ def _select_runs(
     reference: str | None,
     run_id: str | None,
     testbed: str | None,
-) -> _SelectedRuns | None:
+) -> SelectedRuns | None:
     """Load the runs that `reference` or `run_id` names. None if neither is given."""
     if reference and run_id:
         raise HoldpaceError(f"give {field} or {field}_run, not both")
@@ -214,11 +144,11 @@ def _select_runs(
         if run is None:
             raise NotFoundError(f"{field}_run: there is no run with the id {one_line(run_id)!r}")
         notes = notes_on_run(connection, project, field, run_id)
-        return _SelectedRuns(Commit(run.commit, frozenset([run.commit])), [run], is_one_run=True, notes=notes)
+        return SelectedRuns(Commit(run.commit, frozenset([run.commit])), [run], is_one_run=True, notes=notes)
     if reference:
         commit, notes = resolve_reference(connection, project, reference, field)
         runs, excluded = load_commit(connection, project, commit, None)
         left_out = [run.name for run in excluded if testbed in (None, run.testbed)]
         notes += notes_on_commit(connection, project, field, left_out)
-        return _SelectedRuns(commit, runs, is_one_run=False, notes=notes)
+        return SelectedRuns(commit, runs, is_one_run=False, notes=notes)
     return None

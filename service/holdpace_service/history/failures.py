@@ -53,6 +53,21 @@ def failing_cases(connection: Connection, project: Project, testbed: str, commit
     return failures_of(connection, find_series(connection, project, testbed=testbed), runs)
 
 
+def statuses_by_run(
+    connection: Connection, series: Sequence[SeriesInfo], runs: list[HistoryRun]
+) -> dict[CaseKey, list[Attempt]]:
+    """List how the cases of these series ended in each of these runs, with no look replacing another."""
+    window = window_of(connection, series, [run._replace(environment=run.id.to_bytes(8)) for run in runs])
+    statuses: dict[CaseKey, dict[int, Status]] = defaultdict(dict)
+    for each, values in zip(window.series, window.values, strict=True):
+        for column in np.flatnonzero(~np.isnan(values)).tolist():
+            statuses[each.case][column] = STATUS_OF_CODE[int(values[column])] if each.holds_failures else "ok"
+    return {
+        case: [Attempt(runs[column], status) for column, status in sorted(own.items())]
+        for case, own in statuses.items()
+    }
+
+
 def failures_of(
     connection: Connection, series: Sequence[SeriesInfo], runs: list[HistoryRun]
 ) -> list[FailingCase]:

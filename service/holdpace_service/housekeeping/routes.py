@@ -37,6 +37,8 @@ def _schema(model: type[BaseModel]) -> dict[str, Any]:
 
 
 _Document = Annotated[Any, Depends(_document)]
+# Its commands refuse a record with such a key. `GET /rules` and an export have it.
+_UNKNOWN_TO_0_1_0: Any = {"entries": {"__all__": {"edit": {"rules": {"__all__": {"sensitivity"}}}}}}
 _ANY_EDIT = {"type": "object", "required": ["action"], "oneOf": [_schema(kind) for kind in EDITS.values()]}
 
 
@@ -55,7 +57,7 @@ def get_housekeeping(access: Readable, database: Db) -> Record:
         return Record(entries=in_force(connection, access, datetime.now(UTC)))
 
 
-@router.get("/housekeeping/record")
+@router.get("/housekeeping/record", response_model_exclude=_UNKNOWN_TO_0_1_0)
 def get_record(
     access: Readable,
     database: Db,

@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import Connection, select
 
 from holdpace.api.jobs import Job, Report
+from holdpace.comparison.run_choice import by_platform
 from holdpace.errors import HoldpaceError
 from holdpace.schema import Run, UploadedRun, same_commit
 from holdpace.text import one_line
@@ -101,8 +102,8 @@ def _require_matches_job(run: Run, job: Job) -> None:
 
 
 def _merged(earlier: Run, run: Run) -> Run:
-    """Merge the cases that were measured again into the earlier run's, if base and environment match."""
-    if (earlier.base_commit, earlier.environment_key) != (run.base_commit, run.environment_key):
+    """Merge the cases that were measured again into the earlier run's, if base and platform match."""
+    if earlier.base_commit != run.base_commit or len(by_platform([earlier, run])) > 1:
         return run
     results = {result.key: result for result in (*earlier.results, *run.results)}
     return run.model_copy(update={"results": list(results.values())})

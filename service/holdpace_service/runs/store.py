@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, func, select
 
+from holdpace.git import NO_BRANCH
 from holdpace.schema import UploadedRun
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.commits import Commit
 from holdpace_service.runs.documents import unpack_run
 from holdpace_service.runs.renames import read_renames, with_new_names
-from holdpace_service.runs.tables import IN_PROJECT, run_documents, run_named, runs
+from holdpace_service.runs.tables import IN_PROJECT, run_documents, run_named, runs, testbed_key
 from holdpace_service.storage.bulk import Lookup
 from holdpace_service.storage.database import Database
 
@@ -23,6 +24,8 @@ _CONTENTS = Lookup(
     runs.c.name_key,
 )
 _PARENTS = Lookup(select(runs.c.id, runs.c.parents).where(IN_PROJECT, ~runs.c.excluded), runs.c.commit_id)
+_ANCESTRY = Lookup(select(*runs.c["id", "parents", "ancestors"]).where(IN_PROJECT), runs.c.commit_id)
+_BRANCHES = Lookup(select(runs.c.branch, runs.c.pull_request).where(IN_PROJECT), runs.c.commit_id)
 _DOCUMENTS = Lookup(
     select(*runs.c["id", "name", "testbed", "excluded"], run_documents.c.document)
     .join(run_documents)
@@ -74,6 +77,39 @@ def parents_of(connection: Connection, project: Project, commit: Commit) -> list
     """List a commit's parents as its runs name them, the first parent first."""
     rows = sorted(_PARENTS.rows(connection, commit.spellings, project=project.id))
     return list(dict.fromkeys(parent for _, parents in rows for parent in parents.split()))
+
+
+def ancestors_named_by(connection: Connection, project: Project, commit: Commit) -> list[str]:
+    """List the ancestors that a commit's runs name: its first parent, the nearest ones, and other parents."""
+    named = []
+    for row in sorted(_ANCESTRY.rows(connection, commit.spellings, project=project.id)):
+        parents = row.parents.split()
+        named += [*parents[:1], *row.ancestors.split(), *parents[1:]]
+    return list(dict.fromkeys(named))
+
+
+def is_on_default_branch(connection: Connection, project: Project, commit: Commit) -> bool | None:
+    """Whether any run of a commit says that it is on the default branch. None if it has no run."""
+    rows = _BRANCHES.rows(connection, commit.spellings, project=project.id)
+    said = [branch == project.default_branch and pull_request is None for branch, pull_request in rows]
+    return any(said) if said else None
+
+
+def commit_before_on_branch(
+    connection: Connection, project: Project, commit: Commit, testbed: str
+) -> str | None:
+    """Find the commit that a testbed measured before this one on the same branch, outside pull requests."""
+    time = func.coalesce(runs.c.committed_at, runs.c.measured_at)
+    plain = runs.c.testbed_key == testbed_key(project.id, testbed), runs.c.place.is_(None)
+    query = select(runs.c.commit_id, runs.c.branch, time.label("time")).where(
+        *plain, runs.c.pull_request.is_(None), ~runs.c.paired, ~runs.c.excluded, runs.c.branch != NO_BRANCH
+    )
+    own = connection.execute(query.where(runs.c.commit_id.in_(commit.spellings)).order_by(time)).first()
+    if own is None:
+        return None
+    return connection.scalar(
+        query.where(runs.c.branch == own.branch, time < own.time).order_by(time.desc()).limit(1)
+    )
 
 
 def runs_in_arrival_order(

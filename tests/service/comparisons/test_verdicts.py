@@ -30,7 +30,8 @@ def test_noise_is_learned_for_each_series_and_suspects_are_measured_again(api):
     base = post_history(api, [100] * 40, quiet=0.001, noisy=0.06, spiked=0.001)
     comparison, rows = look(api, {"quiet": 97.5, "noisy": 95, "spiked": 80}, base, max_looks=3)
     assert comparison["verdict"] == "incomplete"
-    assert {name for name, row in rows.items() if row["remeasure"]} == {"quiet", "spiked"}
+    assert {name for name, row in rows.items() if row["outcome"] == "unsure"} == {"quiet", "spiked"}
+    assert rows["quiet"]["remeasure"]
 
     look(api, {"quiet": 97.4, "spiked": 100}, base, max_looks=3)
     comparison, rows = look(api, {"quiet": 97.6}, base, max_looks=3)
@@ -68,7 +69,8 @@ def test_the_baseline_is_the_merge_base_and_never_the_last_upload(api):
 
 @pytest.mark.parametrize("known_from", ["the head", "another testbed"])
 def test_a_base_without_a_run_falls_back_to_its_nearest_measured_ancestor(api, known_from):
-    post_history(api, [100, 100, 200], resnet=0)
+    post_history(api, [100, 100], resnet=0)
+    api.post(run(sha(2), {"resnet": 200}, parents=["eeeeee"]))
     if known_from == "another testbed":
         api.post(run("eeeeee", {"resnet": 1}, testbed="other", parents=[sha(1)]))
     hints = {"base_ancestors": ["ffffff", sha(1), sha(0)]} if known_from == "the head" else {}

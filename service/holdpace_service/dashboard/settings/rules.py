@@ -48,7 +48,10 @@ def change_rules(request: Request, access: AdminForm, actor: Actor, form: Fields
 
 def _rule_of(form: dict[str, str]) -> Rule:
     fields: dict[str, object] = {
-        **{name: _fraction(name, text) for name, text in given(form, "min_effect", "threshold").items()},
+        **{
+            name: _fraction(name, text)
+            for name, text in given(form, "min_effect", "threshold", "sensitivity").items()
+        },
         **{name: text == "yes" for name, text in given(form, "gated", "block_unsure").items()},
     }
     if not fields:

@@ -1,0 +1,56 @@
+"""What a headline must say although it decides nothing, so that a pass hides nothing."""
+
+import math
+from collections.abc import Sequence
+
+from holdpace.comparison.table import Row, name_some
+from holdpace.coverage import is_coverage
+from holdpace.text import count
+
+_NOTICEABLE = 0.1
+# How much worse an ungated metric must be to be named, by its outcome. Such metrics are often noisy.
+_MUCH_WORSE = {"regressed": math.log(1.2), "unsure": math.log(1.5)}
+
+
+def caveats(rows: Sequence[Row], *, named: bool) -> list[str]:
+    """The parts of a summary on what the verdict does not cover. Only `named` ones hold users' text."""
+    gated = [row for row in rows if row.gated]
+    ungated = [row for row in rows if not (row.gated or row.muted or is_coverage(row.benchmark, row.metric))]
+    worse = [row for row in ungated if _is_much_worse(row)]
+    uncompared = [row for row in gated if row.outcome == "fixed" and not row.rule]
+    unchecked = [row for row in gated if row.output_checked is False and row.head is not None]
+    cases = len({(row.testbed, row.benchmark, repr(row.params)) for row in unchecked})
+    blind = [row for row in gated if not row.remeasure and is_blind_to(row, _NOTICEABLE)]
+    parts = [
+        (
+            f"{count(len(worse), 'ungated row')} got much worse",
+            [f"{row.benchmark} [{row.metric or row.head_status}]" for row in worse],
+        ),
+        (f"no speed was compared in {count(len(uncompared), 'fixed case')}", _benchmarks(uncompared)),
+        (f"the output of {count(cases, 'case')} was not checked", _benchmarks(unchecked)),
+        (
+            f"{count(len(blind), 'row')} could not have detected a {_NOTICEABLE:.0%} change",
+            _benchmarks(blind),
+        ),
+    ]
+    return [f"{text} ({name_some(names)})" if named else text for text, names in parts if names]
+
+
+def is_blind_to(row: Row, size: float) -> bool:
+    """Whether a row that was not flagged would have missed a change of this size for the worse."""
+    if not row.rule or row.outcome not in ("unchanged", "unsure", "fixed"):
+        return False
+    if row.detectable is None:
+        # Rules without noise flag any change from zero, though no fraction describes it.
+        return row.rule in ("history", "pairs") and row.base != row.head
+    return round(row.detectable, 9) > size
+
+
+def _is_much_worse(row: Row) -> bool:
+    if row.outcome == "broken" or (row.outcome == "regressed" and row.gain is None):
+        return True
+    return row.outcome in _MUCH_WORSE and -(row.gain or 0) >= _MUCH_WORSE[row.outcome]
+
+
+def _benchmarks(rows: Sequence[Row]) -> list[str]:
+    return [row.benchmark for row in rows]

@@ -1,0 +1,105 @@
+"""Whatever else than the change may explain a row: such a row decides nothing, for better or for worse."""
+
+import math
+from collections.abc import Sequence
+
+from holdpace.comparison.commit_results import CommitResults
+from holdpace.comparison.gaps import Gap
+from holdpace.comparison.rows import Draft, RowValues, Sides
+from holdpace.comparison.table import Row
+from holdpace.statistics import THRESHOLD
+from holdpace.statistics.robust import median
+
+# A stand-in is too far from the base if the next commit is this much better than the head, as a logarithm.
+_LARGE_STEP = math.log(1.1)
+
+
+def withdraw(draft: Draft, gap: Gap, message: str) -> None:
+    """Keep a row from deciding. If it changed, it becomes `incomparable`."""
+    row = draft.row
+    draft.gap = draft.gap or gap
+    if row.outcome in ("regressed", "improved", "unsure", "broken"):
+        row.outcome, row.remeasure = "incomparable", False
+        row.message = message if row.metric else row.message or message
+
+
+def allow_for_confounders(
+    drafts: Sequence[Draft], sides: Sides, successor: CommitResults | None, *, is_same_commit: bool
+) -> None:
+    """Withdraw the rows that differ in their platform or definition, or whose machine moved.
+
+    `successor` is the commit after a stand-in for the base. With `is_same_commit`, the platform is on trial.
+    """
+    for draft in drafts:
+        row, base, head = draft.row, sides.base.cases.get(draft.key), sides.head.cases.get(draft.key)
+        differences = [] if is_same_commit else sides.platform(draft.key)[1]
+        if differences and row.outcome == "removed":
+            # On another device every case has other params, and looks as if it had been removed.
+            row.outcome = "missing"
+        if differences and (row.rule or row.outcome in ("fixed", "missing")):
+            withdraw(draft, Gap.OTHER_PLATFORM, f"the value changed, but so did the {differences[0]}")
+        if head and head.has_retries and not sides.failures(draft.key).is_flaky:
+            draft.gap = draft.gap or Gap.FLAKY_HEAD
+        if not draft.values:
+            continue
+        if base and head and len({base.result.definition, head.result.definition} - {None}) > 1:
+            withdraw(draft, Gap.OTHER_DEFINITION, "the case has another definition than on the base")
+        _allow_for_disturbance(draft, draft.values)
+        if draft.paired or draft.gap:
+            continue
+        if draft.values.base and draft.values.base.looks[1:]:
+            draft.base_again = draft.values.base.looks[-1]
+            if _is_as_slow(row, draft.base_again):
+                withdraw(draft, Gap.MACHINE_MOVED, "the base, measured again, is as slow")
+        if successor:
+            _allow_for_skipped_commits(draft, successor)
+
+
+def allow_for_machine_in_mean(mean: Draft, drafts: Sequence[Draft]) -> None:
+    """Withdraw a geometric mean that got worse, if its rows' base did too when it was measured again."""
+    costs = [_cost(draft.row, draft.row.base, draft.base_again) for draft in drafts]
+    known = [cost for cost in costs if cost is not None]
+    if known and _is_as_slow(mean.row, math.exp(min(median(known), 100))):
+        withdraw(mean, Gap.MACHINE_MOVED, "the base, measured again, is as slow")
+
+
+def _allow_for_disturbance(draft: Draft, values: RowValues) -> None:
+    if not (message := values.disturbance_message):
+        return
+    draft.row.message = message
+    # A disturbance meets both sides of a pair, so a pair's outcome stands. Otherwise it only slows a side:
+    # an unchanged head is proven all the more, but a slowed base may hide a regression.
+    hides = values.base and values.base.disturbed and draft.row.base == values.base.value
+    if not draft.paired and (draft.row.outcome != "unchanged" or hides):
+        withdraw(draft, Gap.DISTURBED, message)
+
+
+def _allow_for_skipped_commits(draft: Draft, successor: CommitResults) -> None:
+    """Withdraw a row whose series stepped between the stand-in and the next commit, where the base lies."""
+    row, case = draft.row, successor.cases.get(draft.key)
+    metric = case.metrics.get(row.metric or "") if case else None
+    if metric is None or metric.unit != row.unit:
+        return
+    draft.base_again = metric.value
+    behind = _cost(row, metric.value, row.head) or 0
+    may_hide = row.outcome != "regressed" and behind > max(_LARGE_STEP, row.detectable or 0)
+    if may_hide or _is_as_slow(row, metric.value):
+        withdraw(draft, Gap.SKIPPED_COMMITS, "the default branch changed around the base")
+
+
+def _is_as_slow(row: Row, value: float) -> bool:
+    """Whether a row is worse, and a value that owes nothing to the change is about as bad as its head."""
+    if not (row.blocks or row.outcome == "regressed"):
+        return False
+    whole, left = _cost(row, row.base, row.head), _cost(row, value, row.head)
+    if whole is None or left is None:
+        return value == row.head
+    return left < min(whole / 2, max(row.detectable or 0, THRESHOLD))
+
+
+def _cost(row: Row, one: float | None, other: float | None) -> float | None:
+    """The logarithm of how many times worse `other` is than `one`, where that is defined."""
+    if one is None or other is None or one <= 0 or other <= 0:
+        return None
+    difference = math.log(other) - math.log(one)
+    return difference if row.better == "lower" else -difference

@@ -1,0 +1,82 @@
+"""The ways in which a comparison can fall short of a pass, each with its reason and the next step."""
+
+from enum import Enum
+
+
+class Gap(Enum):
+    """Something that a pass would claim and that is not established. The most basic comes first."""
+
+    NOTHING_MEASURED = (
+        "the head has no measurement that counts towards the verdict",
+        "measure a gated case that works",
+    )
+    NO_BASE = "no base to compare with", "measure the base on this testbed"
+    OWN_BASE = "the head is its own base", "give the commit that the change starts from as base_commit"
+    STACKED_BASE = (
+        "the base is off the default branch and was not measured by itself",
+        "measure it, or measure both commits with holdpace ab",
+    )
+    BASE_DID_NOT_BUILD = (
+        "the base did not build, so no speed was compared",
+        "compare with a commit that builds, or accept this one",
+    )
+    BROKEN_ON_DEFAULT_BRANCH = (
+        "a case fails on the default branch too, on this platform",
+        "fix it there and rebase, or mute it",
+    )
+    OTHER_PLATFORM = (
+        "base and head were measured on different platforms",
+        "measure the base again on the head's, or rebase",
+    )
+    OTHER_DEFINITION = (
+        "the change edits the definition of a case",
+        "measure both commits by one definition, or make that edit in a change of its own",
+    )
+    OTHER_UNIT = "a metric changed its unit or direction", "make that edit in a change of its own"
+    MISSING = "the head lacks a result", "upload it, or take the case out of the suite"
+    BASE_MISSING = "the base lacks a result", "upload it"
+    BASE_FAILED = (
+        "the base failed a case, and may not really be broken",
+        "measure the base again",
+    )
+    FAILS_DIFFERENTLY = "a case fails in another way than on the base", "fix it, or mute it"
+    FLAKY = "a case failed that is flaky on the default branch", "measure it again"
+    TOO_FLAKY = (
+        "a case kept failing that is too flaky on the default branch to blame this change",
+        "fix it there, or mute it",
+    )
+    FLAKY_HEAD = "a case failed in some launches of the head", "find the cause, or mute it"
+    DISTURBED = "the device was disturbed", "measure again when it is quiet"
+    MACHINE_MOVED = (
+        "the machine moved, as the base is now as slow as the head",
+        "measure both commits with holdpace ab",
+    )
+    SKIPPED_COMMITS = (
+        "the base was not measured, and a case changed on the default branch around it",
+        "measure the base",
+    )
+    ANOTHER_LOOK = "a change is not confirmed yet", "measure again"
+    UNCONFIRMED = (
+        "a large slowdown is neither confirmed nor ruled out",
+        "measure both commits with holdpace ab, or with more pairs",
+    )
+    UNSURE = (
+        "a gating rule (block_unsure) does not let unsure rows pass",
+        "measure both commits with holdpace ab, or with more pairs",
+    )
+    INSENSITIVE = (
+        "a row is too noisy for its gating rule's sensitivity",
+        "allow more looks or pairs, or make the case quieter",
+    )
+    NOTHING_COMPARED = (
+        "no case was measured on both the base and the head",
+        "keep a case that the base has, or accept this commit",
+    )
+    UNEXPLAINED = "a row was not compared with its base", "read its message, and measure both commits again"
+
+    def __init__(self, reason: str, next_step: str) -> None:
+        self.reason, self.next_step = reason, next_step
+
+    def sentence(self, names: str = "") -> str:
+        """The reason and the next step, with the names of the benchmarks in question if they are given."""
+        return f"{self.reason}{f' ({names})' if names else ''}: {self.next_step}"

@@ -1,0 +1,121 @@
+"""Leaving each case one set of rows, where it was judged on several platforms, or with and without pairs."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from holdpace.comparison.gaps import Gap
+from holdpace.comparison.rows import Draft
+from holdpace.schema import CaseKey
+from holdpace.statistics import MIN_PAIRS
+
+
+def fold_fixed(drafts: list[Draft]) -> list[Draft]:
+    """Show a case that works again as one `fixed` row, unless one of its gated metrics needs attention."""
+    recovered = _by_case([each for each in drafts if _has_recovered(each)])
+    folded = set()
+    for key, own in recovered.items():
+        gated = [draft for draft in own if draft.row.gated] or own
+        if all(draft.row.outcome == "fixed" or _is_settled(draft) for draft in gated):
+            # The least sensitive row speaks for all.
+            shown = max(gated, key=lambda draft: draft.row.detectable or 0)
+            shown.row.outcome, shown.row.metric, shown.values = "fixed", None, None
+            recovered[key] = [shown]
+            folded.add(key)
+    return [each for each in drafts if each.key not in folded or each is recovered[each.key][0]]
+
+
+def _has_recovered(draft: Draft) -> bool:
+    return draft.row.head_status == "ok" and draft.row.base_status not in ("ok", "skipped", None)
+
+
+def _is_settled(draft: Draft) -> bool:
+    row = draft.row
+    return row.outcome in ("unchanged", "improved", "new") and not (draft.gap or row.remeasure)
+
+
+def merge_platforms(tables: Sequence[list[Draft]]) -> tuple[list[Draft], int]:
+    """Choose each case's rows from one of the head's platforms, and count the results that this leaves out.
+
+    A failure counts on any platform. Otherwise it is the worst of those that the base shares.
+    """
+    if len(tables) == 1:
+        return tables[0], 0
+    choices: dict[CaseKey, list[list[Draft]]] = defaultdict(list)
+    for table in tables:
+        for key, drafts in _by_case(table).items():
+            choices[key].append(drafts)
+    merged, left_out = [], 0
+    for candidates in choices.values():
+        measured = [drafts for drafts in candidates if drafts[0].row.head_status not in ("skipped", None)]
+        shared = [drafts for drafts in measured if not _has_gap(drafts, Gap.OTHER_PLATFORM)]
+        failed = [drafts for drafts in measured if _has_failed(drafts) and _severity(drafts)]
+        chosen = max(failed or shared or measured or candidates, key=_severity)
+        if shared and failed and _has_gap(chosen, Gap.OTHER_PLATFORM):
+            # Or measuring again on the base's platform would bury the failure.
+            chosen[0].row.outcome, chosen[0].gap = "broken", None
+        merged += chosen
+        left_out += max(len(measured) - 1, 0)
+    return merged, left_out
+
+
+def prefer_pairs(unpaired: list[Draft], paired: list[Draft]) -> tuple[list[Draft], int]:
+    """Choose, case by case, between unpaired rows and those from pairs. Also counts overruled regressions."""
+    chosen, overruled = _by_case(unpaired), 0
+    for key, drafts in _by_case(paired).items():
+        if key not in chosen or _pairs_win(drafts, chosen[key]):
+            overruled += _has_regressed(chosen.get(key, [])) and not _has_regressed(drafts)
+            chosen[key] = drafts
+    return [draft for drafts in chosen.values() for draft in drafts], overruled
+
+
+def _pairs_win(paired: list[Draft], unpaired: list[Draft]) -> bool:
+    """Whether a case's rows from pairs replace its unpaired ones.
+
+    Enough pairs are better evidence of speed than any looks, but undo no failure other than a flake.
+    """
+    if _has_failed(unpaired) and not _has_gap(unpaired, Gap.FLAKY):
+        return _has_failed(paired) and _severity(paired) > _severity(unpaired)
+    rows = [draft.row for draft in paired]
+    if all(row.outcome == "missing" for row in rows):
+        return False
+    if {draft.row.outcome for draft in unpaired if draft.row.gated} <= {"missing", "new"}:
+        return True
+    gated = [row for row in rows if row.gated]
+    are_decided = bool(gated) and all(
+        row.rule and not row.remeasure and row.outcome != "unsure" and (row.evidence or 0) >= MIN_PAIRS
+        for row in gated
+    )
+    is_alarming = _has_failed(paired) or any(row.blocks for row in gated)
+    return are_decided or (is_alarming and _severity(paired) >= _severity(unpaired))
+
+
+def _severity(drafts: list[Draft]) -> int:
+    """2 for rows that fail the verdict, 1 for those that may hold it up, and otherwise 0."""
+    gated = [draft for draft in drafts if draft.row.gated]
+    if any(draft.row.outcome in ("broken", "regressed") for draft in gated):
+        return 2
+    return int(
+        any(
+            each.gap or each.row.blocks or each.row.remeasure or each.row.outcome == "missing"
+            for each in gated
+        )
+    )
+
+
+def _has_failed(drafts: list[Draft]) -> bool:
+    return drafts[0].row.head_status not in ("ok", "skipped", None)
+
+
+def _has_regressed(drafts: list[Draft]) -> bool:
+    return any(draft.row.gated and draft.row.outcome == "regressed" for draft in drafts)
+
+
+def _has_gap(drafts: list[Draft], gap: Gap) -> bool:
+    return any(draft.gap is gap for draft in drafts)
+
+
+def _by_case(drafts: list[Draft]) -> dict[CaseKey, list[Draft]]:
+    cases: dict[CaseKey, list[Draft]] = defaultdict(list)
+    for draft in drafts:
+        cases[draft.key].append(draft)
+    return dict(cases)

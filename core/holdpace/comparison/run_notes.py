@@ -1,0 +1,62 @@
+"""A comparison's notes on its runs: what was left out, what differs between them, and what they remark."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from holdpace.comparison.commit_results import CommitResults
+from holdpace.comparison.environments import describe_differences, platform_differences
+from holdpace.comparison.rows import Sides
+from holdpace.comparison.table import name_some, quoted
+from holdpace.text import count
+
+_USE_OF_EXTRA_RESULTS = {
+    "base": "They only show whether the machine moved",
+    "head": "They count only for a row that held up the verdict",
+}
+_REMARKS_SHOWN = 20
+
+
+def side_notes(name: str, side: CommitResults, other_environments: int) -> Iterator[str]:
+    """Notes on what the base or the head lacks, and on the results that were left out of it."""
+    if not side.measured:
+        yield f"The {name} has no results."
+    if other_environments:
+        yield left_out_note(name, other_environments)
+    if side.extra_results:
+        extra = count(side.extra_results, "repeated result")
+        yield f"The {name} has {extra} beyond max_looks. {_USE_OF_EXTRA_RESULTS[name]}."
+
+
+def left_out_note(name: str, results: int) -> str:
+    return f"Left out {count(results, 'result')} of the {name} from another environment."
+
+
+def environment_notes(sides: Sides, is_same_commit: bool) -> Iterator[str]:
+    """The note on differing environments, if they differ."""
+    base, head = sides.base_environment, sides.head_environment
+    if not (differences := describe_differences(base, head)):
+        return
+    if is_same_commit:
+        yield f"Base and head are the same commit, so any change comes from the environment: {differences}."
+    elif platform_differences(base, head):
+        yield f"The environments differ, so a change cannot be blamed on the code: {differences}."
+    else:
+        yield f"The environments differ, which may explain a change: {differences}."
+
+
+def case_notes(sides: Sides) -> Iterator[str]:
+    """Notes on the cases that are flaky without the change, and those that the runs themselves make."""
+    flaky = []
+    remarks: dict[str, list[str]] = defaultdict(list)
+    for key, head in sides.head.cases.items():
+        base = sides.base.cases.get(key)
+        cases = [case for case in (base, head) if case]
+        if any(case.failure or case.has_retries for case in cases) and sides.failures(key).is_flaky:
+            flaky.append(head.result.benchmark)
+        for case in cases:
+            if case.result.note:
+                remarks[case.result.note].append(head.result.benchmark)
+    if flaky:
+        yield f"Flaky on the base or the default branch, and so also without this change: {name_some(flaky)}."
+    for remark, names in list(remarks.items())[:_REMARKS_SHOWN]:
+        yield f"{name_some(names)}: {quoted(remark, 300)}."

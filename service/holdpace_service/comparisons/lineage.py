@@ -1,0 +1,144 @@
+"""The measured past of a base on one testbed: its own ancestors, and how their cases fared."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+from sqlalchemy import Connection
+
+from holdpace.comparison.commit_results import combine
+from holdpace.comparison.environments import platform_key
+from holdpace.comparison.failure_history import Attempt, Attempts
+from holdpace.comparison.rows import History, SeriesKey
+from holdpace.comparison.run_choice import by_platform
+from holdpace.comparison.series_history import Past
+from holdpace.schema import CaseKey, UploadedRun
+from holdpace.statistics import MAX_HISTORY
+from holdpace_service.comparisons.baselines import baseline_runs
+from holdpace_service.history.ancestry import ancestors_in_history
+from holdpace_service.history.catalogue import SeriesInfo, find_series
+from holdpace_service.history.failures import statuses_by_run
+from holdpace_service.history.window import window_of
+from holdpace_service.projects.store import Project
+from holdpace_service.runs.commits import Commit, stored_commits
+from holdpace_service.runs.store import ancestors_named_by, commit_before_on_branch, runs_of_commit
+from holdpace_service.runs.timeline import END, HistoryRun, just_after, position_of, read_timeline
+
+# Runs off the default branch are not indexed, and must be read whole. So a large table gets fewer of them,
+# though enough for its level and its noise.
+_MOST_VALUES_READ, _FEWEST_COMMITS_READ = 30_000, 10
+# A case's failures count as flakiness for this many commits, on either side of the base.
+_COMMITS_OF_FAILURES = 50
+
+
+class Lineage:
+    """What came before a base, on its own branch and then on the default branch, and what came after it."""
+
+    def __init__(
+        self, connection: Connection, project: Project, testbed: str, base: Commit, head: Commit
+    ) -> None:
+        self._connection, self._project, self._testbed, self._head = connection, project, testbed, head
+        # Both are oldest first. The commits off the default branch are the later ones.
+        self._off_branch: list[list[UploadedRun]] = []
+        self._on_branch: list[HistoryRun] = []
+        self.position = position_of(connection, project, base)
+        """That of the base, or of the commit at which its branch left the default branch, if it is known."""
+        if self.position:
+            before, named = self.position, ancestors_named_by(connection, project, base)
+        elif position := self._walk_to_default_branch(base):
+            self.position, before, named = position, just_after(position), []
+        else:
+            return
+        if (wanted := MAX_HISTORY - len(self._off_branch)) > 0:
+            self._on_branch = ancestors_in_history(
+                connection, project, testbed, wanted, before=before, named=named
+            )
+
+    def history(self) -> History:
+        """Read each series' values before the base, with a point for each commit and platform."""
+        series = [each for each in self._series if not each.holds_failures]
+        # Shards and looks on different hosts make one point.
+        runs = [run._replace(environment=run.platform.encode()) for run in self._on_branch]
+        window = window_of(self._connection, series, runs)
+        platforms = [column.platform for column in window.columns]
+        rows = dict(zip((each.key for each in window.series), window.values, strict=True))
+        gated = {each.key: each.gated for each in window.series}
+        if points := [group for runs in self._off_branch for group in by_platform(runs)]:
+            later: dict[SeriesKey, list[float]] = defaultdict(lambda: [math.nan] * len(points))
+            for at, group in enumerate(points):
+                for case, looks in combine(group).cases.items():
+                    for name, metric in looks.metrics.items():
+                        key = SeriesKey(self._testbed, *case, name, metric.unit, metric.better)
+                        later[key][at], gated[key] = metric.value, metric.gated
+            gaps = np.full(len(platforms), np.nan)
+            rows = {key: np.concatenate((rows.get(key, gaps), later[key])) for key in gated}
+            platforms += [platform_key(group[0].environment) for group in points]
+        return {key: Past(values, platforms, gated[key]) for key, values in rows.items()}
+
+    def attempts(self, cases: Collection[CaseKey]) -> dict[CaseKey, Attempts]:
+        """Read how these cases ended in each run before the base, and on the default branch since."""
+        if not cases:
+            return {}
+        series = [each for each in self._series if each.case in cases]
+        before = self._attempts(series, _last_commits(self._on_branch))
+        for run in (run for runs in self._off_branch for run in runs):
+            for result in run.results:
+                if result.status != "skipped" and result.key in cases:
+                    before[result.key].append(
+                        Attempt(run.commit, platform_key(run.environment), result.status)
+                    )
+        after = self._attempts(series, _last_commits(self.later_runs))
+        return {case: Attempts(before[case], after[case]) for case in cases}
+
+    @cached_property
+    def later_runs(self) -> list[HistoryRun]:
+        """The default branch's newest runs since the base, oldest first. They end before the head."""
+        if self.position is None:
+            return []
+        end = position_of(self._connection, self._project, self._head) or END
+        runs = read_timeline(self._connection, self._project, self._testbed, MAX_HISTORY, end)
+        return [run for run in runs if run.position > self.position]
+
+    @cached_property
+    def _series(self) -> list[SeriesInfo]:
+        return find_series(self._connection, self._project, testbed=self._testbed)
+
+    def _attempts(self, series: list[SeriesInfo], runs: list[HistoryRun]) -> dict[CaseKey, list[Attempt]]:
+        attempts: dict[CaseKey, list[Attempt]] = defaultdict(list)
+        for case, statuses in statuses_by_run(self._connection, series, runs).items():
+            attempts[case] = [Attempt(run.commit, run.platform, status) for run, status in statuses]
+        return attempts
+
+    def _walk_to_default_branch(self, base: Commit) -> bytes | None:
+        """Gather the runs of the base's ancestors, up to the first in the history, and give its position."""
+        values = 0
+        for commit in self._first_parents(base):
+            if position := position_of(self._connection, self._project, commit):
+                return position
+            runs = baseline_runs(runs_of_commit(self._connection, self._project, commit, self._testbed))
+            self._off_branch[:0] = [runs] if runs else []
+            values += sum(len(result.metrics) for run in runs for result in run.results)
+            if values > _MOST_VALUES_READ and len(self._off_branch) >= _FEWEST_COMMITS_READ:
+                break
+        return None
+
+    def _first_parents(self, commit: Commit) -> Iterator[Commit]:
+        """Yield a commit's ancestors that have runs, nearest first. Where none is named, go by time."""
+        connection, project, seen = self._connection, self._project, {commit.id}
+        for _ in range(MAX_HISTORY):
+            named = ancestors_named_by(connection, project, commit)
+            stored = stored_commits(connection, project, named)
+            known = (stored[name][0] for name in named if len(stored[name]) == 1)
+            found = next(known, None) or commit_before_on_branch(connection, project, commit, self._testbed)
+            if found is None or found in seen:
+                return
+            seen.add(found)
+            commit = Commit(found, frozenset([found]))
+            yield commit
+
+
+def _last_commits(runs: Sequence[HistoryRun]) -> list[HistoryRun]:
+    commits = set(list(dict.fromkeys(run.commit for run in runs))[-_COMMITS_OF_FAILURES:])
+    return [run for run in runs if run.commit in commits]

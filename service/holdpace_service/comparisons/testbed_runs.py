@@ -1,0 +1,166 @@
+"""Gathering all that a comparison needs on one testbed: the runs that count, a stand-in, and the history."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from sqlalchemy import Connection
+
+from holdpace.comparison.gaps import Gap
+from holdpace.comparison.table import quoted
+from holdpace.comparison.testbeds import TestbedRuns
+from holdpace.schema import CaseKey, Run, UploadedRun, same_commit
+from holdpace.text import count
+from holdpace_service.comparisons.baselines import Baselines, baseline_runs
+from holdpace_service.comparisons.lineage import Lineage
+from holdpace_service.history.ancestry import named_ancestors
+from holdpace_service.projects.store import Project
+from holdpace_service.runs.commits import Commit, stored_commits
+from holdpace_service.runs.store import is_on_default_branch, runs_of_commit
+
+
+@dataclass(frozen=True)
+class SelectedRuns:
+    """The stored runs that were chosen as the base or as the head, with notes for the reader."""
+
+    commit: Commit
+    runs: list[UploadedRun]
+    is_one_run: bool
+    notes: list[str]
+
+
+def runs_on_testbed(
+    connection: Connection, project: Project, name: str, base: SelectedRuns | None, head: SelectedRuns
+) -> tuple[TestbedRuns, Commit | None]:
+    """Gather one testbed's runs and history, and the ancestor that stands in for the base, if any."""
+    all_heads = [run for run in head.runs if run.testbed == name]
+    of_this_base = [
+        run
+        for run in all_heads
+        if base and not base.is_one_run and run.base_commit and same_commit(base.commit.id, run.base_commit)
+    ]
+    heads, notes = _comparable_heads(connection, project, all_heads, of_this_base, head.is_one_run)
+    if base is None:
+        return TestbedRuns([], heads, notes=notes), None
+    if heads and all(run.paired for run in heads):
+        # Pairs need no history, unless a case failed.
+        if not (failing := _failing(heads)):
+            return TestbedRuns([], heads, notes=notes), None
+        lineage = Lineage(connection, project, name, base.commit, head.commit)
+        return TestbedRuns([], heads, lineage.history(), notes, attempts=lineage.attempts(failing)), None
+
+    unpaired = [run for run in base.runs if run.testbed == name and not run.paired]
+    if base.is_one_run:
+        # Two single runs are compared with each other, and with no history.
+        return TestbedRuns(unpaired, heads, notes=notes), None
+
+    bases, stand_in, skipped = baseline_runs(unpaired), None, list[Commit]()
+    if left_out := len(unpaired) - len(bases):
+        notes.append(f"Left out {count(left_out, 'run')} of the base that measured a pull request.")
+    hints = next((run.base_ancestors for run in of_this_base if run.base_ancestors), [])
+    hints = hints or next((_older_than(base.commit, run.ancestors) for run in heads if run.ancestors), [])
+    if not bases and (found := Baselines(connection, project).nearest_measured(base.commit, hints, name)):
+        stand_in, bases, skipped = found
+        notes.append(
+            f"The base has no run here, so the baseline is its nearest measured ancestor, "
+            f"{quoted(stand_in.id[:12])}. A change may come from the commits between them."
+        )
+    if not bases:
+        return TestbedRuns([], heads, notes=notes), None
+
+    lineage = Lineage(connection, project, name, stand_in or base.commit, head.commit)
+    attempts = lineage.attempts(_failing([*bases, *heads]))
+    runs = TestbedRuns(bases, heads, lineage.history(), notes, attempts=attempts)
+    if stand_in:
+        return _with_stand_in(connection, project, runs, lineage, [base.commit, *skipped, stand_in]), stand_in
+    if any(run.pull_request and run.id == each.id for run in heads for each in bases):
+        return replace(runs, base_gap=Gap.OWN_BASE), None
+    return runs, None
+
+
+def _with_stand_in(
+    connection: Connection, project: Project, runs: TestbedRuns, lineage: Lineage, line: list[Commit]
+) -> TestbedRuns:
+    """Add what bears on a stand-in. `line` leads from the base to it.
+
+    A base that nothing places off the default branch is taken to be on it.
+    """
+    named = named_ancestors(connection, lineage.later_runs)
+    following = lineage.later_runs[0].commit if lineage.later_runs else None
+
+    def is_among(commit: Commit, names: Sequence[str]) -> bool:
+        return any(same_commit(commit.id, name) for name in names)
+
+    on_branch = [is_on_default_branch(connection, project, commit) for commit in line]
+    if not (on_branch[0] or any(is_among(line[0], names) for names in named.values())):
+        is_bypassed = following is not None and is_among(line[-1], named[following])
+        if is_bypassed or False in on_branch:
+            return replace(runs, has_stand_in=True, base_gap=Gap.STACKED_BASE)
+    successor = []
+    if following:
+        commit = Commit(following, frozenset([following]))
+        successor = baseline_runs(runs_of_commit(connection, project, commit, runs.base[0].testbed))
+    return replace(runs, has_stand_in=True, successor=successor)
+
+
+def _failing(runs: Sequence[Run]) -> set[CaseKey]:
+    """The cases that failed in any launch, on either side of a pair."""
+    return {
+        result.key
+        for run in runs
+        for result in run.results
+        for side in (result, result.base)
+        if side and (side.failed or side.failed_launches)
+    }
+
+
+def _comparable_heads(
+    connection: Connection,
+    project: Project,
+    runs: list[UploadedRun],
+    of_this_base: list[UploadedRun],
+    is_one_run: bool,
+) -> tuple[list[UploadedRun], list[str]]:
+    """Pick the head's runs that can be compared with this base, with notes on the others.
+
+    Pairs and test merges mean something only beside their own base, but their failures still count.
+    """
+    is_merged = any(run.merge_commit for run in of_this_base)
+    kept, failures, notes = [], [], []
+    for run in runs:
+        if any(run is other for other in of_this_base):
+            kept.append(run)
+            continue
+        if run.paired:
+            notes.append("Left out paired runs that were measured against another base.")
+        elif (run.merge_commit or is_merged) and not is_one_run:
+            notes.append("Left out runs that did not measure the head merged with this base.")
+        else:
+            kept.append(run)
+            continue
+        if failed := _own_failures(connection, project, run):
+            failures.append(failed)
+            notes.append(f"The failures in the run {quoted(run.id)} still count.")
+    return [*kept, *failures], list(dict.fromkeys(notes))
+
+
+def _own_failures(connection: Connection, project: Project, run: UploadedRun) -> UploadedRun | None:
+    """Cut a run down to the failures that its own base does not share. None if there is none."""
+    failed = [each for each in run.results if each.failed and not (each.base and each.base.failed)]
+    if failed and run.base_commit and not run.paired:
+        for commit in stored_commits(connection, project, [run.base_commit])[run.base_commit]:
+            of_base = runs_of_commit(connection, project, Commit(commit, frozenset([commit])), run.testbed)
+            shared = {(each.key, each.status) for other in baseline_runs(of_base) for each in other.results}
+            failed = [each for each in failed if (each.key, each.status) not in shared]
+    results = [each.model_copy(update={"base": None}) for each in failed]
+    return (
+        run.model_copy(update={"results": results, "cases": None, "base_environment": None})
+        if results
+        else None
+    )
+
+
+def _older_than(commit: Commit, ancestors: list[str]) -> list[str]:
+    """Take the part of a line of ancestors that is older than `commit`."""
+    return next(
+        (ancestors[at + 1 :] for at, each in enumerate(ancestors) if same_commit(commit.id, each)), []
+    )
