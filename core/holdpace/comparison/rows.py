@@ -3,6 +3,7 @@
 A row whose outcome needs no statistics, such as `broken`, `missing` or `new`, gets it here.
 """
 
+import json
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -38,6 +39,7 @@ class SeriesKey(NamedTuple):
 History = Mapping[SeriesKey, Past]
 # Arguments of `Row`. The keys "values", "gap" and "base_is_broken" are those of its `Draft` instead.
 _Fields = dict[str, Any]
+_USUAL_POINTS = 2
 
 
 @dataclass(slots=True)
@@ -120,6 +122,14 @@ class Sides:
             newest[series.benchmark, series.params][last] += [series] if past.gated else []
         return {key: by_point[max(by_point)] for key, by_point in newest.items()}
 
+    def usual_cases(self) -> Iterator[CaseKey]:
+        """The cases that neither side has, though the last commits before the base did."""
+        for series, past in self.history.items():
+            key = series.benchmark, series.params
+            is_absent = key not in self.base.cases and key not in self.head.cases
+            if is_absent and past.gated and np.isfinite(past.values[-_USUAL_POINTS:]).sum() == _USUAL_POINTS:
+                yield key
+
     def failures(self, key: CaseKey) -> FailureHistory:
         return FailureHistory(self.attempts.get(key, Attempts()), self.base.cases.get(key))
 
@@ -131,6 +141,10 @@ def draft_rows(sides: Sides) -> Iterator[Draft]:
     cases |= {key: looks.result for key, looks in base.cases.items() if key not in cases}
     for declared in (head.declared, base.declared):
         cases |= {key: case for key, case in (declared or {}).items() if key not in cases}
+    if head.declared is None and base.declared is None:
+        # The same shard may be late on both sides.
+        usual = (key for key in sides.usual_cases() if key not in cases)
+        cases |= {key: Case(benchmark=key[0], params=json.loads(key[1])) for key in usual}
     for key, case in cases.items():
         old, new = base.cases.get(key), head.cases.get(key)
         rule = rule_of_runs(case, sides.run_rules, sides.project_rules)
@@ -178,7 +192,8 @@ def _case_rows(
     elif head is None and sides.head.declares(key):
         yield {"outcome": "missing", "message": "the head's suite has this case, but no result has arrived"}
     elif head is None and base is None and absent == "missing":
-        yield {"outcome": "missing", "message": "the base's suite has this case, but no result has arrived"}
+        source = "the base's suite has" if sides.base.declares(key) else "the commits before the base have"
+        yield {"outcome": "missing", "message": f"{source} this case, but no result has arrived"}
     elif head and base is None and key in sides.earlier_metrics:
         yield {"outcome": "missing", "message": message}
 

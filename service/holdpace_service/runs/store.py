@@ -107,9 +107,9 @@ def commit_before_on_branch(
     own = connection.execute(query.where(runs.c.commit_id.in_(commit.spellings)).order_by(time)).first()
     if own is None:
         return None
-    return connection.scalar(
-        query.where(runs.c.branch == own.branch, time < own.time).order_by(time.desc()).limit(1)
-    )
+    earlier = query.where(runs.c.branch == own.branch, time < own.time).order_by(time.desc())
+    found: str | None = connection.scalar(earlier.limit(1))
+    return found
 
 
 def runs_in_arrival_order(
