@@ -16,6 +16,8 @@ _JUMP_SCATTERS, _LEAST_JUMP = 7.0, 0.03
 _MOST_JUMPS, _SMALL_JUMP = 10, 0.4
 # An excursion recurs if another goes the same way, and at least this share as far.
 _SIMILAR_HEIGHT = 0.5
+# The same for single points, whose heights vary more.
+_SIMILAR_SPIKE = 0.3
 # The level on either side of a jump is the median of up to this many points.
 _SIDE = 9
 
@@ -56,7 +58,10 @@ def remove_lone_excursions(positions: Floats) -> Iterator[tuple[int, slice]]:
             int(firsts[row]), (edges + 1).tolist(), moves[row, edges].tolist(), float(least[row])
         )
         for excursion in found:
-            if not any(_recurs_in(excursion, other) for other in found):
+            if not (
+                any(_recurs_in(excursion, other) for other in found)
+                or _is_among_spikes(excursion, moves[row])
+            ):
                 before, start, end, _ = excursion
                 level = median(own[max(before, start - _SIDE) : start].tolist())
                 own[start:end] -= median(own[start : min(end, start + _SIDE)].tolist()) - level
@@ -68,6 +73,14 @@ def _recurs_in(excursion: _Excursion, other: _Excursion) -> bool:
     is_apart = other.end < excursion.start or excursion.end < other.start
     ratio = other.height / excursion.height
     return (ratio if is_apart else -ratio) >= _SIMILAR_HEIGHT
+
+
+def _is_among_spikes(excursion: _Excursion, moves: Floats) -> bool:
+    """Whether it is one point, and only the tallest of the series' spikes. The others need not be jumps."""
+    if excursion.end - excursion.start > 1:
+        return False
+    shares = moves / excursion.height
+    return np.count_nonzero(np.minimum(shares[:-1], -shares[1:]) >= _SIMILAR_SPIKE) > 1
 
 
 def _find_excursions(first: int, edges: list[int], jumps: list[float], least: float) -> list[_Excursion]:

@@ -89,6 +89,11 @@ def test_one_look_fails_a_slowdown_after_a_fixed_bug(episodes):
     assert judge(series(50, *episodes), [1.3], max_looks=1).outcome == "regressed"
 
 
+def test_the_tallest_of_several_spikes_is_no_fixed_bug():
+    past = series(50, (10, 1, 1.15), (25, 1, 1.06), (40, 1, 1.06), noise=0.008)
+    assert judge(past, [1.14], max_looks=1).outcome == "unsure"
+
+
 def test_two_fixed_bugs_are_noise_but_let_no_large_slowdown_pass():
     past = series(50, (5, 5, 1.5), (25, 5, 1.5))
     assert state(judge(past, [1.3], max_looks=1)) == ("unsure", True, True)
