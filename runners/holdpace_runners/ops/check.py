@@ -1,6 +1,8 @@
 """The check of an operator: right outputs as it is timed, untouched inputs, and no race."""
 
 import sys
+import threading
+import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -22,6 +24,7 @@ Run = Callable[[Inputs], tuple[Outputs, Inputs]]
 _ROUNDS = 2
 _MOST_STALLS_A_CALL = 16
 _MOST_SIDE_STREAMS = 8
+_THREAD_SECONDS = 0.1
 # An output with this many different values is no constant such as a mask.
 _VARIED = 16
 
@@ -66,6 +69,17 @@ class Check:
                 raise WrongOutputError(f"stream-ordering or capture fault: wrong as a graph: {fault}")
         if gpu and stall:
             self._hunt(partial(gpu.stall, stall))
+        if not self._caller.op.reference and threading.active_count() > 1:
+            self._require_finished()
+
+    def _require_finished(self) -> None:
+        """Raise if a thread writes to the outputs later. As its own reference, it would be late each time."""
+        outputs = self._caller.call(self._caller.draw())
+        at_return = copied(outputs)
+        time.sleep(_THREAD_SECONDS)
+        self._caller.synchronize()
+        if fault := disagreement(at_return, outputs, 0):
+            raise WrongOutputError(f"it returns while its work is still running: {fault}")
 
     def _hunt(self, stall: Callable[[], None]) -> None:
         """Stall each stream in turn. Streams are numbered in the order in which a call first uses them."""

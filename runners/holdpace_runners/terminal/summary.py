@@ -76,7 +76,7 @@ def _print_operators(results: Sequence[Result], console: Console) -> None:
         if {"device_time", "host_time"} <= metrics.keys():
             rows.append([label, *(_value_text(metrics.get(name)) for name in _OPERATOR_COLUMNS)])
     if rows:
-        table = plain_table("Operator", *_OPERATOR_COLUMNS.values(), numeric=range(1, len(rows[0])))
+        table = plain_table("Operator", *_OPERATOR_COLUMNS.values(), numeric=(1, 2, 3))
         for row in rows:
             table.add_row(*map(Text, row))
         print_table(table, console)

@@ -1,5 +1,6 @@
 import threading
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -7,6 +8,7 @@ import torch
 from holdpace.errors import HoldpaceError
 from holdpace_runners import TorchOp
 from holdpace_runners.failures import CaseError
+from holdpace_runners.ops import check
 
 with_and_without_reference = pytest.mark.parametrize(
     "reference", [lambda x: x * 2, None], ids=["reference", "none"]
@@ -124,6 +126,22 @@ def test_work_left_to_a_thread_is_wrong(cpu, measure):
     finally:
         for thread in threads:
             thread.cancel()
+
+
+def test_without_a_reference_an_output_that_changes_later_is_wrong(cpu, measure, monkeypatch):
+    pending, done = [], threading.Event()
+
+    def function(x):
+        pending[:] = [(torch.zeros_like(x), x)]
+        return pending[0][0]
+
+    # The work is done while the check waits, by a stand-in for the thread, so that no clock decides.
+    monkeypatch.setattr(check, "time", SimpleNamespace(sleep=lambda _: torch.Tensor.add_(*pending[0])))
+    threading.Thread(target=done.wait).start()
+    try:
+        assert "still running" in wrong(measure, cpu, function, reference=None)
+    finally:
+        done.set()
 
 
 def test_a_tensor_that_could_be_lazy_is_refused(cpu, measure):
