@@ -7,6 +7,7 @@ from holdpace.comparison.commit_results import CommitResults
 from holdpace.comparison.gaps import Gap
 from holdpace.comparison.rows import Draft, RowValues, Sides
 from holdpace.comparison.table import Row
+from holdpace.schema import PROFILED
 from holdpace.statistics import THRESHOLD
 from holdpace.statistics.robust import median
 
@@ -44,6 +45,8 @@ def allow_for_confounders(
             continue
         if base and head and len({base.result.definition, head.result.definition} - {None}) > 1:
             withdraw(draft, Gap.OTHER_DEFINITION, "the case has another definition than on the base")
+        if base and head and base.metrics and (PROFILED in base.metrics) != (PROFILED in head.metrics):
+            withdraw(draft, Gap.OTHER_CLOCK, "only one side was timed by the profiler")
         _allow_for_disturbance(draft, draft.values)
         if draft.paired or draft.gap:
             continue

@@ -28,6 +28,10 @@ class Gap(Enum):
         "base and head were measured on different platforms",
         "measure the base again on the head's, or rebase",
     )
+    OTHER_CLOCK = (
+        "an operator could be captured as a graph on only one side",
+        "measure base and head in pairs, which gives both the same clock",
+    )
     OTHER_DEFINITION = (
         "the change edits the definition of a case",
         "measure both commits by one definition, or make that edit in a change of its own",

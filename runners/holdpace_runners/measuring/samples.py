@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from holdpace.limits import Limits
-from holdpace.schema import Conditions, Measurement, Metric, Result
+from holdpace.schema import PROFILED, Conditions, Measurement, Metric, Result
 from holdpace.text import cut_middle, one_line
 from holdpace_runners.failures import CaseError
 from holdpace_runners.suite.cases import SuiteCase
@@ -82,6 +82,10 @@ class CaseSamples:
             # `rate` is the default, which gives way to what the case itself gates.
             if name not in self.samples[0].readings and not (name == "rate" and readings_gate_themselves):
                 raise CaseError("setup_error", f"gate: this engine cannot measure {name} here")
+        if any(PROFILED in sample.readings for sample in self.samples):
+            # The mark must survive, also if only some of the samples needed the profiler.
+            for sample in self.samples:
+                sample.readings.setdefault(PROFILED, Reading(0, ""))
         metrics = []
         for name, first in _common_readings(self.samples).items():
             readings = [sample.readings[name] for sample in self.samples]

@@ -18,7 +18,7 @@ _MODULES = {
     "torchvision": ("torch", "torchvision"),
     "transformers": ("torch", "transformers.modeling_utils", "transformers.models.auto.modeling_auto"),
     "holdpace_runners.TorchModel": _CHECKED_TORCH,
-    "holdpace_runners.TorchOp": (*_CHECKED_TORCH, "holdpace_runners.worker.timed_op"),
+    "holdpace_runners.TorchOp": ("torch", "holdpace_runners.worker.timed_op"),
 }
 _ARCHITECTURES = {model.config["model_type"] for model in MODELS.values() if model.config}
 _BUILT_IN_MODELS = (
