@@ -255,8 +255,8 @@ def test_help_imports_nothing_heavy():
 def test_the_cases_that_the_service_suspects_are_measured_again_by_themselves(tmp_path):
     def suite(seconds):
         steady = "[[rule]]\nmatch = 'quick'\ngated = false\n" + QUICK
-        slow = f"[[benchmark]]\nname = 'slow'\ncommand = ['sleep', '{seconds}']"
-        return {"holdpace.toml": f"samples = 1\n{steady}{slow}"}
+        slow = "[[benchmark]]\nname = 'slow'\ncommand = ['sh', 'slow.sh']"
+        return {"holdpace.toml": f"samples = 1\n{steady}{slow}", "slow.sh": f"sleep {seconds}"}
 
     database_url, repository = f"sqlite:///{tmp_path}/a.db", tmp_path / "engine"
     with serving(database_url) as url:

@@ -21,8 +21,8 @@ from holdpace_runners.agent.remote_git import AgentGit
 from holdpace_runners.devices import find_device
 from holdpace_runners.environment import describe_environment
 from holdpace_runners.measuring.new_run import new_run
-from holdpace_runners.measuring.sweep import Sweep
 from holdpace_runners.paired.bisection import Bisection, bisect, commit_comparer
+from holdpace_runners.paired.definitions import ever_works
 from holdpace_runners.paired.experiment import Experiment, StoppingRule, cases_of_both
 from holdpace_runners.paired.sides import Side, SideSetup, Workspace
 from holdpace_runners.paired.suite_choice import (
@@ -52,7 +52,7 @@ def do_job(order: JobOrder) -> JobResult:
     results = job_result.run.results if job_result.run else []
     for result in results:
         for side in (result, result.base):
-            if side and side.failed and os.strerror(errno.ENOSPC) in (side.log or ""):
+            if side and side.status != "ok" and os.strerror(errno.ENOSPC) in (side.log or ""):
                 raise RetryableError(f"the disk filled up: {side.message}")
     return job_result
 
@@ -112,7 +112,9 @@ class _Job:
         self._workspace.checkout(head, SideSetup())
         if suites.required:
             self._workspace.checkout(target, SideSetup())
-        base_side, head_side = self._side(base, suites.base, of_base), self._side(head, suites.head, of_head)
+        # A base whose own suite cannot be read borrows one: failing its cases would leave nothing to gate.
+        base_side = self._side(base, suites.base, None, is_base=True)
+        head_side = self._side(head, suites.head, of_head)
         cases = cases_of_both(base_side, head_side)
         chosen = select(cases, self._work.only)
         experiment = Experiment(base_side, head_side, chosen, self._workspace.device, self._stopping)
@@ -124,7 +126,7 @@ class _Job:
         ]
         experiment.measure(_say_pair)
         if base.commit != target.commit and (without_base := suites.required_without_base(run.results)):
-            target_side = self._side(target, first_readable(of_target), of_target)
+            target_side = self._side(target, first_readable(of_target), of_target, is_base=True)
             working = _working_cases(target_side, without_base)
             run.results = [needs_rebase(each) if each.key in working else each for each in run.results]
         say(experiment.comparison().summary)
@@ -220,23 +222,26 @@ class _Job:
         file.write_bytes(content)
         return read_suite(file, self._workspace.device.kind, revision, file.parent)
 
-    def _side(self, revision: Revision, suite: LoadedSuite, own: FoundSuite) -> Side:
+    def _side(
+        self, revision: Revision, suite: LoadedSuite, own: FoundSuite, *, is_base: bool = False
+    ) -> Side:
         """Build a revision with `suite`. If its `own` suite cannot be read, every case fails with that."""
         if isinstance(own, SuiteError):
             side = self._workspace.side_with_suite(revision, SideSetup(), replace(suite, build=None))
             failure = Measurement(status="setup_error", message=one_line(str(own), 1000))
             side = replace(side, setup_failure=failure)
         else:
-            side = self._workspace.side_with_suite(revision, SideSetup(), suite)
+            side = self._workspace.side_with_suite(revision, SideSetup(), suite, is_base=is_base)
         if side.setup_failure:
             say(f"{side.setup_failure.log or ''}\n{side.setup_failure.message}".strip())
         return side
 
 
 def _working_cases(side: Side, keys: set[CaseKey]) -> set[CaseKey]:
-    """Those of the given cases that work on a side, by one sample of each."""
-    cases = [case.model_copy(update={"samples": 1}) for case in side.suite.cases if case.key in keys]
-    return {result.key for result in Sweep(cases, side.setup_failure).measure() if result.status == "ok"}
+    """Those of the given cases that are not known to be broken on a side."""
+    if side.setup_failure:
+        return keys
+    return {case.key for case in side.suite.cases if case.key in keys and ever_works(case)}
 
 
 def _finding_of(found: Bisection) -> Finding:

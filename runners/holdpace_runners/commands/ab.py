@@ -51,16 +51,22 @@ def ab(
 ) -> None:
     """Measure two revisions in pairs, and exit with the verdict.
 
-    Both are checked out and built apart from your working tree. To compare two environments, give one
-    revision twice. With HOLDPACE_URL set, the pairs are also uploaded.
+    Both are checked out and built apart from your working tree, so uncommitted changes are not measured.
+    To compare two environments, give one revision twice. With HOLDPACE_URL set, the pairs are also uploaded.
     """
     from holdpace.ci.summary import add_to_summary
     from holdpace.git import require_revision
     from holdpace.reports.markdown import render_markdown
     from holdpace.run_metadata import with_metadata
     from holdpace_runners.commands.recorder import Recorder, with_ci_metadata
-    from holdpace_runners.commands.selection import choose_device, choose_side_setup
+    from holdpace_runners.commands.selection import choose_device, choose_side_setup, warn_of
     from holdpace_runners.paired.experiment import Experiment, StoppingRule, cases_of_both
+    from holdpace_runners.paired.revision_checks import (
+        notes_on_cases,
+        notes_on_revisions,
+        require_own_programs,
+        untracked_files,
+    )
     from holdpace_runners.paired.sides import Workspace
     from holdpace_runners.suite.cases import select
     from holdpace_runners.terminal.progress import pair_with_progress, say, stopping_cleanly
@@ -74,9 +80,16 @@ def ab(
         base_revision, head_revision = (
             require_revision(workspace.tree, name) for name in (base_rev, head_rev)
         )
+        workspace.require_suite(base_revision, head_revision)
+        same_setup = base_setup == head_setup
+        notes = [*notes_on_revisions(workspace.tree, base_revision, head_revision, same_setup=same_setup)]
+        warn_of([*notes, untracked_files(workspace.tree, head_revision)])
         head = workspace.side(head_revision, head_setup, borrow_from=base_revision)
-        base = workspace.side(base_revision, base_setup, borrow_from=head_revision)
+        base = workspace.side(base_revision, base_setup, borrow_from=head_revision, is_base=True)
         chosen = select(cases_of_both(base, head), only or [])
+        require_own_programs(workspace.tree, base, head, chosen)
+        on_cases = [*notes_on_cases(base, head, chosen)]
+        warn_of(on_cases)
         experiment = Experiment(
             base, head, chosen, workspace.device, StoppingRule(max_pairs, budget, rule.value)
         )
@@ -92,6 +105,7 @@ def ab(
     if output:
         recorder.save(experiment.run)
     comparison = experiment.comparison()
+    comparison.notes[:0] = [*notes, *on_cases]
     add_to_summary(render_markdown(comparison))
     show(comparison, form, unfold)
     recorder.upload(experiment.run)

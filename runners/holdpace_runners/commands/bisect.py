@@ -29,10 +29,11 @@ def bisect(
     It follows the worst row. Exits with 3 if it cannot confirm a culprit, or tell whether there is one.
     """
     from holdpace.git import require_revision
-    from holdpace_runners.commands.selection import choose_device
+    from holdpace_runners.commands.selection import choose_device, warn_of
     from holdpace_runners.paired import bisection
     from holdpace_runners.paired.bisection import commit_comparer
     from holdpace_runners.paired.experiment import StoppingRule
+    from holdpace_runners.paired.revision_checks import uncommitted_changes
     from holdpace_runners.paired.sides import Workspace
     from holdpace_runners.terminal.bisection import print_bisection, say_step
     from holdpace_runners.terminal.progress import pair_with_progress, say, stopping_cleanly
@@ -40,6 +41,8 @@ def bisect(
     with stopping_cleanly(), ExitStack() as scope:
         workspace = Workspace(suite, choose_device(device), seed, scope, say)
         good, bad = (require_revision(workspace.tree, name) for name in (good_rev, bad_rev))
+        workspace.require_suite(good, bad)
+        warn_of([uncommitted_changes(workspace.tree, [bad])])
         compare_commits = commit_comparer(
             workspace, bad, only or [], StoppingRule(max_pairs, budget), pair_with_progress
         )

@@ -15,6 +15,7 @@ from holdpace.git import NO_BRANCH, find_revision, is_dirty, merge_base
 from holdpace.reports.terminal import plain_console
 from holdpace.run_metadata import RunOrigin
 from holdpace.schema import Run
+from holdpace.statistics.history import MOST_LOOKS
 from holdpace.text import count
 from holdpace_runners.commands.recorder import Recorder, require_writable
 from holdpace_runners.measuring.build import build
@@ -70,7 +71,8 @@ def take_looks(
     # Standard output is for the run, unless it is a terminal or the verdict is to go there.
     to_standard_output = not (recorder.file or waits or sys.stdout.isatty())
     build_failure = build(suite.build, suite.root)
-    for look in range(1, run.max_looks + 1):
+    # The service may ask past `max_looks`, for a row that is too bad to let through unconfirmed.
+    for look in range(1, MOST_LOOKS + 1):
         trace = Trace() if trace_file and look == 1 else None
         results = measure_with_progress(cases, build_failure, trace)
         run_id = run.id if look == 1 else f"{run.id}-look-{look}"
@@ -87,7 +89,7 @@ def take_looks(
         recorder.upload(finished, trace_json)
         if len(results) < len(cases):
             return False
-        if recorder.client is None or query is None or look == run.max_looks:
+        if recorder.client is None or query is None or look == MOST_LOOKS:
             break
         suspects = undecided_cases(query.ask(recorder.client))
         cases = [case for case in cases if case.key in suspects]

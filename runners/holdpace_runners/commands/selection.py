@@ -1,6 +1,7 @@
 """From a command's options to a device and cases."""
 
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
 from holdpace.errors import HoldpaceError
@@ -10,6 +11,7 @@ from holdpace_runners.devices.base import DeviceInfo
 from holdpace_runners.paired.sides import SideSetup
 from holdpace_runners.suite.cases import SuiteCase, select
 from holdpace_runners.suite.loader import LoadedSuite, load_suite
+from holdpace_runners.terminal.progress import say
 
 
 def choose_device(kind: str) -> DeviceInfo:
@@ -48,3 +50,8 @@ def choose_side_setup(python: str | None, assignments: list[str] | None) -> Side
         raise HoldpaceError(f"there is no program {python!r}")
     # Not resolved: a virtual environment's Python is a link, and is known by where the link is.
     return SideSetup(str(Path(found).absolute()), variables)
+
+
+def warn_of(notes: Iterable[str | None]) -> None:
+    for note in filter(None, notes):
+        say(f"warning: {note}")

@@ -56,8 +56,9 @@ class Sweep:
                 self._add_a_sample(sampler, waiting, retakes)
             for each in waiting:
                 if each.failure or len(each.samples) >= each.case.samples:
-                    self._results[each.case.key] = result_of(each.case, each.measurement())
-                    after_case(self._results[each.case.key])
+                    result = self._results[each.case.key] = result_of(each.case, each.measurement())
+                    result.definition = each.case.definition_digest()
+                    after_case(result)
             waiting = [each for each in waiting if each.case.key not in self._results]
 
     def _add_a_sample(

@@ -14,6 +14,7 @@ from holdpace.git import Revision, ask, git, require_revision
 from holdpace.schema import CaseKey, Rule
 from holdpace_runners.measuring.build import BUILD_FAILED
 from holdpace_runners.paired.experiment import Experiment, StoppingRule, cases_of_both
+from holdpace_runners.paired.revision_checks import require_own_programs
 from holdpace_runners.paired.sides import SideSetup, Workspace
 from holdpace_runners.paired.suite_choice import SuiteError
 from holdpace_runners.suite.cases import SuiteCase, select
@@ -63,9 +64,10 @@ def commit_comparer(
     def compare_commits(
         base_commit: str, head_commit: str, case: CaseKey | None, min_effect: float
     ) -> Comparison:
-        revisions = (require_revision(workspace.tree, commit) for commit in (base_commit, head_commit))
+        old, new = (require_revision(workspace.tree, commit) for commit in (base_commit, head_commit))
         try:
-            base, head = (workspace.side(revision, SideSetup(), borrow_from) for revision in revisions)
+            base = workspace.side(old, SideSetup(), borrow_from, is_base=True)
+            head = workspace.side(new, SideSetup(), borrow_from)
         except SuiteError:
             # A commit on the way whose suite cannot be read is skipped, like one that does not build.
             if case is None:
@@ -73,11 +75,13 @@ def commit_comparer(
             return compare([], [])
         cases = cases_of_both(base, head)
         chosen = select(cases, only) if case is None else [each for each in cases if each.key == case]
+        require_own_programs(workspace.tree, base, head, chosen)
         experiment = Experiment(base, head, chosen, workspace.device, stopping)
         if min_effect:
             experiment.add_rule(Rule(min_effect=min_effect))
         measure(experiment, chosen)
-        return experiment.comparison()
+        # A step in search of a slowdown asks only about speed, which a flaky case has too.
+        return experiment.comparison_of_speed() if min_effect else experiment.comparison()
 
     return compare_commits
 
@@ -174,7 +178,8 @@ class _Search:
 def _step_of(commit: str, target: Row, row: Row | None, half_slowdown: float) -> BisectionStep:
     """Mark a commit by its row against the good commit."""
     if row is None or row.head_status in (None, "skipped"):
-        return BisectionStep(commit=commit, mark="skip", reason="it does not have the case")
+        reason = (row and row.message) or "it does not have the case as the good commit defines it"
+        return BisectionStep(commit=commit, mark="skip", reason=reason)
     if row.head_status != "ok":
         same_failure = row.head_status == target.head_status and _build_failed(row) == _build_failed(target)
         reason = f"{row.head_status}: {row.message}"

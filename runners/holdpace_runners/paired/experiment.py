@@ -4,18 +4,22 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from holdpace.comparison import Comparison, compare
+from holdpace.comparison import Comparison, Row, compare
 from holdpace.comparison.commits import RuleChoice
 from holdpace.comparison.table import case_of
-from holdpace.schema import Case, CaseKey, Rule
+from holdpace.schema import Case, CaseKey, Measurement, Result, Rule
 from holdpace.statistics import MIN_PAIRS
 from holdpace_runners.devices.base import DeviceInfo
 from holdpace_runners.measuring.new_run import new_run
 from holdpace_runners.measuring.samplers import Samplers
 from holdpace_runners.measuring.samplers.base import SideName, group_by
+from holdpace_runners.paired.definitions import CasePlanner
 from holdpace_runners.paired.pairs import PairedCase, take_pair
 from holdpace_runners.paired.sides import Side
 from holdpace_runners.suite.cases import SuiteCase
+
+# As a gain, which is the logarithm of a ratio: about 20% slower.
+_MUCH_WORSE = -0.18
 
 
 @dataclass(frozen=True)
@@ -39,13 +43,8 @@ class Experiment:
         self, base: Side, head: Side, chosen: Sequence[SuiteCase], device: DeviceInfo, stopping: StoppingRule
     ) -> None:
         self._stopping, self._samplers = stopping, Samplers()
-        sides: dict[SideName, Side] = {"base": base, "head": head}
-        suites = {name: {case.key: case for case in side.suite.cases} for name, side in sides.items()}
-        setup_failures = {name: side.setup_failure for name, side in sides.items()}
-        self._cases: dict[CaseKey, PairedCase] = {}
-        for case in chosen:
-            on_each_side = {name: suite[case.key] for name, suite in suites.items() if case.key in suite}
-            self._cases[case.key] = PairedCase(on_each_side, setup_failures, self._samplers)
+        self._base, self._head, self._chosen = base, head, chosen
+        self._cases: list[PairedCase] = []
         self.run = new_run(head.suite, device, head.revision)
         self.run.environment, self.run.max_pairs = head.environment, stopping.max_pairs
         self.run.base_commit, self.run.rules = base.revision.commit, base.suite.rules
@@ -56,34 +55,87 @@ class Experiment:
         self.run.rules = [*self.run.rules, rule]
 
     def measure(self, progress: PairProgress) -> None:
-        """Take pairs and fill in `run`, also when interrupted. Every case gets one, whatever the budget."""
-        deadline = time.monotonic() + self._stopping.budget_seconds
-        waiting = list(self._cases.values())
+        """Take pairs and fill in `run`, also when interrupted.
+
+        Every case gets one pair, whatever the budget. Launches that failed do not count against it.
+        """
         try:
+            self._plan_cases()
+            deadline = time.monotonic() + self._stopping.budget_seconds
+            waiting = self._cases
             for number in range(1, self._stopping.max_pairs + 1):
                 done = 0
                 for group in group_by(waiting, lambda paired: paired.group_key(self._samplers)):
                     if number > 1 and time.monotonic() > deadline:
                         return
                     progress(group[0].case, done, len(waiting), number)
-                    take_pair(group, self._samplers, number)
+                    deadline += take_pair(group, self._samplers, number)
                     done += len(group)
-                waiting = [paired for paired in waiting if paired.both_sides_work]
-                if number >= MIN_PAIRS:
-                    self._collect_results()
-                    undecided = undecided_cases(self.comparison())
-                    waiting = [paired for paired in waiting if paired.case.key in undecided]
+                waiting = [paired for paired in waiting if paired.can_take_pairs]
+                if waiting and number >= MIN_PAIRS:
+                    undecided = undecided_cases(self.comparison_of_speed())
+                    waiting = [each for each in waiting if each.case.key in undecided or each.head_is_suspect]
         finally:
             self._samplers.close()
             self._collect_results()
 
     def comparison(self) -> Comparison:
         """Judge the chosen cases alone. The run lists the whole suite, so a service sees the rest missing."""
-        listed: list[Case] = [case for case in self.run.cases or () if case.key in self._cases]
-        return compare([], self.run.model_copy(update={"cases": listed}), rule=self._stopping.rule)
+        return self._compare(self.run.results)
+
+    def comparison_of_speed(self) -> Comparison:
+        """Judge the pairs so far that have one definition, also those of flaky and of dropped cases."""
+        measured = (paired for paired in self._cases if paired.pairs_taken and not paired.plan.obstacle)
+        return self._compare([paired.result() for paired in measured])
+
+    def _compare(self, results: list[Result]) -> Comparison:
+        chosen = {case.key for case in self._chosen}
+        listed = [case for case in self.run.cases or () if case.key in chosen]
+        run = self.run.model_copy(update={"cases": listed, "results": results})
+        return compare([], run, rule=self._stopping.rule)
+
+    def _plan_cases(self) -> None:
+        planner = CasePlanner(self._base, self._head, required={case.key for case in self.run.cases or ()})
+        failures: dict[SideName, Measurement | None] = {
+            "base": self._base.setup_failure,
+            "head": self._head.setup_failure,
+        }
+        self._cases = [PairedCase(planner.plan(case.key), failures, self._samplers) for case in self._chosen]
 
     def _collect_results(self) -> None:
-        self.run.results = [paired.result() for paired in self._cases.values() if paired.pairs_taken]
+        """Fill in the run. A case in doubt is sent as skipped, so `missing`, unless it regressed anyway."""
+        rows = [row for row in self.comparison_of_speed().rows if row.gated]
+        regressed = {case_of(row) for row in rows if row.outcome == "regressed"}
+        cleared = {case_of(row) for row in rows} - {case_of(row) for row in rows if _may_be_worse(row)}
+        listed = {case.key: case for case in self.run.cases or ()}
+        self.run.results = []
+        for paired in self._cases:
+            if not paired.pairs_taken:
+                # Interrupted before its turn. Even if the head drops it, it has not been cleared.
+                listed.setdefault(paired.case.key, _identity(paired.case))
+                continue
+            result = paired.result()
+            if result.key not in regressed and (doubt := paired.doubt(result)):
+                result = _without_head(result, doubt)
+                listed.setdefault(result.key, _identity(result))
+            elif paired.plan.dropped and result.key in cleared:
+                result = _without_head(result, "not in the head's suite")
+            self.run.results.append(result)
+        self.run.cases = list(listed.values())
+
+
+def _may_be_worse(row: Row) -> bool:
+    is_much_worse = row.outcome == "unsure" and (row.gain or 0) < _MUCH_WORSE
+    return row.remeasure or is_much_worse or row.outcome in ("broken", "regressed", "missing", "incomparable")
+
+
+def _identity(case: Case) -> Case:
+    return Case(benchmark=case.benchmark, params=case.params)
+
+
+def _without_head(result: Result, reason: str) -> Result:
+    """The result with its head skipped. The base and the head's log stay."""
+    return result.model_copy(update={"status": "skipped", "message": reason, "metrics": []})
 
 
 def undecided_cases(comparison: Comparison) -> set[CaseKey]:

@@ -1,34 +1,44 @@
-"""The pairs of a case, and taking one more pair of every case in a group."""
+"""The pairs of a case, and taking one more pair of every case in a group.
 
+A pair in which a side fails is taken again, until it is clear whether that side is broken or flaky.
+"""
+
+import time
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 
 from holdpace.errors import HoldpaceError
 from holdpace.schema import CaseKey, Measurement, Result
 from holdpace_runners.failures import CaseError
 from holdpace_runners.measuring.samplers import Samplers
-from holdpace_runners.measuring.samplers.base import GroupSamples, SideName
+from holdpace_runners.measuring.samplers.base import SideName
 from holdpace_runners.measuring.samples import CaseSamples, RetakePolicy, Sample, failed, result_of
-from holdpace_runners.suite.cases import SuiteCase
+from holdpace_runners.paired.definitions import CasePlan
+from holdpace_runners.paired.launches import Launches
 from holdpace_runners.worker.import_check import FOREIGN_CODE
 
 _SIDES: tuple[SideName, SideName] = ("base", "head")
+_NOTE_LENGTH = 1000
+# What one launch of each side gave. A side that has stopped is absent.
+_Attempt = dict[SideName, Sample | CaseError]
 
 
 class PairedCase:
-    """One case with the samples of both its sides. A side whose suite lacks it is absent from `cases`."""
+    """One case with the samples of both its sides."""
 
     def __init__(
-        self,
-        cases: Mapping[SideName, SuiteCase],
-        setup_failures: Mapping[SideName, Measurement | None],
-        samplers: Samplers,
+        self, plan: CasePlan, setup_failures: Mapping[SideName, Measurement | None], samplers: Samplers
     ) -> None:
-        self.case = cases.get("head") or cases["base"]
+        self.plan, self.case = plan, plan.cases.get("head") or plan.cases["base"]
         self.pairs_taken = 0
-        self.retakes = RetakePolicy()
+        self._retakes, self._gave_up = RetakePolicy(), False
+        self._launches = {side: Launches() for side in _SIDES}
+        # What a side has to show if no pair is ever completed.
+        self._latest: dict[SideName, Sample] = {}
+        self._only_head_built = bool(setup_failures["base"]) and not setup_failures["head"]
         self.sides: dict[SideName, CaseSamples] = {}
         for side in _SIDES:
-            if case := cases.get(side):
+            if case := plan.cases.get(side):
                 gated = samplers.for_case(case).gated_metrics(case)
                 self.sides[side] = CaseSamples(case, gated, setup_failures[side])
             else:
@@ -39,67 +49,156 @@ class PairedCase:
     def both_sides_work(self) -> bool:
         return not any(side.failure for side in self.sides.values())
 
+    @property
+    def can_take_pairs(self) -> bool:
+        return self.both_sides_work and not self._gave_up and not self.plan.obstacle
+
+    @property
+    def has_failed(self) -> bool:
+        return any(launches.failures for launches in self._launches.values())
+
+    @property
+    def head_is_suspect(self) -> bool:
+        """Whether the head has failed more often than the base, so that more launches may show it broken."""
+        return len(self._launches["head"].failures) > len(self._launches["base"].failures)
+
     def group_key(self, samplers: Samplers) -> Hashable:
         """A value that is equal for the cases that belong to one group on both sides."""
         return tuple(samplers.group_key(side.case) for side in self.sides.values())
 
-    def fail(self, side: SideName, error: CaseError) -> None:
-        """Stop measuring one side, with this failure as its result."""
-        # As a failure of both sides this would pass for "already broken", and nothing would be gated.
-        if error.message.startswith(FOREIGN_CODE):
-            raise HoldpaceError(f"{self.case.benchmark}: {error.message}")
-        self.sides[side].failure = failed(error)
+    def add(self, attempt: _Attempt) -> bool:
+        """Record a launch of each side. Returns False if the pair must be taken again."""
+        for side, outcome in attempt.items():
+            self._count(side, outcome)
+        samples = {side: outcome for side, outcome in attempt.items() if isinstance(outcome, Sample)}
+        if any(side not in samples and not self.sides[side].failure for side in attempt):
+            if not self._settle_failures():
+                return False
+        elif self._retakes.accept(samples.values()):
+            for side, sample in samples.items():
+                self.sides[side].samples.append(sample)
+        else:
+            return False
+        self.pairs_taken += 1
+        return True
 
     def result(self) -> Result:
-        return result_of(self.case, self.sides["head"].measurement(), self.sides["base"].measurement())
+        """What was measured. It may not pass if there is a `doubt`."""
+        base, head = self._measurement("base"), self._measurement("head")
+        base.failed_launches, head.failed_launches = (
+            len(self._launches[side].failures) or None for side in _SIDES
+        )
+        if base.status == "ok" and (launches := self._launches["base"]).failures:
+            base = _with_remarks(base, [f"{launches} launches failed: {launches.failures[-1].message}"])
+        head.note = "; ".join(filter(None, [*self.plan.notes, head.note]))[:_NOTE_LENGTH] or None
+        return result_of(self.case, head, base)
+
+    def doubt(self, result: Result) -> str | None:
+        """Why the case's result cannot pass although the head is not known to be broken, and what to do."""
+        assert result.base
+        base, head = self._launches["base"], self._launches["head"]
+        if self._only_head_built and result.base.failed and "head" in self.plan.cases:
+            own = f"fails too ({result.message})" if result.failed else "cannot be compared"
+            return f"the base does not build, so the case {own}: compare with a commit that builds"
+        if self.sides["head"].failure and "head" in self.plan.cases:
+            return None
+        if head.failures:
+            counts = f"the head failed {head} launches ({head.failures[-1].message}) and the base {base}"
+            if base.failures:
+                return f"{counts}, so the case is flaky with or without this change: fix it, or ungate it"
+            return f"{counts}, which may be chance: look for the cause, or measure again with more pairs"
+        if self.sides["base"].failure:
+            return None
+        if self._gave_up or result.base.failed:
+            cause = result.base.message if result.base.failed else f"{base} launches failed"
+            return f"the base is too flaky to compare with ({cause}): fix the case there first"
+        return None if result.failed else self.plan.obstacle
+
+    def _count(self, side: SideName, outcome: Sample | CaseError) -> None:
+        if isinstance(outcome, Sample):
+            self._latest[side] = outcome
+        elif outcome.message.startswith(FOREIGN_CODE):
+            # As a failure of both sides this would pass for "already broken", and nothing would be gated.
+            raise HoldpaceError(f"{self.case.benchmark}: {outcome.message}")
+        elif outcome.status == "skipped":
+            self.sides[side].failure = failed(outcome)
+            return
+        else:
+            self._launches[side].failures.append(outcome)
+        self._launches[side].total += 1
+
+    def _settle_failures(self) -> bool:
+        """After a failed launch, stop the sides that are broken. Returns False if it is too early to say."""
+        base, head = self._launches["base"], self._launches["head"]
+        if head.failures and (self.sides["base"].failure or head.fails_more_than(base)):
+            self._stop("head")
+        elif base.broken:
+            self._stop("base")
+            if head.failures and head.never_worked:
+                self._stop("head")
+        elif base.exhausted or head.exhausted:
+            self._gave_up = True
+        else:
+            return False
+        return True
+
+    def _stop(self, side: SideName) -> None:
+        launches = self._launches[side]
+        counts = [] if launches.never_worked else [f"{launches} launches failed"]
+        self.sides[side].failure = _with_remarks(failed(launches.failures[-1]), counts)
+
+    def _measurement(self, side: SideName) -> Measurement:
+        own = self.sides[side]
+        if own.failure or own.samples:
+            # A failed build is one object for all cases.
+            return own.measurement().model_copy()
+        if side in self._latest:
+            return replace(own, samples=[self._latest[side]]).measurement()
+        return failed(self._launches[side].failures[-1])
 
 
-def take_pair(group: Sequence[PairedCase], samplers: Samplers, number: int) -> None:
-    """Add pair `number`, counted from 1, to each case of a group. The first pair is also checked.
+def _with_remarks(measurement: Measurement, remarks: Sequence[str]) -> Measurement:
+    message = "; ".join(filter(None, [measurement.message, *remarks]))
+    return measurement.model_copy(update={"message": message or None})
 
-    The sides go first in turn. If one has failed or lacks the case, the other is measured for its status.
+
+def take_pair(group: Sequence[PairedCase], samplers: Samplers, number: int) -> float:
+    """Add pair `number`, counted from 1, to each case of a group. Returns the seconds lost to failures.
+
+    The sides go first in turn. If one has stopped or lacks the case, the other is measured for its status.
+    The first pair is checked, and so is every pair after a failure, which may have been the check's.
     """
     order = _SIDES if number % 2 == 1 else _SIDES[::-1]
+    lost = 0.0
     while group:
-        taken = _sample_sides(group, samplers, order, check=number == 1)
-        disturbed = []
-        for paired in group:
-            samples = taken[paired.case.key]
-            if paired.retakes.accept(samples.values()):
-                for side, sample in samples.items():
-                    paired.sides[side].samples.append(sample)
-                paired.pairs_taken += 1
-            else:
-                disturbed.append(paired)
-        group = disturbed
+        started = time.monotonic()
+        check = number == 1 or any(paired.has_failed for paired in group)
+        attempts = _sample_sides(group, samplers, order, check=check)
+        group = [paired for paired in group if not paired.add(attempts[paired.case.key])]
+        if any(paired.has_failed for paired in group):
+            lost += time.monotonic() - started
+    return lost
 
 
 def _sample_sides(
     group: Sequence[PairedCase], samplers: Samplers, order: Sequence[SideName], *, check: bool
-) -> dict[CaseKey, dict[SideName, Sample]]:
+) -> dict[CaseKey, _Attempt]:
     """Sample the sides interleaved where the sampler can, and otherwise one after the other."""
-    by_key = {paired.case.key: paired for paired in group}
-    taken: dict[CaseKey, dict[SideName, Sample]] = {key: {} for key in by_key}
-
-    def record(side: SideName, samples: GroupSamples) -> None:
-        for key, sample in samples.items():
-            if isinstance(sample, CaseError):
-                by_key[key].fail(side, sample)
-            else:
-                taken[key][side] = sample
-
+    attempts: dict[CaseKey, _Attempt] = {paired.case.key: {} for paired in group}
     sampler_of = {side: samplers.for_case(group[0].sides[side].case) for side in order}
     working = [paired for paired in group if paired.both_sides_work]
     if working and sampler_of["base"] is sampler_of["head"]:
         sides = {side: [paired.sides[side].case for paired in working] for side in order}
         for side, samples in sampler_of["head"].sample_interleaved(sides, check=check).items():
-            record(side, samples)
+            for key, outcome in samples.items():
+                attempts[key][side] = outcome
     for side in order:
         remaining = [
             paired.sides[side].case
-            for key, paired in by_key.items()
-            if side not in taken[key] and not paired.sides[side].failure
+            for paired in group
+            if side not in attempts[paired.case.key] and not paired.sides[side].failure
         ]
         if remaining:
-            record(side, sampler_of[side].sample_side(remaining, check=check))
-    return taken
+            for key, outcome in sampler_of[side].sample_side(remaining, check=check).items():
+                attempts[key][side] = outcome
+    return attempts

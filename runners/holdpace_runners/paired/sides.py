@@ -3,10 +3,11 @@
 import json
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from pydantic import JsonValue
 
@@ -18,7 +19,8 @@ from holdpace_runners.environment import describe_environment
 from holdpace_runners.failures import CaseError
 from holdpace_runners.measuring.build import build
 from holdpace_runners.paired.checkouts import Checkout, Checkouts
-from holdpace_runners.paired.python_layout import own_packages
+from holdpace_runners.paired.outside_installs import keeping_installs
+from holdpace_runners.paired.python_layout import PythonLayout, read_layout
 from holdpace_runners.paired.suite_choice import local_suite
 from holdpace_runners.process.confinement import current_confinement
 from holdpace_runners.process.supervisor import Process
@@ -26,6 +28,8 @@ from holdpace_runners.suite.cases import Origin, SuiteCase
 from holdpace_runners.suite.loader import SUITE_FILE, LoadedSuite
 
 _PROBE_TIMEOUT = 120
+_PRINT_PATH = "import json, sys; print(json.dumps(sys.path))"
+_SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH")
 
 
 @dataclass(frozen=True)
@@ -75,70 +79,127 @@ class Workspace:
         self._suite_file, self._seed, self._say = suite_file, seed, say
         self._is_working_tree = checkouts is None
         self._checkouts = checkouts or Checkouts(self.tree, scope)
-        self._packages_by_checkout: dict[Path, dict[str, Path]] = {}
+        self._layouts: dict[Path, PythonLayout] = {}
         start = (suite_file.absolute().parent if suite_file else Path.cwd()).resolve()
         in_tree = start.is_relative_to(self.tree) and (suite_file or SUITE_FILE.exists())
         # Where the suite's paths start, from the top of the repository.
         self._suite_folder = start.relative_to(self.tree) if in_tree else Path()
 
-    def side(self, revision: Revision, setup: SideSetup, borrow_from: Revision) -> Side:
+    def side(
+        self, revision: Revision, setup: SideSetup, borrow_from: Revision, *, is_base: bool = False
+    ) -> Side:
         """Check out and build a revision, with its own suite, `borrow_from`'s or the working tree's."""
-
-        def suite_files() -> Iterator[Path]:
-            # A generator, so that the other revision is checked out only if it is needed.
-            for each in (revision, borrow_from):
-                yield self.checkout(each, setup).folder / self._suite_folder / SUITE_FILE
-            yield self.tree / self._suite_folder / SUITE_FILE
-
         top = self.checkout(revision, setup).folder
-        suite = local_suite(self._suite_file, suite_files(), self.device.kind, revision, top)
-        return self.side_with_suite(revision, setup, suite)
+        files = self._suite_files(revision, setup, borrow_from)
+        suite = local_suite(self._suite_file, files, self.device.kind, revision, top)
+        return self.side_with_suite(revision, setup, suite, is_base=is_base)
+
+    def require_suite(self, base: Revision, head: Revision) -> None:
+        """Raise if two commits would be compared by the built-in suite, which would pass any change."""
+        file = self._suite_folder / SUITE_FILE
+        if base.commit == head.commit or self._suite_file or (self.tree / file).exists():
+            return
+        if not any(ask(self.tree, "ls-tree", each.commit, "--", str(file)) for each in (base, head)):
+            raise HoldpaceError(
+                f"neither commit has a {SUITE_FILE}, and the built-in suite calls none of their code: "
+                "add one, or give --suite. To compare two environments with it, give one revision twice"
+            )
+
+    def _suite_files(self, revision: Revision, setup: SideSetup, borrow_from: Revision) -> Iterator[Path]:
+        """Where a revision's suite may be. The other revision is checked out only if it is needed."""
+        for each in (revision, borrow_from):
+            yield self.checkout(each, setup).folder / self._suite_folder / SUITE_FILE
+        yield self.tree / self._suite_folder / SUITE_FILE
 
     def checkout(self, revision: Revision, setup: SideSetup) -> Checkout:
         """Check a revision out. After this, making its side for the first time does not run git."""
         environment = repr((setup.python or sys.executable, setup.variables))
         checkout = self._checkouts.get(revision.commit, environment)
-        if checkout.folder not in self._packages_by_checkout:
-            packages = own_packages(self.tree, revision.commit, checkout.folder)
-            self._packages_by_checkout[checkout.folder] = packages
+        if checkout.folder not in self._layouts:
+            self._layouts[checkout.folder] = read_layout(self.tree, revision.commit, checkout.folder)
         return checkout
 
-    def side_with_suite(self, revision: Revision, setup: SideSetup, suite: LoadedSuite) -> Side:
-        """Check out and build a revision, with a copy of `suite` whose paths start in the checkout."""
+    def side_with_suite(
+        self, revision: Revision, setup: SideSetup, suite: LoadedSuite, *, is_base: bool = False
+    ) -> Side:
+        """Check out and build a revision, with a copy of `suite` whose paths start in the checkout.
+
+        A base whose build fails gets a second try, because nothing can pass without it.
+        """
         checkout = self.checkout(revision, setup)
-        root = checkout.folder / self._suite_folder
+        root, layout = checkout.folder / self._suite_folder, self._layouts[checkout.folder]
         environment = self._environment(setup, checkout.folder)
 
         def build_here() -> Measurement | None:
             self._say(f"Building {revision.commit[:12]} {revision.subject}")
             root.mkdir(parents=True, exist_ok=True)
-            return build(suite.build, root, setup.all_variables())
+            with keeping_installs(layout, self._outside_import_path(setup, root)):
+                failure = build(suite.build, root, setup.all_variables())
+                if is_base and failure and failure.status != "timeout":
+                    self._say(f"Building it again, as {failure.message}")
+                    failure = build(suite.build, root, setup.all_variables())
+            return failure
 
         build_failure = None
         if suite.build:
             build_failure = checkout.build_once(f"{self._suite_folder}: {suite.build}", build_here)
         root.mkdir(parents=True, exist_ok=True)
-        cases = [self._case_in(checkout.folder, case, setup) for case in suite.cases]
+        place = {
+            "root": root,
+            "seed": self._seed,
+            "suite_file": self._suite_file,
+            "interpreter": setup.python,
+            "variables": self._variables_in(checkout.folder, setup),
+            "origin": self._origin(layout, root, is_built=bool(suite.build)),
+        }
+        cases = [case.model_copy(update=place) for case in suite.cases]
+        if self._is_working_tree:
+            for case in cases:
+                self._use_untracked_model_files(case)
         return Side(revision, replace(suite, root=root, cases=cases), environment, build_failure)
 
-    def _case_in(self, checkout: Path, original: SuiteCase, setup: SideSetup) -> SuiteCase:
-        """A copy of a case that runs in a checkout and imports that checkout's code."""
-        packages = self._packages_by_checkout[checkout]
-        case = original.model_copy(update={"root": checkout / self._suite_folder})
-        case.seed, case.interpreter, case.variables = self._seed, setup.python, setup.all_variables()
-        case.origin = Origin(checkout=checkout.resolve(), working_tree=self.tree, packages=list(packages))
-        case.suite_file = self._suite_file
-        # An editable install puts folders of the working tree on the path. The matching paths in the
-        # checkout must come before them.
-        on_path = (Path(entry).resolve() for entry in sys.path if entry and not entry.startswith(sys.prefix))
-        matching_paths = [
-            checkout / entry.relative_to(self.tree) for entry in on_path if entry.is_relative_to(self.tree)
-        ]
-        folders = dict.fromkeys([case.root, case.root / "src", *matching_paths, *packages.values()])
-        case.python_path = [*case.python_path, *(str(folder) for folder in folders if folder.is_dir())]
-        if self._is_working_tree:
-            self._use_untracked_model_files(case)
-        return case
+    def _origin(self, layout: PythonLayout, root: Path, *, is_built: bool) -> Origin:
+        """Where a side imports from: first what its build installed, and only then its source."""
+        built = layout.built_folders() if is_built else []
+        # An editable install puts folders of the working tree on the path.
+        on_path = (entry for entry in sys.path if not entry.startswith(sys.prefix))
+        matching = self._matching_paths(on_path, layout.checkout)
+        folders = dict.fromkeys([*built, root, root / "src", *matching, *layout.packages.values()])
+        return Origin(
+            checkout=layout.checkout.resolve(),
+            working_tree=self.tree,
+            packages=list(layout.packages),
+            folders=[str(folder) for folder in folders if folder.is_dir()],
+        )
+
+    def _variables_in(self, checkout: Path, setup: SideSetup) -> dict[str, str]:
+        """A side's variables. It finds programs and libraries in its checkout before the working tree's."""
+        variables = setup.all_variables()
+        for name in _SEARCH_PATHS:
+            value = variables.get(name, current_confinement().inherited.get(name, ""))
+            # A folder that the user gave to one side is what is being compared.
+            entries = [] if name in setup.variables or setup.python else value.split(os.pathsep)
+            if matching := self._matching_paths(entries, checkout):
+                variables[name] = os.pathsep.join([*map(str, matching), value])
+        return variables
+
+    def _matching_paths(self, entries: Iterable[str], checkout: Path) -> list[Path]:
+        """The checkout's own folder for each entry of a search path that lies in the working tree."""
+        resolved = (Path(entry).resolve() for entry in entries if entry)
+        inside = (
+            checkout / path.relative_to(self.tree) for path in resolved if path.is_relative_to(self.tree)
+        )
+        return [folder for folder in inside if folder.is_dir()]
+
+    def _outside_import_path(self, setup: SideSetup, folder: Path) -> list[Path]:
+        """The folders that a side's Python imports from, and that its build may thus install into."""
+        if current_confinement().wrapper:
+            return []
+        entries = sys.path
+        if setup != SideSetup():
+            entries = self._ask_python(setup, folder, ["-c", _PRINT_PATH], '["')
+        paths = (Path(entry).resolve() for entry in entries if entry)
+        return [path for path in dict.fromkeys(paths) if path != self.tree]
 
     def _use_untracked_model_files(self, case: SuiteCase) -> None:
         """Point a case at the working tree's model files where git does not hold them."""
@@ -153,8 +214,13 @@ class Workspace:
         """Describe the driver and libraries as a side's processes see them."""
         if setup == SideSetup() and not current_confinement().wrapper:
             return describe_environment(self.device)
-        python = setup.python or sys.executable
-        command = [python, "-P", "-m", "holdpace_runners.environment", self.device.kind]
+        arguments = ["-m", "holdpace_runners.environment", self.device.kind]
+        found: dict[str, JsonValue] = self._ask_python(setup, folder, arguments, '{"device"')
+        return found | {f"${name}": value for name, value in setup.variables.items()}
+
+    def _ask_python(self, setup: SideSetup, folder: Path, arguments: list[str], start: str) -> Any:
+        """Run a side's Python, and read the line of JSON that begins with `start`."""
+        command = [setup.python or sys.executable, "-P", *arguments]
         try:
             with Process(command, folder, _PROBE_TIMEOUT, variables=setup.all_variables()) as probe:
                 if probe.wait():
@@ -163,6 +229,5 @@ class Workspace:
             raise HoldpaceError(
                 f"holdpace must be installed and work in both environments: {error}"
             ) from error
-        [line] = (line for line in probe.log().splitlines() if line.startswith('{"device"'))
-        found: dict[str, JsonValue] = json.loads(line)
-        return found | {f"${name}": value for name, value in setup.variables.items()}
+        [line] = (line for line in probe.log().splitlines() if line.startswith(start))
+        return json.loads(line)

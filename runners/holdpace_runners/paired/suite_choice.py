@@ -1,7 +1,8 @@
 """Which suite each revision is measured with, in `ab`, in `bisect` and in an agent's jobs.
 
 A revision uses its own `holdpace.toml`, and borrows another revision's if it has none. In an agent's job
-the head never sets the rules that judge it, and a fork does not choose its cases either.
+the head never sets the rules that judge it, and a fork does not choose its cases either. Where the two
+suites define a case differently, `definitions` decides what is run.
 """
 
 import os
@@ -12,6 +13,7 @@ from pathlib import Path
 from holdpace.errors import HoldpaceError
 from holdpace.git import Revision
 from holdpace.schema import CaseKey, Measurement, Result, Rule
+from holdpace_runners.suite.cases import SuiteCase
 from holdpace_runners.suite.loader import SUITE_FILE, LoadedSuite, load_suite
 
 
@@ -95,15 +97,32 @@ def fork_suites(base: FoundSuite, head: FoundSuite, target: FoundSuite) -> PairS
     if target is None:
         return replace(own, rules=[])
     required = {case.key for case in target.cases}
-    in_base = {case.key for case in base.cases} if isinstance(base, LoadedSuite) else set()
-    dropped = in_base - {case.key for case in own.head.cases}
+    in_base = {case.key: case for case in base.cases} if isinstance(base, LoadedSuite) else {}
+    in_head = {case.key: case for case in own.head.cases}
+    dropped = in_base.keys() - in_head.keys()
 
-    def with_target_cases(suite: LoadedSuite, without: set[CaseKey]) -> LoadedSuite:
-        of_target = [case for case in target.cases if case.key not in without]
+    def with_cases(suite: LoadedSuite, of_target: list[SuiteCase]) -> LoadedSuite:
         return replace(suite, cases=of_target + [case for case in suite.cases if case.key not in required])
 
-    base_suite = with_target_cases(first_readable(base, target), set())
-    return PairSuites(base_suite, with_target_cases(own.head, dropped), target.rules, required)
+    kept = (case for case in target.cases if case.key not in dropped)
+    edited = [_with_edits(case, in_base.get(case.key), in_head.get(case.key)) for case in kept]
+    base_suite = with_cases(first_readable(base, target), target.cases)
+    return PairSuites(base_suite, with_cases(own.head, edited), target.rules, required)
+
+
+def _with_edits(case: SuiteCase, base: SuiteCase | None, head: SuiteCase | None) -> SuiteCase:
+    """The target's case with the keys that the fork has edited, as merging would leave it.
+
+    The base keeps the target's definition, so an edit is measured or set aside as on any branch. A fork
+    never sets the time limit or the length of a sample, which both sides share.
+    """
+    if base is None or head is None:
+        return case
+    old = dict(base.definition)
+    edits = {key: value for key, value in head.definition if value != old[key]}
+    python_path = case.python_path if head.python_path == base.python_path else head.python_path
+    definition = case.definition.model_copy(update=edits)
+    return case.model_copy(update={"definition": definition, "python_path": python_path})
 
 
 def needs_rebase(result: Result) -> Result:

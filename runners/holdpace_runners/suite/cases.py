@@ -1,6 +1,8 @@
 """Multiplying a suite's params out into cases."""
 
+import hashlib
 import itertools
+import json
 import math
 import re
 from collections.abc import Sequence
@@ -19,16 +21,24 @@ from holdpace_runners.suite.schema import Benchmark, Suite
 
 _EXECUTOR_PARAMS: dict[str, list[Scalar]] = {"mode": ["eager"], "streams": [1]}
 _CHOICES: dict[str, list[Scalar]] = {"mode": ["eager", "graph"], "dtype": ["fp32", "fp16", "bf16", "int8"]}
+# Editing one of these is a change to be measured, like one to the code.
+MEASURED_KEYS = ("weights", "config")
+# These only name a case or say how long to measure it, and a metric is gated if either side gates it.
+_FREE_KEYS = ("name", "params", "engine", "samples", "seconds", "timeout", "gate")
 _MOST_STREAMS = 64
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
 
 class Origin(Strict):
-    """Where the code of one side of a comparison must come from."""
+    """Where the code of one side of a comparison must come from.
+
+    `folders` are where the checkout has its Python code, with what its build made of that code first.
+    """
 
     checkout: Path
     working_tree: Path
     packages: list[str]
+    folders: list[str] = []
 
 
 class SuiteCase(Case):
@@ -63,8 +73,19 @@ class SuiteCase(Case):
         options = ["--device", str(self.params["device"]), "--seed", str(self.seed), "--samples", "1"]
         return " ".join(map(shell_word, ["holdpace", "run", *suite, *options, "--only", self.pattern]))
 
+    def defining_keys(self) -> dict[str, object]:
+        """The suite's keys that say what is run and checked. Numbers compare only where these are equal."""
+        keys = self.definition.model_dump(exclude={*_FREE_KEYS, *MEASURED_KEYS}, exclude_defaults=True)
+        # To a command, "12.0" is not 12, though they name one case.
+        spelling = {name: value_text(value) for name, value in self.written.items()}
+        return keys | {"params": spelling, "python_path": self.python_path}
+
+    def definition_digest(self) -> str:
+        return hashlib.sha256(json.dumps(self.defining_keys(), sort_keys=True).encode()).hexdigest()[:12]
+
     def import_folders(self) -> list[str]:
-        return [str(self.root / folder) for folder in self.python_path]
+        named = [str(self.root / folder) for folder in self.python_path]
+        return [*named, *(self.origin.folders if self.origin else ())]
 
     def number(self, param: str) -> int:
         """The value of a param that must be a whole number."""

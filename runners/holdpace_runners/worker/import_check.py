@@ -1,13 +1,16 @@
 """Making sure that a side of a comparison runs its own checkout's code.
 
-Otherwise both sides would run one installed copy, and any change would pass.
+Otherwise both sides would run one installed copy, and any change would pass. The same goes for a checkout
+that hides an installed copy and lacks its compiled part, so that both sides fall back on plain Python.
 """
 
+import ast
+import glob
 import re
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from holdpace_runners.failures import CaseError
@@ -21,13 +24,24 @@ _INSTALLED = re.compile(r"(site|dist)-packages|python3\.\d+t?")
 _SITE_HOOK = """\
 import atexit, os, sys
 
-def report():
-    with open({report!r}, "a") as file:
-        for name, module in list(sys.modules.items()):
-            path = getattr(module, "__dict__", {{}}).get("__file__")
-            if isinstance(path, str) and name != "sitecustomize":
-                file.write(name + " " + os.path.abspath(path) + "\\n")
+class LastFinder:
+    failed = set()
 
+    def find_spec(self, name, path=None, target=None):
+        self.failed.add(name)
+
+def report():
+    files = {{}}
+    for name, module in list(sys.modules.items()):
+        path = getattr(module, "__dict__", {{}}).get("__file__")
+        if isinstance(path, str) and name not in ("sitecustomize", "__main__"):
+            files[name] = os.path.abspath(path)
+    failed = [name for name in LastFinder.failed if name not in sys.modules]
+    folders = [os.path.abspath(folder) for folder in sys.path]
+    with open({report!r}, "a") as file:
+        file.write(ascii((files, failed, folders)) + "\\n")
+
+sys.meta_path.append(LastFinder())
 atexit.register(report)
 sys.path.remove({folder!r})
 ours = sys.modules.pop("sitecustomize")
@@ -38,12 +52,31 @@ except ImportError:
 """
 
 
+class _LastFinder:
+    """Comes last among the finders, so it is asked only for modules that were not found."""
+
+    def __init__(self) -> None:
+        self.failed: set[str] = set()
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        self.failed.add(name)
+
+
+_last_finder = _LastFinder()
+
+
+def record_failed_imports() -> None:
+    """From now on, note the modules that this process does not find, for `require_own_imports`."""
+    sys.meta_path.append(_last_finder)
+
+
 def require_own_imports(case: SuiteCase) -> None:
     """Raise if this process has imported the repository's code from outside the case's checkout."""
     files = (
         (name, getattr(module, "__dict__", {}).get("__file__")) for name, module in list(sys.modules.items())
     )
-    _require_own(case, ((name, file) for name, file in files if isinstance(file, str) and name != "__main__"))
+    _require_own(case, {name: file for name, file in files if isinstance(file, str) and name != "__main__"})
+    _require_nothing_hidden(case, _last_finder.failed - sys.modules.keys(), sys.path)
 
 
 @contextmanager
@@ -57,15 +90,39 @@ def own_imports_of_command(case: SuiteCase) -> Iterator[str]:
         report.touch()
         Path(folder, "sitecustomize.py").write_text(_SITE_HOOK.format(report=str(report), folder=folder))
         yield folder
-        lines = (line.partition(" ") for line in report.read_text(errors="replace").splitlines())
-        _require_own(case, ((name, file) for name, _, file in lines if name != "__main__"))
+        for line in report.read_text(errors="replace").splitlines():
+            # A process that was killed while it wrote leaves half a line.
+            with suppress(SyntaxError, ValueError):
+                files, failed, folders = ast.literal_eval(line)
+                _require_own(case, files)
+                _require_nothing_hidden(case, failed, folders)
 
 
-def _require_own(case: SuiteCase, imported: Iterable[tuple[str, str]]) -> None:
+def _require_nothing_hidden(case: SuiteCase, failed: Iterable[str], folders: Sequence[str]) -> None:
+    """Raise if the repository's package lacked a built module that a copy later on the path has."""
     origin = case.origin
     if origin is None:
         return
-    for name, file in imported:
+    for name in failed:
+        *package, module = name.split(".")
+        if not package or package[0] not in origin.packages:
+            continue
+        for folder in (Path(each).resolve() for each in folders):
+            for file in folder.joinpath(*package).glob(f"{glob.escape(module)}.*"):
+                # Not source files: an old copy may well hold one that this revision has deleted.
+                if file.suffix == ".so" and not file.is_relative_to(origin.checkout):
+                    raise CaseError(
+                        "setup_error",
+                        f"{FOREIGN_CODE}: {name} was not found in the checkout, which hides {file}. "
+                        "Give the suite a build that makes it, or remove that copy",
+                    )
+
+
+def _require_own(case: SuiteCase, imported: Mapping[str, str]) -> None:
+    origin = case.origin
+    if origin is None:
+        return
+    for name, file in imported.items():
         path = Path(file).resolve()
         if (
             not Path(file).is_absolute()
@@ -76,9 +133,27 @@ def _require_own(case: SuiteCase, imported: Iterable[tuple[str, str]]) -> None:
         is_installed = any(map(_INSTALLED.fullmatch, path.parts))
         in_another_copy = any(map(path.is_relative_to, (origin.working_tree, origin.checkout.parent)))
         is_own_package = name in origin.packages and name not in sys.stdlib_module_names
+        # An installed extension such as `_engine`, which the package `engine` imports.
+        is_own_package |= path.suffix == ".so" and _is_installed_with(path, name, origin.packages)
         if is_own_package or (in_another_copy and not is_installed):
             raise CaseError(
                 "setup_error",
                 f"{FOREIGN_CODE}: {name} was imported from {path}. "
                 "Name the folder that holds it in the suite's python_path, or uninstall that copy",
             )
+
+
+def _is_installed_with(file: Path, module: str, packages: Sequence[str]) -> bool:
+    """Whether a top-level module came in one distribution with any of the packages."""
+    if "." in module or not any((file.parent / package).is_dir() for package in packages):
+        return False
+    return any(
+        file.name in names and not names.isdisjoint(packages) for _, names in distributions_in(file.parent)
+    )
+
+
+def distributions_in(folder: Path) -> Iterator[tuple[Path, set[str]]]:
+    """The `.dist-info` of each distribution in a folder, with the top-level names that it installed."""
+    for record in folder.glob("*.dist-info/RECORD"):
+        lines = record.read_text(errors="replace").splitlines()
+        yield record.parent, {re.split("[/,]", line)[0] for line in lines} - {"", "..", "__pycache__"}

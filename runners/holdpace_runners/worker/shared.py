@@ -16,6 +16,7 @@ from holdpace_runners.suite.cases import SuiteCase
 from holdpace_runners.suite.engines import ENGINES, may_import_torch
 from holdpace_runners.suite.models import MODELS
 from holdpace_runners.suite.sharing import model_key, sharing_key
+from holdpace_runners.worker.import_check import record_failed_imports
 from holdpace_runners.worker.leaks import ProcessState
 from holdpace_runners.worker.memory import free_unused_memory, restart_resident_peak
 
@@ -26,6 +27,8 @@ class Shared:
     def __init__(self, first: SuiteCase) -> None:
         self._first, self._folders = first, [*first.import_folders(), str(first.root)]
         sys.path[:0] = self._folders
+        if first.origin:
+            record_failed_imports()
         self.model = KeptModel()
         # How long the user's module took to import, which is part of each case's load time.
         self.import_seconds = 0.0

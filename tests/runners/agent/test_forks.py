@@ -12,7 +12,9 @@ from holdpace.comparison import compare
 from holdpace_runners.agent.env_allowlist import allowed_variables
 from holdpace_runners.agent.job_protocol import PermanentError, RetryableError
 from holdpace_runners.agent.remote_git import AgentGit, split_credentials
-from tests.support.commands import commit, git
+from holdpace_runners.paired.suite_choice import fork_suites
+from holdpace_runners.suite.loader import load_suite
+from tests.support.commands import commit, git, write_files
 from tests.support.suites import printing, shell, suite
 
 FORK = {"ref": "refs/pull/1/head", "trusted": False, "from_merge_base": True}
@@ -187,3 +189,14 @@ def test_only_listed_variables_are_passed_on(monkeypatch):
     allowed = allowed_variables(["TEAM_*", "HOLDPACE_*"])
     assert kept.items() <= allowed.items()
     assert not withheld.keys() & allowed.keys()
+
+
+def test_a_forks_config_is_measured_and_its_other_edits_are_left_to_be_planned(tmp_path):
+    def loaded(more):
+        write_files(tmp_path, suite(f"[[benchmark]]\nname = 'm'\nmodel = 'gpt2'\n{more}"))
+        return load_suite(tmp_path / "holdpace.toml", "cpu")
+
+    suites = fork_suites(loaded(""), loaded("config = {n_layer = 1}\ntimeout = 9"), loaded("tolerance = 0.1"))
+    base, head = suites.base.cases[0], suites.head.cases[0]
+    assert (base.definition.config, head.definition.config) == ({}, {"n_layer": 1})
+    assert (base.definition.tolerance, head.definition.tolerance, head.timeout) == (0.1, 0.1, 600)

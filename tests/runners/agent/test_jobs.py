@@ -35,7 +35,8 @@ def test_a_failed_build_and_a_broken_suite_are_results(bench, repository):
     [result] = bench.do("pair", unbuilt, good).run.results
     assert (result.status, result.base.status) == ("compile_error", "ok")
     assert bench.outcomes(broken, good) == {"work": "broken"}
-    assert bench.outcomes(good, broken) == {"work": "fixed"}
+    assert bench.do("pair", good, broken).run.results[0].base.status == "ok", "it borrows the head's suite"
+    assert bench.outcomes(good, unbuilt) == {"work": "missing"}
     [result] = bench.do("commit", broken).run.results
     assert result.status == "setup_error"
     assert result.message.startswith(f"at {broken[:12]}: holdpace.toml: benchmark[0].nmae: unknown key")

@@ -76,8 +76,9 @@ def test_a_groups_sides_alternate_and_each_case_keeps_whole_pairs(calls, tmp_pat
     assert calls == [
         ("base", NAMES, True),
         ("head", NAMES, True),
-        ("base", ["hot"], True),
-        ("head", ["hot"], True),
+        ("base", ["crashes", "hot"], True),
+        ("head", ["crashes", "hot"], True),
+        *[("base", ["crashes"], True), ("head", ["crashes"], True)] * 3,
         ("head", ["steady", "hot"], False),
         ("base", ["steady", "hot"], False),
         "closed",

@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.commands import commit, git, holdpace, write_files
 from tests.support.service import new_project, serving
+from tests.support.suites import printing, shell
 
 SETTINGS = "seconds = 0.05\n"
 FUNCTION = "[[benchmark]]\nname = 'work'\npython = 'engine:work'\n"
@@ -35,11 +36,6 @@ def ab(folder, *options, status, base="HEAD~", env=None):
     arguments = ["ab", base, "HEAD", "--device", "cpu", "--format", "json", *options]
     comparison = json.loads(holdpace(*arguments, cwd=folder, env=env, status=status).stdout)
     return comparison, {row["benchmark"]: row for row in comparison["rows"] if row["gated"]}
-
-
-@pytest.fixture
-def repository(tmp_path):
-    return tmp_path / "repository"
 
 
 def test_each_side_runs_its_own_code_in_balanced_turns_and_the_working_tree_is_left_alone(
@@ -113,26 +109,22 @@ def test_commands_alternate_whole_runs_and_builds_are_cached(repository, tmp_pat
 
 
 def test_failures_and_changes_of_the_suite_get_their_outcomes(repository):
-    def case(name, works):
-        return f"[[benchmark]]\nname = '{name}'\ncommand = ['{'true' if works else 'false'}']\n"
+    def case(name):
+        return shell(name, f"cat {name}")
 
+    files = {"breaks": "", "engine.py": sleeper(0)}
     commit(
         repository,
         {
-            "holdpace.toml": case("breaks", True)
-            + case("repaired", False)
-            + case("dropped", True)
-            + FUNCTION,
-            "engine.py": sleeper(0),
+            "holdpace.toml": case("breaks") + case("repaired") + printing("dropped") + FUNCTION,
+            **files,
+            "cost": "1",
         },
     )
-    crashing = "import os\ndef work(): return os.abort"
+    (repository / "breaks").unlink()
+    files = {"repaired": "", "added": "", "engine.py": "import os\ndef work(): return os.abort"}
     commit(
-        repository,
-        {
-            "holdpace.toml": case("breaks", False) + case("repaired", True) + case("added", True) + FUNCTION,
-            "engine.py": crashing,
-        },
+        repository, {"holdpace.toml": case("breaks") + case("repaired") + case("added") + FUNCTION, **files}
     )
     _, rows = ab(repository, status=1)
     outcomes = {name: row["outcome"] for name, row in rows.items()}
@@ -145,7 +137,7 @@ def test_failures_and_changes_of_the_suite_get_their_outcomes(repository):
     }
     assert (rows["work"]["base_status"], rows["work"]["head_status"]) == ("ok", "crash")
 
-    commit(repository, {"holdpace.toml": "build = 'exit 1'\n" + case("repaired", True)})
+    commit(repository, {"holdpace.toml": "build = 'exit 1'\n" + case("repaired")})
     _, rows = ab(repository, "--only", "repaired", status=1)
     assert [row["head_status"] for row in rows.values()] == ["compile_error"]
 
@@ -199,9 +191,10 @@ def test_two_environments_of_one_commit_are_compared_and_posted_as_pairs(reposit
 def test_the_bases_rules_decide_and_a_revision_without_a_suite_borrows_the_others(repository):
     lenient = "[[rule]]\nmatch = 'slow*'\ngated = false\n"
     commit(repository, {"README": "no suite yet"})
-    commit(repository, {"holdpace.toml": sleeping("slow", 0.01)})
+    commit(repository, {"holdpace.toml": shell("slow", "sleep $(cat pause || echo 0)"), "pause": "0.01"})
     assert ab(repository, "--budget", 0, status=3)[1]["slow"]["base_status"] == "ok"
-    commit(repository, {"holdpace.toml": lenient + sleeping("slow", 0.3)})
+    loosened = lenient + (repository / "holdpace.toml").read_text()
+    commit(repository, {"holdpace.toml": loosened, "pause": "0.3"})
     assert ab(repository, "--max-pairs", 4, status=1)[1]["slow"]["outcome"] == "regressed"
 
 
@@ -216,3 +209,17 @@ def test_bad_input_is_named(repository, tmp_path):
         (["HEAD~", "HEAD~", "--head-python", "false"], "must be installed and work in both environments"),
     ]:
         assert words in holdpace("ab", *arguments, cwd=repository, status=2).stderr
+
+
+def test_two_commits_are_not_compared_without_a_suite_or_for_an_uncommitted_change(repository):
+    for version in "12":
+        commit(repository, {"engine.py": version})
+    for command in ("ab", "bisect"):
+        message = holdpace(command, "HEAD~", "HEAD", "--device", "cpu", cwd=repository, status=2).stderr
+        assert "calls none of their code" in message
+    commit(repository, {"holdpace.toml": printing("work"), "cost": "1"})
+    commit(repository, {})
+    write_files(repository, {"cost": "2"})
+    message = holdpace("ab", "main", "HEAD", "--device", "cpu", cwd=repository, status=2).stderr
+    assert 'uncommitted changes to "cost"' in message
+    assert 'uncommitted changes to "cost"' in ab(repository, status=0)[0]["notes"][0]

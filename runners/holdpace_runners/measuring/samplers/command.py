@@ -28,17 +28,6 @@ class CommandSampler(Sampler):
     def sample(self, group: Group, *, check: bool, trace: Trace | None = None) -> GroupSamples:
         return sample_each(group, lambda case: _sample(case, check=check))
 
-    def sample_side(self, group: Group, *, check: bool) -> GroupSamples:
-        def take(case: SuiteCase) -> Sample:
-            _require_file_inside_checkout(case)
-            try:
-                return _sample(case, check=check)
-            finally:
-                # The command may have made its file a link.
-                _require_file_inside_checkout(case)
-
-        return sample_each(group, take)
-
 
 def _sample(case: SuiteCase, *, check: bool) -> Sample:
     if check and case.origin:
@@ -52,6 +41,7 @@ def _run(case: SuiteCase, import_folders: list[str]) -> Sample:
     if import_folders:
         inherited = variables.get("PYTHONPATH", os.environ.get("PYTHONPATH", ""))
         variables["PYTHONPATH"] = os.pathsep.join(filter(None, [*import_folders, inherited]))
+    _require_file_inside_checkout(case)
     output = CommandOutput(case)
     with (
         watching(find_monitor(str(case.params["device"]))) as states,
@@ -62,6 +52,8 @@ def _run(case: SuiteCase, import_folders: list[str]) -> Sample:
         if process.wait():
             raise process.failure()
         seconds = time.perf_counter() - process.started
+    # The command may have made its file a link.
+    _require_file_inside_checkout(case)
     if case.definition.format:
         readings, remarks = output.read(process)
     else:

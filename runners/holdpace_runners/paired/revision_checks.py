@@ -1,0 +1,101 @@
+"""What `ab` and `bisect` say before they measure: whether the numbers can be about the user's change."""
+
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from holdpace.comparison.table import quoted
+from holdpace.errors import HoldpaceError
+from holdpace.git import Revision, ask, common_ancestor
+from holdpace.text import first_few
+from holdpace_runners.paired.definitions import words_of
+from holdpace_runners.paired.sides import Side
+from holdpace_runners.suite.cases import SuiteCase
+from holdpace_runners.worker.import_check import FOREIGN_CODE
+
+_FILES_NAMED = 5
+# The packages that built-in models and ONNX files run on.
+_ENGINE_PACKAGES = {"torch", "transformers", "triton", "onnxruntime", "migraphx", "holdpace_runners"}
+
+
+def notes_on_revisions(tree: Path, base: Revision, head: Revision, *, same_setup: bool) -> Iterator[str]:
+    """Notes on two commits that are probably not the comparison that was meant.
+
+    Raises if they are one commit, and the only change in sight is uncommitted.
+    """
+    uncommitted = uncommitted_changes(tree, [base, head])
+    if base.commit == head.commit and same_setup:
+        if uncommitted:
+            raise HoldpaceError(f"base and head are both {head.commit[:12]}. {uncommitted}")
+        yield "Base and head are the same commit in the same environment, so only noise is measured."
+    if uncommitted:
+        yield uncommitted
+    start = common_ancestor(tree, base.commit, head.commit)
+    if start and start != base.commit:
+        advice = "it comes after the head" if start == head.commit else f"their merge base is {start[:12]}"
+        yield f"The base has commits that the head lacks, and their effect is measured too: {advice}."
+
+
+def uncommitted_changes(tree: Path, revisions: Sequence[Revision]) -> str | None:
+    """A note that names the tracked files with uncommitted changes, if one of these is checked out."""
+    if ask(tree, "rev-parse", "HEAD") not in (revision.commit for revision in revisions):
+        return None
+    files = _listed(tree, "diff", "--name-only", "-z", "HEAD", "--")
+    return f"The uncommitted changes to {_named(files)} are not measured: commit them." if files else None
+
+
+def untracked_files(tree: Path, head: Revision) -> str | None:
+    """A warning that names the files which git neither holds nor ignores, if the head is checked out."""
+    if ask(tree, "rev-parse", "HEAD") != head.commit:
+        return None
+    files = _listed(
+        tree, "ls-files", "-z", "--others", "--exclude-standard", "--directory", "--no-empty-directory"
+    )
+    return f"New, uncommitted files are in neither checkout: {_named(files)}." if files else None
+
+
+def notes_on_cases(base: Side, head: Side, cases: Sequence[SuiteCase]) -> Iterator[str]:
+    """A note if two commits are to be compared by built-in models alone, on engines that neither holds."""
+    if base.revision.commit != head.revision.commit and all(
+        case.definition.model and case.origin and _ENGINE_PACKAGES.isdisjoint(case.origin.packages)
+        for case in cases
+    ):
+        yield "Every case is a built-in model, which may call none of this repository's code."
+
+
+def require_own_programs(tree: Path, base: Side, head: Side, cases: Sequence[SuiteCase]) -> None:
+    """Raise if a command would run, on both sides, the working tree's program or a file that they change."""
+    if base.revision.commit == head.revision.commit:
+        return
+    changed = _listed(tree, "diff", "--name-only", "-z", base.revision.commit, head.revision.commit, "--")
+    changed_files = {tree / name for name in changed}
+    for case in cases:
+        if not (case.definition.command and case.origin):
+            continue
+        paths = (Path(os.path.realpath(word)) for word in words_of(case) if word.startswith(os.sep))
+        shared = [path for path in paths if path in changed_files]
+        name = case.command_line()[0]
+        found = shutil.which(case.root / name if os.sep in name else name, path=case.variables.get("PATH"))
+        if found and _is_built_in_tree(Path(found), tree, case.origin.checkout):
+            shared.append(Path(found))
+        if shared:
+            raise HoldpaceError(
+                f"{case.benchmark}: {FOREIGN_CODE}: both sides would use {shared[0]} from the working tree. "
+                "Name it by a path relative to the suite, and have the suite's build make it"
+            )
+
+
+def _is_built_in_tree(program: Path, tree: Path, checkout: Path) -> bool:
+    """Whether a program lies in the working tree, and is not one of a Python environment there."""
+    folder = program.parent.resolve()
+    in_environment = any((folder.parent / marker).exists() for marker in ("pyvenv.cfg", "conda-meta"))
+    return folder.is_relative_to(tree) and not (in_environment or folder.is_relative_to(checkout))
+
+
+def _listed(tree: Path, *arguments: str) -> list[str]:
+    return [name for name in ask(tree, *arguments).split("\0") if name]
+
+
+def _named(files: Sequence[str]) -> str:
+    return first_few([quoted(name) for name in files], _FILES_NAMED)

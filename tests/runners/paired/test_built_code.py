@@ -1,0 +1,54 @@
+"""Each side runs what its own build made, and never the source beneath it or the working tree's copy."""
+
+import os
+import sys
+
+import pytest
+
+from holdpace.errors import HoldpaceError
+from tests.support.commands import write_files
+from tests.support.suites import printing, shell, suite
+
+PACKAGE = "try:\n    from ._fast import COST\nexcept ImportError:\n    COST = 9\n"
+WORK = printing("work").replace("printf", f"{sys.executable} bench.py > cost && printf")
+FILES = {"src/engine/__init__.py": PACKAGE, "bench.py": "import engine; print(engine.COST)"}
+
+
+@pytest.mark.parametrize("folder", ["build/lib", ".venv/lib/python3/site-packages", "$OUTSIDE"])
+def test_the_source_does_not_hide_what_the_build_installed(compared, tmp_path, monkeypatch, folder):
+    monkeypatch.setenv("OUTSIDE", str(tmp_path / "site"))
+    monkeypatch.syspath_prepend(tmp_path / "site")
+    build = f"build = 'mkdir -p {folder} && cp -r src/engine {folder} && cp fast.in {folder}/engine/_fast.py'"
+    [row] = compared(suite(build, WORK) | FILES | {"fast.in": "COST = 1"}, {"fast.in": "COST = 2"}).rows
+    assert (row.base, row.head, row.outcome) == (1, 2, "regressed")
+
+
+def test_a_release_that_the_build_installs_as_a_dependency_is_not_measured(compared):
+    release = {"engine/__init__.py": "COST = 5", "engine-1.dist-info/RECORD": "engine/__init__.py,,"}
+    files = {f"tests/wheel/{name}": text for name, text in release.items()} | FILES
+    files |= suite("build = 'cp -r tests/wheel site-packages'", WORK)
+    source = "src/engine/__init__.py"
+    [row] = compared(files | {source: "COST = 1"}, {source: "COST = 2"}).rows
+    assert (row.base, row.head) == (1, 2)
+
+
+@pytest.mark.parametrize("case", [WORK, "[[benchmark]]\nname = 'work'\npython = 'engine:work'"])
+def test_a_checkout_that_lacks_the_installed_extension_is_refused(compared, tmp_path, monkeypatch, case):
+    write_files(tmp_path, {"site/engine/_fast.abi3.so": ""})
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"), prepend=os.pathsep)
+    with pytest.raises(HoldpaceError, match=r"engine\._fast was not found in the checkout"):
+        compared(suite(case) | FILES | {"src/engine/__init__.py": PACKAGE + "def work(): pass"}, {})
+
+
+def test_a_program_on_the_path_comes_from_the_checkout(compared, repository, monkeypatch):
+    monkeypatch.setenv("PATH", str(repository / "bin"), prepend=os.pathsep)
+    files = suite(
+        "build = 'install -D tool.sh bin/tool'", printing("work").replace("printf", "tool > cost; printf")
+    )
+    [row] = compared(files | {"tool.sh": "echo 1"}, {"tool.sh": "echo 2"}).rows
+    assert (row.base, row.head) == (1, 2)
+
+
+def test_a_changed_file_that_is_named_in_the_working_tree_is_refused(compared, repository):
+    with pytest.raises(HoldpaceError, match=r"both sides would use .*work\.sh from the working tree"):
+        compared(suite(shell("work", f"sh {repository}/work.sh")) | {"work.sh": ""}, {"work.sh": "sleep 1"})

@@ -1,0 +1,61 @@
+"""A failed launch opens no gate, and blames the head only for what it did."""
+
+import random
+
+import pytest
+
+from holdpace_runners.failures import CaseError
+from holdpace_runners.paired.launches import Launches
+from tests.support.suites import printing, suite
+
+SUITE = suite(printing("work").replace("printf", "sh launch.sh && printf"), printing("other", "steady"))
+WORKS, CRASHES = "true", "kill -SEGV $$"
+
+
+def flaky(every, first):
+    return f"echo >> launches; [ $(($(wc -l < launches) % {every})) != {first % every} ]"
+
+
+@pytest.mark.parametrize(
+    ("base", "head", "cost", "verdict", "outcome"),
+    [
+        (flaky(5, 1), WORKS, "10", "fail", "regressed"),
+        (flaky(2, 1), CRASHES, "1", "fail", "broken"),
+        (flaky(5, 3), WORKS, "1", "pass", "unchanged"),
+        (flaky(4, 3), flaky(4, 1), "1", "incomplete", "missing"),
+        (flaky(4, 3), flaky(4, 1), "10", "fail", "regressed"),
+        (WORKS, flaky(9, 2), "1", "incomplete", "missing"),
+        (CRASHES, CRASHES, "1", "pass", "still_broken"),
+        (CRASHES, WORKS, "1", "pass", "fixed"),
+        (CRASHES, flaky(3, 2), "1", "incomplete", "missing"),
+    ],
+)
+def test_a_side_is_broken_only_if_it_keeps_failing(compared, base, head, cost, verdict, outcome):
+    files = SUITE | {"cost": "1", "steady": "1", "launch.sh": base}
+    comparison = compared(files, {"cost": cost, "launch.sh": head})
+    [row] = (row for row in comparison.rows if row.benchmark == "work")
+    assert (comparison.verdict, row.outcome) == (verdict, outcome)
+    assert outcome != "missing" or "the head failed" in row.message
+
+
+@pytest.mark.parametrize(("build", "verdict"), [("false", "incomplete"), (flaky(2, 1), "fail")])
+def test_a_base_that_does_not_build_is_built_again_and_opens_no_gate(compared, build, verdict):
+    files = suite("build = 'sh build.sh'", printing("work")) | {"cost": "1", "build.sh": build}
+    assert compared(files, {"cost": "10", "build.sh": "true"}).verdict == verdict
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.3, 0.5, 0.8])
+def test_a_head_as_flaky_as_its_base_is_seldom_blamed(rate):
+    chance = random.Random(1)
+
+    def is_blamed():
+        base, head = Launches(), Launches()
+        while not (base.exhausted or head.exhausted or base.broken or base.total == 30):
+            for side in (base, head):
+                side.total += 1
+                side.failures += [CaseError("crash", "")] * (chance.random() < rate)
+            if head.fails_more_than(base):
+                return True
+        return False
+
+    assert sum(is_blamed() for _ in range(500)) <= 15
