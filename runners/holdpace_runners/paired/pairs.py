@@ -33,8 +33,8 @@ class PairedCase:
         self.pairs_taken = 0
         self._retakes, self._gave_up = RetakePolicy(), False
         self._launches = {side: Launches() for side in _SIDES}
-        # What a side has to show if no pair is ever completed.
-        self._latest: dict[SideName, Sample] = {}
+        # Also those of pairs that were taken again.
+        self._good_samples: dict[SideName, list[Sample]] = {side: [] for side in _SIDES}
         self._only_head_built = bool(setup_failures["base"]) and not setup_failures["head"]
         self.sides: dict[SideName, CaseSamples] = {}
         for side in _SIDES:
@@ -116,7 +116,7 @@ class PairedCase:
 
     def _count(self, side: SideName, outcome: Sample | CaseError) -> None:
         if isinstance(outcome, Sample):
-            self._latest[side] = outcome
+            self._good_samples[side].append(outcome)
         elif outcome.message.startswith(FOREIGN_CODE):
             # As a failure of both sides this would pass for "already broken", and nothing would be gated.
             raise HoldpaceError(f"{self.case.benchmark}: {outcome.message}")
@@ -148,12 +148,13 @@ class PairedCase:
         self.sides[side].failure = _with_remarks(failed(launches.failures[-1]), counts)
 
     def _measurement(self, side: SideName) -> Measurement:
-        own = self.sides[side]
-        if own.failure or own.samples:
+        """A side's half of the pairs. Where the other side has stopped, all its good samples."""
+        own, good = self.sides[side], self._good_samples[side]
+        if own.failure:
             # A failed build is one object for all cases.
-            return own.measurement().model_copy()
-        if side in self._latest:
-            return replace(own, samples=[self._latest[side]]).measurement()
+            return own.failure.model_copy()
+        if samples := (own.samples or good[-1:]) if self.both_sides_work else good:
+            return replace(own, samples=samples).measurement()
         return failed(self._launches[side].failures[-1])
 
 
