@@ -67,6 +67,7 @@ def ab(
         require_own_programs,
         untracked_files,
     )
+    from holdpace_runners.paired.rocm_releases import require_named_runtimes
     from holdpace_runners.paired.sides import Workspace
     from holdpace_runners.suite.cases import select
     from holdpace_runners.terminal.progress import pair_with_progress, say, stopping_cleanly
@@ -88,6 +89,12 @@ def ab(
         base = workspace.side(base_revision, base_setup, borrow_from=head_revision, is_base=True)
         chosen = select(cases_of_both(base, head), only or [])
         require_own_programs(workspace.tree, base, head, chosen)
+        if workspace.device.kind == "hip" and not same_setup:
+            require_named_runtimes(
+                workspace.record_hip_libraries(base, base_setup),
+                workspace.record_hip_libraries(head, head_setup),
+                chosen,
+            )
         on_cases = [*notes_on_cases(base, head, chosen)]
         warn_of(on_cases)
         experiment = Experiment(

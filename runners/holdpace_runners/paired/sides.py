@@ -21,6 +21,7 @@ from holdpace_runners.measuring.build import build
 from holdpace_runners.paired.checkouts import Checkout, Checkouts
 from holdpace_runners.paired.outside_installs import keeping_installs
 from holdpace_runners.paired.python_layout import PythonLayout, read_layout
+from holdpace_runners.paired.rocm_releases import RocmSide, with_both_names
 from holdpace_runners.paired.suite_choice import local_suite
 from holdpace_runners.process.confinement import current_confinement
 from holdpace_runners.process.supervisor import Process
@@ -41,10 +42,11 @@ class SideSetup:
 
     def all_variables(self) -> dict[str, str]:
         """The variables, with the side's Python first on `PATH` for the build and for commands."""
+        variables = with_both_names(self.variables)
         if self.python is None:
-            return dict(self.variables)
+            return variables
         path = self.variables.get("PATH", os.environ.get("PATH", os.defpath))
-        return {**self.variables, "PATH": f"{Path(self.python).parent}{os.pathsep}{path}"}
+        return {**variables, "PATH": f"{Path(self.python).parent}{os.pathsep}{path}"}
 
 
 @dataclass(frozen=True)
@@ -157,6 +159,12 @@ class Workspace:
             for case in cases:
                 self._use_untracked_model_files(case)
         return Side(revision, replace(suite, root=root, cases=cases), environment, build_failure)
+
+    def record_hip_libraries(self, side: Side, setup: SideSetup) -> RocmSide:
+        """Add to a side's environment the files of the HIP runtimes that its processes load."""
+        arguments = ["-m", "holdpace_runners.paired.rocm_releases"]
+        side.environment.update(self._ask_python(setup, side.suite.root, arguments, '{"hip_library"'))
+        return RocmSide(side.revision.commit, setup.python, setup.variables, side.environment)
 
     def _origin(self, layout: PythonLayout, root: Path, *, is_built: bool) -> Origin:
         """Where a side imports from: first what its build installed, and only then its source."""
