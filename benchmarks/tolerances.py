@@ -17,6 +17,7 @@ from holdpace_runners.engines import pytorch
 from holdpace_runners.suite.cases import SuiteCase
 from holdpace_runners.suite.loader import load_suite
 from holdpace_runners.suite.models import MODELS
+from holdpace_runners.workload.base import Workload
 from holdpace_runners.workload.lanes import Lanes
 from holdpace_runners.workload.tolerance import worst_deviation
 
@@ -24,6 +25,7 @@ from holdpace_runners.workload.tolerance import worst_deviation
 def report(case: SuiteCase, device: Device) -> None:
     """Print one case's error, its tolerance, the error of a stale input, and how long the check took."""
     workload = pytorch.load(case, device)
+    assert isinstance(workload, Workload)
     tolerance = tolerance_of(case, workload)
     assert workload.reference
     with ExitStack() as scope:

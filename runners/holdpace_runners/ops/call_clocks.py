@@ -10,7 +10,6 @@ from statistics import fmean
 from typing import Any
 
 import torch
-from torch.autograd import DeviceType
 from torch.torch_version import TorchVersion
 
 from holdpace.errors import HoldpaceError
@@ -126,9 +125,9 @@ def _device_spans(events: Sequence[Any]) -> list[tuple[int, int]] | None:
     records = sorted(
         (event.start_ns(), event.end_ns(), event.name())
         for event in events
-        if event.device_type() == DeviceType.CUDA and not event.is_user_annotation()
+        if event.device_type().name == "CUDA" and not event.is_user_annotation()
     )
-    launches = [event.name() for event in events if event.device_type() == DeviceType.CPU]
+    launches = [event.name() for event in events if event.device_type().name == "CPU"]
     if len(records) < max(2, sum("LaunchKernel" in name for name in launches)):
         return None
     # ROCm's tracer drops some of a graph's kernels, which have no launch of their own to be counted by.

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from holdpace_runners.devices import kernels
+from holdpace_runners.devices.base import NULL_STREAM, View
 from holdpace_runners.engines.host_bound import host_bound_remarks
 from holdpace_runners.failures import CaseError
 from holdpace_runners.ops.gpu import Gpu
@@ -67,6 +68,22 @@ def test_a_stream_that_torch_never_sees_is_counted(gpu, measure):
         result = measure(gpu, function)
     assert "leaves work running" in result.remarks
     assert result.readings["device_time"].value > STALL / 2
+
+
+def test_an_extension_that_launches_on_the_null_stream_is_profiled_and_right(gpu, measure):
+    kernel = gpu.function(kernels.GELU)
+
+    def function(x):
+        y = torch.zeros_like(x)
+        views = [View(each.data_ptr(), (4096,), np.dtype("f4")) for each in (y, x)]
+        with ExitStack() as scope:
+            arguments = [*views, np.int32(4096)]
+            gpu.submit([gpu.launch(kernel, (16, 1, 1), (256, 1, 1), arguments, NULL_STREAM, scope)])
+        return y
+
+    result = measure(gpu, function, reference=torch.nn.functional.gelu)
+    assert result.checked
+    assert "profiled" in result.readings
 
 
 def on_default_stream(x):
