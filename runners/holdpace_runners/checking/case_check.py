@@ -1,7 +1,7 @@
 """The check that a case must pass before its numbers count."""
 
 from holdpace_runners.checking.race_hunt import WrongOutputs, examine
-from holdpace_runners.checking.trials import Trials
+from holdpace_runners.checking.trials import INPUT_SETS, Trials
 from holdpace_runners.failures import CaseError
 from holdpace_runners.suite.cases import SuiteCase
 from holdpace_runners.suite.models import MODELS
@@ -13,8 +13,18 @@ from holdpace_runners.workload.tolerance import default_tolerance
 def check_case(lanes: Lanes, case: SuiteCase) -> None:
     """Raise `wrong_output` unless the outputs match the reference, also with each stream stalled."""
     trials = _trials(lanes, case)
-    if finding := examine(trials, stalls=case.definition.hunt_races):
+    if finding := examine(trials, stalls=may_race(case)):
         raise _wrong_output(finding, trials, case, "")
+
+
+def may_race(case: SuiteCase) -> bool:
+    """Whether a case is hunted for races."""
+    return case.definition.hunt_races and not _is_serial(case)
+
+
+def _is_serial(case: SuiteCase) -> bool:
+    """Whether it is a built-in model on the CPU, where one thread uploads, computes and downloads."""
+    return bool(case.definition.model) and (case.params["device"], case.params["engine"]) == ("cpu", "torch")
 
 
 def hunt_at_tiny_size(lanes: Lanes, case: SuiteCase, size: str) -> None:
@@ -33,7 +43,8 @@ def tolerance_of(case: SuiteCase, workload: Workload) -> float:
 
 
 def _trials(lanes: Lanes, case: SuiteCase) -> Trials:
-    return Trials(lanes, case.seed, tolerance_of(case, lanes.workload))
+    # A third set shows an answer that is two runs old. On the CPU a model's reference takes seconds.
+    return Trials(lanes, case.seed, tolerance_of(case, lanes.workload), 2 if _is_serial(case) else INPUT_SETS)
 
 
 def _wrong_output(finding: WrongOutputs, trials: Trials, case: SuiteCase, size: str) -> CaseError:

@@ -15,7 +15,7 @@ from holdpace_runners.workload.lanes import Lanes
 from holdpace_runners.workload.tolerance import TOLERANCES, Deviation, worst_deviation
 
 Launcher = Callable[[Program], None]
-_INPUT_SETS = 3
+INPUT_SETS = 3
 # All ones is a NaN in every floating-point type.
 _POISON = 0xFF
 
@@ -39,23 +39,25 @@ class Trials:
     A reference can be slow, so a few sets of inputs take turns. No run gets the set of the run before.
     """
 
-    def __init__(self, lanes: Lanes, seed: int, tolerance: float) -> None:
+    def __init__(self, lanes: Lanes, seed: int, tolerance: float, sets: int = INPUT_SETS) -> None:
         self.lanes, self.tolerance = lanes, tolerance
         # The seed's own stream made the inputs that were timed.
-        streams = np.random.default_rng(seed).spawn(_INPUT_SETS)
+        streams = np.random.default_rng(seed).spawn(sets)
         inputs = [lanes.workload.fresh_inputs(rng) for rng in streams]
         self._sets = [(arrays, _reference(lanes.workload, arrays)) for arrays in inputs]
         self._turns = itertools.count()
+        # For each set, the outputs that were judged last, and how they fared.
+        self._judged: dict[int, tuple[list[bytes], Deviation]] = {}
 
-    def run(self, rounds: int = _INPUT_SETS, launch: Launcher = Program.launch) -> Tally:
+    def run(self, rounds: int = INPUT_SETS, launch: Launcher = Program.launch) -> Tally:
         """Run and check some rounds. In a round all lanes are in flight at once, as when they are timed."""
-        lanes, deviations = self.lanes, []
+        lanes, deviations = self.lanes, list[Deviation]()
         for turn in itertools.islice(self._turns, rounds):
-            sets = {program: self._sets[(turn + n) % _INPUT_SETS] for n, program in enumerate(lanes.programs)}
-            for program, (inputs, _) in sets.items():
+            sets = {program: (turn + n) % len(self._sets) for n, program in enumerate(lanes.programs)}
+            for program, number in sets.items():
                 # In this order, because a region may be both an input and an output.
                 _poison(program, lanes.workload)
-                lanes.feed(program, inputs)
+                lanes.feed(program, self._sets[number][0])
             lanes.device.synchronize()
             for program in sets:
                 launch(program)
@@ -64,12 +66,19 @@ class Trials:
                 program.wait()
                 outputs.append([program.array(region).copy() for region in lanes.workload.outputs])
             lanes.device.synchronize()
-            for got, (_, right) in zip(outputs, sets.values(), strict=True):
-                others = [other for _, other in self._sets if other is not right]
-                exact = self.tolerance <= TOLERANCES["fp32"]
-                deviations.append(worst_deviation(got, right, others, exact_integers=exact))
+            deviations += map(self._judge, outputs, sets.values())
         passed = sum(deviation.error <= self.tolerance for deviation in deviations)
         return Tally(passed, len(deviations), max(deviations, key=lambda deviation: deviation.error))
+
+    def _judge(self, outputs: Arrays, number: int) -> Deviation:
+        """Judge the outputs for a set of inputs. That can take a second, and most runs repeat every bit."""
+        bits = [output.tobytes() for output in outputs]
+        if number not in self._judged or self._judged[number][0] != bits:
+            others = [expected for other, (_, expected) in enumerate(self._sets) if other != number]
+            exact = self.tolerance <= TOLERANCES["fp32"]
+            deviation = worst_deviation(outputs, self._sets[number][1], others, exact_integers=exact)
+            self._judged[number] = bits, deviation
+        return self._judged[number][1]
 
 
 def _poison(program: Program, workload: Workload) -> None:

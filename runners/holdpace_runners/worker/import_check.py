@@ -11,6 +11,7 @@ import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 from holdpace_runners.failures import CaseError
@@ -63,6 +64,8 @@ class _LastFinder:
 
 
 _last_finder = _LastFinder()
+# The modules of this worker that an earlier case has already looked at, with their files.
+_found_right: set[tuple[str, str]] = set()
 
 
 def record_failed_imports() -> None:
@@ -75,7 +78,9 @@ def require_own_imports(case: SuiteCase) -> None:
     files = (
         (name, getattr(module, "__dict__", {}).get("__file__")) for name, module in list(sys.modules.items())
     )
-    _require_own(case, {name: file for name, file in files if isinstance(file, str) and name != "__main__"})
+    imported = {(name, file) for name, file in files if isinstance(file, str) and name != "__main__"}
+    _require_own(case, dict(imported - _found_right))
+    _found_right.update(imported)
     _require_nothing_hidden(case, _last_finder.failed - sys.modules.keys(), sys.path)
 
 
@@ -122,7 +127,15 @@ def _require_own(case: SuiteCase, imported: Mapping[str, str]) -> None:
     origin = case.origin
     if origin is None:
         return
+
+    @cache
+    def is_installed_folder(folder: str) -> bool:
+        return any(map(_INSTALLED.fullmatch, Path(folder).resolve().parts))
+
     for name, file in imported.items():
+        # PyTorch alone has thousands of these, and to resolve them all would take a second.
+        if "." in name and is_installed_folder(file.rpartition("/")[0]) and not Path(file).is_symlink():
+            continue
         path = Path(file).resolve()
         if (
             not Path(file).is_absolute()

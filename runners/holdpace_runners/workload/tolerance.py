@@ -62,6 +62,10 @@ def worst_deviation(
     """
     deviations = []
     for number, (output, reference) in enumerate(zip(outputs, references, strict=True)):
+        if np.array_equal(output.ravel(), reference.ravel()):
+            first = float(output.flat[0])
+            deviations.append(Deviation(0.0, number, (0,) * output.ndim, first, first))
+            continue
         got, expected = _flat(output), _flat(reference)
         stale = False
         if is_float(output.dtype):
@@ -121,4 +125,6 @@ def _root_mean_square(values: Floats) -> float:
 
 def _distance(got: Floats, expected: Floats) -> float:
     with np.errstate(all="ignore"):
-        return float(np.linalg.norm(np.nan_to_num(got - expected, posinf=0, neginf=0)))
+        difference = got - expected
+        difference[~np.isfinite(difference)] = 0
+        return float(np.linalg.norm(difference))

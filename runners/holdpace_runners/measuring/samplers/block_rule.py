@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from statistics import stdev
 
 from holdpace.statistics.robust import median
+from holdpace_runners.suite.cases import SuiteCase
 
 # A sample is exact enough once its standard error is this small,
 _FINE_ERROR = 0.002
@@ -14,6 +15,7 @@ _SHARE_OF_DEVIATION = 0.4
 # Fewer blocks cannot show their own scatter.
 _BLOCKS_FOR_SCATTER = 6
 _MAX_BLOCKS = 16
+_MAX_SECONDS = 0.5
 # The median distance from the median, in normal noise with a deviation of 1.
 _MEDIAN_DISTANCE = 0.6745
 
@@ -39,6 +41,11 @@ class BlockRule:
 
     def add_sample(self, values: Sequence[float]) -> None:
         self._earlier_samples.append(median(values))
+
+
+def seconds_to_time(case: SuiteCase) -> float:
+    """How long a sample is timed if the suite says so, or else how long at most."""
+    return case.seconds if case.fixed_seconds else _MAX_SECONDS
 
 
 def logarithm(seconds: float) -> float:

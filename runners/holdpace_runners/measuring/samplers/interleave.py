@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from holdpace_runners.failures import CaseError
 from holdpace_runners.measuring.samplers.base import SideName
-from holdpace_runners.measuring.samplers.block_rule import BlockRule, logarithm
+from holdpace_runners.measuring.samplers.block_rule import BlockRule, logarithm, seconds_to_time
 from holdpace_runners.measuring.samplers.worker_process import WorkerProcess
 from holdpace_runners.measuring.samples import Sample
 from holdpace_runners.monitors import find_monitor
@@ -69,7 +69,7 @@ def interleave(
     lead_in = slowest < _LEAD_IN_BELOW_SECONDS
     ratios: list[float] = []
     with watching(find_monitor(device)) as states:
-        for number in range(_most_rounds(case.seconds, iterations * slowest)):
+        for number in range(_most_rounds(seconds_to_time(case), iterations * slowest)):
             levels = {}
             for side in order if number % 2 == 0 else reversed(order):
                 with turn_of(side) as worker:

@@ -72,7 +72,10 @@ class Preloaders:
                     self._alive.pop(key).server.close()
         for key, case in zip(keys, cases, strict=True):
             try:
-                self._alive[key] = self._alive.pop(key, None) or _start(case, modules, hash_seed)
+                # The last in the dict is the last that was used.
+                self._alive[key] = (
+                    self._alive.pop(key) if key in self._alive else _start(case, modules, hash_seed)
+                )
             except CaseError:
                 return [None] * len(cases)
             self._alive[key].served.add((case.key, case.root))

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from holdpace.params import params_text
 from holdpace.schema import Conditions
+from holdpace_runners.checking.case_check import may_race
 from holdpace_runners.failures import CaseError
 from holdpace_runners.measuring.samples import Reading, Sample
 from holdpace_runners.process.forks import ForkServer
@@ -99,7 +100,7 @@ class WorkerProcess:
         }
         # The batches of one benchmark all shrink to the same case.
         tiny_case = self._case.definition, params | tiny
-        if tiny and self._case.definition.hunt_races and tiny_case not in self._hunted:
+        if tiny and may_race(self._case) and tiny_case not in self._hunted:
             try:
                 self._call("hunt_at", tiny)
             except CaseError as error:

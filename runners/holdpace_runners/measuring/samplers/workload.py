@@ -1,12 +1,12 @@
 """The sampler for models, ONNX files and Python functions, which run in worker processes."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import closing
 
 from holdpace.schema import CaseKey
 from holdpace_runners.measuring.samplers.base import Group, GroupSamples, Sampler, SideName
-from holdpace_runners.measuring.samplers.block_rule import BlockRule, logarithm
+from holdpace_runners.measuring.samplers.block_rule import BlockRule, logarithm, seconds_to_time
 from holdpace_runners.measuring.samplers.interleave import SideError, as_failure_of, interleave
 from holdpace_runners.measuring.samplers.preloaders import Preloaders
 from holdpace_runners.measuring.samplers.worker_process import PreloadingError, WorkerProcess
@@ -94,7 +94,7 @@ class WorkloadSampler(Sampler):
         self._preloaders.close()
 
     def _sample_group(
-        self, group: list[Sides], take: Take
+        self, group: Sequence[Sides], take: Take
     ) -> dict[CaseKey, dict[SideName, Sample] | SideError]:
         taken: dict[CaseKey, dict[SideName, Sample] | SideError] = {}
         with closing(Workers(self._preloaders)) as workers:
@@ -155,7 +155,7 @@ def _sample(
     iterations = worker.warm_up().block_iterations
     seconds, levels = 0.0, list[float]()
     with watching(find_monitor(str(case.params["device"]))) as states:
-        while len(levels) < _MIN_BLOCKS or (len(levels) < _MAX_BLOCKS and seconds < case.seconds):
+        while len(levels) < _MIN_BLOCKS or (len(levels) < _MAX_BLOCKS and seconds < seconds_to_time(case)):
             block = worker.time_block(iterations)
             seconds += block.seconds
             levels.append(logarithm(block.level))
