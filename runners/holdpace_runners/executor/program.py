@@ -14,6 +14,8 @@ from holdpace_runners.executor.schedule import HOST, NULL, Do, Instruction, Reco
 
 # Both vendors align their own allocations to this.
 _ALIGNMENT = 256
+# Addresses this far apart fall in unrelated slices of a GPU's cache.
+_CACHE_STRIDE = 4096
 # Given a step with its stream and its operation, the operations to submit in its place.
 Instrument = Callable[[Do, Stream, Operation], list[Operation]]
 
@@ -67,6 +69,22 @@ class Program:
         if any(instruction.stream in (NULL, HOST) for instruction in self.schedule.instructions):
             raise ValueError("a graph cannot hold the null stream or a wait on the host")
         self._operations = [self.device.capture(self._direct, self.streams[0], self._scope)]
+
+    def graphs_at_other_addresses(self, count: int) -> list[Operation]:
+        """Graphs of the plan that each have their own device buffers, on this program's streams."""
+        stride = -(-self.device_bytes // _CACHE_STRIDE) * _CACHE_STRIDE
+        start = self.device.allocate(count * stride, self._scope)
+        self.device.submit([self.device.fill(start, 0, count * stride, self.streams[0])])
+        self.wait()
+        own, graphs = self._addresses, []
+        on_device = {home: address for home, address in own.items() if home.kind != "pinned"}
+        for number in range(count):
+            shift = start + number * stride - min(on_device.values())
+            self._addresses = own | {home: address + shift for home, address in on_device.items()}
+            operations = [self._prepare(instruction) for instruction in self.schedule.instructions]
+            graphs.append(self.device.capture(operations, self.streams[0], self._scope))
+        self._addresses = own
+        return graphs
 
     def instrumented(self, instrument: Instrument) -> list[Operation]:
         """The operations of a direct launch, with each step passed through `instrument`, for checks and

@@ -66,6 +66,7 @@ class LoadedCase:
         if core is not None:
             self._all_cores = self._all_cores or os.sched_getaffinity(0)
             os.sched_setaffinity(0, {core})
+        self._timed.prepare()
         gc.collect()
         timed, seconds, is_fixed = self._timed, self._case.seconds, self._case.fixed_seconds
         warm_up = WarmUp(

@@ -37,6 +37,9 @@ class Timed(ABC):
         """How much of the time that it took to make this was spent running the case, and is no load time."""
         return self.first_iteration
 
+    def prepare(self) -> None:  # noqa: B027 (most kinds need nothing)
+        """Get ready to be timed, while no other process of ours uses the device."""
+
     @abstractmethod
     def time_block(self, iterations: int, *, lead_in: bool = False) -> Block:
         """Time some iterations. With `lead_in`, another process has just had the device and its caches."""

@@ -1,7 +1,8 @@
 """A workload's lanes, as the worker times and checks them."""
 
+import itertools
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
 import numpy as np
@@ -10,6 +11,7 @@ from holdpace.statistics.robust import median
 from holdpace_runners.checking.case_check import check_case, hunt_at_tiny_size
 from holdpace_runners.devices.base import Device
 from holdpace_runners.executor.plan import Call
+from holdpace_runners.executor.program import Program
 from holdpace_runners.failures import CaseError
 from holdpace_runners.profiling.timeline import Span, trace_lanes
 from holdpace_runners.suite.cases import SuiteCase
@@ -19,6 +21,12 @@ from holdpace_runners.workload.lanes import Block, Lanes
 
 # Filling and draining the lanes costs about one iteration, which a block must dwarf.
 _MIN_ROUNDS_OF_LANES = 4
+# A buffer this small lies in a few slices of a GPU's cache, near to its kernel or far from it. That changes
+# a tiny kernel's time by up to 15%, and differs from process to process. So a graph of such buffers takes
+# turns at many addresses, as far as one round of them stays short.
+_SMALL_BYTES = 1 << 16
+_MOST_ADDRESSES = 64
+_LONGEST_ROUND_SECONDS = 0.1
 
 
 class TimedLanes(Timed):
@@ -33,6 +41,7 @@ class TimedLanes(Timed):
         started = time.perf_counter()
         first_run = self._lanes.start(graph=graph)
         self.first_iteration = workload.traits.first_iteration or first_run
+        self._launch: Callable[[Program], None] = Program.launch
         self._start_seconds = time.perf_counter() - started + (workload.traits.first_iteration or 0)
 
     @property
@@ -42,7 +51,19 @@ class TimedLanes(Timed):
     def time_block(self, iterations: int, *, lead_in: bool = False) -> Block:
         if lead_in:
             self._lanes.time_block(len(self._lanes.programs))
-        return self._lanes.time_block(iterations)
+        return self._lanes.time_block(iterations, self._launch)
+
+    def prepare(self) -> None:
+        """Give a graph with small buffers its other addresses."""
+        lanes, first = self._lanes, self._lanes.programs[0]
+        is_small = 0 < first.device_bytes <= _SMALL_BYTES and not self._calls_an_engine
+        if lanes.device.info.kind == "cpu" or self._case.isolate or not (lanes.is_graph and is_small):
+            return
+        seconds = min(lanes.time_block(len(lanes.programs)).seconds for _ in range(3))
+        if (count := min(_MOST_ADDRESSES, int(_LONGEST_ROUND_SECONDS / seconds))) > 1:
+            turns = {each: itertools.cycle(each.graphs_at_other_addresses(count)) for each in lanes.programs}
+            self._launch = lambda program: lanes.device.submit([next(turns[program])])
+            self.min_iterations = max(self.min_iterations, count * len(lanes.programs))
 
     def readings(self, blocks: Sequence[Block]) -> dict[str, Reading]:
         workload = self._lanes.workload
@@ -62,8 +83,7 @@ class TimedLanes(Timed):
         own = sum(program.device_bytes for program in self._lanes.programs)
         if engine_peak := self._lanes.workload.traits.peak_memory:
             return own + engine_peak()
-        steps = self._lanes.programs[0].schedule.steps
-        return None if any(isinstance(step, Call) for step in steps) else own
+        return None if self._calls_an_engine else own
 
     def trace(self) -> list[Span]:
         return trace_lanes(self._lanes)
@@ -76,3 +96,7 @@ class TimedLanes(Timed):
 
     def hunt(self, size: str) -> None:
         hunt_at_tiny_size(self._lanes, self._case, size)
+
+    @property
+    def _calls_an_engine(self) -> bool:
+        return any(isinstance(step, Call) for step in self._lanes.programs[0].schedule.steps)
