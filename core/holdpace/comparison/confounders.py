@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from holdpace.comparison.commit_results import CommitResults
+from holdpace.comparison.environments import sampling_of
 from holdpace.comparison.gaps import Gap
 from holdpace.comparison.rows import Draft, RowValues, Sides
 from holdpace.comparison.table import Row
@@ -47,6 +48,11 @@ def allow_for_confounders(
             withdraw(draft, Gap.OTHER_DEFINITION, "the case has another definition than on the base")
         if base and head and base.metrics and (PROFILED in base.metrics) != (PROFILED in head.metrics):
             withdraw(draft, Gap.OTHER_CLOCK, "only one side was timed by the profiler")
+        if base and head and not (draft.paired or is_same_commit):
+            engine = row.params.get("engine")
+            old, new = (sampling_of(each.environment, row.benchmark, engine) for each in (base, head))
+            if old != new:
+                withdraw(draft, Gap.OTHER_SAMPLING, "the value changed, but so did the way of sampling")
         _allow_for_disturbance(draft, draft.values)
         if draft.paired or draft.gap:
             continue

@@ -28,6 +28,9 @@ _INCIDENTAL = re.compile(
 _QUALIFIER = re.compile("amd|amdgpu|nvidia|intel|kernel|compute|cap|toolkit|version|ver|api|info|[0-9]+")
 _VERSION = re.compile(r"v?[0-9]+\.[0-9]+\S*")
 _DIFFERENCES_SHOWN = 6
+# A run has the first key if its cases were sampled in forked or shared processes, which can shift a level.
+# The second lists the benchmarks that were isolated all the same. Commands always are.
+SAMPLING, ISOLATED = "holdpace_sampling", "holdpace_isolated"
 
 
 def _entries(environment: Environment, prefix: str = "") -> Iterator[tuple[str, object]]:
@@ -59,8 +62,20 @@ def _names_platform(name: str, holds_version: bool) -> bool:
 
 
 def platform_of(environment: Environment) -> dict[str, object]:
-    """The entries that name hardware, a driver or a runtime."""
-    return {name: value for name, value in _entries(environment) if _names_platform(name, _is_version(value))}
+    """The entries that name hardware, a driver, a runtime or the way of sampling."""
+    return {
+        name: value
+        for name, value in _entries(environment)
+        if name == SAMPLING or _names_platform(name, _is_version(value))
+    }
+
+
+def sampling_of(environment: Environment, benchmark: str, engine: object) -> object:
+    """How a case was sampled in an environment. None for a new process of its own."""
+    isolated = environment.get(ISOLATED)
+    if engine == "command" or (isinstance(isolated, list) and benchmark in isolated):
+        return None
+    return environment.get(SAMPLING)
 
 
 def libraries_of(environment: Environment) -> dict[str, object]:

@@ -32,6 +32,10 @@ class Gap(Enum):
         "an operator could be captured as a graph on only one side",
         "measure base and head in pairs, which gives both the same clock",
     )
+    OTHER_SAMPLING = (
+        "one side was sampled in shared processes and the other in isolated ones",
+        "measure the base again with the head's holdpace and `isolate`, or measure both in pairs",
+    )
     OTHER_DEFINITION = (
         "the change edits the definition of a case",
         "measure both commits by one definition, or make that edit in a change of its own",

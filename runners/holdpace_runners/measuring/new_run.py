@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from holdpace.git import Revision
 from holdpace.schema import Case, Run
 from holdpace_runners.devices.base import DeviceInfo
-from holdpace_runners.environment import default_testbed, describe_environment
+from holdpace_runners.environment import default_testbed, describe_environment, describe_sampling
 from holdpace_runners.suite.loader import LoadedSuite
 
 
@@ -17,7 +17,7 @@ def new_run(suite: LoadedSuite, device: DeviceInfo, revision: Revision | None) -
         id=f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(4)}",
         testbed=default_testbed(device),
         measured_at=now,
-        environment=describe_environment(device),
+        environment=describe_environment(device) | describe_sampling(suite.cases),
         rules=suite.rules,
         cases=[Case(benchmark=case.benchmark, params=case.params) for case in suite.cases],
         results=[],

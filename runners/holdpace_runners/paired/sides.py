@@ -15,7 +15,7 @@ from holdpace.errors import HoldpaceError
 from holdpace.git import Revision, ask
 from holdpace.schema import Measurement
 from holdpace_runners.devices.base import DeviceInfo
-from holdpace_runners.environment import describe_environment
+from holdpace_runners.environment import describe_environment, describe_sampling
 from holdpace_runners.failures import CaseError
 from holdpace_runners.measuring.build import build
 from holdpace_runners.paired.checkouts import Checkout, Checkouts
@@ -158,6 +158,7 @@ class Workspace:
         if self._is_working_tree:
             for case in cases:
                 self._use_untracked_model_files(case)
+        environment |= describe_sampling(cases)
         return Side(revision, replace(suite, root=root, cases=cases), environment, build_failure)
 
     def record_hip_libraries(self, side: Side, setup: SideSetup) -> RocmSide:
