@@ -37,8 +37,8 @@ from holdpace_runners.paired.suite_choice import (
 from holdpace_runners.process.confinement import confined
 from holdpace_runners.suite.cases import SuiteCase, select
 from holdpace_runners.suite.loader import SUITE_FILE, LoadedSuite
-from holdpace_runners.terminal.bisection import row_text, say_step
-from holdpace_runners.terminal.progress import measure_with_progress, say
+from holdpace_runners.terminal.bisection import row_text, step_reporter
+from holdpace_runners.terminal.progress import measure_with_progress, pair_reporter, say
 
 _SEED = 0
 _FULL_ID_LENGTH = 40
@@ -124,7 +124,7 @@ class _Job:
         run.cases = [
             Case(benchmark=case.benchmark, params=case.params) for case in cases if case.key in listed
         ]
-        experiment.measure(_say_pair)
+        experiment.measure(pair_reporter(experiment))
         if base.commit != target.commit and (without_base := suites.required_without_base(run.results)):
             target_side = self._side(target, first_readable(of_target), of_target, is_base=True)
             working = _working_cases(target_side, without_base)
@@ -164,10 +164,11 @@ class _Job:
         runs: list[Run] = []
 
         def measure(experiment: Experiment, _: list[SuiteCase]) -> None:
-            experiment.measure(_say_pair)
+            experiment.measure(pair_reporter(experiment))
             runs.append(experiment.run)
 
         compare = commit_comparer(self._workspace, borrow_from, self._work.only, self._stopping, measure)
+        say_step = step_reporter(self._mirror.folder, good.commit, bad.commit)
         finding = _finding_of(bisect(self._mirror.folder, good.commit, bad.commit, compare, say_step))
         say(finding.summary)
         return JobResult(ending="done", run=runs[0], finding=finding)
@@ -255,7 +256,3 @@ def _finding_of(found: Bisection) -> Finding:
         sentences.append(f"Suspects: {', '.join(commit[:12] for commit in found.suspects)}.")
     summary = one_line(" ".join([*sentences, found.summary]), 2000)
     return Finding(culprits=found.culprits, reproduced=reproduced, summary=summary)
-
-
-def _say_pair(case: SuiteCase, index: int, total: int, pair: int) -> None:
-    say(f"Pair {pair}, case {index + 1} of {total}: {case.label}")

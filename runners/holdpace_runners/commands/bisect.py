@@ -35,7 +35,7 @@ def bisect(
     from holdpace_runners.paired.experiment import StoppingRule
     from holdpace_runners.paired.revision_checks import uncommitted_changes
     from holdpace_runners.paired.sides import Workspace
-    from holdpace_runners.terminal.bisection import print_bisection, say_step
+    from holdpace_runners.terminal.bisection import print_bisection, step_reporter
     from holdpace_runners.terminal.progress import pair_with_progress, say, stopping_cleanly
 
     with stopping_cleanly(), ExitStack() as scope:
@@ -46,6 +46,7 @@ def bisect(
         compare_commits = commit_comparer(
             workspace, bad, only or [], StoppingRule(max_pairs, budget), pair_with_progress
         )
+        say_step = step_reporter(workspace.tree, good.commit, bad.commit)
         found = bisection.bisect(workspace.tree, good.commit, bad.commit, compare_commits, say_step)
     if form is PlainFormat.json:
         print(found.model_dump_json(indent=2))

@@ -20,11 +20,18 @@ class Sweep:
     ) -> None:
         self._cases, self._setup_failure, self._trace = cases, setup_failure, trace
         self._results: dict[CaseKey, Result] = {}
+        self._group: list[CaseSamples] = []
 
     @property
     def results(self) -> list[Result]:
         """The results of the cases that have finished, in the order of the cases."""
         return [self._results[case.key] for case in self._cases if case.key in self._results]
+
+    @property
+    def samples_done(self) -> int:
+        """How many of all the cases' samples are done. A case that has failed needs no more."""
+        finished = sum(case.samples for case in self._cases if case.key in self._results)
+        return finished + sum(len(each.samples) for each in self._group if each.case.key not in self._results)
 
     def measure(
         self,
@@ -48,11 +55,11 @@ class Sweep:
         after_case: Callable[[Result], object],
     ) -> None:
         waiting = [CaseSamples(case, sampler.gated_metrics(case), self._setup_failure) for case in group]
+        self._group = waiting
         retakes = {case.key: RetakePolicy() for case in group}
         while waiting:
             if not self._setup_failure:
-                done = sum(case.samples for case in self._cases if case.key in self._results)
-                before_sample([each.case for each in waiting], done + sum(len(w.samples) for w in waiting))
+                before_sample([each.case for each in waiting], self.samples_done)
                 self._add_a_sample(sampler, waiting, retakes)
             for each in waiting:
                 if each.failure or len(each.samples) >= each.case.samples:

@@ -42,7 +42,7 @@ class Experiment:
     def __init__(
         self, base: Side, head: Side, chosen: Sequence[SuiteCase], device: DeviceInfo, stopping: StoppingRule
     ) -> None:
-        self._stopping, self._samplers = stopping, Samplers()
+        self.stopping, self._samplers = stopping, Samplers()
         self._base, self._head, self._chosen = base, head, chosen
         self._cases: list[PairedCase] = []
         self.run = new_run(head.suite, device, head.revision)
@@ -61,9 +61,9 @@ class Experiment:
         """
         try:
             self._plan_cases()
-            deadline = time.monotonic() + self._stopping.budget_seconds
+            deadline = time.monotonic() + self.stopping.budget_seconds
             waiting = self._cases
-            for number in range(1, self._stopping.max_pairs + 1):
+            for number in range(1, self.stopping.max_pairs + 1):
                 done = 0
                 for group in group_by(waiting, lambda paired: paired.group_key(self._samplers)):
                     if number > 1 and time.monotonic() > deadline:
@@ -92,7 +92,7 @@ class Experiment:
         chosen = {case.key for case in self._chosen}
         listed = [case for case in self.run.cases or () if case.key in chosen]
         run = self.run.model_copy(update={"cases": listed, "results": results})
-        return compare([], run, rule=self._stopping.rule)
+        return compare([], run, rule=self.stopping.rule)
 
     def _plan_cases(self) -> None:
         planner = CasePlanner(self._base, self._head, required={case.key for case in self.run.cases or ()})

@@ -1,25 +1,44 @@
 """What `holdpace bisect` prints."""
 
+import math
+import time
 from pathlib import Path
 
 from holdpace.comparison import Row
-from holdpace.git import require_revision
+from holdpace.git import git, require_revision
 from holdpace.params import params_text
 from holdpace.percentages import change_text, interval_text
 from holdpace.reports.terminal import plain_console, prose
 from holdpace.text import one_line
-from holdpace_runners.paired.bisection import Bisection, BisectionStep
+from holdpace_runners.paired.bisection import Bisection, BisectionStep, OnStep
 from holdpace_runners.terminal.progress import say
+from holdpace_runners.terminal.time_left import time_left_text
 
 
-def say_step(step: BisectionStep, target: Row) -> None:
-    """Print how one commit of the search was marked. `target` is the row that is being bisected."""
+def step_reporter(tree: Path, good: str, bad: str) -> OnStep:
+    """A function that prints each step of a search that starts now, with the time that the rest will take."""
+    commits = int(git(tree, "rev-list", "--count", "--first-parent", bad, "--not", good, "--"))
+    # Halving the commits, with one comparison of the ends before, and one of the culprit after.
+    comparisons = math.ceil(math.log2(max(commits, 1))) + 2
+    started, done = time.monotonic(), 1
+
+    def report(step: BisectionStep, target: Row) -> None:
+        nonlocal done
+        done += 1
+        left = (time.monotonic() - started) / done * max(comparisons - done, 1)
+        say(f"{_step_text(step, target)}; the search has {time_left_text(left)}")
+
+    return report
+
+
+def _step_text(step: BisectionStep, target: Row) -> str:
+    """How one commit of the search was marked. `target` is the row that is being bisected."""
     line = f"{step.commit[:12]}: {step.mark}"
     if step.reason:
         line += f" {one_line(step.reason)}"
     elif step.change:
         line += f" ({change_text(step.change, target.unit, target.better)})"
-    say(line)
+    return line
 
 
 def print_bisection(found: Bisection, tree: Path) -> None:
