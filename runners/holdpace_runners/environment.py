@@ -4,16 +4,13 @@ import json
 import platform
 import re
 import sys
-from collections.abc import Sequence
 from importlib.metadata import distributions
 
 from pydantic import JsonValue
 
-from holdpace.comparison.environments import ISOLATED, SAMPLING
 from holdpace.errors import HoldpaceError
 from holdpace_runners.devices import find_device
 from holdpace_runners.devices.base import DeviceInfo
-from holdpace_runners.suite.cases import SuiteCase
 
 _LIBRARIES = re.compile(
     r"holdpace|numpy|torch|transformers|(pytorch-)?triton(-rocm)?|onnxruntime(-\w+)?|migraphx|cuda-bindings|hip-python"
@@ -40,15 +37,6 @@ def describe_environment(device: DeviceInfo) -> dict[str, JsonValue]:
         "python": platform.python_version(),
         **dict(sorted(libraries.items())),
     }
-
-
-def describe_sampling(cases: Sequence[SuiteCase]) -> dict[str, JsonValue]:
-    """What the environment says about how a whole suite is sampled. Nothing, if every case is isolated."""
-    in_workers = [case for case in cases if case.definition.source in ("model", "onnx", "python")]
-    if all(case.isolate for case in in_workers):
-        return {}
-    isolated: list[JsonValue] = [*sorted({case.benchmark for case in in_workers if case.isolate})]
-    return {SAMPLING: "shared"} | ({ISOLATED: isolated} if isolated else {})
 
 
 def default_testbed(device: DeviceInfo) -> str:

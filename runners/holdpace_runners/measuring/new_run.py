@@ -6,8 +6,9 @@ from datetime import UTC, datetime
 from holdpace.git import Revision
 from holdpace.schema import Case, Run
 from holdpace_runners.devices.base import DeviceInfo
-from holdpace_runners.environment import default_testbed, describe_environment, describe_sampling
+from holdpace_runners.environment import default_testbed, describe_environment
 from holdpace_runners.suite.loader import LoadedSuite
+from holdpace_runners.suite.sharing import describe_sampling
 
 
 def new_run(suite: LoadedSuite, device: DeviceInfo, revision: Revision | None) -> Run:

@@ -15,7 +15,7 @@ from holdpace.errors import HoldpaceError
 from holdpace.git import Revision, ask
 from holdpace.schema import Measurement
 from holdpace_runners.devices.base import DeviceInfo
-from holdpace_runners.environment import describe_environment, describe_sampling
+from holdpace_runners.environment import describe_environment
 from holdpace_runners.failures import CaseError
 from holdpace_runners.measuring.build import build
 from holdpace_runners.paired.checkouts import Checkout, Checkouts
@@ -27,6 +27,7 @@ from holdpace_runners.process.confinement import current_confinement
 from holdpace_runners.process.supervisor import Process
 from holdpace_runners.suite.cases import Origin, SuiteCase
 from holdpace_runners.suite.loader import SUITE_FILE, LoadedSuite
+from holdpace_runners.suite.sharing import describe_sampling
 
 _PROBE_TIMEOUT = 120
 _PRINT_PATH = "import json, sys; print(json.dumps(sys.path))"
