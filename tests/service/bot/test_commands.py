@@ -5,6 +5,7 @@ from holdpace_service.forges.base import ForgeError
 from holdpace_service.forges.github import GitHub
 from tests.support.agents import ScriptedAgent
 from tests.support.databases import on_sqlite
+from tests.support.runs import run
 
 
 @pytest.mark.parametrize(
@@ -72,6 +73,18 @@ def test_running_again_replaces_the_verdict_and_a_pattern_only_its_own_cases(bot
     bot.measure({"resnet": 1.0, "bert": 1.0})
     assert bot.stage.check(head) == "success"
     assert bot.api.get("compare", head=head)["verdict"] == "pass"
+    assert bot.comment.body.count("This replaces the run of [job ") == 2
+    assert "which failed: 1 broken, 1 regressed." in bot.comment.body
+
+
+@on_sqlite
+@pytest.mark.parametrize(("value", "check"), [(1, "success"), ("wrong_output", "failure")])
+def test_an_upload_beside_a_job_is_left_out_with_a_note_unless_it_failed(bot, value, check):
+    head = bot.open()
+    testbed = bot.measure({"resnet": 1.0})["testbed"]
+    bot.api.post(run(head, {"resnet": value}, testbed=testbed, branch="topic", pull_request=bot.number))
+    bot.poll()
+    assert (bot.stage.check(head), "Left out 1 uploaded run" in bot.comment.body) == (check, value == 1)
 
 
 @pytest.mark.parametrize("forge_kind", ["github-token", "gitlab"])

@@ -1,0 +1,217 @@
+"""What a pass claims, where there is a history: ancestry, further looks, failures and stand-ins."""
+
+import json
+import random
+
+import pytest
+
+from tests.support.history import sha
+from tests.support.runs import HEAD, metric, result, run
+
+
+@pytest.fixture
+def api(sqlite_api):
+    return sqlite_api
+
+
+def line(values, first=0, parent=None, **more):
+    """A commit for each value of the case `a`, or for each dict of cases. Numbers get 0.5% of noise."""
+    rng, runs = random.Random(first), []
+    for number, value in enumerate(values, first):
+        cases = value if isinstance(value, dict) else {"a": value, "steady": 100}
+        noisy = {
+            name: each * rng.lognormvariate(0, 0.005) if isinstance(each, int) else each
+            for name, each in cases.items()
+        }
+        parents = [sha(parent if number == first and parent is not None else max(number - 1, 0))]
+        when = f"2026-01-05T{number // 60:02}:{number % 60:02}:00Z"
+        runs.append(run(sha(number), noisy, committed_at=when, **{"parents": parents} | more))
+    return runs
+
+
+def upload(api, *lines):
+    body = "\n".join(json.dumps(each) for runs in lines for each in runs)
+    assert api.http.post(f"{api.root}/import", content=body, headers=api.headers).status_code == 200
+
+
+def look(api, value, base, **more):
+    cases = value if isinstance(value, dict | list) else {"a": value, "steady": 100}
+    api.post(run(HEAD, cases, branch="pr", pull_request=1, base_commit=sha(base), **more))
+    return api.get("compare", head=HEAD)
+
+
+def verdicts(api, values, base, **more):
+    return [look(api, value, base, **more)["verdict"] for value in values]
+
+
+SPIKY = [62 if number % 15 == 7 else 100 for number in range(60)]
+
+
+@pytest.mark.parametrize(
+    ("looks", "expected"),
+    [([64, 100], ["incomplete", "pass"]), ([64, 64, 64, 100], ["incomplete", "incomplete", "fail", "fail"])],
+)
+def test_a_much_worse_row_gets_up_to_three_looks_though_one_was_offered(api, looks, expected):
+    upload(api, line(SPIKY))
+    assert verdicts(api, looks, 59) == expected
+
+
+def test_a_project_can_let_unconfirmed_rows_through(api):
+    upload(api, line(SPIKY))
+    held = look(api, 64, 59)
+    assert (held["reason"], held["rows"][0]["remeasure"]) == (
+        "a change is not confirmed yet: measure again",
+        True,
+    )
+    rules = {"rules": [{"block_unsure": False, "sensitivity": 0.99}]}
+    assert api.http.put(f"{api.root}/rules", json=rules, headers=api.token("admin")).status_code == 200
+    assert api.get("compare", head=HEAD)["verdict"] == "pass"
+    assert api.get("rules")["rules"][0]["sensitivity"] == 0.99
+    assert "sensitivity" not in api.get("housekeeping/record")["entries"][0]["edit"]["rules"][0], "for 0.1.0"
+
+
+@pytest.mark.parametrize(("base_again", "verdict"), [(None, "fail"), (96, "incomplete")])
+def test_a_loss_that_every_row_shares_is_found_by_the_geometric_mean(api, base_again, verdict):
+    rng = random.Random(3)
+
+    def table(level):
+        return {f"b{at}": level * rng.lognormvariate(0, 0.012) for at in range(60)}
+
+    upload(api, line([table(100) for _ in range(30)]), line([table(base_again)], 29) if base_again else [])
+    comparison = look(api, table(96), 29)
+    assert "regressed" not in {row["outcome"] for row in comparison["rows"]}
+    assert comparison["verdict"] == verdict
+    assert ("the machine moved" if base_again else "the geometric mean is 4.") in comparison["summary"]
+
+
+@pytest.mark.parametrize("named", [{}, {"parents": []}], ids=["by ancestry", "by time"])
+def test_a_release_branchs_own_runs_give_the_level(api, named):
+    upload(api, line([100] * 30), line([108] * 12, 100, parent=29, branch="release", **named))
+    comparison = look(api, 100, 111)
+    assert (comparison["verdict"], comparison["rows"][0]["rule"]) == ("fail", "history")
+    assert comparison["rows"][0]["base"] == pytest.approx(108, rel=0.01)
+
+
+@pytest.mark.parametrize("dropped", [12, 130])
+@pytest.mark.parametrize("named", [{}, {"parents": ["dddddd"], "ancestors": ["dddddd", sha(19)]}])
+def test_commits_that_were_force_pushed_away_give_no_level(api, dropped, named):
+    if dropped > 100 and named:
+        named = {"parents": [sha(19)]}
+    upload(api, line([100] * 20 + [92] * dropped), line([100], 200, parent=19, **named))
+    comparison = look(api, 92, 200)
+    assert (comparison["verdict"], comparison["rows"][0]["evidence"]) == ("fail", 21)
+
+
+def test_looks_on_other_hosts_make_one_point_of_history(api):
+    upload(api, *(line([100] * 10, environment={"host": host}) for host in "abc"))
+    assert look(api, 100, 9, environment={"host": "d"})["rows"][0]["evidence"] == 10
+
+
+@pytest.mark.parametrize(
+    ("ending", "looks", "expected"),
+    [
+        (["timeout"], ["wrong_output"], ["fail"]),
+        (["timeout"], ["crash"], ["fail"]),
+        (["crash"], ["crash"], ["incomplete"]),
+        (["crash", "crash"], ["crash"], ["pass"]),
+        (["crash", "crash"], ["timeout"], ["incomplete"]),
+        (["crash", "crash"], ["wrong_output"], ["fail"]),
+        (["crash", "crash", None], ["crash"], ["pass"]),
+        (["crash"] * 5 + [100] * 5, ["crash"], ["fail"]),
+        (["crash", 100, 100] * 2, ["crash", 100], ["incomplete", "pass"]),
+        (["crash", 100, 100] * 2, ["crash", 50], ["incomplete", "fail"]),
+        (["crash", 100, 100] * 2, ["crash"] * 3 + [100], ["incomplete", "incomplete", "fail", "fail"]),
+        (["crash", 100, 100] * 2, ["wrong_output"], ["fail"]),
+        (["crash", 100] * 10, ["crash"] * 3, ["incomplete"] * 3),
+        (["crash", 100] * 5 + ["crash"] * 2, ["crash"], ["incomplete"]),
+    ],
+)
+def test_a_failure_is_weighed_against_those_of_the_default_branch(api, ending, looks, expected):
+    values = [100] * 10 + ending
+    upload(api, line(values))
+    assert verdicts(api, looks, len(values) - 1) == expected
+
+
+def test_a_flaky_case_is_said_to_be_so_and_asks_for_another_look(api):
+    upload(api, line(["crash", 100, 100, 100] * 4))
+    comparison = look(api, "crash", 15)
+    assert comparison["summary"].startswith('a case failed that is flaky on the default branch ("a")')
+    assert comparison["rows"][0]["remeasure"]
+    assert look(api, 100, 15)["notes"][-1].startswith("Flaky on the base or the default branch")
+
+
+@pytest.mark.parametrize("key", ["runtime", "torch"])
+@pytest.mark.parametrize(("since", "verdict"), [("crash", "incomplete"), (100, "fail")])
+def test_a_case_that_an_upgrade_broke_on_the_default_branch_is_not_blamed(api, key, since, verdict):
+    upload(api, line([100] * 3, environment={key: "1.0"}), line([since] * 3, 3, environment={key: "2.0"}))
+    comparison = look(api, "crash", 2, environment={key: "2.0"})
+    assert (comparison["verdict"], "default branch too" in comparison["summary"]) == (verdict, since != 100)
+
+
+@pytest.mark.parametrize(
+    ("memory", "verdict"),
+    [
+        ({}, "pass"),
+        ({"samples": [2]}, "fail"),
+        ({"samples": [2], "gated": False}, "fail"),
+        (None, "incomplete"),
+    ],
+)
+def test_where_the_base_failed_every_gated_metric_falls_back_on_earlier_commits(api, memory, verdict):
+    usual = [metric(100), metric(1, name="memory", better="lower")]
+    upload(api, line([usual] * 10 + ["timeout"]))
+    head = usual[:1] if memory is None else [usual[0], usual[1] | memory]
+    assert look(api, {"a": head, "steady": 100}, 10)["verdict"] == verdict
+
+
+def test_pairs_whose_base_failed_fall_back_on_earlier_commits(api):
+    upload(api, line([100] * 10))
+    assert look(api, [result("a", 10, base={"status": "crash"})], 9)["verdict"] == "fail"
+
+
+def test_a_shard_that_is_late_on_both_sides_is_missed(api):
+    upload(api, line([100] * 10 + [None]))
+    comparison = look(api, None, 10)
+    assert (comparison["verdict"], comparison["rows"][0]["outcome"]) == ("incomplete", "missing")
+
+
+@pytest.mark.parametrize(("old_base", "verdict"), [(100, "fail"), ("crash", "pass")])
+def test_a_failure_in_an_earlier_test_merge_counts_unless_its_base_had_it(api, old_base, verdict):
+    upload(api, line([old_base, 100]))
+    look(api, "crash", 0, merge_commit="e" * 6)
+    assert look(api, 100, 1, merge_commit="f" * 6)["verdict"] == verdict
+
+
+@pytest.mark.parametrize("value", [100, 50, "crash"])
+@pytest.mark.parametrize("parent", ["a test merge", "another testbed", "passed by"])
+def test_a_stand_in_that_skips_commits_off_the_default_branch_decides_nothing(api, parent, value):
+    known = {
+        "a test merge": line([140], 100, parent=9, pull_request=2, base_commit=sha(9), merge_commit="e" * 6),
+        "another testbed": line([140], 100, parent=9, branch="release", testbed="other"),
+        "passed by": line([100], 10),
+    }
+    upload(api, line([100] * 10), known[parent])
+    look(api, value, 100, base_ancestors=[sha(9)])
+    assert api.get("compare", head=HEAD, testbed="gpu")["reason"].startswith(
+        "the base is off the default branch"
+    )
+
+
+@pytest.mark.parametrize(
+    ("following", "head", "verdict"),
+    [
+        (100, 100, "pass"),
+        (100, 70, "fail"),
+        (70, 70, "incomplete"),
+        (140, 100, "incomplete"),
+        ("crash", "crash", "incomplete"),
+    ],
+)
+def test_a_stand_in_decides_no_case_that_changed_around_the_base(api, following, head, verdict):
+    upload(api, line([100] * 10), line([following], 11))
+    assert look(api, head, 10, base_ancestors=[sha(9)])["verdict"] == verdict
+
+
+def test_a_pull_request_is_not_its_own_base(api):
+    api.post(run(HEAD, {"a": 1}, pull_request=1, base_commit=HEAD))
+    assert api.get("compare", head=HEAD)["reason"].startswith("the head is its own base")
