@@ -126,6 +126,11 @@ def test_a_base_that_is_as_slow_when_measured_again_means_that_the_machine_moved
     assert (comparison.verdict, "the machine moved" in comparison.summary) == (verdict, verdict != "fail")
 
 
+def test_a_base_that_is_much_faster_when_measured_again_hides_no_regression():
+    bases = [run(BASE, {"a": 70}), run(BASE, {"a": 100})]
+    assert compared_runs(bases, [run(HEAD, {"a": 70})]).reason.startswith("the machine moved")
+
+
 def test_a_disturbed_base_hides_no_regression():
     assert compared([result("a", 70, conditions=[{"disturbed": "heat"}])], {"a": 70}).verdict == "incomplete"
 

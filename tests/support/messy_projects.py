@@ -197,7 +197,7 @@ class MessyProject:
         return any(result["benchmark"] == case for run in of_base for result in run["results"])
 
     def _move_machine(self):
-        """From now on it is slower, or faster by just enough to hide a slowdown. The base is measured again."""
+        """Make it slower, or faster by just enough to hide a slowdown, and measure the base again."""
         self._machine = self.rng.choice([1.3, 1 / 1.15, 1 / 1.4])
         results = {case: self._result(self.base, case, self._machine) for case in CASES}
         self.history += self._runs(self.base, results)

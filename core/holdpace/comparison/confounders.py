@@ -12,8 +12,10 @@ from holdpace.schema import PROFILED
 from holdpace.statistics import THRESHOLD
 from holdpace.statistics.robust import median
 
-# A stand-in is too far from the base if the next commit is this much better than the head, as a logarithm.
-_LARGE_STEP = math.log(1.1)
+# A row, and a mean, that was not flagged may hide a regression if it is this much worse than a newer value of
+# the base. As logarithms.
+_LARGE_STEP, _LARGE_STEP_OF_MEAN = math.log(1.1), math.log(1.05)
+_MOVED = "the base has moved too since it was first measured"
 
 
 def withdraw(draft: Draft, gap: Gap, message: str) -> None:
@@ -58,18 +60,18 @@ def allow_for_confounders(
             continue
         if draft.values.base and draft.values.base.looks[1:]:
             draft.base_again = draft.values.base.looks[-1]
-            if _is_as_slow(row, draft.base_again):
-                withdraw(draft, Gap.MACHINE_MOVED, "the base, measured again, is as slow")
+            if _is_contradicted(row, draft.base_again):
+                withdraw(draft, Gap.MACHINE_MOVED, _MOVED)
         if successor:
             _allow_for_skipped_commits(draft, successor)
 
 
 def allow_for_machine_in_mean(mean: Draft, drafts: Sequence[Draft]) -> None:
-    """Withdraw a geometric mean that got worse, if its rows' base did too when it was measured again."""
+    """Withdraw a geometric mean if its rows' base, measured again, tells another story."""
     costs = [_cost(draft.row, draft.row.base, draft.base_again) for draft in drafts]
     known = [cost for cost in costs if cost is not None]
-    if known and _is_as_slow(mean.row, math.exp(min(median(known), 100))):
-        withdraw(mean, Gap.MACHINE_MOVED, "the base, measured again, is as slow")
+    if known and _is_contradicted(mean.row, math.exp(min(median(known), 100)), _LARGE_STEP_OF_MEAN):
+        withdraw(mean, Gap.MACHINE_MOVED, _MOVED)
 
 
 def _allow_for_disturbance(draft: Draft, values: RowValues) -> None:
@@ -90,17 +92,19 @@ def _allow_for_skipped_commits(draft: Draft, successor: CommitResults) -> None:
     if metric is None or metric.unit != row.unit:
         return
     draft.base_again = metric.value
-    behind = _cost(row, metric.value, row.head) or 0
-    may_hide = row.outcome != "regressed" and behind > max(_LARGE_STEP, row.detectable or 0)
-    if may_hide or _is_as_slow(row, metric.value):
+    if _is_contradicted(row, metric.value):
         withdraw(draft, Gap.SKIPPED_COMMITS, "the default branch changed around the base")
 
 
-def _is_as_slow(row: Row, value: float) -> bool:
-    """Whether a row is worse, and a value that owes nothing to the change is about as bad as its head."""
-    if not (row.blocks or row.outcome == "regressed"):
-        return False
+def _is_contradicted(row: Row, value: float, large: float = _LARGE_STEP) -> bool:
+    """Whether a newer value, which owes nothing to the change, would have given a row another outcome.
+
+    Either the row is worse and the value about as bad as its head, or it is not and the value much better.
+    """
     whole, left = _cost(row, row.base, row.head), _cost(row, value, row.head)
+    if not (row.blocks or row.outcome == "regressed"):
+        has_moved = abs(_cost(row, row.base, value) or 0) > large / 2
+        return has_moved and (left or 0) > max(large, row.detectable or 0)
     if whole is None or left is None:
         return value == row.head
     return left < min(whole / 2, max(row.detectable or 0, THRESHOLD))

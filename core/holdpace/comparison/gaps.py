@@ -56,7 +56,7 @@ class Gap(Enum):
     FLAKY_HEAD = "a case failed in some launches of the head", "find the cause, or mute it"
     DISTURBED = "the device was disturbed", "measure again when it is quiet"
     MACHINE_MOVED = (
-        "the machine moved, as the base is now as slow as the head",
+        "the machine moved, as the base shows when it is measured again",
         "measure both commits with holdpace ab",
     )
     SKIPPED_COMMITS = (

@@ -18,7 +18,7 @@ def fold_fixed(drafts: list[Draft]) -> list[Draft]:
         if all(draft.row.outcome == "fixed" or _is_settled(draft) for draft in gated):
             # The least sensitive row speaks for all.
             shown = max(gated, key=lambda draft: draft.row.detectable or 0)
-            shown.row.outcome, shown.row.metric, shown.values = "fixed", None, None
+            shown.row.outcome, shown.row.metric = "fixed", None
             recovered[key] = [shown]
             folded.add(key)
     return [each for each in drafts if each.key not in folded or each is recovered[each.key][0]]

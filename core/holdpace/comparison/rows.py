@@ -94,6 +94,8 @@ class Sides:
     history: History = field(default_factory=dict)
     attempts: Mapping[CaseKey, Attempts] = field(default_factory=dict)
     has_stand_in: bool = False
+    measured_alone: Sequence[Case] = ()
+    """For pairs, the cases in the base's own runs."""
     _platforms: dict[int, tuple[str, list[str]]] = field(default_factory=dict)
 
     def platform(self, key: CaseKey) -> tuple[str, list[str]]:
@@ -143,6 +145,7 @@ def draft_rows(sides: Sides) -> Iterator[Draft]:
         cases |= {key: case for key, case in (declared or {}).items() if key not in cases}
     if head.declared is None and base.declared is None:
         # The same shard may be late on both sides.
+        cases |= {case.key: case for case in sides.measured_alone if case.key not in cases}
         usual = (key for key in sides.usual_cases() if key not in cases)
         cases |= {key: Case(benchmark=key[0], params=json.loads(key[1])) for key in usual}
     for key, case in cases.items():
@@ -192,8 +195,8 @@ def _case_rows(
     elif head is None and sides.head.declares(key):
         yield {"outcome": "missing", "message": "the head's suite has this case, but no result has arrived"}
     elif head is None and base is None and absent == "missing":
-        source = "the base's suite has" if sides.base.declares(key) else "the commits before the base have"
-        yield {"outcome": "missing", "message": f"{source} this case, but no result has arrived"}
+        message = "the base or the commits before it have this case, but no result has arrived"
+        yield {"outcome": "missing", "message": message}
     elif head and base is None and key in sides.earlier_metrics:
         yield {"outcome": "missing", "message": message}
 

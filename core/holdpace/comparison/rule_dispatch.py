@@ -60,6 +60,10 @@ def judge_means(drafts: Sequence[Draft]) -> list[tuple[Draft, list[Draft]]]:
         ]
         if not table:
             continue
+        # The mean's last point must be of the same commit in every row.
+        with_base = [(draft, values) for draft, values in table if values.base]
+        without_base = [(draft, values) for draft, values in table if not values.base]
+        table = max(with_base, without_base, key=len)
         settings = {draft.rule.block_unsure for draft, _ in table}
         if rule == "pairs":
             judgement = judge_pairs_mean(_paired_rows(table), max(each.head.max_pairs for _, each in table))

@@ -85,6 +85,7 @@ def _judge(
         history=runs.history,
         attempts=runs.attempts,
         has_stand_in=runs.has_stand_in,
+        measured_alone=[each for run in runs.base for each in run.results if each.metrics] if paired else (),
     )
     drafts = list(draft_rows(sides))
     for draft in drafts:

@@ -14,7 +14,6 @@ from holdpace.comparison.gaps import Gap
 from holdpace.comparison.rows import Draft
 from holdpace.comparison.table import Outcome, Row, Verdict, name_benchmarks
 from holdpace.coverage import is_coverage
-from holdpace.percentages import percent_text
 
 _OUTCOME_ORDER: tuple[Outcome, ...] = get_args(Outcome)
 _LARGEST_LOGARITHM = 700.0
@@ -111,13 +110,13 @@ def counts(rows: Sequence[Row], means: Sequence[Row], *, named: bool) -> list[st
     parts = {name: f"{tally[name]:,} {name.replace('_', ' ')}" for name in _OUTCOME_ORDER if tally[name]}
     if named and tally["unsure"]:
         parts["unsure"] += f" ({name_benchmarks(row for row in gated if row.outcome == 'unsure')})"
-    worse = [_mean_text(mean) for mean in means if mean.blocks]
+    worse = [_mean_text(mean) for mean in means if mean.blocks and (mean.change or 0) > 0]
     return [*worse[:1], *([", ".join(parts.values())] if parts else [])]
 
 
 def _mean_text(mean: Row) -> str:
-    verb = "is" if mean.outcome == "regressed" else "may be"
-    return f"the geometric mean {verb} {percent_text(mean.change)} worse"
+    # With no figure: the mean is judged without its extreme rows, so it is not the one that reports show.
+    return f"the geometric mean {'regressed' if mean.outcome == 'regressed' else 'may have regressed'}"
 
 
 def geometric_mean(rows: Sequence[Row]) -> float | None:

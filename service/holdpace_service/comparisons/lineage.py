@@ -37,8 +37,15 @@ class Lineage:
     """What came before a base, on its own branch and then on the default branch, and what came after it."""
 
     def __init__(
-        self, connection: Connection, project: Project, testbed: str, base: Commit, head: Commit
+        self,
+        connection: Connection,
+        project: Project,
+        testbed: str,
+        base: Commit,
+        head: Commit,
+        hints: Sequence[str],
     ) -> None:
+        """`hints` are the base's ancestors as the head names them, for a base that names none."""
         self._connection, self._project, self._testbed, self._head = connection, project, testbed, head
         # Both are oldest first. The commits off the default branch are the later ones.
         self._off_branch: list[list[UploadedRun]] = []
@@ -46,8 +53,8 @@ class Lineage:
         self.position = position_of(connection, project, base)
         """That of the base, or of the commit at which its branch left the default branch, if it is known."""
         if self.position:
-            before, named = self.position, ancestors_named_by(connection, project, base)
-        elif position := self._walk_to_default_branch(base):
+            before, named = self.position, ancestors_named_by(connection, project, base) or hints
+        elif position := self._walk_to_default_branch(base, hints):
             self.position, before, named = position, just_after(position), []
         else:
             return
@@ -111,10 +118,10 @@ class Lineage:
             attempts[case] = [Attempt(run.commit, run.platform, status) for run, status in statuses]
         return attempts
 
-    def _walk_to_default_branch(self, base: Commit) -> bytes | None:
+    def _walk_to_default_branch(self, base: Commit, hints: Sequence[str]) -> bytes | None:
         """Gather the runs of the base's ancestors, up to the first in the history, and give its position."""
         values = 0
-        for commit in self._first_parents(base):
+        for commit in self._first_parents(base, hints):
             if position := position_of(self._connection, self._project, commit):
                 return position
             runs = baseline_runs(runs_of_commit(self._connection, self._project, commit, self._testbed))
@@ -124,11 +131,11 @@ class Lineage:
                 break
         return None
 
-    def _first_parents(self, commit: Commit) -> Iterator[Commit]:
+    def _first_parents(self, commit: Commit, hints: Sequence[str]) -> Iterator[Commit]:
         """Yield a commit's ancestors that have runs, nearest first. Where none is named, go by time."""
         connection, project, seen = self._connection, self._project, {commit.id}
         for _ in range(MAX_HISTORY):
-            named = ancestors_named_by(connection, project, commit)
+            named, hints = ancestors_named_by(connection, project, commit) or hints, ()
             stored = stored_commits(connection, project, named)
             known = (stored[name][0] for name in named if len(stored[name]) == 1)
             found = next(known, None) or commit_before_on_branch(connection, project, commit, self._testbed)

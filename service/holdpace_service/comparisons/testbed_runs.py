@@ -41,14 +41,17 @@ def runs_on_testbed(
     heads, notes = _comparable_heads(connection, project, all_heads, of_this_base, head.is_one_run)
     if base is None:
         return TestbedRuns([], heads, notes=notes), None
-    if heads and all(run.paired for run in heads):
-        # Pairs need no history, unless a case failed.
-        if not (failing := _failing(heads)):
-            return TestbedRuns([], heads, notes=notes), None
-        lineage = Lineage(connection, project, name, base.commit, head.commit)
-        return TestbedRuns([], heads, lineage.history(), notes, attempts=lineage.attempts(failing)), None
-
     unpaired = [run for run in base.runs if run.testbed == name and not run.paired]
+    hints = next((run.base_ancestors for run in of_this_base if run.base_ancestors), [])
+    hints = hints or next((_older_than(base.commit, run.ancestors) for run in heads if run.ancestors), [])
+    if heads and all(run.paired for run in heads):
+        # Pairs need other runs only to weigh a failure, or to tell which cases are missing.
+        failing = _failing(heads)
+        if not failing and any(run.cases is not None for run in heads):
+            return TestbedRuns([], heads, notes=notes), None
+        lineage = Lineage(connection, project, name, base.commit, head.commit, hints)
+        attempts = lineage.attempts(failing)
+        return TestbedRuns(baseline_runs(unpaired), heads, lineage.history(), notes, attempts=attempts), None
     if base.is_one_run:
         # Two single runs are compared with each other, and with no history.
         return TestbedRuns(unpaired, heads, notes=notes), None
@@ -56,8 +59,6 @@ def runs_on_testbed(
     bases, stand_in, skipped = baseline_runs(unpaired), None, list[Commit]()
     if left_out := len(unpaired) - len(bases):
         notes.append(f"Left out {count(left_out, 'run')} of the base that measured a pull request.")
-    hints = next((run.base_ancestors for run in of_this_base if run.base_ancestors), [])
-    hints = hints or next((_older_than(base.commit, run.ancestors) for run in heads if run.ancestors), [])
     if not bases and (found := Baselines(connection, project).nearest_measured(base.commit, hints, name)):
         stand_in, bases, skipped = found
         notes.append(
@@ -67,7 +68,9 @@ def runs_on_testbed(
     if not bases:
         return TestbedRuns([], heads, notes=notes), None
 
-    lineage = Lineage(connection, project, name, stand_in or base.commit, head.commit)
+    lineage = Lineage(
+        connection, project, name, stand_in or base.commit, head.commit, [] if stand_in else hints
+    )
     attempts = lineage.attempts(_failing([*bases, *heads]))
     runs = TestbedRuns(bases, heads, lineage.history(), notes, attempts=attempts)
     if stand_in:

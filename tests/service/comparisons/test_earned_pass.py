@@ -81,7 +81,7 @@ def test_a_loss_that_every_row_shares_is_found_by_the_geometric_mean(api, base_a
     comparison = look(api, table(96), 29)
     assert "regressed" not in {row["outcome"] for row in comparison["rows"]}
     assert comparison["verdict"] == verdict
-    assert ("the machine moved" if base_again else "the geometric mean is 4.") in comparison["summary"]
+    assert ("the machine moved" if base_again else "the geometric mean regressed") in comparison["summary"]
 
 
 @pytest.mark.parametrize("named", [{}, {"parents": []}], ids=["by ancestry", "by time"])
@@ -167,6 +167,18 @@ def test_where_the_base_failed_every_gated_metric_falls_back_on_earlier_commits(
 def test_pairs_whose_base_failed_fall_back_on_earlier_commits(api):
     upload(api, line([100] * 10))
     assert look(api, [result("a", 10, base={"status": "crash"})], 9)["verdict"] == "fail"
+
+
+def test_pairs_that_list_no_cases_miss_a_late_shard(api):
+    upload(api, line([100]))
+    pair = result("a", metric(100, 101, 99), base={"metrics": [metric(99, 100, 101)]})
+    assert look(api, [pair], 0)["summary"].startswith('the head lacks a result ("steady")')
+
+
+def test_pairs_know_a_flaky_case_though_their_base_has_no_run(api):
+    upload(api, line(["crash", 100, 100] * 3))
+    pair = result("a", "crash", base={"metrics": [metric(100)]})
+    assert "flaky" in look(api, [pair], 9, base_ancestors=[sha(8)], cases=[{"benchmark": "a"}])["reason"]
 
 
 def test_a_shard_that_is_late_on_both_sides_is_missed(api):

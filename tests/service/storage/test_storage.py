@@ -11,14 +11,27 @@ from sqlalchemy import inspect, text
 from holdpace.errors import HoldpaceError
 from holdpace_service.storage.columns import metadata
 from holdpace_service.storage.database import Database
-from holdpace_service.storage.migrate import migrate
+from holdpace_service.storage.migrate import migrate, upgrade
 from tests.support.commands import holdpace
 from tests.support.loopback import free_port
+from tests.support.runs import BASE, run
 
 
 def test_the_migrations_build_exactly_the_tables_of_the_code(api):
     with api.database.reading() as connection:
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+
+
+def test_stored_runs_get_the_platform_that_new_ones_get(api):
+    for card in ("H100", "A100"):
+        api.post(run(BASE, {"a": 1}, environment={"gpu": card}))
+    keys = text("SELECT platform_key FROM runs ORDER BY id")
+    with api.database.writing() as connection:
+        today = connection.scalars(keys).all()
+        connection.execute(text("UPDATE runs SET platform_key = 'before'"))
+        connection.execute(text("UPDATE alembic_version SET version_num = '10'"))
+        upgrade(connection, "11")
+        assert (connection.scalars(keys).all(), len(set(today))) == (today, 2)
 
 
 def test_sqlite_uses_its_log_and_commits_durably(tmp_path):

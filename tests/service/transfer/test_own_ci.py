@@ -64,6 +64,13 @@ def test_wait_does_not_wait_for_what_cannot_change_the_verdict(
     )
 
 
+def test_wait_waits_for_no_look_that_the_sender_did_not_offer(api, command, while_waiting, tmp_path):
+    for number, value in enumerate(["crash", 100, "crash", 100]):
+        api.post(run(f"{number}" * 6, {"a": value}))
+    file = saved(tmp_path, run(HEAD, {"a": "crash"}, branch="pr", base_commit="333333"))
+    assert "measure it again" in command("upload", file, "--wait", status=3).stdout
+
+
 def test_the_client_waits_as_long_as_it_is_told(api, command, tmp_path, monkeypatch):
     slept, ports = [], []
     monkeypatch.setattr("holdpace.client.time", SimpleNamespace(sleep=slept.append))
