@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from itertools import pairwise
 from pathlib import Path
 
 import httpx2
@@ -13,6 +14,7 @@ from tests.support.commands import HOLDPACE, commit, git, holdpace, measure, wri
 from tests.support.loopback import free_port
 from tests.support.processes import until_gone
 from tests.support.service import new_project, serving
+from tests.support.suites import printing
 
 QUICK = "[[benchmark]]\nname = 'quick'\ncommand = ['true']\n"
 MISBEHAVING = """
@@ -79,6 +81,7 @@ def test_each_sample_comes_from_a_fresh_process(tmp_path):
         == 3
     )
     assert "not checked" in result["message"]
+    assert result["output_checked"] is False
 
 
 def test_each_failure_is_a_result_and_the_sweep_goes_on(tmp_path):
@@ -256,7 +259,10 @@ def test_the_cases_that_the_service_suspects_are_measured_again_by_themselves(tm
     def suite(seconds):
         steady = "[[rule]]\nmatch = 'quick'\ngated = false\n" + QUICK
         slow = "[[benchmark]]\nname = 'slow'\ncommand = ['sh', 'slow.sh']"
-        return {"holdpace.toml": f"samples = 1\n{steady}{slow}", "slow.sh": f"sleep {seconds}"}
+        return {
+            "holdpace.toml": f"samples = 1\n{steady}{slow}",
+            "slow.sh": f"sleep {seconds}",
+        }
 
     database_url, repository = f"sqlite:///{tmp_path}/a.db", tmp_path / "engine"
     with serving(database_url) as url:
@@ -300,3 +306,24 @@ def test_a_pull_requests_own_parent_is_never_its_base_and_a_dirty_tree_is_not_up
     assert (
         "uncommitted changes" in holdpace("run", "--device", "cpu", cwd=repository, env=env, status=2).stderr
     )
+
+
+def test_a_row_that_holds_up_the_verdict_gets_a_look_past_max_looks(tmp_path):
+    database_url, repository = f"sqlite:///{tmp_path}/a.db", tmp_path / "engine"
+    spiking = printing("work").replace("printf", "cp next cost; echo 1 > next; printf")
+    base = commit(repository, {"holdpace.toml": f"samples = 1\nmax_looks = 1\n{spiking}", "next": "1"})
+    run = json.loads(holdpace("run", "--device", "cpu", cwd=repository).stdout)
+    commits, history = [*(f"{number:08x}" * 5 for number in range(60)), base], []
+    for number, (parent, child) in enumerate(pairwise(commits)):
+        run["results"][0]["metrics"][0]["samples"] = [1.6 if number % 16 == 15 else 1 + number % 5 / 500]
+        when = f"2025-01-01T00:{number:02}:00Z"
+        history.append(
+            json.dumps(run | {"id": child, "commit": child, "parents": [parent], "committed_at": when})
+        )
+    git(repository, "switch", "--create", "spike")
+    commit(repository, {"next": "1.55"})
+    with serving(database_url) as url:
+        env = new_project(database_url, url)
+        holdpace("upload", "-", stdin="\n".join(history), env=env)
+        done = holdpace("run", "--device", "cpu", "--wait", cwd=repository, env=env)
+    assert done.stderr.count("asks for another look") == 1

@@ -10,6 +10,7 @@ from holdpace_runners.failures import CaseError
 from holdpace_runners.suite.cases import SuiteCase
 from holdpace_runners.worker.timed import Reading as Reading
 
+NOT_CHECKED = "its output is not checked"
 _MAX_RETAKES = 2
 
 
@@ -73,7 +74,11 @@ class CaseSamples:
         message = "; ".join(dict.fromkeys(remarks))
         note = "; ".join(dict.fromkeys(note for sample in self.samples for note in sample.notes))
         return Measurement(
-            metrics=metrics, message=message or None, conditions=conditions or None, note=note[:1000] or None
+            metrics=metrics,
+            output_checked=False if NOT_CHECKED in remarks else None,
+            message=message or None,
+            conditions=conditions or None,
+            note=note[:1000] or None,
         )
 
     def _metrics(self) -> list[Metric]:

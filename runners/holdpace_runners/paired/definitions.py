@@ -4,7 +4,6 @@ Otherwise a change could hide a slowdown by asking for less work, or a wrong out
 """
 
 import os
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -18,7 +17,6 @@ from holdpace_runners.suite.cases import MEASURED_KEYS, SuiteCase
 _BASES_DEFINITION = "the head edits its {}, so both sides ran it as the base defines it"
 _HEADS_DEFINITION = "the head repairs its {}, so both sides ran it as the head defines it"
 _DROPPED = "the head drops it from the suite, so both sides ran it as the base defines it"
-_WORD_BREAKS = re.compile(r"""[\s;&|<>()="']+""")
 
 
 @dataclass(frozen=True)
@@ -140,15 +138,9 @@ def _moved(case: SuiteCase, to: SuiteCase) -> SuiteCase:
     return case.model_copy(update=place | {"python_path": python_path})
 
 
-def words_of(case: SuiteCase) -> list[str]:
-    """The arguments of a case's command, and the words within those that are scripts or options."""
-    arguments = case.command_line()
-    return [*arguments, *(word for each in arguments for word in _WORD_BREAKS.split(each) if word)]
-
-
 def _lacks_a_named_file(case: SuiteCase, original: SuiteCase) -> bool:
     """Whether a command names a file or module that its original side has, and this side does not."""
-    names = (name for word in words_of(case) for name in (word, f"{word.replace('.', '/')}.py"))
+    names = (name for word in case.command_words() for name in (word, f"{word.replace('.', '/')}.py"))
     # Unlike `Path.exists`, this takes a word that is too long to be a file's name.
     return any(
         os.access(original.root / name, os.F_OK) and not os.access(case.root / name, os.F_OK)

@@ -14,6 +14,7 @@ from holdpace_runners.measuring.new_run import new_run
 from holdpace_runners.measuring.samplers import Samplers
 from holdpace_runners.measuring.samplers.base import SideName, group_by
 from holdpace_runners.paired.definitions import CasePlanner
+from holdpace_runners.paired.outside_installs import require_no_shared_program
 from holdpace_runners.paired.pairs import PairedCase, take_pair
 from holdpace_runners.paired.sides import Side
 from holdpace_runners.suite.cases import SuiteCase
@@ -95,6 +96,9 @@ class Experiment:
         return compare([], run, rule=self.stopping.rule)
 
     def _plan_cases(self) -> None:
+        if self._base.revision.commit != self._head.revision.commit:
+            for case in self._chosen:
+                require_no_shared_program(case)
         planner = CasePlanner(self._base, self._head, required={case.key for case in self.run.cases or ()})
         failures: dict[SideName, Measurement | None] = {
             "base": self._base.setup_failure,

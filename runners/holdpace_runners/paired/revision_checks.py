@@ -9,7 +9,6 @@ from holdpace.comparison.table import quoted
 from holdpace.errors import HoldpaceError
 from holdpace.git import Revision, ask, common_ancestor
 from holdpace.text import first_few
-from holdpace_runners.paired.definitions import words_of
 from holdpace_runners.paired.sides import Side
 from holdpace_runners.suite.cases import SuiteCase
 from holdpace_runners.worker.import_check import FOREIGN_CODE
@@ -73,7 +72,7 @@ def require_own_programs(tree: Path, base: Side, head: Side, cases: Sequence[Sui
     for case in cases:
         if not (case.definition.command and case.origin):
             continue
-        paths = (Path(os.path.realpath(word)) for word in words_of(case) if word.startswith(os.sep))
+        paths = (Path(os.path.realpath(word)) for word in case.command_words() if word.startswith(os.sep))
         shared = [path for path in paths if path in changed_files]
         name = case.command_line()[0]
         found = shutil.which(case.root / name if os.sep in name else name, path=case.variables.get("PATH"))

@@ -19,7 +19,7 @@ from holdpace_runners.environment import describe_environment
 from holdpace_runners.failures import CaseError
 from holdpace_runners.measuring.build import build
 from holdpace_runners.paired.checkouts import Checkout, Checkouts
-from holdpace_runners.paired.outside_installs import keeping_installs
+from holdpace_runners.paired.outside_installs import keeping_installs, listing_programs
 from holdpace_runners.paired.python_layout import PythonLayout, read_layout
 from holdpace_runners.paired.rocm_releases import RocmSide, with_both_names
 from holdpace_runners.paired.suite_choice import local_suite
@@ -136,7 +136,12 @@ class Workspace:
         def build_here() -> Measurement | None:
             self._say(f"Building {revision.commit[:12]} {revision.subject}")
             root.mkdir(parents=True, exist_ok=True)
-            with keeping_installs(layout, self._outside_import_path(setup, root)):
+            # A side with a setup of its own may well have a place of its own to install into.
+            shares_places = setup == SideSetup() and not current_confinement().wrapper
+            with (
+                keeping_installs(layout, self._outside_import_path(setup, root)),
+                listing_programs(checkout.folder, suite.cases if shares_places else []),
+            ):
                 failure = build(suite.build, root, setup.all_variables())
                 if is_base and failure and failure.status != "timeout":
                     self._say(f"Building it again, as {failure.message}")

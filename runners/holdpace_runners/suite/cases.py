@@ -26,6 +26,7 @@ MEASURED_KEYS = ("weights", "config")
 # These only name a case or say how long to measure it, and a metric is gated if either side gates it.
 _FREE_KEYS = ("name", "params", "engine", "samples", "seconds", "timeout", "gate")
 _MOST_STREAMS = 64
+_WORD_BREAKS = re.compile(r"""[\s;&|<>()="']+""")
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
 
@@ -96,6 +97,11 @@ class SuiteCase(Case):
     def command_line(self) -> list[str]:
         """The command with its placeholders filled in. Each word stays one word whatever a param holds."""
         return [self.filled(word) for word in self.definition.command or ()]
+
+    def command_words(self) -> list[str]:
+        """The command's arguments, and the words within those that are scripts or options."""
+        arguments = self.command_line()
+        return [*arguments, *(word for each in arguments for word in _WORD_BREAKS.split(each) if word)]
 
     def filled(self, text: str) -> str:
         """Replace each `{param}` with its value. Braces that name no param stay as they are."""

@@ -98,3 +98,10 @@ def test_bubblewrap_keeps_code_from_the_agents_files(bench, repository, tmp_path
     assert [result.status for result in run.results] == ["ok", "crash", "setup_error"]
     assert run.results[2].message == "file: with a wrapper, it must lie inside the checkout"
     assert "sesame" not in run.to_json()
+
+
+def test_a_commit_for_the_history_reads_no_file_outside_its_checkout(bench, repository, tmp_path):
+    (tmp_path / "private").write_text("sesame")
+    files = suite(shell("links", f"ln -s {tmp_path}/private out", "from = 'holdpace'\nfile = 'out'"))
+    [result] = bench.do("commit", commit(repository, files), setup={"wrapper": ["env"]}).run.results
+    assert result.message == "file: with a wrapper, it must lie inside the checkout"

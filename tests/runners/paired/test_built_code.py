@@ -52,3 +52,9 @@ def test_a_program_on_the_path_comes_from_the_checkout(compared, repository, mon
 def test_a_changed_file_that_is_named_in_the_working_tree_is_refused(compared, repository):
     with pytest.raises(HoldpaceError, match=r"both sides would use .*work\.sh from the working tree"):
         compared(suite(shell("work", f"sh {repository}/work.sh")) | {"work.sh": ""}, {"work.sh": "sleep 1"})
+
+
+def test_a_program_that_both_builds_write_to_one_place_is_refused(compared, tmp_path):
+    files = suite(f"build = 'install tool.sh {tmp_path}/tool'", shell("work", f"{tmp_path}/tool"))
+    with pytest.raises(HoldpaceError, match="the one that was built last"):
+        compared(files | {"tool.sh": "true"}, {"tool.sh": "sleep 1"})

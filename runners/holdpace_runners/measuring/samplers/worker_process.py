@@ -11,7 +11,7 @@ from holdpace.params import params_text
 from holdpace.schema import Conditions
 from holdpace_runners.checking.case_check import may_race
 from holdpace_runners.failures import CaseError
-from holdpace_runners.measuring.samples import Reading, Sample
+from holdpace_runners.measuring.samples import NOT_CHECKED, Reading, Sample
 from holdpace_runners.process.forks import ForkServer
 from holdpace_runners.process.supervisor import Process
 from holdpace_runners.profiling.timeline import Span
@@ -91,7 +91,7 @@ class WorkerProcess:
     def check(self) -> list[str]:
         """Check the outputs, raise if they are wrong, and return remarks. Call it last: it may unload."""
         if not self._call("check"):
-            return ["its output is not checked"]
+            return [NOT_CHECKED]
         params = self._case.params
         tiny = {
             name: tiny_size
