@@ -41,6 +41,7 @@ class Gap(Enum):
         "measure both commits by one definition, or make that edit in a change of its own",
     )
     OTHER_UNIT = "a metric changed its unit or direction", "make that edit in a change of its own"
+    SET_ASIDE = "a case could not be compared in pairs", "read its message"
     MISSING = "the head lacks a result", "upload it, or take the case out of the suite"
     BASE_MISSING = "the base lacks a result", "upload it"
     BASE_FAILED = (

@@ -12,7 +12,7 @@ from typing import NamedTuple, get_args
 from holdpace.comparison.caveats import caveats, is_blind_to
 from holdpace.comparison.gaps import Gap
 from holdpace.comparison.rows import Draft
-from holdpace.comparison.table import Outcome, Row, Verdict, name_benchmarks
+from holdpace.comparison.table import Outcome, Row, Verdict, name_benchmarks, quoted
 from holdpace.coverage import is_coverage
 
 _OUTCOME_ORDER: tuple[Outcome, ...] = get_args(Outcome)
@@ -62,7 +62,10 @@ def decide(drafts: Sequence[Draft], means: Sequence[Draft], known_gaps: Collecti
     if not gaps:
         return Decision("pass", "; ".join(parts), None, [])
     first, *others = (gap for gap in Gap if gap in gaps)
-    summary = "; ".join([first.sentence(name_benchmarks(gaps[first])), *parts])
+    sentence = first.sentence(name_benchmarks(gaps[first]))
+    if first is Gap.SET_ASIDE:
+        sentence += f", {quoted(gaps[first][0].message, 400)}"
+    summary = "; ".join([sentence, *parts])
     notes = [f"Also, {gap.sentence(name_benchmarks(gaps[gap]))}." for gap in others if gaps[gap]]
     return Decision("incomplete", summary, first.sentence(), notes)
 
@@ -86,13 +89,21 @@ def _gap_of(draft: Draft) -> Gap | None:
         return None
     if row.outcome in ("new", "removed"):
         return None
+    if _is_set_aside(draft):
+        return Gap.SET_ASIDE
     return Gap.MISSING if row.outcome == "missing" else Gap.UNEXPLAINED
+
+
+def _is_set_aside(draft: Draft) -> bool:
+    """Whether the runner of pairs skipped the case's head, with a message that says why and what to do."""
+    row = draft.row
+    return draft.paired and (row.outcome, row.head_status) == ("missing", "skipped") and bool(row.message)
 
 
 def _table_gaps(gated: Sequence[Draft]) -> list[Gap]:
     """What a table lacks as a whole: a measurement of the head, or a comparison with the base."""
     rows = [draft.row for draft in gated]
-    if any(row.rule for row in rows):
+    if any(row.rule for row in rows) or any(_is_set_aside(draft) and not draft.gap for draft in gated):
         return []
     if not any(row.head is not None or draft.gap for row, draft in zip(rows, gated, strict=True)):
         return [Gap.NOTHING_MEASURED]

@@ -35,7 +35,7 @@ def test_a_side_is_broken_only_if_it_keeps_failing(compared, base, head, cost, v
     comparison = compared(files, {"cost": cost, "launch.sh": head})
     [row] = (row for row in comparison.rows if row.benchmark == "work")
     assert (comparison.verdict, row.outcome) == (verdict, outcome)
-    assert outcome != "missing" or "the head failed" in row.message
+    assert outcome != "missing" or "the head failed" in comparison.summary
 
 
 @pytest.mark.parametrize(("build", "verdict"), [("false", "incomplete"), (flaky(2, 1), "fail")])
