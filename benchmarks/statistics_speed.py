@@ -3,6 +3,7 @@
 OPENBLAS_NUM_THREADS=1 python benchmarks/statistics_speed.py
 """
 
+import time
 import timeit
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -10,7 +11,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from holdpace.statistics import HistoryRow, PairedRow, find_changes, judge_history, judge_pairs
+from holdpace.statistics import (
+    HistoryRow,
+    PairedRow,
+    find_changes,
+    judge_history,
+    judge_history_mean,
+    judge_pairs,
+)
 
 _REPEATS = 7
 _RANDOM = np.random.default_rng(0)
@@ -26,13 +34,13 @@ class TimedTask(NamedTuple):
 
 
 def history(rows: int, target: str) -> TimedTask:
-    """Judge rows by their history. The baseline is a z-score against the mean, row by row."""
+    """Judge rows and their mean by history. The baseline is a z-score against the mean, row by row."""
     values = _RANDOM.lognormal(0, 0.02, (rows, 101)).tolist()
     table = [HistoryRow(row[:-1], row[-1:], "lower") for row in values]
     return TimedTask(
         f"history, {rows:,} rows of 100 points",
         target,
-        lambda: judge_history(table),
+        lambda: (judge_history(table), judge_history_mean(table)),
         lambda: [(row[-1] - np.mean(row[:-1])) / np.std(row[:-1]) for row in values],
     )
 
@@ -75,7 +83,7 @@ def tasks() -> Iterator[TimedTask]:
 
 
 def best_ms(call: Callable[[], object]) -> float:
-    return 1000 * min(timeit.repeat(call, number=1, repeat=_REPEATS))
+    return 1000 * min(timeit.repeat(call, timer=time.process_time, number=1, repeat=_REPEATS))
 
 
 def main() -> None:

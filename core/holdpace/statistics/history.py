@@ -1,8 +1,8 @@
 """The history rule: judging a head that was measured alone, against the history of its base.
 
 A series' past gives its level and its noise, and those give two limits. A look beyond the nearer limit makes
-the row a suspect, which is measured again. It is flagged if every look stays beyond that limit and their
-median lies beyond the further one. A row that is much worse, and neither flagged nor cleared, holds up the
+the row a suspect, which is measured again. It is flagged if no look comes back and their mean
+lies beyond the further one. A row that is much worse, and neither flagged nor cleared, holds up the
 verdict. docs/method.md has the reasons.
 """
 
@@ -134,11 +134,8 @@ def _read_looks(row: CheckedRow, limits: Limits, looks: int, hold_up: HoldUp | N
     suspect = side.suspect if is_worse else max(side.suspect, side.uncertainty + limits.widths[0])
 
     def held_after(count: int, head: float) -> float | None:
-        return (
-            held_against(row, limits, row.new[:count] if looks > 1 else [], head, hold_up)
-            if hold_up
-            else None
-        )
+        taken = row.new[:count] if looks > 1 else []
+        return held_against(row, limits, taken, head, hold_up) if hold_up else None
 
     cleared = False
     for count, distance in enumerate(distances, 1):

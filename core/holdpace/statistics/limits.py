@@ -62,8 +62,10 @@ class Limits(NamedTuple):
 
 # The limits. They are in deviations, and were set on real histories, whose tails no normal law describes.
 
-# The first look must lie beyond this, which bounds the cost of measuring again, and each further one beyond
-_SUSPECT, _HOLDS = 1.35, 1.0
+# The first look must lie beyond this, which bounds the cost of measuring again.
+_SUSPECT = 1.35
+# Each further look must lie beyond this.
+_HOLDS = 1.0
 # The mean of 1, 2 or 3 looks, without the furthest of several, must lie beyond this.
 _FLAG = (8.4, 3.4, 1.85)
 # Half the interval after 1, 2 or 3 looks.

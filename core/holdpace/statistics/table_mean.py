@@ -14,7 +14,7 @@ from holdpace.statistics.history import MIN_HISTORY, MOST_LOOKS, HistoryRow, jud
 from holdpace.statistics.hold_up import HoldUp
 from holdpace.statistics.judgement import Better, Judgement, differs, is_exact, is_worse_by
 from holdpace.statistics.limits import stack_pasts
-from holdpace.statistics.pairs import PairedRow, judge_pairs
+from holdpace.statistics.pairs import MIN_PAIRS, PairedRow, judge_pairs
 from holdpace.statistics.robust import MAX_HISTORY, Floats, quantile
 
 _FEWEST_ROWS = 3
@@ -81,6 +81,8 @@ def judge_pairs_mean(rows: Sequence[PairedRow], max_pairs: int = 12) -> Judgemen
     signs = np.array([_cost_sign(row.better) for row in rows])[usable]
     ratios = _mean_ratios(signs[:, None] * np.diff(np.log(values[usable]), axis=1)[:, 0], _LEAST_PRESENT)
     head = [[ratio] for ratio in ratios[~np.isnan(ratios)].tolist()]
+    if len(head) < min(MIN_PAIRS, max_pairs):
+        return None
     min_effect = _min_effect([rows[at].min_effect for at in np.flatnonzero(usable).tolist()])
     [judged] = judge_pairs([PairedRow([[1.0]] * len(head), head, "lower", min_effect)], len(head))
     is_held = judged.outcome == "unsure" and is_worse_by(

@@ -97,3 +97,9 @@ def test_the_mean_of_noisy_pairs(cost, outcome, seed):
     assert judge_pairs_mean(rows, 6).outcome == outcome
     assert judge_pairs_mean(rows[:2]) is None
     assert judge_pairs_mean([]) is None
+
+
+def test_the_mean_of_pairs_waits_for_enough_of_them():
+    rows = [PairedRow([[1.0], [1.01]], [[1.1], [1.12]], "lower")] * 5
+    assert judge_pairs_mean(rows, 12) is None
+    assert judge_pairs_mean(rows, 2).blocks
