@@ -80,7 +80,7 @@ def _is_among_spikes(excursion: _Excursion, moves: Floats) -> bool:
     if excursion.end - excursion.start > 1:
         return False
     shares = moves / excursion.height
-    return np.count_nonzero(np.minimum(shares[:-1], -shares[1:]) >= _SIMILAR_SPIKE) > 1
+    return bool(np.count_nonzero(np.minimum(shares[:-1], -shares[1:]) >= _SIMILAR_SPIKE) > 1)
 
 
 def _find_excursions(first: int, edges: list[int], jumps: list[float], least: float) -> list[_Excursion]:
