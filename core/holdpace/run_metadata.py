@@ -25,6 +25,7 @@ class RunOrigin:
     base: str | None = None
     merge: str | None = None
     tag: str | None = None
+    base_branch: str | None = None
 
     def fields(self, folder: Path) -> dict[str, Any]:
         """These facts as fields of a run, with what the repository in `folder` knows of the commits."""
@@ -40,6 +41,7 @@ class RunOrigin:
             "committed_at": revision.committed_at if revision else None,
             "ancestors": ancestors(folder, self.commit, ANCESTORS_SENT),
             "base_commit": self.base,
+            "base_branch": self.base_branch,
             "merge_commit": self.merge,
             "base_ancestors": ancestors(folder, self.base, ANCESTORS_SENT) if self.base else [],
             "tags": list(dict.fromkeys(tags))[:TAGS_SENT],

@@ -248,6 +248,11 @@ class Run(Strict):
     testbed: Name | None = None
     pull_request: int | None = Field(None, ge=1, lt=2**31)
     base_commit: CommitId | None = None
+    base_branch: Name | None = Field(
+        default=None,
+        exclude_if=_is_unset,
+        description="The pull request's target, if not the default branch.",
+    )
     merge_commit: CommitId | None = Field(
         None, description="The test merge with base_commit that was measured in place of commit."
     )

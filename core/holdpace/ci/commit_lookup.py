@@ -64,7 +64,9 @@ class _OriginFinder:
         return replace(origin, base=None if base == commit else base)
 
     def of_proposal(self, proposal: PullRequestBuild, commit: str) -> RunOrigin:
-        origin = RunOrigin(proposal.head, proposal.branch, proposal.number)
+        is_stacked = self.build.default_branch not in (None, proposal.target)
+        base_branch = proposal.target if is_stacked else None
+        origin = RunOrigin(proposal.head, proposal.branch, proposal.number, base_branch=base_branch)
         known_base = self.build.base if commit == self.build.commit else None
         if commit != proposal.head:
             merged_with = self._other_parent(commit, proposal.head)

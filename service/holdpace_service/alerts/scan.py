@@ -11,17 +11,19 @@ from sqlalchemy import Connection
 
 from holdpace.api.alerts import AlertRow
 from holdpace.comparison.environments import describe_differences
-from holdpace.comparison.rules import rule_for
+from holdpace.comparison.rules import rule_of_runs
 from holdpace.schema import Case, Rule
 from holdpace.statistics.detectors import SeriesTable, Signal
 from holdpace.statistics.judgement import reaches, relative_change
+from holdpace_service.comparisons.baselines import baseline_runs
 from holdpace_service.history.catalogue import find_series
 from holdpace_service.history.failures import FailingCase, failures_of
 from holdpace_service.history.window import Window, window_of
 from holdpace_service.housekeeping.mutes import muted
 from holdpace_service.housekeeping.record import project_rules
 from holdpace_service.projects.store import Project
-from holdpace_service.runs.store import find_run_to_compare
+from holdpace_service.runs.commits import Commit
+from holdpace_service.runs.store import find_run, runs_of_commit
 from holdpace_service.runs.timeline import HistoryRun, read_timeline
 
 COMMITS = 120
@@ -94,7 +96,8 @@ class _RowMaker:
         self._connection, self._project, self._testbed = connection, project, testbed
         self._muted = muted(connection, project, datetime.now(UTC))
         self._project_rules = project_rules(connection, project)
-        self._seen: dict[str, tuple[list[Rule], dict[str, Any]]] = {}
+        self._rules: dict[str, list[list[Rule]]] = {}
+        self._environments: dict[str, dict[str, Any]] = {}
 
     def moved(
         self, window: Window, rows: list[int], signals: Iterable[Signal], kind: Literal["step", "drift"]
@@ -149,7 +152,7 @@ class _RowMaker:
 
         The rules are the good commit's, so that a change cannot loosen the gate that it has to pass.
         """
-        rule = rule_for(case, [*self._rules_and_environment(good)[0], *self._project_rules])
+        rule = rule_of_runs(case, self._rules_at(good.commit), self._project_rules)
         if rule.gated is False or self._muted(self._testbed, case.benchmark, case.params):
             return None
         return rule
@@ -170,10 +173,7 @@ class _RowMaker:
         )
         environment = None
         if any(is_new):
-            before, after = (
-                self._rules_and_environment(line[first])[1],
-                self._rules_and_environment(line[last])[1],
-            )
+            before, after = (self._environment_of(line[first]), self._environment_of(line[last]))
             environment = describe_differences(before, after) or None
         return {
             "testbed": self._testbed,
@@ -186,8 +186,16 @@ class _RowMaker:
             "environment": environment,
         }
 
-    def _rules_and_environment(self, run: HistoryRun) -> tuple[list[Rule], dict[str, Any]]:
-        if run.name not in self._seen:
-            stored = find_run_to_compare(self._connection, self._project, run.name)
-            self._seen[run.name] = (stored.rules, stored.environment) if stored else ([], {})
-        return self._seen[run.name]
+    def _rules_at(self, commit: str) -> list[list[Rule]]:
+        """The rules of each of a commit's runs that has any."""
+        if commit not in self._rules:
+            named = Commit(commit, frozenset([commit]))
+            runs = baseline_runs(runs_of_commit(self._connection, self._project, named, self._testbed))
+            self._rules[commit] = [run.rules for run in runs if run.rules]
+        return self._rules[commit]
+
+    def _environment_of(self, run: HistoryRun) -> dict[str, Any]:
+        if run.name not in self._environments:
+            stored = find_run(self._connection, self._project, run.name)
+            self._environments[run.name] = stored.environment if stored else {}
+        return self._environments[run.name]

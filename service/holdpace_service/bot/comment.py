@@ -148,6 +148,7 @@ def _table(result: TestbedResult, addresses: Addresses, room: int, stands_alone:
         "head": selection.head,
         "testbed": selection.testbed,
         "head_run": selection.head_run,
+        "base_branch": selection.base_branch,
     }
     if len(link := addresses.page("compare", **which)) <= LONGEST_LINK:
         after.append(f"[Full report]({link})")

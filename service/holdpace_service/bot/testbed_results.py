@@ -68,6 +68,8 @@ def gather_results(
     any_testbed = [None] if push.ref is not None and not declared and not jobs else []
     names: list[str | None] = [*declared, *latest, *any_testbed, *uploads]
 
+    base_branch = None if push.target_branch == project.default_branch else push.target_branch
+
     def result_on(name: str | None) -> TestbedResult:
         testbed = declared.get(name or "")
         required = testbed.required if testbed else not declared
@@ -75,7 +77,7 @@ def gather_results(
         if job and not job.ended:
             return TestbedResult(name, required, "running" if job.state == "running" else "queued", job)
         uploaded = uploads.get(name, [])
-        of_uploads = Selection(base=base_of(uploaded), head=push.head, testbed=name)
+        of_uploads = Selection(base=base_of(uploaded), head=push.head, testbed=name, base_branch=base_branch)
         with_runs = [each for each in jobs if each.testbed == name and each.run]
         counted = next((each for each in reversed(with_runs) if each.run in not_excluded), None)
         if job and counted:

@@ -39,6 +39,9 @@ async def _selection(
     head_testbed: Annotated[Name | None, Query(description="Default for either side: `testbed`.")] = None,
     base_environment: _EnvironmentId = None,
     head_environment: _EnvironmentId = None,
+    base_branch: Annotated[
+        Name | None, Query(description="The base's branch. Default: as the head's runs say.")
+    ] = None,
 ) -> Selection:
     return Selection(
         base=base,
@@ -51,6 +54,7 @@ async def _selection(
         head_testbed=head_testbed,
         base_environment=base_environment,
         head_environment=head_environment,
+        base_branch=base_branch,
     )
 
 

@@ -39,6 +39,7 @@ class Selection:
     head_testbed: str | None = None
     base_environment: str | None = None
     head_environment: str | None = None
+    base_branch: str | None = None
 
     @property
     def is_across_testbeds(self) -> bool:
@@ -106,7 +107,7 @@ def _compare_commits(connection: Connection, project: Project, selection: Select
     stand_ins = {}
     rules = project_rules(connection, project)
     for name in names:
-        testbed, stand_in = runs_on_testbed(connection, project, name, base, head)
+        testbed, stand_in = runs_on_testbed(connection, project, name, base, head, selection.base_branch)
         testbeds[name] = replace(testbed, project_rules=rules)
         if stand_in:
             stand_ins[name] = stand_in.id

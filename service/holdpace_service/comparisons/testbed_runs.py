@@ -29,7 +29,12 @@ class SelectedRuns:
 
 
 def runs_on_testbed(
-    connection: Connection, project: Project, name: str, base: SelectedRuns | None, head: SelectedRuns
+    connection: Connection,
+    project: Project,
+    name: str,
+    base: SelectedRuns | None,
+    head: SelectedRuns,
+    base_branch: str | None,
 ) -> tuple[TestbedRuns, Commit | None]:
     """Gather one testbed's runs and history, and the ancestor that stands in for the base, if any."""
     all_heads = [run for run in head.runs if run.testbed == name]
@@ -74,17 +79,26 @@ def runs_on_testbed(
     attempts = lineage.attempts(_failing([*bases, *heads]))
     runs = TestbedRuns(bases, heads, lineage.history(), notes, attempts=attempts)
     if stand_in:
-        return _with_stand_in(connection, project, runs, lineage, [base.commit, *skipped, stand_in]), stand_in
+        branches = {base_branch, *(run.base_branch for run in of_this_base)} - {None, project.default_branch}
+        line = [base.commit, *skipped, stand_in]
+        return _with_stand_in(connection, project, runs, lineage, line, is_stacked=bool(branches)), stand_in
     if any(run.pull_request and run.id == each.id for run in heads for each in bases):
         return replace(runs, base_gap=Gap.OWN_BASE), None
     return runs, None
 
 
 def _with_stand_in(
-    connection: Connection, project: Project, runs: TestbedRuns, lineage: Lineage, line: list[Commit]
+    connection: Connection,
+    project: Project,
+    runs: TestbedRuns,
+    lineage: Lineage,
+    line: list[Commit],
+    *,
+    is_stacked: bool,
 ) -> TestbedRuns:
     """Add what bears on a stand-in. `line` leads from the base to it.
 
+    `is_stacked` says that the head targets another branch than the default one.
     A base that nothing places off the default branch is taken to be on it.
     """
     named = named_ancestors(connection, lineage.later_runs)
@@ -96,7 +110,7 @@ def _with_stand_in(
     on_branch = [is_on_default_branch(connection, project, commit) for commit in line]
     if not (on_branch[0] or any(is_among(line[0], names) for names in named.values())):
         is_bypassed = following is not None and is_among(line[-1], named[following])
-        if is_bypassed or False in on_branch:
+        if is_stacked or is_bypassed or False in on_branch:
             return replace(runs, has_stand_in=True, base_gap=Gap.STACKED_BASE)
     successor = []
     if following:

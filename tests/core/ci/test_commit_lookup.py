@@ -47,6 +47,12 @@ def test_the_head_itself_is_held_against_the_merge_base(forge, located, tmp_path
     assert not shallow_commits(clone)
 
 
+def test_a_pull_request_into_another_branch_names_it(forge, located, tmp_path):
+    clone = forge.checkout(tmp_path / "job", forge.merge)
+    target = {"sha": forge.fork, "ref": "release", "repo": {"full_name": "lab/engine"}}
+    assert located(clone, forge.pull_request(tmp_path, base=target)).fields(clone)["base_branch"] == "release"
+
+
 def test_a_clone_that_cannot_be_deepened_names_no_base_and_says_what_to_do(forge, located, tmp_path, capsys):
     clone = forge.checkout(tmp_path / "job", forge.head, reachable=False)
     assert located(clone, forge.pull_request(tmp_path)) == RunOrigin(forge.head, "visitor:main", 7)

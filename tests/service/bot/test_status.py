@@ -75,6 +75,18 @@ def test_uploads_count_for_their_own_target_and_against_the_base_once_it_has_a_r
     assert bot.stage.check(head) == "success"
 
 
+def test_a_stand_in_decides_nothing_for_a_pull_request_into_another_branch(bot):
+    bot.declare(UPLOADED)
+    bot.api.post(run("aaaaaa", {"resnet": 100}))
+    head = bot.open()
+    bot.stage.push("parent", {})
+    bot.retarget("parent")
+    bot.api.post(run(head, {"resnet": 100}, pull_request=1, base_commit="bbbbbb", base_ancestors=["aaaaaa"]))
+    bot.settle()
+    [push, *_] = bot.api.get("pulls/1")["pushes"]
+    assert push["summary"].startswith("Incomplete: the base is off the default branch")
+
+
 @pytest.mark.parametrize("first", [[], ["gpu"]])
 def test_a_testbed_that_is_handed_to_own_ci_leaves_no_job_to_wait_for(bot, first):
     bot.declare(*first)

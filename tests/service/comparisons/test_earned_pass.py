@@ -195,15 +195,16 @@ def test_a_failure_in_an_earlier_test_merge_counts_unless_its_base_had_it(api, o
 
 
 @pytest.mark.parametrize("value", [100, 50, "crash"])
-@pytest.mark.parametrize("parent", ["a test merge", "another testbed", "passed by"])
+@pytest.mark.parametrize("parent", ["a test merge", "another testbed", "passed by", "named"])
 def test_a_stand_in_that_skips_commits_off_the_default_branch_decides_nothing(api, parent, value):
     known = {
         "a test merge": line([140], 100, parent=9, pull_request=2, base_commit=sha(9), merge_commit="e" * 6),
         "another testbed": line([140], 100, parent=9, branch="release", testbed="other"),
         "passed by": line([100], 10),
+        "named": [],
     }
     upload(api, line([100] * 10), known[parent])
-    look(api, value, 100, base_ancestors=[sha(9)])
+    look(api, value, 100, base_ancestors=[sha(9)], base_branch="parent" if parent == "named" else None)
     assert api.get("compare", head=HEAD, testbed="gpu")["reason"].startswith(
         "the base is off the default branch"
     )
