@@ -1,6 +1,9 @@
 """Making a transformers model: with seeded random weights, or with real ones."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from transformers import AutoConfig, PreTrainedModel
@@ -14,6 +17,8 @@ from holdpace_runners.suite.sharing import model_key
 
 # Not the case's seed: other inputs must meet the same model.
 _WEIGHTS_SEED = 0
+# For these, transformers replaces every weight that PyTorch has drawn for a linear or embedding layer.
+_DRAWN_TWICE = ("bert", "gpt2", "llama")
 
 
 def load_model(auto_class: Any, case: SuiteCase, torch_device: torch.device) -> PreTrainedModel:
@@ -28,8 +33,9 @@ def _new_model(auto_class: Any, case: SuiteCase, torch_device: torch.device) -> 
     if definition.weights is None:
         built_in = MODELS[str(definition.model)].config
         _check_keys(definition.config, AutoConfig.for_model(**built_in))
-        with torch_device:
-            model = auto_class.from_config(AutoConfig.for_model(**built_in | definition.config), dtype=dtype)
+        config = AutoConfig.for_model(**built_in | definition.config)
+        with torch_device, _without_first_draw() if config.model_type in _DRAWN_TWICE else nullcontext():
+            model = auto_class.from_config(config, dtype=dtype)
         return model.eval()
     folder = case.root / definition.weights
     source = str(folder) if folder.is_dir() else definition.weights
@@ -39,6 +45,16 @@ def _new_model(auto_class: Any, case: SuiteCase, torch_device: torch.device) -> 
     except (OSError, ValueError) as error:
         raise HoldpaceError(f"weights: cannot load {definition.weights!r}: {error}") from error
     return model.to(torch_device).eval()
+
+
+@contextmanager
+def _without_first_draw() -> Iterator[None]:
+    """Leave out PyTorch's own random weights, which on the CPU take half of a model's load time."""
+    with (
+        patch.object(torch.nn.Linear, "reset_parameters", lambda _: None),
+        patch.object(torch.nn.Embedding, "reset_parameters", lambda _: None),
+    ):
+        yield
 
 
 def _check_keys(changes: dict[str, Any], config: Any) -> None:
