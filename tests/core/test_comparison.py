@@ -166,6 +166,25 @@ def test_a_change_under_another_driver_is_not_blamed_on_the_code(key):
     assert f'"{key}" from "6.3" to "6.4"' in comparison.notes[0]
 
 
+@pytest.mark.parametrize(
+    ("engine", "isolated", "value", "verdict"),
+    [
+        ("torch", [], 80, "incomplete"),
+        ("torch", [], 100, "incomplete"),
+        ("torch", ["a"], 80, "fail"),
+        ("command", [], 80, "fail"),
+        ("command", [], 100, "pass"),
+    ],
+)
+def test_a_case_that_is_sampled_in_another_way_than_on_the_base_decides_nothing(
+    engine, isolated, value, verdict
+):
+    base = run(BASE, [result("a", 100, {"engine": engine})], environment={"holdpace": "0.1.0"})
+    shared = {"holdpace": "0.1.0", "holdpace_sampling": "shared", "holdpace_isolated": isolated}
+    head = run(HEAD, [result("a", value, {"engine": engine})], environment=shared)
+    assert compared_runs([base], [head]).verdict == verdict
+
+
 def test_a_library_that_the_change_upgrades_is_its_own_doing():
     base = run(BASE, {"a": 100}, environment={"onnxruntime": "1"})
     assert compared_runs([base], [run(HEAD, {"a": 80}, environment={"onnxruntime": "2"})]).verdict == "fail"

@@ -1,7 +1,7 @@
 """A schedule made ready on a device. All allocating and packing happens here, once."""
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import ExitStack
 from typing import Any, Self
 
@@ -78,11 +78,14 @@ class Program:
         self.wait()
         own, graphs = self._addresses, []
         on_device = {home: address for home, address in own.items() if home.kind != "pinned"}
+        # A chain repeats one launch hundreds of times, and packing each anew would take seconds.
+        keys = [self._identity(instruction) for instruction in self.schedule.instructions]
+        distinct = dict(zip(keys, self.schedule.instructions, strict=True))
         for number in range(count):
             shift = start + number * stride - min(on_device.values())
             self._addresses = own | {home: address + shift for home, address in on_device.items()}
-            operations = [self._prepare(instruction) for instruction in self.schedule.instructions]
-            graphs.append(self.device.capture(operations, self.streams[0], self._scope))
+            prepared = {key: self._prepare(instruction) for key, instruction in distinct.items()}
+            graphs.append(self.device.capture([prepared[key] for key in keys], self.streams[0], self._scope))
         self._addresses = own
         return graphs
 
@@ -128,6 +131,13 @@ class Program:
                     self.device.submit([self.device.fill(start, 0, total, self.streams[0])])
                     self.wait()
         return totals[False]
+
+    def _identity(self, instruction: Instruction) -> Hashable:
+        """A value that is equal for launches that do the same on one stream."""
+        if not (isinstance(instruction, Do) and isinstance(step := instruction.step, Launch)):
+            return id(instruction)
+        values = (self.view(each) if isinstance(each, Region) else each.tobytes() for each in step.arguments)
+        return instruction.stream, step.kernel, step.grid, step.block, *values
 
     def _prepare(self, instruction: Instruction) -> Operation:
         if isinstance(instruction, Do):

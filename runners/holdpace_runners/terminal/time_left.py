@@ -43,4 +43,5 @@ class PairsLeft:
             min((total - done + max(last - pair, 0) * total) * each, limit)
             for last in (min(MIN_PAIRS, self._max_pairs), self._max_pairs)
         )
-        return time_left_text(least, most)
+        is_from_first_round = pair == 1 or (pair == 2 and done == 0)
+        return f"at most {_duration_text(most)} left" if is_from_first_round else time_left_text(least, most)

@@ -20,8 +20,14 @@ import numpy as np
 
 from holdpace_runners.worker.memory import tensor_bytes_on_gpu
 
-# PyTorch sets these for itself when it first needs them.
-_SET_BY_LIBRARIES = {"CUDA_MODULE_LOADING", "TORCHINDUCTOR_CACHE_DIR"}
+# PyTorch and scikit-learn set these for themselves when they first need them.
+_SET_BY_LIBRARIES = {
+    "CUDA_MODULE_LOADING",
+    "TORCHINDUCTOR_CACHE_DIR",
+    "TRITON_CACHE_DIR",
+    "KMP_DUPLICATE_LIB_OK",
+    "KMP_INIT_AT_FORK",
+}
 _TORCH_SETTINGS = """
     get_default_dtype get_default_device get_num_threads is_grad_enabled is_inference_mode_enabled
     is_anomaly_enabled is_autocast_enabled are_deterministic_algorithms_enabled

@@ -100,7 +100,9 @@ class LoadedCase:
         on_cpu = self._shared.device.info.kind == "cpu"
         peak = peak_resident_bytes() if on_cpu else self._timed.peak_device_memory()
         readings = self._timed.readings(self._blocks) | {
-            "first_iteration": Reading(self._timed.first_iteration, "s"),
+            "first_iteration": Reading(
+                self._shared.first_iteration(self._case, self._timed.first_iteration), "s"
+            ),
             "load_time": Reading(self._load_time, "s"),
         }
         if peak is not None:

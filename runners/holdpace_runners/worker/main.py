@@ -24,24 +24,25 @@ from holdpace_runners.worker.loaded_case import LoadedCase
 from holdpace_runners.worker.shared import Shared
 
 
-def serve(channel: int, objection_to_preloading: Callable[[], str | None] = lambda: None) -> None:
+def serve(channel: int, objection_to_preloading: Callable[[SuiteCase], str | None] = lambda _: None) -> None:
     """Answer calls until the first failure. `load` answers with why the case must not be preloaded."""
     connection, shared, loaded = Connection(channel), None, None
     with suppress(EOFError, ConnectionError):
         while True:
             method, *arguments = json.loads(connection.recv_bytes())
+            if method == "load":
+                case = SuiteCase.model_validate_json(arguments[0])
             try:
                 if method != "load":
                     value = getattr(loaded, method)(*arguments)
                 else:
-                    case = SuiteCase.model_validate_json(arguments[0])
                     shared = shared or Shared(case)
-                    if not (value := objection_to_preloading()):
+                    if not (value := objection_to_preloading(case)):
                         loaded = LoadedCase(case, shared)
-                        value = objection_to_preloading()
+                        value = objection_to_preloading(case)
             except Exception as error:
                 # The failure may be of the preloading's making.
-                if method != "load" or not (value := objection_to_preloading()):
+                if method != "load" or not (value := objection_to_preloading(case)):
                     connection.send_bytes(to_json(_report(error)))
                     return
             connection.send_bytes(to_json({"value": value}))

@@ -20,6 +20,7 @@ import numpy as np
 
 from holdpace_runners.process.forks import serve_forks
 from holdpace_runners.process.reaper import die_with_parent
+from holdpace_runners.suite.cases import SuiteCase
 from holdpace_runners.worker.leaks import variables
 from holdpace_runners.worker.main import serve
 
@@ -38,11 +39,12 @@ class Preloaded:
     def __init__(self, packages: set[str]) -> None:
         self._packages, self._variables, self._path = packages, variables(), list(sys.path)
 
-    def objection(self) -> str | None:
+    def objection(self, case: SuiteCase) -> str | None:
         """Why this worker would have other code or settings if it had done the imports itself."""
         if not self._packages:
             return None
-        now = variables()
+        # holdpace's own engines set only variables that are read later.
+        now = variables() if case.definition.python else self._variables
         for name in sorted(now.keys() | self._variables.keys()):
             if now.get(name) != self._variables.get(name):
                 return f"sets {name}, which a package may read as it is imported"

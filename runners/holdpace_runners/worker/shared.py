@@ -34,6 +34,7 @@ class Shared:
         self.import_seconds = 0.0
         self._state: ProcessState | None = None
         self._cases = 0
+        self._first_iterations: dict[str, float] = {}
 
     @cached_property
     def device(self) -> Device:
@@ -67,6 +68,17 @@ class Shared:
             # Or every full collection would walk the modules' million objects inside the timing.
             gc.freeze()
         self._cases += 1
+
+    def first_iteration(self, case: SuiteCase, measured: float) -> float:
+        """The time of a case's very first inference.
+
+        A built-in model's first inference is the same in every mode and on any number of streams, and only
+        the case that runs it first in the process finds it cold.
+        """
+        if case.params["engine"] != "torch" or not case.definition.model:
+            return measured
+        shape = {name: value for name, value in case.params.items() if name not in ("mode", "streams")}
+        return self._first_iterations.setdefault(f"{model_key(case)} {shape}", measured)
 
     def obstacle(self) -> str | None:
         """Why no other case may follow the one that has just been unloaded, if there is a reason."""

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 
+from holdpace_runners.executor.program import Program
 from holdpace_runners.measuring.samplers.block_rule import BlockRule
 from holdpace_runners.models.executor_benchmarks import fork_join, launch_cost
 from holdpace_runners.profiling.timeline import trace_lanes
@@ -100,3 +101,19 @@ def test_a_trace_has_every_step_on_its_stream_in_order(device, graph, tracks, st
         times = [time for span in spans if span.track == track for time in (span.start, span.end)]
         assert 0 <= times[0] < times[-1]
         assert times == sorted(times)
+
+
+def test_a_graph_at_other_addresses_gives_the_same_answer_and_leaves_the_programs_buffers_alone(device):
+    workload, values = fork_join(kernels=3, spread=4), np.ones((4, 32), np.float32)
+    with Program(workload.plan, device, streams=workload.streams) as program:
+        program.array(workload.inputs[0])[...] = values
+        answer = program.array(workload.outputs[0])
+        for graph in program.graphs_at_other_addresses(3):
+            answer[...] = 0
+            device.submit([graph])
+            program.wait()
+            assert (answer == 16).all()
+        own = program.view(program.schedule.steps[-1].reads[0])
+        device.submit([device.copy(answer.ctypes.data, own.address, own.nbytes, program.streams[0])])
+        program.wait()
+        assert not answer.any()

@@ -3,7 +3,7 @@
 import os
 import random
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from holdpace_runners.failures import CaseError
 from holdpace_runners.measuring.samplers.base import SideName
@@ -18,6 +18,7 @@ _MAX_BLOCKS = 24
 _MIN_BLOCKS = 4
 # After the other side's turn, one untimed iteration refills the caches. Longer iterations do not need it.
 _LEAD_IN_BELOW_SECONDS = 0.02
+_DONE = object()
 
 
 class SideError(Exception):
@@ -80,13 +81,31 @@ def interleave(
     rule.add_sample(ratios)
     conditions = conditions_of(states, [worker.process_id for worker in workers.values()])
 
+    # A built-in model's check leaves a GPU idle most of the time, so its sides need not take turns.
+    checks_at_once = (
+        check and device != "cpu" and bool(case.definition.model) and case.params["engine"] == "torch"
+    )
     samples = {}
     for side in order:
         with turn_of(side) as worker:
             samples[side] = worker.sample(conditions)
-            if check:
+            if check and not checks_at_once:
                 samples[side].remarks.extend(worker.check())
+    if checks_at_once:
+        _check_at_once(workers, samples)
     return samples
+
+
+def _check_at_once(workers: Mapping[SideName, WorkerProcess], samples: Mapping[SideName, Sample]) -> None:
+    with ExitStack() as scope:
+        for worker in workers.values():
+            scope.enter_context(worker.running())
+        checks = {side: worker.check_in_steps(samples[side].remarks) for side, worker in workers.items()}
+        while checks:
+            for side in list(checks):
+                with as_failure_of(side):
+                    if next(checks[side], _DONE) is _DONE:
+                        del checks[side]
 
 
 def _most_rounds(seconds: float, block_seconds: float) -> int:

@@ -52,10 +52,11 @@ class WorkerProcess:
             )
         self.process_id = self._process.id
         self._hunted: list[object] = []
-        self.load(case)
+        self._case = case
+        self._send("load", case.model_dump_json())
 
     def load(self, case: SuiteCase) -> None:
-        """Start loading a case, with its own time limit and log. The last one must have been unloaded."""
+        """Start loading another case, with its own time limit and log, once the last is unloaded."""
         self._case = case
         self._process.start_over(case.timeout)
         self._send("load", case.model_dump_json())
@@ -90,8 +91,18 @@ class WorkerProcess:
 
     def check(self) -> list[str]:
         """Check the outputs, raise if they are wrong, and return remarks. Call it last: it may unload."""
-        if not self._call("check"):
-            return [NOT_CHECKED]
+        remarks: list[str] = []
+        for _ in self.check_in_steps(remarks):
+            pass
+        return remarks
+
+    def check_in_steps(self, remarks: list[str]) -> Iterator[None]:
+        """`check`, which yields whenever the worker is busy, and adds to `remarks`."""
+        self._send("check")
+        yield
+        if not self._receive():
+            remarks.append(NOT_CHECKED)
+            return
         params = self._case.params
         tiny = {
             name: tiny_size
@@ -101,15 +112,16 @@ class WorkerProcess:
         # The batches of one benchmark all shrink to the same case.
         tiny_case = self._case.definition, params | tiny
         if tiny and may_race(self._case) and tiny_case not in self._hunted:
+            self._send("hunt_at", tiny)
+            yield
             try:
-                self._call("hunt_at", tiny)
+                self._receive()
             except CaseError as error:
                 if error.status == "wrong_output":
                     raise
                 # The case is right at its own size. It need not work, or even survive, at another.
-                return [f"no race hunt at {params_text(tiny)}: {error.message}"]
+                remarks.append(f"no race hunt at {params_text(tiny)}: {error.message}")
         self._hunted.append(tiny_case)
-        return []
 
     def start_unloading(self) -> None:
         self._process.resume()

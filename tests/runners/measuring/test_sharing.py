@@ -1,0 +1,190 @@
+"""Forked and shared workers: what they share, and what stays each case's own."""
+
+import os
+import sys
+
+import pytest
+
+from holdpace_runners.measuring.samplers import preload_list, workload
+from holdpace_runners.measuring.samplers.preload_list import modules_to_preload
+from holdpace_runners.measuring.samplers.preloaders import Preloaders, new_hash_seed
+from holdpace_runners.measuring.sweep import Sweep
+from holdpace_runners.suite.sharing import describe_sampling, sharing_key
+from tests.support.cases import cases_of
+from tests.support.commands import write_files
+from tests.support.processes import until_gone
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="workers are forked only on Linux")
+
+# Each case logs its process and what it finds there, and then does what its param says.
+BENCH = """
+    import functools, gc, os, random, sys, threading, time
+    import holdpace_runners.worker.shared
+    holdpace_runners.worker.shared.sharing_key = lambda _: "as on a GPU"
+
+    LOG, OPTIONS = os.path.abspath("log"), {"fast": False}
+    random.seed(1)
+    cached = functools.cache(lambda: 1)
+
+    def work(act):
+        with open(LOG, "a") as file:
+            print(act, os.getpid(), os.getppid(), random.random(), file=file)
+        if act == "variable": os.environ["LEAK"] = "1"
+        if act == "folder": os.chdir("/")
+        if act == "global": OPTIONS["fast"] = True
+        if act == "cache": cached()
+        if act == "collector": gc.disable()
+        if act == "patch": time.sleep = print
+        if act == "thread": threading.Thread(target=time.sleep, args=[600], daemon=True).start()
+        if act == "poison": sys.poisoned = True
+        if act == "victim" and hasattr(sys, "poisoned") or act == "crash": os.abort()
+        if act == "hang": time.sleep(600)
+        if act == "large": return bytearray(b"x" * (100 << 20)).__len__
+        return lambda: None
+"""
+
+
+@pytest.fixture
+def shared(monkeypatch):
+    """Python cases share a process, as they do on a GPU."""
+    monkeypatch.setattr(workload, "sharing_key", lambda case: None if case.isolate else "all")
+
+
+def sweep(folder, acts, keys="", bench=BENCH):
+    """The results by act, and the lines of the log."""
+    write_files(folder, {"bench.py": bench})
+    suite = f"samples = 1\nseconds = 0.005\n{keys}\n[[benchmark]]\nname = 'f'\npython = 'bench:work'\n"
+    results = Sweep(cases_of(folder, f"{suite}params.act = {acts}")).measure()
+    log = [line.split() for line in (folder / "log").read_text().splitlines()]
+    return {result.params["act"]: result for result in results}, log
+
+
+def test_on_the_cpu_each_case_is_a_fork_of_one_preloader_that_ends_with_the_sweep(tmp_path):
+    results, log = sweep(tmp_path, ["variable", "crash", "last"])
+    assert [result.status for result in results.values()] == ["ok", "crash", "ok"]
+    assert "signal 6" in results["crash"].message
+    [preloader] = {int(parent) for _, _, parent, _ in log}
+    assert (len({worker for _, worker, _, _ in log}), preloader == os.getpid()) == (3, False)
+    until_gone([preloader])
+
+
+def test_an_isolated_case_is_a_new_process(tmp_path, shared):
+    _, log = sweep(tmp_path, ["first", "last"], "isolate = true")
+    assert [int(parent) for _, _, parent, _ in log] == [os.getpid()] * 2
+
+
+def test_cases_share_a_process_but_not_their_memory_or_their_random_numbers(tmp_path, shared):
+    results, log = sweep(tmp_path, ["large", "small"])
+    assert log[0][1:] == log[1][1:]
+    large, small = ({m.name: m.samples[0] for m in each.metrics}["peak_memory"] for each in results.values())
+    assert large - small > 90 << 20
+
+
+def test_no_case_follows_one_that_changed_its_process(tmp_path, shared):
+    acts = ["variable", "folder", "global", "cache", "collector", "patch", "thread", "clean", "last"]
+    results, log = sweep(tmp_path, acts)
+    workers = [worker for _, worker, _, _ in log]
+    assert (len(set(workers)), workers[-2]) == (len(acts) - 1, workers[-1])
+    assert "changes a global of bench" in results["global"].message
+
+
+def test_a_case_that_fails_after_others_is_retaken_alone(tmp_path, shared):
+    results, log = sweep(
+        tmp_path, ["poison", "victim", "first", "crash", "second", "hang", "last"], "timeout = 3"
+    )
+    failures = {act: result.status for act, result in results.items() if result.failed}
+    assert failures == {"crash": "crash", "hang": "timeout"}
+    assert "retaken alone after crash" in results["victim"].message
+    assert " ".join(act for act, *_ in log) == "poison victim victim first crash crash second hang hang last"
+
+
+@pytest.mark.parametrize(
+    ("before", "seen"),
+    [("", "True"), ("os.environ['MODE'] = '1'", "False"), ("sys.path.insert(0, 'vendored')", "False")],
+)
+def test_a_package_is_preloaded_only_if_the_case_would_import_the_same(tmp_path, monkeypatch, before, seen):
+    monkeypatch.setitem(preload_list._MODULES, "iniconfig", ("iniconfig",))
+    write_files(tmp_path, {"vendored/iniconfig.py": ""})
+    bench = f"""
+        import os, sys
+        {before}
+        print("iniconfig" in sys.modules, file=open("log", "w"), flush=True)
+        import iniconfig
+        def work(act): pass
+    """
+    results, log = sweep(tmp_path, ["only"], bench=bench)
+    assert (log, results["only"].status) == ([[seen]], "ok")
+
+
+@pytest.mark.parametrize(
+    ("files", "packages"),
+    [
+        ({"bench.py": "import json\ndef other():\n import torch"}, set()),
+        ({"bench.py": "def work():\n import torch.nn as nn"}, {"torch"}),
+        (
+            {
+                "bench.py": "from ops import a",
+                "ops/__init__.py": "from .a import b",
+                "ops/a.py": "import triton",
+            },
+            {"triton"},
+        ),
+        ({"bench.py": "import transformers", "transformers/__init__.py": "import torch"}, {"torch"}),
+        ({"bench.py": "import torch, transformers", "torch/__init__.py": ""}, set()),
+        ({"bench.py": "import torch ("}, set()),
+    ],
+)
+def test_what_a_case_imports_is_preloaded_unless_it_is_the_project_itself(tmp_path, files, packages):
+    write_files(tmp_path, files)
+    [case] = cases_of(tmp_path, "[[benchmark]]\nname = 'f'\npython = 'bench:work'")
+    assert {module.partition(".")[0] for module in modules_to_preload(case)} == packages
+
+
+@pytest.mark.parametrize(("head_variables", "servers"), [({}, 1), ({"MODE": "1"}, 4)])
+def test_a_preloader_outlasts_a_pair_only_if_it_serves_both_sides(
+    tmp_path, monkeypatch, head_variables, servers
+):
+    monkeypatch.setitem(preload_list._MODULES, "json", ("json",))
+    write_files(tmp_path, {"bench.py": "import json"})
+    [base] = cases_of(tmp_path, "[[benchmark]]\nname = 'f'\npython = 'bench:work'")
+    sides, preloaders = [base, base.model_copy(update={"variables": head_variables})], Preloaders()
+    for case in sides:
+        preloaders.expect(case)
+    used = [server for _ in range(2) for server in preloaders.for_sides(sides, new_hash_seed())]
+    preloaders.close()
+    assert (len(set(used)), None in used) == (servers, False)
+
+
+MIXED = """
+    [[benchmark]]
+    name = "bert"
+    model = "bert-base"
+    params.batch = [1, 2]
+
+    [[benchmark]]
+    name = "resnet"
+    model = "resnet50"
+
+    [[benchmark]]
+    name = "kernel"
+    python = "bench:kernel"
+    params.rows = [1, 2]
+
+    [[benchmark]]
+    name = "start"
+    python = "bench:kernel"
+    gate = "load_time"
+
+    [[benchmark]]
+    name = "apart"
+    python = "bench:kernel"
+    isolate = true
+"""
+
+
+@pytest.mark.parametrize(("device", "groups"), [("cpu", "aab----"), ("cuda", "aaabb--")])
+def test_which_cases_share_a_process(tmp_path, device, groups):
+    cases, letters = cases_of(tmp_path, MIXED, device), {None: "-"}
+    assert "".join(letters.setdefault(sharing_key(case), " abc"[len(letters)]) for case in cases) == groups
+    assert describe_sampling(cases) == {"holdpace_sampling": "shared", "holdpace_isolated": ["apart"]}
+    assert describe_sampling(cases[-1:]) == {}
