@@ -28,11 +28,12 @@ def free_port() -> int:
     return 0
 
 
-def show(label: str, page: str, expected: str) -> None:
-    """Print a page's address, after checking that the page holds the text `expected`."""
+def show(label: str, page: str, *expected: str) -> None:
+    """Print a page's address, after checking that the page holds the `expected` texts."""
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(page) as answer:
-        if expected not in answer.read().decode():
-            sys.exit(f"{page} does not show {expected!r}.")
+        html = answer.read().decode()
+    if absent := [text for text in expected if text not in html]:
+        sys.exit(f"{page} does not show {absent[0]!r}.")
     print(f"{label + ':':20} {page}", flush=True)
 
 
@@ -68,7 +69,7 @@ def demonstrate(folder: Path, device: str, keep_serving: bool) -> None:
         with in_background(log, "agent", *where, "--max-pairs", "6") as agent:
             alerts = fill_history(repository.history, agent, log)
             print()
-            show("The dashboard", home, "tokenize")
+            show("The dashboard", home, "tokenize", "resnet50", "bert-base", "llama-135m")
             show("The pull request", f"{home}/pulls/1", "resnet50")
             show("The release report", f"{home}/compare?base=v1.0&head=v1.1", "Accepted regressions")
             for alert in reversed(alerts):

@@ -1,4 +1,4 @@
-"""The repository that the demo measures: a short history of `engine.py`, then three models and a branch."""
+"""The repository that the demo measures: a short history of `engine.py` and three models, and a branch."""
 
 import json
 import sys
@@ -35,7 +35,9 @@ model = "{llama}"
 params = {{ {params}, sequence = {sequence}, phase = "decode" }}
 {more}
 """
-_ON_A_CPU = {"params": "batch = 1", "sequence": 32, "llama": "llama-135m", "more": "hunt_races = false"}
+_ON_A_CPU = {"params": "batch = 1", "sequence": 32, "llama": "llama-135m", "more": ""}
+# The agent measures these on the CPU at every commit, so they are kept quick. The pull request checks them.
+_IN_THE_HISTORY = _ON_A_CPU | {"more": "samples = 1\ncheck = false"}
 _ON_A_GPU = {
     "params": 'batch = 8, dtype = "fp16", mode = "graph"',
     "sequence": 128,
@@ -54,7 +56,7 @@ class Repository:
         git(folder, "init", "--initial-branch=main")
         self._write_history()
         (folder / "holdpace.toml").write_text(_MODELS.format_map(_ON_A_CPU if device == "cpu" else _ON_A_GPU))
-        self._commit("Measure ResNet-50, BERT and Llama instead", measured=False)
+        self._commit("Measure only ResNet-50, BERT and Llama", measured=False)
         git(folder, "switch", "--create", "deeper-resnet")
         # A noisy CPU needs a large change. On a GPU, 23 blocks of random weights would overflow fp16.
         self._replace("holdpace.toml", "[3, 4, 6, 3]", f"[3, 4, {23 if device == 'cpu' else 10}, 3]")
@@ -76,6 +78,8 @@ class Repository:
         self._commit("Give the cache its pages back")
         for topic in ("sampler", "cache", "stream", "benchmarks"):
             self._document(topic)
+        self._append("holdpace.toml", _MODELS.format_map(_IN_THE_HISTORY))
+        self._commit("Measure ResNet-50, BERT and Llama too", measured=False)
         self._replace("engine.py", "LENGTH = 400", "LENGTH = 512")
         self._commit("Pad prompts to 512 tokens")
         self._document("vocabulary")
