@@ -3,7 +3,7 @@
 That rule takes a second for a large output, so what plainly passes it is let through on the device.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -30,39 +30,67 @@ def tolerance_for(inputs: Iterable[torch.Tensor], outputs: Outputs) -> float:
     return max(TOLERANCES[name] for name in names)
 
 
+def tolerance_earned(inputs: Sequence[torch.Tensor], got: Outputs, expected: Outputs) -> float:
+    """The most error that the types justify. By narrowing its outputs a function earns their rounding."""
+    is_quantised = any(tensor.itemsize == 1 and tensor.dtype != torch.bool for tensor in inputs)
+    if is_quantised or not any(tensor.is_floating_point() for tensor in inputs):
+        return torch.inf
+    steps = [
+        torch.finfo(tensor.dtype).eps
+        for tensor in got.values()
+        if tensor.dtype.itemsize <= 2 and tensor.is_floating_point()
+    ]
+    return tolerance_for(inputs, expected) + 2 * max(steps, default=0)
+
+
 def disagreement(
-    got: Outputs, expected: Outputs, tolerance: float, other: Outputs | None = None
+    got: Outputs,
+    expected: Outputs,
+    tolerance: float,
+    other: Outputs | None = None,
+    *,
+    exact_integers: bool = False,
 ) -> str | None:
     """Describe the first output that is wrong, if one is. `other` holds the answers to other inputs."""
     for name, output in got.items():
-        values, right = _flat(output, output), _flat(expected[name], output)
-        others = [_flat(other[name], output)] if other else []
+        dtype = common_type(output, expected[name])
+        values, right = flat(output, dtype, output.device), flat(expected[name], dtype, output.device)
+        others = [flat(other[name], dtype, output.device)] if other else []
         if torch.equal(values, right) or _plainly_close(values, right, others, tolerance):
             continue
         is_unwritten = (
-            output.itemsize > 1 and ((values == poison_value(values.dtype)) & (values != right)).any()
+            output.itemsize > 1 and ((values == poison_value(output.dtype)) & (values != right)).any()
         )
         deviation = worst_deviation(
             [_array(values)],
             [_array(right)],
             [[_array(each)] for each in others],
-            exact_integers=tolerance <= TOLERANCES["fp32"] or bool(is_unwritten),
+            exact_integers=exact_integers or tolerance <= TOLERANCES["fp32"] or bool(is_unwritten),
         )
         if deviation.error > tolerance:
-            return _describe(deviation, name, output)
+            return _describe(deviation, name, output.shape, dtype)
     return None
 
 
-def _flat(tensor: torch.Tensor, like: torch.Tensor) -> torch.Tensor:
-    """A tensor's real numbers in one row, in a type that every operator takes."""
-    tensor = tensor.to(like.device)
-    if like.is_complex():
-        tensor = torch.view_as_real(tensor.to(torch.complex128).resolve_conj())
-    elif like.is_floating_point():
-        tensor = tensor.to(torch.float64 if like.dtype == torch.float64 else torch.float32)
-    elif tensor.dtype != like.dtype:
-        tensor = tensor.to(like.dtype)
-    return tensor.reshape(-1)
+def common_type(output: torch.Tensor, right: torch.Tensor) -> torch.dtype:
+    """A type that every operator takes, and in which the reference loses nothing that the output has lost."""
+    if output.is_complex() or right.is_complex():
+        return torch.complex128
+    if output.is_floating_point():
+        return torch.float64 if output.dtype == torch.float64 else torch.float32
+    if right.is_floating_point():
+        return torch.float64 if right.double().frac().any() else torch.int64
+    # Signed or not, the same bits are the same answer.
+    is_alike = output.itemsize == right.itemsize and (output.dtype == torch.bool) == (
+        right.dtype == torch.bool
+    )
+    return output.dtype if is_alike else torch.int64
+
+
+def flat(tensor: torch.Tensor, dtype: torch.dtype, device: torch.device) -> torch.Tensor:
+    """A tensor's real numbers in one row."""
+    tensor = tensor.to(device).to(dtype)
+    return (torch.view_as_real(tensor.resolve_conj()) if dtype.is_complex else tensor).reshape(-1)
 
 
 def _plainly_close(
@@ -90,9 +118,9 @@ def _array(tensor: torch.Tensor) -> NDArray[Any]:
     return tensor.cpu().numpy()
 
 
-def _describe(deviation: Deviation, name: str, output: torch.Tensor) -> str:
-    flat, index = deviation.index[0] // (2 if output.is_complex() else 1), []
-    for size in reversed(output.shape):
-        flat, at = divmod(flat, size)
+def _describe(deviation: Deviation, name: str, shape: Sequence[int], dtype: torch.dtype) -> str:
+    number, index = deviation.index[0] // (2 if dtype.is_complex else 1), []
+    for size in reversed(shape):
+        number, at = divmod(number, size)
         index.append(at)
     return str(replace(deviation, index=tuple(reversed(index)))).replace("output 0", name, 1)

@@ -1,35 +1,39 @@
 """Drawing an operator's inputs and calling it. The clocks and the check share this."""
 
 import itertools
+import random
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
-from torch.utils._pytree import tree_leaves
 
 from holdpace.errors import HoldpaceError
 from holdpace_runners.ops.side_streams import watch_streams
-from holdpace_runners.ops.tensors import Inputs, Outputs, is_dense, outputs_of
+from holdpace_runners.ops.tensors import Inputs, Outputs, is_dense, leaves_of, outputs_of
 from holdpace_runners.ops.torch_op import TorchOp
 
 _SEEDS_A_CASE = 1 << 24
 
 
 class Caller:
-    """An operator on one device. Its draws follow from `seed`, so both sides of a pair get the same ones."""
+    """An operator on one device. Its draws follow from `seed`."""
 
     def __init__(self, op: TorchOp, device: torch.device, seed: int) -> None:
         self.op, self.device, self.on_gpu = op, device, device.type != "cpu"
-        self._seeds = itertools.count(seed * _SEEDS_A_CASE % 2**62)
+        self._first_seed = seed * _SEEDS_A_CASE % 2**62
+        self._seeds = itertools.count(self._first_seed)
         self._signature: list[object] | None = None
 
     def draw(self) -> Inputs:
         """Fresh inputs. If all their tensors are on the CPU, they are moved to the device."""
-        self.seed(self.next_seed())
+        self.seed(seed := self.next_seed())
+        random.seed(seed)
+        np.random.seed(divmod(seed, 1 << 32))
         made = self.op.make_inputs()
         if not isinstance(made, tuple | list):
             raise HoldpaceError(f"TorchOp: make_inputs must return a tuple, not {type(made).__name__}")
-        places = {leaf.device.type for leaf in tree_leaves(made) if is_dense(leaf)}
+        places = {leaf.device.type for leaf in leaves_of(made) if is_dense(leaf)}
         if foreign := places - {"cpu", self.device.type}:
             raise HoldpaceError(
                 f"TorchOp: make_inputs gave a tensor on {foreign.pop()}, but the case runs on {self.device}"
@@ -71,6 +75,10 @@ class Caller:
                 "If it writes to its arguments, list them in in_place"
             )
         return outputs
+
+    def start_check(self) -> None:
+        """Go to the check's own draws. They are the same on both sides, however many the timing took."""
+        self._seeds = itertools.count(self._first_seed + _SEEDS_A_CASE // 2)
 
     def next_seed(self) -> int:
         return next(self._seeds)

@@ -7,17 +7,18 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, partial
+from typing import Any
 
 import torch
-from torch.utils._pytree import tree_map_only
 
 from holdpace.text import one_line
 from holdpace_runners.failures import CaseError
-from holdpace_runners.ops.agreement import disagreement
+from holdpace_runners.ops.agreement import disagreement, tolerance_earned
 from holdpace_runners.ops.caller import Caller, copied
 from holdpace_runners.ops.gpu import Gpu
+from holdpace_runners.ops.near_ties import settle_near_ties
 from holdpace_runners.ops.side_streams import watch_streams
-from holdpace_runners.ops.tensors import Inputs, Outputs, is_dense, outputs_of, poison
+from holdpace_runners.ops.tensors import Inputs, Outputs, is_dense, map_arguments, outputs_of, poison
 
 # Runs the function on the given values. Returns copies of its outputs, and the inputs that it really had.
 Run = Callable[[Inputs], tuple[Outputs, Inputs]]
@@ -27,6 +28,14 @@ _MOST_SIDE_STREAMS = 8
 _THREAD_SECONDS = 0.1
 # An output with this many different values is no constant such as a mask.
 _VARIED = 16
+# No power of two, so that a function which ignores the scale still rounds otherwise.
+_OTHER_SCALE = 0.7
+_NARROWED = (
+    ", as it returns a narrower type than its inputs and its reference have: if meant, set params.dtype"
+)
+_UNREPEATABLE = (
+    ". Two calls differ too: a function that draws random numbers in its own way takes no reference"
+)
 
 
 class WrongOutputError(Exception):
@@ -41,11 +50,12 @@ class Check:
     """Runs an operator on fresh values, always at the same addresses, and holds it against its reference.
 
     A right answer is worked out only after the call, so no freed memory holds it. Without a reference, the
-    function itself gives it: serialised, and at other addresses.
+    function itself gives it: serialised, and at other addresses. A `tolerance` that `is_chosen` by the suite
+    holds whatever the types are.
     """
 
-    def __init__(self, caller: Caller, tolerance: float) -> None:
-        self._caller, self._tolerance = caller, tolerance
+    def __init__(self, caller: Caller, tolerance: float, *, is_chosen: bool = False) -> None:
+        self._caller, self._tolerance, self._is_chosen = caller, tolerance, is_chosen
         self._inputs = caller.draw()
         self._last: tuple[Inputs, Outputs, Outputs] | None = None
 
@@ -60,8 +70,11 @@ class Check:
 
     def run(self, replay: Run | None, gpu: Gpu | None, stall: float | None) -> None:
         """Check everything. With `stall`, hunt for races with stalls of that length."""
+        self._caller.start_check()
         for _ in range(_ROUNDS + 1):
             self._require(self._call, "")
+        if self._last and self._last[0].has_values_of(values := self._caller.draw()):
+            self._require_another_answer(values)
         if fault := self._trial(self._call_on_poisoned_memory):
             raise WrongOutputError(f"it leaves memory unwritten, or reads such memory: {fault}")
         for _ in range(_ROUNDS):
@@ -71,6 +84,28 @@ class Check:
             self._hunt(partial(gpu.stall, stall))
         if not self._caller.op.reference and threading.active_count() > 1:
             self._require_finished()
+
+    def _require_another_answer(self, values: Inputs) -> None:
+        """Where every draw is the same, raise if the outputs stay the same for scaled values too.
+
+        The function may rely on what scaling breaks, such as a sum of 1, so other outputs need not be right.
+        """
+        scaled = values.copy()
+        for each in scaled.floats():
+            each.mul_(_OTHER_SCALE)
+        if scaled.has_values_of(values):
+            return
+        before, _ = self._call(values)
+        with suppress(CaseError, RuntimeError, ValueError, AssertionError):
+            got, _ = self._call(scaled)
+            if not self._has_own_reference:
+                fault = _same_answer(got, before)
+            elif all(map(torch.equal, got.values(), before.values())):
+                fault = self._against_reference(got, scaled, self._caller.next_seed(), None)[0]
+            else:
+                return
+            if fault:
+                raise WrongOutputError(f"it returns a cached answer: {fault}")
 
     def _require_finished(self) -> None:
         """Raise if a thread writes to the outputs later. As its own reference, it would be late each time."""
@@ -144,44 +179,62 @@ class Check:
         got, inputs = run(values)
         caller.synchronize()
         require_untouched(caller, inputs, values)
+        _require_written(got, inputs, values)
         # The values, with whatever else the function was given beside its tensors.
         original = inputs.copy()
         original.refill(values)
         if not (seeded and caller.op.reference) and not self._is_repeatable:
             return _not_a_number(got)
-        last, faults = self._last, []
-        differs = last is not None and not values.has_values_of(last[0])
-        for expected in self._right_answers(original, got, seed):
-            self._last = values, got, expected
-            fault = disagreement(got, expected, self._tolerance, last[2] if last and differs else None)
-            if not fault:
-                return _same_answer(got, last[1]) if last and differs and not caller.op.reference else None
-            faults.append(fault)
-        return f"{faults[0]} (tolerance {self._tolerance:g})"
+        last = self._last if self._last and not values.has_values_of(self._last[0]) else None
+        if caller.op.reference:
+            fault, expected = self._against_reference(got, original, seed, last and last[2])
+        else:
+            expected = caller.call_serialised(original)
+            fault = disagreement(got, expected, self._tolerance, last and last[2])
+            fault = fault and f"{fault} (tolerance {self._tolerance:g})"
+        self._last = values, got, expected
+        return fault or (_same_answer(got, last[1]) if last and not self._has_own_reference else None)
 
-    def _right_answers(self, original: Inputs, got: Outputs, seed: int) -> Iterator[Outputs]:
-        """The reference's answer on wider inputs, and where that need not be right, on the same inputs."""
-        if not self._caller.op.reference:
-            yield self._caller.call_serialised(original)
-            return
-        wide, widened = original.copy(), None
-        wide.arguments = tree_map_only(torch.Tensor, _widen, wide.arguments)
+    def _against_reference(
+        self, got: Outputs, original: Inputs, seed: int, other: Outputs | None
+    ) -> tuple[str | None, Outputs]:
+        """What is wrong with the outputs, if anything, and the right answer."""
+        faults = []
+        for answer_to, expected in self._right_answers(original, got, seed):
+            earned = tolerance_earned(original.tensors, got, expected)
+            tolerance = self._tolerance if self._is_chosen else min(self._tolerance, earned)
+            settled = settle_near_ties(got, expected, answer_to, original, tolerance)
+            if not (fault := disagreement(got, settled, tolerance, other, exact_integers=True)):
+                return None, expected
+            why = _NARROWED if tolerance < self._tolerance else ""
+            faults.append(f"{fault} (tolerance {tolerance:g}{why})")
+        return faults[0] + ("" if self._is_repeatable else _UNREPEATABLE), expected
+
+    def _right_answers(
+        self, original: Inputs, got: Outputs, seed: int
+    ) -> Iterator[tuple[Callable[[Inputs], Outputs], Outputs]]:
+        """The reference and its answer: on wider inputs, and where that need not be right, on the same."""
+        wide, narrow = (partial(self._reference, got=got, seed=seed, widen=each) for each in (True, False))
+        widened = None
         # It may take only the narrow type, or hold weights of that type.
         with suppress(CaseError, WrongOutputError):
-            widened = self._reference(wide, got, seed)
+            widened = wide(original)
         if widened:
-            yield widened
+            yield wide, widened
             # In a wider type, rounding to integers falls otherwise, and other random numbers are drawn.
             if all(each.is_floating_point() for each in got.values()) and self._is_repeatable:
                 return
         try:
-            yield self._reference(original, got, seed)
+            yield narrow, narrow(original)
         except CaseError:
             if not widened:
                 raise
 
-    def _reference(self, inputs: Inputs, got: Outputs, seed: int) -> Outputs:
+    def _reference(self, values: Inputs, got: Outputs, seed: int, widen: bool) -> Outputs:
         """The reference's outputs, under the names of the function's."""
+        inputs = values.copy()
+        if widen:
+            inputs.arguments = map_arguments(_widen, inputs.arguments)
         caller = self._caller
         assert caller.op.reference
         caller.seed(seed)
@@ -202,6 +255,11 @@ class Check:
             raise CaseError("setup_error", "the reference's own output is not a number on these inputs")
         return copied(dict(zip(got, values, strict=True)))
 
+    @property
+    def _has_own_reference(self) -> bool:
+        """Whether it has a reference other than itself, which would share its cache."""
+        return self._caller.op.reference not in (None, self._caller.op.function)
+
     @cached_property
     def _is_repeatable(self) -> bool:
         """Whether two calls agree, given the same values at the same addresses. With dropout they do not."""
@@ -220,6 +278,16 @@ def require_untouched(caller: Caller, inputs: Inputs, original: Inputs) -> None:
         )
 
 
+def _require_written(got: Outputs, inputs: Inputs, original: Inputs) -> None:
+    """Raise if an in-place function returns its result instead, as a reference may."""
+    shapes = {each.shape for name, each in got.items() if name.startswith("output") and each.numel()}
+    for name, each in got.items():
+        if name.startswith("argument") and each.shape in shapes and inputs.has_values_of(original):
+            raise WrongOutputError(
+                f"it returns a new tensor and leaves {name} as it was, which in_place lists"
+            )
+
+
 def _not_a_number(got: Outputs) -> str | None:
     """Describe an element that is NaN, if there is one."""
     # Against a copy: on a GPU, torch takes a tensor for equal to itself without looking.
@@ -235,7 +303,7 @@ def _same_answer(got: Outputs, before: Outputs) -> str | None:
     return None
 
 
-def _widen(tensor: torch.Tensor) -> torch.Tensor:
+def _widen(tensor: Any) -> object:
     if not is_dense(tensor):
         return tensor
     wider = {torch.float16: torch.float32, torch.bfloat16: torch.float32, torch.float32: torch.float64}

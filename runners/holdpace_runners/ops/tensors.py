@@ -1,12 +1,14 @@
 """Finding the tensors in an operator's arguments and results, and copying them with their layout."""
 
+import copy
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from types import SimpleNamespace
 from typing import Any, Self
 
 import numpy as np
 import torch
-from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
+from torch.utils._pytree import tree_leaves, tree_map
 
 from holdpace.errors import HoldpaceError
 
@@ -22,24 +24,27 @@ class Inputs:
     """
 
     def __init__(self, arguments: Sequence[Any], move_to: torch.device | None = None) -> None:
-        leaves, structure = tree_flatten(tuple(arguments))
         copies: dict[tuple[torch.device, int], torch.Tensor] = {}
         self.tensors: list[torch.Tensor] = []
         # What must be the same at every draw.
         self.signature: list[object] = []
-        for at, leaf in enumerate(leaves):
-            if is_dense(leaf):
-                key = leaf.device, leaf.untyped_storage().data_ptr()
-                if key not in copies:
-                    copies[key] = _memory_of(leaf).to(move_to or leaf.device, copy=True)
-                memory, layout = copies[key], (leaf.storage_offset(), tuple(leaf.shape), leaf.stride())
-                copy = memory.new_empty(0, dtype=leaf.dtype).set_(memory.untyped_storage(), *layout)
-                leaves[at] = (copy.conj() if leaf.is_conj() else copy).requires_grad_(leaf.requires_grad)
-                self.tensors.append(leaves[at])
-                self.signature.append((leaf.dtype, *layout, len(memory), list(copies).index(key)))
-            elif isinstance(leaf, int | float | str | None):
-                self.signature.append(repr(leaf))
-        self.arguments: tuple[Any, ...] = tree_unflatten(leaves, structure)
+
+        def own_copy(leaf: Any) -> object:
+            if not is_dense(leaf):
+                if isinstance(leaf, int | float | str | None):
+                    self.signature.append(repr(leaf))
+                return leaf
+            key = leaf.device, leaf.untyped_storage().data_ptr()
+            if key not in copies:
+                copies[key] = _memory_of(leaf).to(move_to or leaf.device, copy=True)
+            memory, layout = copies[key], (leaf.storage_offset(), tuple(leaf.shape), leaf.stride())
+            tensor = memory.new_empty(0, dtype=leaf.dtype).set_(memory.untyped_storage(), *layout)
+            tensor = (tensor.conj() if leaf.is_conj() else tensor).requires_grad_(leaf.requires_grad)
+            self.tensors.append(tensor)
+            self.signature.append((leaf.dtype, *layout, len(memory), list(copies).index(key)))
+            return tensor
+
+        self.arguments: tuple[Any, ...] = map_arguments(own_copy, tuple(arguments))
         self.memory = list(copies.values())
 
     def copy(self) -> Self:
@@ -55,7 +60,19 @@ class Inputs:
 
     def at(self, position: int) -> list[torch.Tensor]:
         """The tensors in one argument."""
-        return [leaf for leaf in tree_leaves(self.arguments[position]) if is_dense(leaf)]
+        return [leaf for leaf in leaves_of(self.arguments[position]) if is_dense(leaf)]
+
+    def floats(self) -> Iterator[torch.Tensor]:
+        """The memory that holds floating-point numbers of one type, of 16 bits or more, as that type."""
+        for memory in filter(len, self.memory):
+            address = memory.data_ptr()
+            dtype, *others = {t.dtype for t in self.tensors if t.untyped_storage().data_ptr() == address}
+            if (
+                dtype.is_floating_point
+                and dtype.itemsize > 1
+                and not (others or len(memory) % dtype.itemsize)
+            ):
+                yield memory.view(dtype)
 
     def changed(self, original: "Inputs", allowed: Sequence[int]) -> int | None:
         """The position of an argument that differs from `original`, leaving out the memory of `allowed`."""
@@ -66,6 +83,27 @@ class Inputs:
                 if not is_free and not torch.equal(_memory_of(own), _memory_of(other)):
                     return position
         return None
+
+
+def map_arguments(change: Callable[[Any], object], value: Any) -> Any:
+    """A copy of nested tuples, lists, dicts, dataclasses and namespaces, with each leaf changed."""
+
+    def visit(leaf: Any) -> object:
+        if not (fields := _fields(leaf)):
+            return change(leaf)
+        record = copy.copy(leaf)
+        for name, inner in fields.items():
+            # It may be frozen.
+            object.__setattr__(record, name, map_arguments(change, inner))
+        return record
+
+    return tree_map(visit, value)
+
+
+def leaves_of(value: object) -> Iterator[Any]:
+    """All that `map_arguments` would change."""
+    for leaf in tree_leaves(value):
+        yield from leaves_of(fields) if (fields := _fields(leaf)) else [leaf]
 
 
 def is_dense(value: object) -> bool:
@@ -123,6 +161,14 @@ def _leaves(value: object, path: str) -> Iterator[tuple[str, torch.Tensor]]:
     elif isinstance(value, Mapping | list | tuple):
         for key, inner in value.items() if isinstance(value, Mapping) else enumerate(value):
             yield from _leaves(inner, f"{path}[{key!r}]")
-    elif dataclasses.is_dataclass(value):
-        for field in dataclasses.fields(value):
-            yield from _leaves(getattr(value, field.name), f"{path}.{field.name}")
+    else:
+        for name, inner in _fields(value).items():
+            yield from _leaves(inner, f"{path}.{name}")
+
+
+def _fields(value: Any) -> dict[str, object]:
+    """The fields of a dataclass or a namespace. Anything else has none."""
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        names = (field.name for field in dataclasses.fields(value))
+        return {name: getattr(value, name) for name in names if hasattr(value, name)}
+    return dict(vars(value)) if isinstance(value, SimpleNamespace) else {}

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from statistics import fmean
 
+import numpy as np
 import torch
 
 from holdpace.errors import HoldpaceError, suggest
@@ -22,7 +23,7 @@ from holdpace_runners.ops.caller import Caller
 from holdpace_runners.ops.check import Check, RaceError, WrongOutputError, require_untouched
 from holdpace_runners.ops.gpu import Gpu
 from holdpace_runners.ops.graph_clock import GraphClock, NoGraphError, survey
-from holdpace_runners.ops.tensors import touched_bytes
+from holdpace_runners.ops.tensors import is_dense, leaves_of, touched_bytes
 from holdpace_runners.ops.torch_op import TorchOp
 from holdpace_runners.suite.cases import SuiteCase
 from holdpace_runners.worker.timed import Reading, Timed
@@ -70,10 +71,16 @@ class TimedOp(Timed):
         with self._as_wrong_output():
             require_untouched(caller, inputs, original)
         self._inputs_vary = not original.has_values_of(caller.draw())
+        self._has_other_arrays = any(
+            isinstance(leaf, torch.Tensor | np.ndarray) and not is_dense(leaf)
+            for leaf in leaves_of(inputs.arguments)
+        )
         held = sum(map(len, inputs.memory)) + touched_bytes(list(outputs.values()))
         self._footprint = Footprint(touched_bytes([*inputs.tensors, *outputs.values()]), held)
-        usual = TOLERANCES.get(str(case.params.get("dtype"))) or tolerance_for(inputs.tensors, outputs)
-        self._tolerance = usual if case.definition.tolerance is None else case.definition.tolerance
+        by_dtype = TOLERANCES.get(str(case.params.get("dtype")))
+        chosen = by_dtype if case.definition.tolerance is None else case.definition.tolerance
+        self._tolerance = tolerance_for(inputs.tensors, outputs) if chosen is None else chosen
+        self._tolerance_is_chosen = chosen is not None
 
     def use_profiler(self) -> None:
         """Time with the profiler from now on."""
@@ -119,7 +126,11 @@ class TimedOp(Timed):
         if self.profiled:
             remarks.append(f"timed by the profiler, not as a graph, because {self._why_profiled}")
         if not self._inputs_vary:
-            remarks.append("make_inputs gives the same values each time, so a cached answer would not show")
+            remarks.append("make_inputs gives the same values each time, so a cached answer may not show")
+        if self._has_other_arrays:
+            remarks.append(
+                "some arguments are no plain tensors, so they are not rotated, refilled or compared"
+            )
         return remarks
 
     def peak_device_memory(self) -> None:
@@ -146,7 +157,7 @@ class TimedOp(Timed):
     def _run_check(self) -> None:
         replay = self._clock.replay_on if isinstance(self._clock, GraphClock) else None
         stall = min(max(_STALL_IN_CALLS * self._call_seconds, _SHORTEST_STALL), _LONGEST_STALL)
-        check = Check(self._caller, self._tolerance)
+        check = Check(self._caller, self._tolerance, is_chosen=self._tolerance_is_chosen)
         check.run(replay, self._gpu, stall if self._case.definition.hunt_races else None)
 
     def _choose_clock(self) -> GraphClock | CallClock:

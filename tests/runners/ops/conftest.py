@@ -15,7 +15,7 @@ from tests.support.cases import cases_of
 def measure(tmp_path, monkeypatch):
     """Times and checks an operator as a worker does. By default it doubles 64 by 64 numbers."""
 
-    def measure(device, function, make_inputs=None, suite="", dtype=torch.float32, **options):
+    def measure(device, function, make_inputs=None, suite="", dtype=torch.float32, blocks=3, **options):
         if device.info.kind == "cpu":
             monkeypatch.setattr(device, "info", replace(device.info, cache_bytes=1 << 16))
         place = torch_device_of(device)
@@ -25,7 +25,7 @@ def measure(tmp_path, monkeypatch):
         [case] = cases_of(tmp_path, suite, device.info.kind)
         with ExitStack() as scope:
             timed = TimedOp(op, case, device, scope)
-            readings = timed.readings([timed.time_block(1) for _ in range(3)])
+            readings = timed.readings([timed.time_block(1) for _ in range(blocks)])
             checked = case.definition.check and timed.check()
             return SimpleNamespace(readings=readings, remarks=" ".join(timed.remarks()), checked=checked)
 
