@@ -10,7 +10,7 @@ from holdpace.comparison.table import Outcome
 from holdpace.schema import Status
 from holdpace.statistics import MOST_LOOKS
 
-# A longer stretch of failures is a bug that was fixed, and no sign of flakiness.
+# A longer stretch of failures is a bug that was fixed, unless the case has short ones too.
 _LONGEST_FLAKE = 2
 # Failures in a row are put down to the code when flakiness would give them less often than this:
 # in the head, and in the base, where the price of a mistake is a pass.
@@ -55,10 +55,14 @@ class FailureHistory:
         if not (base and base.metrics) and up_to_base and up_to_base[-1].status != "ok":
             self._streak = [*takewhile(_failed, reversed(up_to_base)), *takewhile(_failed, attempts.after)]
         every = [*up_to_base, *attempts.after]
-        flakes, is_proven = _flakes(every)
-        successes = sum(each.status == "ok" for each in every)
-        self._rate = len(flakes) / (len(flakes) + successes) if flakes else 0.0
-        self._flaky_statuses = {each.status for each in flakes} if is_proven else set()
+        self._flaky_statuses: set[Status] = set()
+        failures = 0
+        # Crashes and timeouts are no excuse for a wrong output.
+        for kind in (_RETRIED, {"wrong_output"}):
+            flakes, is_proven = _flakes([each for each in every if each.status in ("ok", *kind)])
+            self._flaky_statuses |= {each.status for each in flakes if is_proven}
+            failures += len(flakes)
+        self._rate = failures / (failures + sum(each.status == "ok" for each in every)) if failures else 0.0
         if base and base.metrics and base.has_retries:
             self._flaky_statuses |= _RETRIED
 
@@ -123,18 +127,18 @@ def _attempts_of(case: CaseLooks) -> Iterator[Attempt]:
 
 
 def _flakes(attempts: Sequence[Attempt]) -> tuple[list[Attempt], bool]:
-    """The failures that soon went away, and whether they prove the case flaky.
+    """The failures that went away by themselves, and whether they prove the case flaky.
 
-    Two such episodes do, and so does one commit that both failed and worked on one platform.
+    Two episodes do, if one is short, and so does a commit that both failed and worked on one platform.
     """
     working = {each[:2] for each in attempts if not _failed(each)}
     stretches = [list(stretch) for _, stretch in groupby(attempts, _failed)]
     episodes = [
         stretch
         for stretch in stretches
-        if _failed(stretch[0])
-        and len({each.commit for each in stretch}) <= _LONGEST_FLAKE
-        and (stretch is not stretches[-1] or stretch[0][:2] in working)
+        if _failed(stretch[0]) and (stretch is not stretches[-1] or stretch[0][:2] in working)
     ]
+    if all(len({each.commit for each in episode}) > _LONGEST_FLAKE for episode in episodes):
+        return [], False
     flakes = [each for episode in episodes for each in episode]
     return flakes, len(episodes) > 1 or any(each[:2] in working for each in flakes)

@@ -39,7 +39,8 @@ class SeriesKey(NamedTuple):
 History = Mapping[SeriesKey, Past]
 # Arguments of `Row`. The keys "values", "gap" and "base_is_broken" are those of its `Draft` instead.
 _Fields = dict[str, Any]
-_USUAL_POINTS = 2
+# A case is usual if it has this many of the last points before the base.
+_USUAL_POINTS, _LAST_POINTS = 2, 3
 
 
 @dataclass(slots=True)
@@ -125,11 +126,11 @@ class Sides:
         return {key: by_point[max(by_point)] for key, by_point in newest.items()}
 
     def usual_cases(self) -> Iterator[CaseKey]:
-        """The cases that neither side has, though the last commits before the base did."""
+        """The cases that neither side has, though most of the last commits before the base did."""
         for series, past in self.history.items():
             key = series.benchmark, series.params
             is_absent = key not in self.base.cases and key not in self.head.cases
-            if is_absent and past.gated and np.isfinite(past.values[-_USUAL_POINTS:]).sum() == _USUAL_POINTS:
+            if is_absent and past.gated and np.isfinite(past.values[-_LAST_POINTS:]).sum() >= _USUAL_POINTS:
                 yield key
 
     def failures(self, key: CaseKey) -> FailureHistory:

@@ -122,6 +122,8 @@ def test_looks_on_other_hosts_make_one_point_of_history(api):
         (["crash", 100, 100] * 2, ["crash", 50], ["incomplete", "fail"]),
         (["crash", 100, 100] * 2, ["crash"] * 3 + [100], ["incomplete", "incomplete", "fail", "fail"]),
         (["crash", 100, 100] * 2, ["wrong_output"], ["fail"]),
+        (["crash", 100, 100] + ["crash"] * 4 + [100], ["crash"], ["incomplete"]),
+        (["timeout", 100, "wrong_output", 100], ["wrong_output", 100], ["fail", "fail"]),
         (["crash", 100] * 10, ["crash"] * 3, ["incomplete"] * 3),
         (["crash", 100] * 5 + ["crash"] * 2, ["crash"], ["incomplete"]),
     ],

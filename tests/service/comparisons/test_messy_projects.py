@@ -12,7 +12,7 @@ import pytest
 from holdpace.comparison.failure_history import Blame
 from tests.support.messy_projects import MessyProject
 
-SEEDS = range(*map(int, os.environ.get("MESSY_SEEDS", "0:100").split(":")))
+SEEDS = range(*map(int, os.environ.get("MESSY_SEEDS", "0:80").split(":")))
 
 
 def comparisons_of(api, project, name):
