@@ -62,6 +62,38 @@ def test_any_key_that_names_hardware_is_platform_and_another_platform_decides_no
         assert comparison.reason.startswith("base and head were measured on different platforms: measure")
 
 
+@pytest.mark.parametrize(
+    ("key", "base", "head", "verdict"),
+    [
+        ("gpumodel", "one", "other", "incomplete"),
+        ("ncpus", 8, 4, "incomplete"),
+        ("model", "NVIDIA H100 80GB HBM3", "A100-SXM4-80GB", "incomplete"),
+        ("device_id", "MI300X", "MI250", "incomplete"),
+        ("target", "sm_90", "gfx942", "incomplete"),
+        ("machine", "x86_64", "aarch64", "incomplete"),
+        ("instance", "p5.48xlarge", "p4d.24xlarge", "incomplete"),
+        ("memory_kb", 131_900_000, 65_900_000, "incomplete"),
+        ("memory_kb", 131_900_000, 131_900_412, "fail"),
+        ("device", "cuda:0", "cuda:1", "fail"),
+        ("machine", "h100-1", "h100-2", "fail"),
+        ("host", "a100", "a200", "fail"),
+        ("model", "resnet", "bert", "fail"),
+    ],
+)
+def test_a_platform_is_a_kind_of_hardware_under_whatever_key(key, base, head, verdict):
+    bases = [run(BASE, {"a": 100}, environment={key: base})]
+    assert compared_runs(bases, [run(HEAD, {"a": 60}, environment={key: head})]).verdict == verdict
+
+
+def test_pairs_overrule_only_the_metrics_that_they_measured():
+    def case(memory):
+        return {"a": [metric(100), metric(memory, name="memory", better="lower")]}
+
+    pair = result("a", metric(100, 100.1, 99.9), base={"metrics": [metric(99.9, 100.1, 100)]})
+    heads = [run(HEAD, case(10)), run(HEAD, [pair], base_commit=BASE)]
+    assert compared_runs([run(BASE, case(1))], heads).summary == "1 regressed, 1 unchanged"
+
+
 def test_hosts_readings_and_libraries_are_not_platform():
     others = {"host": "ci-1", "gpu_host": "ci-1", "gpu_uuid": "x", "cpu_mhz": 2101, "python": "3.12.1"}
     others |= {"onnxruntime-gpu": "1.20.0", "nvidia-cuda-runtime-cu12": "12.4.127", "torch": "2.5.0+cu124"}

@@ -16,8 +16,22 @@ Environment = Mapping[str, object]
 _HARDWARE = re.compile(
     "(gpu|cpu|tpu|npu|xpu|apu|device|card|accelerator|processor|core|socket|chip|board|arch|architecture"
     "|microarchitecture|uarch|hardware|hw|soc|sku|gfx|sm|cu|capability|graphics|memory|mem|ram|vram|hbm|instance"
-    "|interconnect|firmware|bios|vbios|driver|runtime|cuda|rocm|hip)s?"
+    "|interconnect|firmware|bios|vbios|driver|runtime|cuda|rocm|hip|chipset|motherboard|fpga|nproc)s?"
+    "|(n|num)?(gpu|cpu|device|core)s?(model|name|type|count|info|arch)?"
 )
+# Values that name hardware under any key: models of GPU, their targets, instruction sets and cloud machines.
+_HARDWARE_NAME = re.compile(
+    r"((nvidia|tesla|geforce|amd|instinct|radeon|intel(\(r\))?|apple) )*"
+    r"([abhpv][1-3]00|g[bh][23]00|a10g?|a[34]0|[ah]800|h20|l4|l40s?|t4"
+    r"|rtx ?a?[0-9]{4}|mi[0-9]{2,3}[ax]?|xeon|epyc)"
+    r"(([ (]|-(sxm|pcie|nvl|[0-9]+gb)).*)?"
+    r"|gfx[0-9]{2,4}[a-z]?|sm_?[0-9]{2,3}a?|x86[_-]64|amd64|aarch64|arm64|ppc64le"
+    r"|[a-z]+[0-9][a-z0-9-]*\.([0-9]*x?large|medium|metal)",
+    re.IGNORECASE,
+)
+_HOST = re.compile("(host|node|runner|agent|worker)[ _.-]?(name)?$", re.IGNORECASE)
+_DEVICE_WITH_INDEX = re.compile("(cuda|hip|gpu|xpu|cpu):[0-9]+")
+_MEMORY = re.compile("mem|ram", re.IGNORECASE)
 _HARDWARE_PHRASE = re.compile("(machine|host|node|runner|server) (type|model|class|size)|compute (cap|units)")
 # These tell one machine or moment from another, and not one kind of hardware.
 _INCIDENTAL = re.compile(
@@ -27,6 +41,7 @@ _INCIDENTAL = re.compile(
 )
 _QUALIFIER = re.compile("amd|amdgpu|nvidia|intel|kernel|compute|cap|toolkit|version|ver|api|info|[0-9]+")
 _VERSION = re.compile(r"v?[0-9]+\.[0-9]+\S*")
+_LARGEST_SIZE = 1e300
 _DIFFERENCES_SHOWN = 6
 # A run has the first key if its cases were sampled in forked or shared processes, which can shift a level.
 # The second lists the benchmarks that were isolated all the same. Commands always are.
@@ -64,10 +79,24 @@ def _names_platform(name: str, holds_version: bool) -> bool:
 def platform_of(environment: Environment) -> dict[str, object]:
     """The entries that name hardware, a driver, a runtime or the way of sampling."""
     return {
-        name: value
+        name: _kind_of(name, value)
         for name, value in _entries(environment)
-        if name == SAMPLING or _names_platform(name, _is_version(value))
+        if name == SAMPLING or _names_platform(name, _is_version(value)) or _holds_hardware(name, value)
     }
+
+
+def _holds_hardware(name: str, value: object) -> bool:
+    """Whether an entry's value names hardware. A host may be called after its card, and is still a host."""
+    return isinstance(value, str) and bool(_HARDWARE_NAME.fullmatch(value)) and not _HOST.search(name)
+
+
+def _kind_of(name: str, value: object) -> object:
+    """A value without what differs between equal machines: a device's index, or some reserved memory."""
+    if isinstance(value, str) and (device := _DEVICE_WITH_INDEX.fullmatch(value)):
+        return device[1]
+    if isinstance(value, int | float) and abs(value) < _LARGEST_SIZE and _MEMORY.search(name):
+        return float(f"{value:.2g}")
+    return value
 
 
 def sampling_of(environment: Environment, benchmark: str, engine: object) -> object:

@@ -49,7 +49,7 @@ class FailureHistory:
         own = list(_attempts_of(base)) if base else []
         self._after, self._own = attempts.after, own
         up_to_base = [*attempts.before, *own]
-        self._has_worked = any(each.status == "ok" for each in up_to_base)
+        self._has_worked = any(each.status == "ok" for each in (*up_to_base, *attempts.after))
         # The failures in a row around the base. There are none if it has ever worked.
         self._streak: list[Attempt] = []
         if not (base and base.metrics) and up_to_base and up_to_base[-1].status != "ok":

@@ -42,7 +42,10 @@ class Gap(Enum):
     )
     OTHER_UNIT = "a metric changed its unit or direction", "make that edit in a change of its own"
     SET_ASIDE = "a case could not be compared in pairs", "read its message"
-    MISSING = "the head lacks a result", "upload it, or take the case out of the suite"
+    MISSING = (
+        "the head lacks a result",
+        "upload it, or if the case is gone, archive it or list the remaining ones in the run's cases",
+    )
     BASE_MISSING = "the base lacks a result", "upload it"
     BASE_FAILED = (
         "the base failed a case, and may not really be broken",
@@ -63,6 +66,10 @@ class Gap(Enum):
     SKIPPED_COMMITS = (
         "the base was not measured, and a case changed on the default branch around it",
         "measure the base",
+    )
+    SLOW_BASE = (
+        "the head is much worse than the commits before the base, whose one slow value may be a spike",
+        "measure the base again",
     )
     ANOTHER_LOOK = "a change is not confirmed yet", "measure again"
     UNCONFIRMED = (

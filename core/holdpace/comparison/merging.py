@@ -63,9 +63,18 @@ def prefer_pairs(unpaired: list[Draft], paired: list[Draft]) -> tuple[list[Draft
     chosen, overruled = _by_case(unpaired), 0
     for key, drafts in _by_case(paired).items():
         if key not in chosen or _pairs_win(drafts, chosen[key]):
-            overruled += _has_regressed(chosen.get(key, [])) and not _has_regressed(drafts)
-            chosen[key] = drafts
+            kept = [*drafts, *_other_metrics(chosen.get(key, []), drafts)]
+            overruled += _has_regressed(chosen.get(key, [])) and not _has_regressed(kept)
+            chosen[key] = kept
     return [draft for drafts in chosen.values() for draft in drafts], overruled
+
+
+def _other_metrics(unpaired: list[Draft], paired: list[Draft]) -> list[Draft]:
+    """The unpaired rows of the metrics that a case's pairs did not measure, and so cannot overrule."""
+    measured = {draft.row.metric for draft in paired}
+    if None in measured:
+        return []
+    return [draft for draft in unpaired if draft.values and draft.row.metric not in {None, *measured}]
 
 
 def _pairs_win(paired: list[Draft], unpaired: list[Draft]) -> bool:

@@ -95,6 +95,7 @@ class Sides:
     history: History = field(default_factory=dict)
     attempts: Mapping[CaseKey, Attempts] = field(default_factory=dict)
     has_stand_in: bool = False
+    may_lack_shards: bool = True
     measured_alone: Sequence[Case] = ()
     """For pairs, the cases in the base's own runs."""
     _platforms: dict[int, tuple[str, list[str]]] = field(default_factory=dict)
@@ -147,7 +148,7 @@ def draft_rows(sides: Sides) -> Iterator[Draft]:
     if head.declared is None and base.declared is None:
         # The same shard may be late on both sides.
         cases |= {case.key: case for case in sides.measured_alone if case.key not in cases}
-        usual = (key for key in sides.usual_cases() if key not in cases)
+        usual = (key for key in sides.usual_cases() if key not in cases) if sides.may_lack_shards else ()
         cases |= {key: Case(benchmark=key[0], params=json.loads(key[1])) for key in usual}
     for key, case in cases.items():
         old, new = base.cases.get(key), head.cases.get(key)
@@ -192,7 +193,7 @@ def _case_rows(
             elif name in old:
                 yield fields | _both_measured(old[name], sides.values(key, name, old[name], metric))
             else:
-                yield fields | {"outcome": "new"}
+                yield fields | _metric_without_base(sides, key, name, metric)
     elif head is None and sides.head.declares(key):
         yield {"outcome": "missing", "message": "the head's suite has this case, but no result has arrived"}
     elif head is None and base is None and absent == "missing":
@@ -261,6 +262,15 @@ def _without_base(
         if name not in metrics:
             message = f"{cause}; the commits before it have this metric"
             yield {"metric": name, "unit": series.unit, "outcome": "missing", "message": message}
+
+
+def _metric_without_base(sides: Sides, key: CaseKey, name: str, metric: MetricLooks) -> _Fields:
+    """The row of a metric that the base's result lacks. It is new unless the commit before had it."""
+    values = sides.values(key, name, None, metric)
+    if len(values.points) and any(series.metric == name for series in sides.earlier_metrics.get(key, ())):
+        message = "not measured on the base; compared with the commits before it"
+        return {"outcome": "unsure", "gated": True, "message": message, "values": values}
+    return {"outcome": "new"}
 
 
 def _headline(side: str, metrics: dict[str, MetricLooks]) -> _Fields:

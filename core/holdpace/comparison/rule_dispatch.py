@@ -9,6 +9,7 @@ from holdpace.comparison.table import Row
 from holdpace.coverage import is_coverage
 from holdpace.schema import Rule
 from holdpace.statistics import (
+    MOST_LOOKS,
     THRESHOLD,
     HistoryRow,
     Judgement,
@@ -19,6 +20,7 @@ from holdpace.statistics import (
     judge_pairs_mean,
     judge_threshold,
 )
+from holdpace.statistics.second_opinions import allow_for_short_history, crowd_of_suspects
 from holdpace.text import count
 
 Setting = TypeVar("Setting", bound=Hashable)
@@ -122,7 +124,16 @@ def _by_history(table: _Table, gated: bool) -> list[Judgement]:
         else (min(values.head.max_looks, len(values.head.looks)), False)
         for draft, values in table
     ]
-    return _each_by_its_own(settings, lambda setting: judge_history(rows, setting[0], hold_up=setting[1]))
+
+    def judge(setting: tuple[int, bool]) -> list[Judgement]:
+        return judge_history(rows, setting[0], hold_up=setting[1])
+
+    judged = _each_by_its_own(settings, judge)
+    if crowd := [at for at in crowd_of_suspects(rows, judged) if settings[at][1]]:
+        with_every_look = judge((MOST_LOOKS, True))
+        for at in crowd:
+            judged[at] = with_every_look[at]
+    return list(map(allow_for_short_history, rows, judged))
 
 
 def _each_by_its_own(settings: list[Setting], judge: Callable[[Setting], list[Judgement]]) -> list[Judgement]:

@@ -8,6 +8,7 @@ from holdpace.comparison.confounders import allow_for_confounders, withdraw
 from holdpace.comparison.environments import platform_differences
 from holdpace.comparison.failure_history import Attempts
 from holdpace.comparison.gaps import Gap
+from holdpace.comparison.loose_ends import hold_up_loose_ends
 from holdpace.comparison.merging import fold_fixed, merge_platforms, prefer_pairs
 from holdpace.comparison.rows import Draft, History, Sides, draft_rows
 from holdpace.comparison.rule_dispatch import judge_drafts
@@ -30,6 +31,8 @@ class TestbedRuns:
     """For the cases that failed on either side."""
     has_stand_in: bool = False
     """`base` holds the runs of an ancestor, as the base has none."""
+    may_lack_shards: bool = True
+    """A case that earlier commits have and the base lacks may be late. Otherwise the base removed it."""
     successor: Sequence[Run] = ()
     """The runs of the default branch's next commit after a stand-in."""
     base_gap: Gap | None = None
@@ -85,6 +88,7 @@ def _judge(
         history=runs.history,
         attempts=runs.attempts,
         has_stand_in=runs.has_stand_in,
+        may_lack_shards=runs.may_lack_shards,
         measured_alone=[each for run in runs.base for each in run.results if each.metrics] if paired else (),
     )
     drafts = list(draft_rows(sides))
@@ -98,6 +102,7 @@ def _judge(
     allow_for_confounders(
         drafts, sides, combine(successor) if successor else None, is_same_commit=is_same_commit
     )
+    hold_up_loose_ends(drafts)
     if runs.base_gap:
         for draft in drafts:
             withdraw(draft, runs.base_gap, runs.base_gap.reason)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from holdpace.statistics.hold_up import ROW_HOLD_UP, HoldUp, held_against, repeats_a_spike
+from holdpace.statistics.hold_up import HoldUp, held_against, hold_up_of_rows, repeats_a_spike
 from holdpace.statistics.judgement import (
     MUCH_WORSE,
     THRESHOLD,
@@ -62,7 +62,7 @@ def judge_history(rows: Sequence[HistoryRow], max_looks: int = 3, *, hold_up: bo
     unconfirmed blocks, and gets up to three looks even if `max_looks` is lower. With `hold_up` off, only a
     regressed row blocks. A row with no past at all is `unsure`, and its base is its own first look.
     """
-    return judge_series(rows, max_looks, ROW_HOLD_UP if hold_up else None)
+    return judge_series(rows, max_looks, hold_up_of_rows(len(rows)) if hold_up else None)
 
 
 def judge_series(rows: Sequence[HistoryRow], max_looks: int, hold_up: HoldUp | None) -> list[Judgement]:

@@ -22,9 +22,13 @@ class HoldUp(NamedTuple):
     """Enough if it holds in every look, or is unusual for its series."""
     most: float
     """Enough in any series."""
+    most_in_one_look: float = math.inf
+    """Enough in any series, until there is a second look."""
 
 
-ROW_HOLD_UP = HoldUp(least=MUCH_WORSE, most=2.0)
+_MOST = 2.0
+# From a table's rows to `most_in_one_look`. A large table nearly always has some noisy row far out.
+_MOST_IN_ONE_LOOK = ((8, 43), (0.4, _MOST))
 
 # A head must lie this many times the scatter from the base: if every look is much worse, if the series has
 # not been there twice, and if it has.
@@ -37,6 +41,11 @@ _NEARLY_AS_FAR, _FAR_BEYOND = 0.75, 2.5
 _SAME_HEIGHT = 0.15
 # Two values agree within this many times the scatter.
 _AGREEING_SCATTERS = 4.0
+
+
+def hold_up_of_rows(table_rows: int) -> HoldUp:
+    """What is too large to let through in one row of a table of this size."""
+    return HoldUp(MUCH_WORSE, _MOST, float(np.interp(table_rows, *_MOST_IN_ONE_LOOK)))
 
 
 def held_against(
@@ -52,7 +61,8 @@ def held_against(
     base = _much_better_base(row, limits, head, hold_up.least)
     if base is None:
         return None
-    if _apart(limits, head, base) > math.log1p(hold_up.most):
+    most = hold_up.most if looks[1:] else min(hold_up.most, hold_up.most_in_one_look)
+    if _apart(limits, head, base) > math.log1p(most):
         return base
     if looks and all(is_worse_by(hold_up.least, base, look, row.better, row.min_effect) for look in looks):
         nearest = min(_apart(limits, look, base) for look in looks)

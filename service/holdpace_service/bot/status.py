@@ -86,7 +86,7 @@ def _seconds_to_next_judgement(
 ) -> float | None:
     """Choose when to judge a push again, or None for never.
 
-    No event announces the end of a mute, a run of the base, or an upload that names no pull request.
+    No event announces the end of a mute, a run of a stand-in, or an upload that names no pull request.
     """
     now = datetime.now(UTC)
     is_recent = (now - push.seen_at).total_seconds() < 2 * settings.queue_timeout_seconds

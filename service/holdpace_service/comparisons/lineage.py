@@ -1,7 +1,7 @@
 """The measured past of a base on one testbed: its own ancestors, and how their cases fared."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 
@@ -31,6 +31,7 @@ from holdpace_service.runs.timeline import END, HistoryRun, just_after, position
 _MOST_VALUES_READ, _FEWEST_COMMITS_READ = 30_000, 10
 # A case's failures count as flakiness for this many commits, on either side of the base.
 _COMMITS_OF_FAILURES = 50
+_COMMITS_OF_SHARDS = 3
 
 
 class Lineage:
@@ -98,6 +99,12 @@ class Lineage:
                     )
         after = self._attempts(series, _last_commits(self.later_runs))
         return {case: Attempts(before[case], after[case]) for case in cases}
+
+    @property
+    def may_be_sharded(self) -> bool:
+        """Whether one of the last commits before the base came in several runs."""
+        sizes = [*Counter(run.commit for run in self._on_branch).values(), *map(len, self._off_branch)]
+        return max(sizes[-_COMMITS_OF_SHARDS:], default=1) > 1
 
     @cached_property
     def later_runs(self) -> list[HistoryRun]:

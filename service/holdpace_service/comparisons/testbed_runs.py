@@ -78,6 +78,7 @@ def runs_on_testbed(
     )
     attempts = lineage.attempts(_failing([*bases, *heads]))
     runs = TestbedRuns(bases, heads, lineage.history(), notes, attempts=attempts)
+    runs = replace(runs, may_lack_shards=lineage.may_be_sharded)
     if stand_in:
         branches = {base_branch, *(run.base_branch for run in of_this_base)} - {None, project.default_branch}
         line = [base.commit, *skipped, stand_in]
@@ -162,7 +163,9 @@ def _comparable_heads(
 
 def _own_failures(connection: Connection, project: Project, run: UploadedRun) -> UploadedRun | None:
     """Cut a run down to the failures that its own base does not share. None if there is none."""
-    failed = [each for each in run.results if each.failed and not (each.base and each.base.failed)]
+    failed = [
+        each for each in run.results if each.failed and not (each.base and each.base.status == each.status)
+    ]
     if failed and run.base_commit and not run.paired:
         for commit in stored_commits(connection, project, [run.base_commit])[run.base_commit]:
             of_base = runs_of_commit(connection, project, Commit(commit, frozenset([commit])), run.testbed)

@@ -16,6 +16,7 @@ from holdpace_service.outbox.store import enqueue
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.commits import pin_commits
 from holdpace_service.runs.documents import unpack_run
+from holdpace_service.runs.listing import pull_requests_based_on
 from holdpace_service.runs.no_branch import digests_of
 from holdpace_service.runs.store import stored_contents
 from holdpace_service.runs.writes import NewRun, belongs_in_history, insert_runs, prepare_run
@@ -85,5 +86,8 @@ def _follow_up(connection: Connection, project: Project, runs: Sequence[Uploaded
     index_tags(connection, project, runs)
     for testbed in sorted({run.testbed for run in runs if belongs_in_history(run, project)}):
         search_history(connection, project, testbed)
-    for number in sorted({run.pull_request for run in runs if run.pull_request}):
+    # A base that arrives late, or is measured again, changes the verdict of the pull requests on it.
+    bases = {run.commit for run in runs if not (run.paired or run.merge_commit)}
+    numbers = {run.pull_request for run in runs if run.pull_request}
+    for number in sorted(numbers | pull_requests_based_on(connection, project, bases)):
         enqueue(connection, project, TaskKind.read_pull_request, str(number))

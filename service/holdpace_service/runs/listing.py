@@ -1,12 +1,13 @@
 """Lists of runs and facts about them, read from the index without opening a run's document."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Literal, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, RowMapping, func, or_, select
+from sqlalchemy import ColumnElement, Connection, RowMapping, bindparam, func, or_, select
 
+from holdpace.schema import same_commit
 from holdpace_service.projects.store import Project
 from holdpace_service.runs.tables import run_named, runs
 
@@ -21,6 +22,26 @@ _CATEGORIES: dict[RunCategory, ColumnElement[bool]] = {
     "failures": runs.c.failed_count > 0,
     "excluded": runs.c.excluded,
 }
+
+_SHORTEST_COMMIT = 6
+# Bases have no index, so the search that every upload makes ends after this many runs of pull requests.
+_PULL_REQUEST_RUNS_SEARCHED = 2000
+_OF_RECENT_PULL_REQUESTS = (
+    select(runs.c.pull_request, runs.c.base_commit_id)
+    .where(runs.c.project_id == bindparam("project"), runs.c.pull_request.is_not(None))
+    .order_by(runs.c.pull_request.desc())
+    .limit(_PULL_REQUEST_RUNS_SEARCHED)
+    .subquery()
+)
+_BASED_ON = (
+    select(_OF_RECENT_PULL_REQUESTS)
+    .distinct()
+    .where(
+        func.substr(_OF_RECENT_PULL_REQUESTS.c.base_commit_id, 1, _SHORTEST_COMMIT).in_(
+            bindparam("prefixes", expanding=True)
+        )
+    )
+)
 
 
 @dataclass(frozen=True)
@@ -106,6 +127,15 @@ def uploaded_heads(connection: Connection, project: Project, pull_request: int) 
     query = query.where(runs.c.project_id == project.id, runs.c.pull_request == pull_request)
     rows = connection.execute(query.group_by(runs.c.commit_id).order_by(made_at, func.min(runs.c.id)))
     return [UploadedHead(*row) for row in rows]
+
+
+def pull_requests_based_on(connection: Connection, project: Project, commits: Collection[str]) -> set[int]:
+    """Find the recent pull requests whose runs name one of these commits as their base."""
+    if not commits:
+        return set()
+    prefixes = sorted({commit[:_SHORTEST_COMMIT] for commit in commits})
+    found = connection.execute(_BASED_ON, {"project": project.id, "prefixes": prefixes})
+    return {number for number, base in found if any(same_commit(base, commit) for commit in commits)}
 
 
 def run_names_received_before(

@@ -125,9 +125,12 @@ def test_three_looks_at_a_recurring_level_neither_pass_nor_fail():
     assert not judge(TWO_LEVELS, [1.6, 1.6, 1]).blocks
 
 
-def test_one_look_at_a_common_level_is_unsure_and_blocks_only_if_extreme():
-    assert state(judge(TWO_LEVELS, [1.6], max_looks=1)) == ("unsure", False, False)
-    assert judge(TWO_LEVELS**5, [1.6**5], max_looks=1).blocks
+@pytest.mark.parametrize(
+    ("rows", "power", "blocks"), [(1, 0.6, False), (1, 1, True), (43, 1, False), (43, 5, True)]
+)
+def test_one_look_at_a_common_level_blocks_only_if_it_is_far_out_for_the_tables_size(rows, power, blocks):
+    table = [HistoryRow(TWO_LEVELS**power, [1.6**power], "lower")] * rows
+    assert state(judge_history(table, max_looks=1)[0]) == ("unsure", blocks, blocks)
 
 
 @pytest.mark.parametrize("past", [series(50), [1.0], [1.0] * 20], ids=["history", "threshold", "exact"])

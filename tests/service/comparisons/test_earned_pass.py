@@ -184,9 +184,95 @@ def test_pairs_know_a_flaky_case_though_their_base_has_no_run(api):
 
 
 def test_a_shard_that_is_late_on_both_sides_is_missed(api):
-    upload(api, line([100] * 10 + [None]))
+    upload(api, line([{"a": 100}] * 10), line([None] * 11))
     comparison = look(api, None, 10)
     assert (comparison["verdict"], comparison["rows"][0]["outcome"]) == ("incomplete", "missing")
+
+
+def test_a_case_that_the_base_removed_is_not_missed(api):
+    upload(api, line([100] * 10 + [None]))
+    assert look(api, None, 10)["summary"] == "1 unchanged"
+
+
+@pytest.mark.parametrize(("memory", "verdict"), [(1, "pass"), (10, "fail")])
+def test_a_metric_that_only_the_base_lacks_is_not_new(api, memory, verdict):
+    upload(api, line([[metric(100), metric(1, name="memory", better="lower")]] * 10 + [[metric(100)]]))
+    head = {"a": [metric(100), metric(memory, name="memory", better="lower")], "steady": 100}
+    assert look(api, head, 10)["verdict"] == verdict
+
+
+@pytest.mark.parametrize(
+    ("looks", "expected"),
+    [
+        ([100, 10, 100], ["pass", "incomplete", "pass"]),
+        ([100, 70, 70], ["pass", "pass", "incomplete"]),
+    ],
+)
+def test_an_ordinary_first_look_does_not_hide_slow_later_ones(api, looks, expected):
+    upload(api, line([100] * 10))
+    assert verdicts(api, looks, 9) == expected
+
+
+@pytest.mark.parametrize(("base_again", "verdict"), [(50, "pass"), (100, "incomplete")])
+def test_one_slow_value_of_the_base_does_not_make_a_slow_head_an_improvement(api, base_again, verdict):
+    upload(api, line([100] * 20 + [50]))
+    assert look(api, 70, 20)["reason"].endswith("may be a spike: measure the base again")
+    upload(api, line([base_again], 20))
+    assert api.get("compare", head=HEAD)["verdict"] == verdict
+
+
+def test_a_small_table_holds_up_a_level_that_is_far_worse_though_it_is_common(api):
+    upload(api, line([100, 60, 100] * 10))
+    assert verdicts(api, [60, 100], 29) == ["incomplete", "pass"]
+
+
+@pytest.mark.parametrize(("again", "verdict"), [(100, "pass"), (87, "fail")])
+def test_many_rows_that_each_lost_too_little_to_block_are_measured_again(api, again, verdict):
+    rng = random.Random(3)
+
+    def table(level):
+        return {f"b{at}": (level if at < 15 else 100) * rng.lognormvariate(0, 0.02) for at in range(150)}
+
+    upload(api, line([table(100) for _ in range(15)]))
+    first, _, last = verdicts(api, [table(87), table(again), table(again)], 14)
+    assert (first, last) == ("incomplete", verdict)
+
+
+@pytest.mark.parametrize(
+    ("past", "head", "verdict"),
+    [
+        ([100, 96, 101, 97, 103, 100], 93, "pass"),
+        ([100, 96, 101, 97, 103, 100], 80, "fail"),
+        ([100, 100, 50, 100, 100], 93, "fail"),
+        ([125, 120, 115, 110, 105, 100], 93, "fail"),
+    ],
+)
+def test_a_short_history_excuses_its_own_scatter_but_no_spike_or_trend(api, past, head, verdict):
+    upload(api, line(past))
+    assert look(api, head, len(past) - 1)["verdict"] == verdict
+
+
+def test_a_first_commit_that_failed_once_is_not_broken_if_the_case_has_worked_since(api):
+    upload(api, line(["timeout", 100, 100]))
+    assert look(api, "timeout", 0)["verdict"] == "incomplete"
+
+
+def test_a_failure_in_pairs_against_another_base_counts_unless_that_base_failed_alike(api):
+    upload(api, line([100] * 2))
+    look(api, 100, 1)
+    assert look(api, [result("a", "wrong_output", base={"status": "timeout"})], 0)["verdict"] == "fail"
+
+
+def test_a_pull_requests_standing_follows_a_base_that_is_measured_again(api):
+    upload(api, line([100] * 10))
+    look(api, 70, 9)
+    standings = []
+    for runs in ([], line([70], 9)):
+        for each in runs:
+            api.post(each)
+        api.work()
+        standings.append(api.get("pulls/1")["pushes"][0]["standing"])
+    assert standings == ["fail", "incomplete"]
 
 
 @pytest.mark.parametrize(("old_base", "verdict"), [(100, "fail"), ("crash", "pass")])
