@@ -13,12 +13,12 @@ from contextlib import suppress
 from functools import partial
 from operator import attrgetter
 from pathlib import Path
-from types import FunctionType, ModuleType
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 
 from holdpace_runners.worker.memory import tensor_bytes_on_gpu
+from holdpace_runners.worker.namespaces import Namespaces
 
 # PyTorch and scikit-learn set these for themselves when they first need them.
 _SET_BY_LIBRARIES = {
@@ -40,10 +40,6 @@ _TORCH_SETTINGS = """
     backends.cuda.preferred_linalg_library backends.cuda.preferred_blas_library backends.mkldnn.enabled
     cuda.tunable.is_enabled _C._len_torch_dispatch_stack _C._len_torch_function_stack
 """
-# Where a replaced function is noticed.
-_PATCHED = ("time", "builtins", "numpy", "torch", "torch.cuda", "torch.nn.functional", "triton.language")
-_DEPTH = 4
-_MOST_ITEMS = 1000
 # PyTorch keeps a few small tensors of its own, such as the seeds of graphs.
 _LEFTOVER_BYTES = 1 << 20
 
@@ -59,8 +55,7 @@ class ProcessState:
     def __init__(self, folders: Sequence[str]) -> None:
         self._folders = tuple(f"{Path(folder)}{os.sep}" for folder in folders)
         self._imported = set(sys.modules)
-        self._own = dict(self._own_modules(self._imported))
-        self._functions: dict[str, list[str]] = {}
+        self._namespaces = Namespaces(dict(self._own_modules(self._imported)))
         self._settings, self._tensor_bytes = dict(self._read()), tensor_bytes_on_gpu()
         self._resets: list[Callable[[], object]] = [
             partial(random.setstate, random.getstate()),
@@ -106,14 +101,9 @@ class ProcessState:
         if sys.platform == "linux":
             yield "the CPU affinity or priority", (os.sched_getaffinity(0), os.nice(0))
             yield "the child processes", _child_processes()
-        for name in self._imported.intersection(_PATCHED):
-            members = vars(sys.modules[name]).items()
-            self._functions.setdefault(name, [key for key, value in members if callable(value)])
-            yield f"a function of {name}", [id(vars(sys.modules[name]).get(k)) for k in self._functions[name]]
         if "torch" in self._imported:
             yield from _torch_settings(sys.modules["torch"])
-        for name, module in self._own.items():
-            yield f"a global of {name}", self._outline(_public(vars(module)), _DEPTH)
+        yield from self._namespaces.read()
 
     def _own_modules(self, names: set[str]) -> Iterator[tuple[str, ModuleType]]:
         for name in names:
@@ -121,32 +111,6 @@ class ProcessState:
             is_own = isinstance(file, str) and file.startswith(self._folders) and "site-packages" not in file
             if is_own and not name.startswith(("holdpace.", "holdpace_runners.")):
                 yield name, sys.modules[name]
-
-    def _outline(self, value: Any, depth: int) -> object:
-        """A value that changes when `value` does, as far as plain data and the user's own objects go."""
-        kind = type(value)
-        if kind in (bool, int, float, str, type(None)):
-            return repr(value)
-        if not depth:
-            return id(value)
-        if isinstance(value, dict | list | tuple | set):
-            items = list(value.values() if isinstance(value, dict) else value)
-            return len(items), [self._outline(item, depth - 1) for item in items[:_MOST_ITEMS]]
-        if hasattr(kind, "cache_info"):
-            return id(value), value.cache_info().currsize
-        if kind.__name__ == "Autotuner":
-            # Triton would give the next case this one's choice, if its key leaves a size out.
-            value.cache.clear()
-        elif kind is FunctionType and value.__module__ in self._own:
-            return id(value), self._outline([value.__defaults__, vars(value)], depth - 1)
-        elif (value if isinstance(value, type) else kind).__module__ in self._own:
-            return id(value), self._outline(_public(getattr(value, "__dict__", {})), depth - 1)
-        return id(value)
-
-
-def _public(members: Any) -> dict[str, object]:
-    """A namespace without what Python itself keeps there, such as `__warningregistry__`."""
-    return {name: value for name, value in members.items() if not name.startswith("__")}
 
 
 def _torch_settings(torch: ModuleType) -> Iterator[tuple[str, object]]:

@@ -8,6 +8,7 @@ import pytest
 from holdpace_runners.measuring.samplers import preload_list, workload
 from holdpace_runners.measuring.samplers.preload_list import modules_to_preload
 from holdpace_runners.measuring.samplers.preloaders import Preloaders, new_hash_seed
+from holdpace_runners.measuring.samplers.worker_process import WorkerProcess
 from holdpace_runners.measuring.sweep import Sweep
 from holdpace_runners.suite.sharing import describe_sampling, sharing_key
 from tests.support.cases import cases_of
@@ -50,10 +51,12 @@ def shared(monkeypatch):
     monkeypatch.setattr(workload, "sharing_key", lambda case: None if case.isolate else "all")
 
 
-def sweep(folder, acts, keys="", bench=BENCH):
+def sweep(folder, acts, keys="", bench=BENCH, samples=1):
     """The results by act, and the lines of the log."""
     write_files(folder, {"bench.py": bench})
-    suite = f"samples = 1\nseconds = 0.005\n{keys}\n[[benchmark]]\nname = 'f'\npython = 'bench:work'\n"
+    suite = (
+        f"samples = {samples}\nseconds = 0.005\n{keys}\n[[benchmark]]\nname = 'f'\npython = 'bench:work'\n"
+    )
     results = Sweep(cases_of(folder, f"{suite}params.act = {acts}")).measure()
     log = [line.split() for line in (folder / "log").read_text().splitlines()]
     return {result.params["act"]: result for result in results}, log
@@ -94,8 +97,15 @@ def test_a_case_that_fails_after_others_is_retaken_alone(tmp_path, shared):
     )
     failures = {act: result.status for act, result in results.items() if result.failed}
     assert failures == {"crash": "crash", "hang": "timeout"}
-    assert "retaken alone after crash" in results["victim"].message
+    assert "retaken alone after crash" in results["victim"].note
     assert " ".join(act for act, *_ in log) == "poison victim victim first crash crash second hang hang last"
+
+
+def test_a_case_that_failed_in_a_shared_process_is_checked_in_every_sample(tmp_path, shared, monkeypatch):
+    checked = []
+    monkeypatch.setattr(WorkerProcess, "check", lambda worker: checked.append(worker.process_id) or [])
+    _, log = sweep(tmp_path, ["poison", "victim"], samples=2)
+    assert checked == [int(log[line][1]) for line in (0, 2, 4)]
 
 
 @pytest.mark.parametrize(

@@ -59,7 +59,7 @@ class WorkloadSampler(Sampler):
             # The samples of a pair's two sides differ by more than noise, so they share no rule.
             rule = BlockRule() if case.origin else self._rules[case.key]
             with as_failure_of("head"):
-                return {"head": _sample(case, workers["head"], rule, check, trace)}
+                return {"head": _sample(case, workers["head"], rule, check or case.key in self._alone, trace)}
 
         taken = self._sample_group([{"head": case} for case in group], take)
         return {
@@ -70,7 +70,7 @@ class WorkloadSampler(Sampler):
         self, sides: Mapping[SideName, Group], *, check: bool
     ) -> dict[SideName, GroupSamples]:
         def take(case: SuiteCase, workers: Mapping[SideName, WorkerProcess]) -> dict[SideName, Sample]:
-            return interleave(case, workers, self._rules[case.key], check=check)
+            return interleave(case, workers, self._rules[case.key], check=check or case.key in self._alone)
 
         group = [
             dict(zip(sides, cases, strict=True))
@@ -115,8 +115,11 @@ class WorkloadSampler(Sampler):
     def _sample_case(
         self, key: CaseKey, cases: Sides, workers: Workers, take: Take
     ) -> dict[SideName, Sample]:
-        """Sample one case. If sharing or preloading may be why it fails, it is retaken without."""
-        remarks = []
+        """Sample one case. If sharing or preloading may be why it fails, it is retaken without.
+
+        The failure may also be its own, and rare. So it gets a note, and all its later samples are checked.
+        """
+        remarks, notes = [], []
         if key in self._alone:
             workers.close()
         while True:
@@ -133,9 +136,10 @@ class WorkloadSampler(Sampler):
                 if not follows_others or error.cause.status == "skipped":
                     raise
                 self._alone.add(key)
-                remarks.append(f"retaken alone after {error.cause.status} in a shared process")
+                notes.append(f"retaken alone after {error.cause.status} in a shared process")
         for sample in samples.values():
             sample.remarks.extend(remarks)
+            sample.notes.extend(notes)
         return samples
 
     def _alike(self, cases: Sides) -> Sides:
