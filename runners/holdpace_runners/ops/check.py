@@ -2,56 +2,43 @@
 
 import sys
 import threading
-import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, partial
-from typing import Any
 
 import torch
 
-from holdpace.text import one_line
 from holdpace_runners.failures import CaseError
-from holdpace_runners.ops.agreement import disagreement, tolerance_earned
+from holdpace_runners.ops.agreement import disagreement
 from holdpace_runners.ops.caller import Caller, copied
+from holdpace_runners.ops.errors import RaceError, WrongOutputError
 from holdpace_runners.ops.gpu import Gpu
-from holdpace_runners.ops.near_ties import settle_near_ties
+from holdpace_runners.ops.late_work import require_finished, require_idle_threads
+from holdpace_runners.ops.reference import Reference
 from holdpace_runners.ops.side_streams import watch_streams
-from holdpace_runners.ops.tensors import Inputs, Outputs, is_dense, map_arguments, outputs_of, poison
+from holdpace_runners.ops.tensors import (
+    Inputs,
+    Outputs,
+    poison,
+)
 
 # Runs the function on the given values. Returns copies of its outputs, and the inputs that it really had.
 Run = Callable[[Inputs], tuple[Outputs, Inputs]]
 _ROUNDS = 2
 _MOST_STALLS_A_CALL = 16
 _MOST_SIDE_STREAMS = 8
-_THREAD_SECONDS = 0.1
 # An output with this many different values is no constant such as a mask.
 _VARIED = 16
 # No power of two, so that a function which ignores the scale still rounds otherwise.
 _OTHER_SCALE = 0.7
-_NARROWED = (
-    ", as it returns a narrower type than its inputs and its reference have: if meant, set params.dtype"
-)
-_UNREPEATABLE = (
-    ". Two calls differ too: a function that draws random numbers in its own way takes no reference"
-)
-
-
-class WrongOutputError(Exception):
-    """The check failed. The message says how."""
-
-
-class RaceError(WrongOutputError):
-    """The outputs are wrong, but right when the streams are serialised."""
 
 
 class Check:
     """Runs an operator on fresh values, always at the same addresses, and holds it against its reference.
 
     A right answer is worked out only after the call, so no freed memory holds it. Without a reference, the
-    function itself gives it: serialised, and at other addresses. A `tolerance` that `is_chosen` by the suite
-    holds whatever the types are.
+    function itself gives it: serialised, and at other addresses.
     """
 
     def __init__(self, caller: Caller, tolerance: float, *, is_chosen: bool = False) -> None:
@@ -75,15 +62,19 @@ class Check:
             self._require(self._call, "")
         if self._last and self._last[0].has_values_of(values := self._caller.draw()):
             self._require_another_answer(values)
-        if fault := self._trial(self._call_on_poisoned_memory):
+        if fault := self._trial(self._call_on_poisoned_memory, self._caller.draw()):
             raise WrongOutputError(f"it leaves memory unwritten, or reads such memory: {fault}")
         for _ in range(_ROUNDS):
-            if replay and (fault := self._trial(replay, seeded=False)):
+            if replay and (fault := self._trial(replay, self._caller.draw(), seeded=False)):
                 raise WrongOutputError(f"stream-ordering or capture fault: wrong as a graph: {fault}")
         if gpu and stall:
             self._hunt(partial(gpu.stall, stall))
-        if not self._caller.op.reference and threading.active_count() > 1:
-            self._require_finished()
+        if threading.active_count() == 1:
+            return
+        if not gpu:
+            require_idle_threads(self._caller)
+        elif not self._caller.op.reference:
+            require_finished(self._caller)
 
     def _require_another_answer(self, values: Inputs) -> None:
         """Where every draw is the same, raise if the outputs stay the same for scaled values too.
@@ -101,20 +92,11 @@ class Check:
             if not self._has_own_reference:
                 fault = _same_answer(got, before)
             elif all(map(torch.equal, got.values(), before.values())):
-                fault = self._against_reference(got, scaled, self._caller.next_seed(), None)[0]
+                fault = self._reference.judge(got, scaled, self._caller.next_seed(), None)[0]
             else:
                 return
             if fault:
                 raise WrongOutputError(f"it returns a cached answer: {fault}")
-
-    def _require_finished(self) -> None:
-        """Raise if a thread writes to the outputs later. As its own reference, it would be late each time."""
-        outputs = self._caller.call(self._caller.draw())
-        at_return = copied(outputs)
-        time.sleep(_THREAD_SECONDS)
-        self._caller.synchronize()
-        if fault := disagreement(at_return, outputs, 0):
-            raise WrongOutputError(f"it returns while its work is still running: {fault}")
 
     def _hunt(self, stall: Callable[[], None]) -> None:
         """Stall each stream in turn. Streams are numbered in the order in which a call first uses them."""
@@ -144,9 +126,11 @@ class Check:
                 self._require(partial(call_with_stalled, number), f" with {name} stalled")
 
     def _require(self, run: Run, condition: str) -> None:
-        if not (fault := self._trial(run)):
+        values = self._caller.draw()
+        if not (fault := self._trial(run, values)):
             return
-        if self._caller.on_gpu and not self._trial(partial(self._call, serialised=True)):
+        # On the same values, or a fault that only some values bring out would pass for a race.
+        if self._caller.on_gpu and not self._trial(partial(self._call, serialised=True), values):
             raise RaceError(f"stream-ordering fault: wrong{condition}, right when serialised: {fault}")
         raise WrongOutputError(f"not within tolerance: {fault}")
 
@@ -171,9 +155,9 @@ class Check:
         poison({name: each for name, each in outputs.items() if each.untyped_storage().data_ptr() not in own})
         return got, self._inputs
 
-    def _trial(self, run: Run, seeded: bool = True) -> str | None:
-        """Run on fresh values, and describe what was wrong. A graph's random numbers are not `seeded`."""
-        caller, values, seed = self._caller, self._caller.draw(), self._caller.next_seed()
+    def _trial(self, run: Run, values: Inputs, seeded: bool = True) -> str | None:
+        """Run on the values, and describe what was wrong. A graph's random numbers are not `seeded`."""
+        caller, seed = self._caller, self._caller.next_seed()
         caller.synchronize()
         caller.seed(seed)
         got, inputs = run(values)
@@ -187,7 +171,7 @@ class Check:
             return _not_a_number(got)
         last = self._last if self._last and not values.has_values_of(self._last[0]) else None
         if caller.op.reference:
-            fault, expected = self._against_reference(got, original, seed, last and last[2])
+            fault, expected = self._reference.judge(got, original, seed, last and last[2])
         else:
             expected = caller.call_serialised(original)
             fault = disagreement(got, expected, self._tolerance, last and last[2])
@@ -195,65 +179,10 @@ class Check:
         self._last = values, got, expected
         return fault or (_same_answer(got, last[1]) if last and not self._has_own_reference else None)
 
-    def _against_reference(
-        self, got: Outputs, original: Inputs, seed: int, other: Outputs | None
-    ) -> tuple[str | None, Outputs]:
-        """What is wrong with the outputs, if anything, and the right answer."""
-        faults = []
-        for answer_to, expected in self._right_answers(original, got, seed):
-            earned = tolerance_earned(original.tensors, got, expected)
-            tolerance = self._tolerance if self._is_chosen else min(self._tolerance, earned)
-            settled = settle_near_ties(got, expected, answer_to, original, tolerance)
-            if not (fault := disagreement(got, settled, tolerance, other, exact_integers=True)):
-                return None, expected
-            why = _NARROWED if tolerance < self._tolerance else ""
-            faults.append(f"{fault} (tolerance {tolerance:g}{why})")
-        return faults[0] + ("" if self._is_repeatable else _UNREPEATABLE), expected
-
-    def _right_answers(
-        self, original: Inputs, got: Outputs, seed: int
-    ) -> Iterator[tuple[Callable[[Inputs], Outputs], Outputs]]:
-        """The reference and its answer: on wider inputs, and where that need not be right, on the same."""
-        wide, narrow = (partial(self._reference, got=got, seed=seed, widen=each) for each in (True, False))
-        widened = None
-        # It may take only the narrow type, or hold weights of that type.
-        with suppress(CaseError, WrongOutputError):
-            widened = wide(original)
-        if widened:
-            yield wide, widened
-            # In a wider type, rounding to integers falls otherwise, and other random numbers are drawn.
-            if all(each.is_floating_point() for each in got.values()) and self._is_repeatable:
-                return
-        try:
-            yield narrow, narrow(original)
-        except CaseError:
-            if not widened:
-                raise
-
-    def _reference(self, values: Inputs, got: Outputs, seed: int, widen: bool) -> Outputs:
-        """The reference's outputs, under the names of the function's."""
-        inputs = values.copy()
-        if widen:
-            inputs.arguments = map_arguments(_widen, inputs.arguments)
-        caller = self._caller
-        assert caller.op.reference
-        caller.seed(seed)
-        try:
-            result = caller.serialised(caller.op.reference, inputs.arguments)
-        except Exception as error:
-            cause = one_line(f"{type(error).__name__}: {error}", 400)
-            raise CaseError("setup_error", f"the reference could not run: {cause}") from error
-        # It may return the new values of in-place arguments, or write them as the function does.
-        expected = outputs_of(result, inputs, ())
-        if len(expected) < len(got):
-            expected = outputs_of(result, inputs, caller.op.in_place)
-        values = [expected[name] for name in (got if expected.keys() == got.keys() else expected)]
-        sizes, needed = ([each.numel() for each in side] for side in (values, got.values()))
-        if sizes != needed:
-            raise WrongOutputError(f"its outputs have {needed[:8]} elements, and the reference's {sizes[:8]}")
-        if any(each.isnan().any() for each in values):
-            raise CaseError("setup_error", "the reference's own output is not a number on these inputs")
-        return copied(dict(zip(got, values, strict=True)))
+    @property
+    def _reference(self) -> Reference:
+        # Not kept, as the cycle would keep this check's tensors alive.
+        return Reference(self._caller, self._tolerance, self._is_chosen, lambda: self._is_repeatable)
 
     @property
     def _has_own_reference(self) -> bool:
@@ -301,13 +230,6 @@ def _same_answer(got: Outputs, before: Outputs) -> str | None:
     ):
         return "other inputs gave the very same outputs. If that is right, give TorchOp a reference"
     return None
-
-
-def _widen(tensor: Any) -> object:
-    if not is_dense(tensor):
-        return tensor
-    wider = {torch.float16: torch.float32, torch.bfloat16: torch.float32, torch.float32: torch.float64}
-    return tensor.to(wider.get(tensor.dtype, tensor.dtype))
 
 
 @contextmanager

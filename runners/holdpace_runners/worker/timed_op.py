@@ -20,7 +20,8 @@ from holdpace_runners.ops.agreement import tolerance_for
 from holdpace_runners.ops.cache import Cache, Footprint
 from holdpace_runners.ops.call_clocks import CallClock, CpuClock, ProfilerClock
 from holdpace_runners.ops.caller import Caller
-from holdpace_runners.ops.check import Check, RaceError, WrongOutputError, require_untouched
+from holdpace_runners.ops.check import Check, require_untouched
+from holdpace_runners.ops.errors import RaceError, WrongOutputError
 from holdpace_runners.ops.gpu import Gpu
 from holdpace_runners.ops.graph_clock import GraphClock, NoGraphError, survey
 from holdpace_runners.ops.tensors import is_dense, leaves_of, touched_bytes

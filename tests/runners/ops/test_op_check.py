@@ -1,4 +1,5 @@
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from types import SimpleNamespace
 
@@ -8,7 +9,7 @@ import torch
 from holdpace.errors import HoldpaceError
 from holdpace_runners import TorchOp
 from holdpace_runners.failures import CaseError
-from holdpace_runners.ops import check
+from holdpace_runners.ops import late_work
 
 with_and_without_reference = pytest.mark.parametrize(
     "reference", [lambda x: x * 2, None], ids=["reference", "none"]
@@ -136,12 +137,23 @@ def test_without_a_reference_an_output_that_changes_later_is_wrong(cpu, measure,
         return pending[0][0]
 
     # The work is done while the check waits, by a stand-in for the thread, so that no clock decides.
-    monkeypatch.setattr(check, "time", SimpleNamespace(sleep=lambda _: torch.Tensor.add_(*pending[0])))
+    monkeypatch.setattr(late_work, "time", SimpleNamespace(sleep=lambda _: torch.Tensor.add_(*pending[0])))
     threading.Thread(target=done.wait).start()
     try:
         assert "still running" in wrong(measure, cpu, function, reference=None)
     finally:
         done.set()
+
+
+def test_a_thread_that_is_quick_must_still_be_waited_for(cpu, measure):
+    def unawaited(x):
+        y = torch.zeros_like(x)
+        pool.submit(y.add_, x, alpha=2)
+        return y
+
+    with ThreadPoolExecutor(1) as pool:
+        assert measure(cpu, lambda x: pool.submit(x.mul, 2).result()).checked
+        wrong(measure, cpu, unawaited)
 
 
 def test_a_tensor_that_could_be_lazy_is_refused(cpu, measure):
