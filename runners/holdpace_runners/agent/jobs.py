@@ -129,6 +129,13 @@ class _Job:
             target_side = self._side(target, first_readable(of_target), of_target, is_base=True)
             working = _working_cases(target_side, without_base)
             run.results = [needs_rebase(each) if each.key in working else each for each in run.results]
+        # After a fork's code has run, git does not.
+        if self._work.trusted:
+            earlier = (
+                self._side(each, first_readable(self._suite(each), suites.base), None, is_base=True)
+                for each in self._workspace.revisions_before(base)
+            )
+            experiment.check_fixed_cases(earlier, lambda trial: trial.measure(pair_reporter(trial)))
         say(experiment.comparison().summary)
         return JobResult(ending="done", run=run)
 

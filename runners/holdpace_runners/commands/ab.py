@@ -109,6 +109,9 @@ def ab(
             pair_with_progress(experiment, chosen)
         except KeyboardInterrupt:
             say("Stopped. Judging the pairs that finished.")
+        else:
+            earlier = workspace.sides_before(base_revision, base_setup)
+            experiment.check_fixed_cases(earlier, lambda trial: pair_with_progress(trial, trial.chosen))
     if output:
         recorder.save(experiment.run)
     comparison = experiment.comparison()

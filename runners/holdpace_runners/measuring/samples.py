@@ -73,9 +73,10 @@ class CaseSamples:
         remarks += [f"measured while {each.disturbed}" for each in conditions if each.disturbed]
         message = "; ".join(dict.fromkeys(remarks))
         note = "; ".join(dict.fromkeys(note for sample in self.samples for note in sample.notes))
+        is_unchecked = NOT_CHECKED in remarks or self.case.definition.command
         return Measurement(
             metrics=metrics,
-            output_checked=False if NOT_CHECKED in remarks else None,
+            output_checked=False if is_unchecked else None,
             message=message or None,
             conditions=conditions or None,
             note=note[:1000] or None,

@@ -77,6 +77,7 @@ def commit_comparer(
         chosen = select(cases, only) if case is None else [each for each in cases if each.key == case]
         require_own_programs(workspace.tree, base, head, chosen)
         experiment = Experiment(base, head, chosen, workspace.device, stopping)
+        experiment.claims_code = case is None
         if min_effect:
             experiment.add_rule(Rule(min_effect=min_effect))
         measure(experiment, chosen)

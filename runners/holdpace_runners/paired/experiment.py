@@ -1,8 +1,8 @@
 """A paired run: a few pairs for every case, then more for the undecided ones while there is time."""
 
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 
 from holdpace.comparison import Comparison, Row, compare
 from holdpace.comparison.commits import RuleChoice
@@ -15,8 +15,9 @@ from holdpace_runners.measuring.samplers import Samplers
 from holdpace_runners.measuring.samplers.base import SideName, group_by
 from holdpace_runners.paired.definitions import CasePlanner
 from holdpace_runners.paired.outside_installs import require_no_shared_program
-from holdpace_runners.paired.pairs import PairedCase, take_pair
+from holdpace_runners.paired.pairs import NOTE_LENGTH, PairedCase, take_pair
 from holdpace_runners.paired.sides import Side
+from holdpace_runners.paired.unmeasured_changes import shared_dependency, uncalled_code
 from holdpace_runners.suite.cases import SuiteCase
 
 # As a gain, which is the logarithm of a ratio: about 20% slower.
@@ -44,7 +45,9 @@ class Experiment:
         self, base: Side, head: Side, chosen: Sequence[SuiteCase], device: DeviceInfo, stopping: StoppingRule
     ) -> None:
         self.stopping, self._samplers = stopping, Samplers()
-        self._base, self._head, self._chosen = base, head, chosen
+        self._base, self._head, self.chosen, self._device = base, head, chosen, device
+        # Whether a pass would claim that the head's code was measured. A step of a bisection claims less.
+        self.claims_code = True
         self._cases: list[PairedCase] = []
         self.run = new_run(head.suite, device, head.revision)
         self.run.environment, self.run.max_pairs = head.environment, stopping.max_pairs
@@ -80,6 +83,40 @@ class Experiment:
             self._samplers.close()
             self._collect_results()
 
+    def check_fixed_cases(self, earlier: Iterable[Side], measure: Callable[["Experiment"], object]) -> None:
+        """Pair each case that the head fixes with the nearest of the `earlier` sides on which it works.
+
+        If it may be worse than there, those pairs become its result. A side is made only if it is needed.
+        """
+        fixed = {case_of(row) for row in self.comparison().rows if row.gated and row.outcome == "fixed"}
+        if not fixed or self._base.revision.commit == self._head.revision.commit:
+            return
+        for side in earlier:
+            cases = [case for case in side.suite.cases if case.key in fixed]
+            fixed = {case.key for case in cases}
+            if cases and not side.setup_failure:
+                trial = Experiment(side, self._head, cases, self._device, self.stopping)
+                trial.run.rules, trial.claims_code = self.run.rules, False
+                measure(trial)
+                fixed -= self._adopt_results(trial)
+            if not fixed:
+                return
+
+    def _adopt_results(self, trial: "Experiment") -> set[CaseKey]:
+        """Take over what pairs with an earlier commit found. Returns the cases that work on that commit."""
+        worse = {case_of(row) for row in trial.comparison().rows if row.blocks}
+        found = {each.key: each for each in trial.run.results if each.base and each.base.status == "ok"}
+        commit = trial._base.revision.commit[:12]
+        for index, own in enumerate(self.run.results):
+            if own.key in found:
+                result, how = (
+                    (found[own.key], "compared with") if own.key in worse else (own, "no worse than")
+                )
+                note = f"it fails on the base, and is {how} {commit}, the last commit on which it works"
+                result.note = "; ".join(filter(None, [note, result.note]))[:NOTE_LENGTH]
+                self.run.results[index] = result
+        return set(found)
+
     def comparison(self) -> Comparison:
         """Judge the chosen cases alone. The run lists the whole suite, so a service sees the rest missing."""
         return self._compare(self.run.results)
@@ -90,21 +127,27 @@ class Experiment:
         return self._compare([paired.result() for paired in measured])
 
     def _compare(self, results: list[Result]) -> Comparison:
-        chosen = {case.key for case in self._chosen}
+        chosen = {case.key for case in self.chosen}
         listed = [case for case in self.run.cases or () if case.key in chosen]
         run = self.run.model_copy(update={"cases": listed, "results": results})
         return compare([], run, rule=self.stopping.rule)
 
     def _plan_cases(self) -> None:
         if self._base.revision.commit != self._head.revision.commit:
-            for case in self._chosen:
+            for case in self.chosen:
                 require_no_shared_program(case)
         planner = CasePlanner(self._base, self._head, required={case.key for case in self.run.cases or ()})
         failures: dict[SideName, Measurement | None] = {
             "base": self._base.setup_failure,
             "head": self._head.setup_failure,
         }
-        self._cases = [PairedCase(planner.plan(case.key), failures, self._samplers) for case in self._chosen]
+        obstacle = shared_dependency(self._base, self._head)
+        if self.claims_code and not obstacle:
+            obstacle = uncalled_code(self._base, self._head)
+        for case in self.chosen:
+            plan = planner.plan(case.key)
+            plan = replace(plan, obstacle=plan.obstacle or obstacle)
+            self._cases.append(PairedCase(plan, failures, self._samplers))
 
     def _collect_results(self) -> None:
         """Fill in the run. A case in doubt is sent as skipped, so `missing`, unless it regressed anyway."""

@@ -18,7 +18,7 @@ from holdpace_runners.paired.launches import Launches
 from holdpace_runners.worker.import_check import FOREIGN_CODE
 
 _SIDES: tuple[SideName, SideName] = ("base", "head")
-_NOTE_LENGTH = 1000
+NOTE_LENGTH = 1000
 # What one launch of each side gave. A side that has stopped is absent.
 _Attempt = dict[SideName, Sample | CaseError]
 
@@ -90,7 +90,7 @@ class PairedCase:
         )
         if base.status == "ok" and (launches := self._launches["base"]).failures:
             base = _with_remarks(base, [f"{launches} launches failed: {launches.failures[-1].message}"])
-        head.note = "; ".join(filter(None, [*self.plan.notes, head.note]))[:_NOTE_LENGTH] or None
+        head.note = "; ".join(filter(None, [*self.plan.notes, head.note]))[:NOTE_LENGTH] or None
         return result_of(self.case, head, base)
 
     def doubt(self, result: Result) -> str | None:

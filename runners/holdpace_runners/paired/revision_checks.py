@@ -10,12 +10,11 @@ from holdpace.errors import HoldpaceError
 from holdpace.git import Revision, ask, common_ancestor
 from holdpace.text import first_few
 from holdpace_runners.paired.sides import Side
+from holdpace_runners.paired.unmeasured_changes import is_built_in
 from holdpace_runners.suite.cases import SuiteCase
 from holdpace_runners.worker.import_check import FOREIGN_CODE
 
 _FILES_NAMED = 5
-# The packages that built-in models and ONNX files run on.
-_ENGINE_PACKAGES = {"torch", "transformers", "triton", "onnxruntime", "migraphx", "holdpace_runners"}
 
 
 def notes_on_revisions(tree: Path, base: Revision, head: Revision, *, same_setup: bool) -> Iterator[str]:
@@ -56,10 +55,7 @@ def untracked_files(tree: Path, head: Revision) -> str | None:
 
 def notes_on_cases(base: Side, head: Side, cases: Sequence[SuiteCase]) -> Iterator[str]:
     """A note if two commits are to be compared by built-in models alone, on engines that neither holds."""
-    if base.revision.commit != head.revision.commit and all(
-        case.definition.model and case.origin and _ENGINE_PACKAGES.isdisjoint(case.origin.packages)
-        for case in cases
-    ):
+    if base.revision.commit != head.revision.commit and all(map(is_built_in, cases)):
         yield "Every case is a built-in model, which may call none of this repository's code."
 
 

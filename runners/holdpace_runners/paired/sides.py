@@ -4,32 +4,37 @@ import json
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from pydantic import JsonValue
 
 from holdpace.errors import HoldpaceError
-from holdpace.git import Revision, ask
+from holdpace.git import Revision, ancestors, ask, require_revision
 from holdpace.schema import Measurement
 from holdpace_runners.devices.base import DeviceInfo
 from holdpace_runners.environment import describe_environment
 from holdpace_runners.failures import CaseError
 from holdpace_runners.measuring.build import build
 from holdpace_runners.paired.checkouts import Checkout, Checkouts
+from holdpace_runners.paired.dependencies import Versions, read_versions, recording_versions
 from holdpace_runners.paired.outside_installs import keeping_installs, listing_programs
 from holdpace_runners.paired.python_layout import PythonLayout, read_layout
 from holdpace_runners.paired.rocm_releases import RocmSide, with_both_names
-from holdpace_runners.paired.suite_choice import local_suite
+from holdpace_runners.paired.suite_choice import SuiteError, local_suite
 from holdpace_runners.process.confinement import current_confinement
 from holdpace_runners.process.supervisor import Process
-from holdpace_runners.suite.cases import Origin, SuiteCase
+from holdpace_runners.suite.cases import Origin, SuiteCase, cache_variables
 from holdpace_runners.suite.loader import SUITE_FILE, LoadedSuite
 from holdpace_runners.suite.sharing import describe_sampling
 
 _PROBE_TIMEOUT = 120
+# Each costs a build.
+_STAND_INS = 5
+# Raise it when a build has to leave more in `.holdpace`, so that the cached ones are made again.
+_BUILD_RECORDS = 2
 _PRINT_PATH = "import json, sys; print(json.dumps(sys.path))"
 _SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH")
 
@@ -58,6 +63,9 @@ class Side:
     suite: LoadedSuite
     environment: dict[str, JsonValue]
     setup_failure: Measurement | None
+    # The id of each file's content.
+    contents: Mapping[PurePosixPath, str] = field(default_factory=dict)
+    versions: Versions = field(default_factory=Versions)
 
 
 class Workspace:
@@ -96,6 +104,17 @@ class Workspace:
         files = self._suite_files(revision, setup, borrow_from)
         suite = local_suite(self._suite_file, files, self.device.kind, revision, top)
         return self.side_with_suite(revision, setup, suite, is_base=is_base)
+
+    def sides_before(self, base: Revision, setup: SideSetup) -> Iterator[Side]:
+        """The commits just before a base, nearest first, each built when it is asked for."""
+        for revision in self.revisions_before(base):
+            with suppress(SuiteError):
+                yield self.side(revision, setup, borrow_from=base, is_base=True)
+
+    def revisions_before(self, base: Revision) -> Iterator[Revision]:
+        """The few commits that may stand in for a base on which a case is broken, nearest first."""
+        for commit in ancestors(self.tree, base.commit, _STAND_INS):
+            yield require_revision(self.tree, commit)
 
     def require_suite(self, base: Revision, head: Revision) -> None:
         """Raise if two commits would be compared by the built-in suite, which would pass any change."""
@@ -138,19 +157,25 @@ class Workspace:
             root.mkdir(parents=True, exist_ok=True)
             # A side with a setup of its own may well have a place of its own to install into.
             shares_places = setup == SideSetup() and not current_confinement().wrapper
+            import_path = self._outside_import_path(setup, root)
+            variables = cache_variables(checkout.folder.resolve()) | setup.all_variables()
             with (
-                keeping_installs(layout, self._outside_import_path(setup, root)),
-                listing_programs(checkout.folder, suite.cases if shares_places else []),
+                keeping_installs(layout, import_path),
+                listing_programs(checkout.folder, root, suite.cases if shares_places else []),
+                recording_versions(checkout.folder, import_path if shares_places else []),
             ):
-                failure = build(suite.build, root, setup.all_variables())
+                failure = build(suite.build, root, variables)
                 if is_base and failure and failure.status != "timeout":
                     self._say(f"Building it again, as {failure.message}")
-                    failure = build(suite.build, root, setup.all_variables())
+                    failure = build(suite.build, root, variables)
+            layout.link_built_files()
             return failure
 
         build_failure = None
         if suite.build:
-            build_failure = checkout.build_once(f"{self._suite_folder}: {suite.build}", build_here)
+            build_failure = checkout.build_once(
+                f"{_BUILD_RECORDS} {self._suite_folder}: {suite.build}", build_here
+            )
         root.mkdir(parents=True, exist_ok=True)
         place = {
             "root": root,
@@ -165,7 +190,9 @@ class Workspace:
             for case in cases:
                 self._use_untracked_model_files(case)
         environment |= describe_sampling(cases)
-        return Side(revision, replace(suite, root=root, cases=cases), environment, build_failure)
+        suite = replace(suite, root=root, cases=cases)
+        versions = read_versions(checkout.folder)
+        return Side(revision, suite, environment, build_failure, layout.contents, versions)
 
     def record_hip_libraries(self, side: Side, setup: SideSetup) -> RocmSide:
         """Add to a side's environment the files of the HIP runtimes that its processes load."""

@@ -25,6 +25,8 @@ _CHOICES: dict[str, list[Scalar]] = {"mode": ["eager", "graph"], "dtype": ["fp32
 MEASURED_KEYS = ("weights", "config")
 # These only name a case or say how long to measure it, and a metric is gated if either side gates it.
 _FREE_KEYS = ("name", "params", "engine", "samples", "seconds", "timeout", "gate")
+# PyTorch keeps an extension by its name alone, and a process that finds another building it loads that one.
+EXTENSIONS_FOLDER = "TORCH_EXTENSIONS_DIR"
 _MOST_STREAMS = 64
 _WORD_BREAKS = re.compile(r"""[\s;&|<>()="']+""")
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
@@ -40,6 +42,11 @@ class Origin(Strict):
     working_tree: Path
     packages: list[str]
     folders: list[str] = []
+
+
+def cache_variables(checkout: Path) -> dict[str, str]:
+    """The variables that give a checkout its own copy of each cache that would mix up the two sides."""
+    return {EXTENSIONS_FOLDER: str(checkout / ".holdpace" / "torch_extensions")}
 
 
 class SuiteCase(Case):
@@ -87,6 +94,10 @@ class SuiteCase(Case):
     def import_folders(self) -> list[str]:
         named = [str(self.root / folder) for folder in self.python_path]
         return [*named, *(self.origin.folders if self.origin else ())]
+
+    def side_variables(self) -> dict[str, str]:
+        """Its `variables`, and on one side of a comparison those of that side's caches."""
+        return (cache_variables(self.origin.checkout) if self.origin else {}) | self.variables
 
     def number(self, param: str) -> int:
         """The value of a param that must be a whole number."""

@@ -6,6 +6,7 @@ that hides an installed copy and lacks its compiled part, so that both sides fal
 
 import ast
 import glob
+import json
 import re
 import sys
 import tempfile
@@ -13,9 +14,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
+from urllib.parse import unquote
 
 from holdpace_runners.failures import CaseError
-from holdpace_runners.suite.cases import SuiteCase
+from holdpace_runners.suite.cases import Origin, SuiteCase
 
 FOREIGN_CODE = "not this revision's code"
 _HOLDPACE_PACKAGES = ("holdpace", "holdpace_runners")
@@ -110,16 +112,18 @@ def _require_nothing_hidden(case: SuiteCase, failed: Iterable[str], folders: Seq
         return
     for name in failed:
         *package, module = name.split(".")
-        if not package or package[0] not in origin.packages:
+        if not package or not any(Path(each, *package).is_dir() for each in origin.folders):
             continue
-        for folder in (Path(each).resolve() for each in folders):
+        copies = dict.fromkeys(Path(each).resolve() for each in folders if Path(each, *package).is_dir())
+        # The first is the one that was searched.
+        for folder in list(copies)[1:]:
             for file in folder.joinpath(*package).glob(f"{glob.escape(module)}.*"):
                 # Not source files: an old copy may well hold one that this revision has deleted.
-                if file.suffix == ".so" and not file.is_relative_to(origin.checkout):
+                if file.suffix == ".so":
                     raise CaseError(
                         "setup_error",
                         f"{FOREIGN_CODE}: {name} was not found in the checkout, which hides {file}. "
-                        "Give the suite a build that makes it, or remove that copy",
+                        "Give the suite a build that makes it beside the source, or remove that copy",
                     )
 
 
@@ -131,6 +135,11 @@ def _require_own(case: SuiteCase, imported: Mapping[str, str]) -> None:
     @cache
     def is_installed_folder(folder: str) -> bool:
         return any(map(_INSTALLED.fullmatch, Path(folder).resolve().parts))
+
+    @cache
+    def installed_from_another_copy(folder: Path) -> set[str]:
+        sources = ((names, installed_from(info)) for info, names in distributions_in(folder, local=True))
+        return {name for names, source in sources if _is_another_copy(source, origin) for name in names}
 
     for name, file in imported.items():
         # PyTorch alone has thousands of these, and to resolve them all would take a second.
@@ -148,12 +157,24 @@ def _require_own(case: SuiteCase, imported: Mapping[str, str]) -> None:
         is_own_package = name in origin.packages and name not in sys.stdlib_module_names
         # An installed extension such as `_engine`, which the package `engine` imports.
         is_own_package |= path.suffix == ".so" and _is_installed_with(path, name, origin.packages)
+        # Between two environments, what each has installed is what is being compared.
+        if is_installed and "." not in name and not case.interpreter:
+            entry = path.parent if path.name.startswith("__init__.") else path
+            is_own_package |= entry.name in installed_from_another_copy(entry.parent)
         if is_own_package or (in_another_copy and not is_installed):
             raise CaseError(
                 "setup_error",
                 f"{FOREIGN_CODE}: {name} was imported from {path}. "
                 "Name the folder that holds it in the suite's python_path, or uninstall that copy",
             )
+
+
+def _is_another_copy(project: Path | None, origin: Origin) -> bool:
+    """Whether a project's folder is the top of the working tree or of a checkout, or its `python`."""
+    if project is None:
+        return False
+    top = project.parent if project.name == "python" and project != origin.working_tree else project
+    return top == origin.working_tree or top.parent == origin.checkout.parent
 
 
 def _is_installed_with(file: Path, module: str, packages: Sequence[str]) -> bool:
@@ -165,8 +186,24 @@ def _is_installed_with(file: Path, module: str, packages: Sequence[str]) -> bool
     )
 
 
-def distributions_in(folder: Path) -> Iterator[tuple[Path, set[str]]]:
-    """The `.dist-info` of each distribution in a folder, with the top-level names that it installed."""
+def installed_from(info: Path) -> Path | None:
+    """The local project or wheel that a `.dist-info` came from. None for an editable install, or by name."""
+    # An installer writes this file for whatever it did not find by name.
+    with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
+        if (file := info / "direct_url.json").is_file():
+            source = json.loads(file.read_bytes())
+            if source["url"].startswith("file://") and not source.get("dir_info", {}).get("editable"):
+                return Path(unquote(source["url"].removeprefix("file://"))).resolve()
+    return None
+
+
+def distributions_in(folder: Path, *, local: bool = False) -> Iterator[tuple[Path, set[str]]]:
+    """The `.dist-info` of each distribution in a folder, with the top-level names that it installed.
+
+    With `local`, only those that were installed from a folder or a file.
+    """
     for record in folder.glob("*.dist-info/RECORD"):
+        if local and not installed_from(record.parent):
+            continue
         lines = record.read_text(errors="replace").splitlines()
         yield record.parent, {re.split("[/,]", line)[0] for line in lines} - {"", "..", "__pycache__"}

@@ -20,7 +20,7 @@ import numpy as np
 
 from holdpace_runners.process.forks import serve_forks
 from holdpace_runners.process.reaper import die_with_parent
-from holdpace_runners.suite.cases import SuiteCase
+from holdpace_runners.suite.cases import EXTENSIONS_FOLDER, SuiteCase
 from holdpace_runners.worker.leaks import variables
 from holdpace_runners.worker.main import serve
 
@@ -45,7 +45,7 @@ class Preloaded:
             return None
         # holdpace's own engines set only variables that are read later.
         now = variables() if case.definition.python else self._variables
-        for name in sorted(now.keys() | self._variables.keys()):
+        for name in sorted((now.keys() | self._variables.keys()) - {EXTENSIONS_FOLDER}):
             if now.get(name) != self._variables.get(name):
                 return f"sets {name}, which a package may read as it is imported"
         folders = [entry for entry in sys.path if entry not in self._path]

@@ -1,6 +1,7 @@
 """What the cases of one worker share: the device, the imports and the model that was loaded last."""
 
 import gc
+import os
 import sys
 import time
 from contextlib import nullcontext
@@ -12,7 +13,7 @@ from holdpace_runners.devices import open_device, use_torch_runtime
 from holdpace_runners.devices.base import Device
 from holdpace_runners.engines.user_code import user_function
 from holdpace_runners.models.kept_model import KeptModel
-from holdpace_runners.suite.cases import SuiteCase
+from holdpace_runners.suite.cases import EXTENSIONS_FOLDER, SuiteCase
 from holdpace_runners.suite.engines import ENGINES, may_import_torch
 from holdpace_runners.suite.models import MODELS
 from holdpace_runners.suite.sharing import model_key, sharing_key
@@ -29,6 +30,7 @@ class Shared:
         sys.path[:0] = self._folders
         if first.origin:
             record_failed_imports()
+            os.environ[EXTENSIONS_FOLDER] = first.side_variables()[EXTENSIONS_FOLDER]
         self.model = KeptModel()
         # How long the user's module took to import, which is part of each case's load time.
         self.import_seconds = 0.0

@@ -223,3 +223,18 @@ def test_two_commits_are_not_compared_without_a_suite_or_for_an_uncommitted_chan
     message = holdpace("ab", "main", "HEAD", "--device", "cpu", cwd=repository, status=2).stderr
     assert 'uncommitted changes to "cost"' in message
     assert 'uncommitted changes to "cost"' in ab(repository, status=0)[0]["notes"][0]
+
+
+@pytest.mark.parametrize(("cost", "status", "outcome"), [("10", 1, "regressed"), ("1", 0, "fixed")])
+def test_a_case_that_the_head_fixes_is_compared_with_the_last_commit_where_it_works(
+    repository, cost, status, outcome
+):
+    case = printing("work").replace("printf", "grep -qv broken cost && printf")
+    commit(repository, {"holdpace.toml": case, "cost": "1"})
+    working = git(repository, "rev-parse", "HEAD")
+    for text in ("broken", "still broken", cost):
+        commit(repository, {"cost": text})
+    comparison, rows = ab(repository, status=status)
+    assert rows["work"]["outcome"] == outcome
+    assert any(working[:12] in note for note in comparison["notes"])
+    assert "the output of 1 case was not checked" in comparison["summary"]

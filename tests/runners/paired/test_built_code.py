@@ -1,6 +1,7 @@
 """Each side runs what its own build made, and never the source beneath it or the working tree's copy."""
 
 import os
+import subprocess
 import sys
 
 import pytest
@@ -58,3 +59,77 @@ def test_a_program_that_both_builds_write_to_one_place_is_refused(compared, tmp_
     files = suite(f"build = 'install tool.sh {tmp_path}/tool'", shell("work", f"{tmp_path}/tool"))
     with pytest.raises(HoldpaceError, match="the one that was built last"):
         compared(files | {"tool.sh": "true"}, {"tool.sh": "sleep 1"})
+
+
+@pytest.mark.parametrize(
+    ("build", "command"),
+    [
+        ("install -D tool.sh ../out/tool", "../out/tool"),
+        ("install -D tool.sh $OUTSIDE/tool", "$OUTSIDE/tool"),
+        ("install -D tool.sh $OUTSIDE/tool", "cd $OUTSIDE && ./tool"),
+        ("install -D tool.sh $OUTSIDE/libengine.so.1", "LD_LIBRARY_PATH=lib:$OUTSIDE true"),
+    ],
+)
+def test_a_shared_place_is_refused_however_it_is_named(compared, tmp_path, monkeypatch, build, command):
+    monkeypatch.setenv("OUTSIDE", str(tmp_path / "out"))
+    files = suite(f"build = '{build}'", shell("work", command))
+    with pytest.raises(HoldpaceError, match="the one that was built last"):
+        compared(files | {"tool.sh": "true"}, {"tool.sh": "sleep 1"})
+
+
+def test_a_scripts_own_folder_does_not_hide_what_the_build_made(compared):
+    build = "build = 'mkdir out && cp -r engine out && cp fast.in out/engine/_fast.py'"
+    files = {"engine/__init__.py": PACKAGE, "bench.py": FILES["bench.py"], "fast.in": "COST = 1"}
+    [row] = compared(suite(build, WORK) | files, {"fast.in": "COST = 2"}).rows
+    assert (row.base, row.head) == (1, 2)
+
+
+def installing(folder, source="$PWD"):
+    """A script that installs the module `engine`, which git does not hold, as pip installs a project."""
+    return f"""
+        mkdir -p {folder}/engine-1.dist-info && cp engine.in {folder}/engine.py
+        printf 'engine.py,,\\nengine-1.dist-info/RECORD,,' > {folder}/engine-1.dist-info/RECORD
+        echo '{{"url": "file://'{source}'", "dir_info": {{}}}}' > {folder}/engine-1.dist-info/direct_url.json
+    """
+
+
+@pytest.fixture
+def site(tmp_path, monkeypatch):
+    """A folder of installed packages that both sides share."""
+    folder = tmp_path / "site-packages"
+    folder.mkdir()
+    monkeypatch.syspath_prepend(folder)
+    monkeypatch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
+    return folder
+
+
+@pytest.mark.parametrize(
+    "script", [installing("out"), installing("$1"), "install -D engine.in $1/engine/__init__.py"]
+)
+def test_each_side_keeps_a_module_that_only_its_build_makes(compared, site, script):
+    files = suite(f"build = 'sh build.sh {site}'", WORK) | {"build.sh": script, "bench.py": FILES["bench.py"]}
+    [row] = compared(files | {"engine.in": "COST = 1"}, {"engine.in": "COST = 2"}).rows
+    assert (row.base, row.head) == (1, 2)
+
+
+def test_a_module_that_was_installed_from_the_working_tree_is_refused(compared, site, repository, tmp_path):
+    write_files(tmp_path, {"engine.in": "COST = 1"})
+    subprocess.run(["sh", "-c", installing(site, repository)], cwd=tmp_path, check=True)
+    with pytest.raises(HoldpaceError, match="engine was imported from"):
+        compared(suite(WORK) | {"bench.py": FILES["bench.py"]}, {"engine.c": ""})
+
+
+@pytest.mark.parametrize(("pin", "verdict"), [("2", "incomplete"), ("1\n", "pass")])
+def test_two_versions_of_a_dependency_in_one_environment_do_not_pass(compared, site, pin, verdict):
+    build = f"build = 'rm -rf {site}/* && mkdir {site}/blas-$(cat requirements.txt).dist-info'"
+    files = suite(build, printing("work")) | {"cost": "1", "requirements.txt": "1"}
+    comparison = compared(files, {"requirements.txt": pin})
+    assert (comparison.verdict, "blas 1 and 2" in comparison.summary) == (verdict, verdict == "incomplete")
+
+
+def test_each_side_has_its_own_folder_for_pytorchs_extensions(compared):
+    check = "import os\ndef work(): assert os.environ['TORCH_EXTENSIONS_DIR'].startswith(os.getcwd())"
+    function = "[[benchmark]]\nname = 'function'\npython = 'bench:work'"
+    command = shell("command", "echo $TORCH_EXTENSIONS_DIR | grep $(pwd -P)")
+    rows = compared(suite(function, command) | {"bench.py": check}, {}).rows
+    assert {(row.base_status, row.head_status) for row in rows} == {("ok", "ok")}

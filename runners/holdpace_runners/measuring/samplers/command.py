@@ -37,7 +37,7 @@ def _sample(case: SuiteCase, *, check: bool) -> Sample:
 
 
 def _run(case: SuiteCase, import_folders: list[str]) -> Sample:
-    variables = dict(case.variables)
+    variables = case.side_variables()
     if import_folders:
         inherited = variables.get("PYTHONPATH", os.environ.get("PYTHONPATH", ""))
         variables["PYTHONPATH"] = os.pathsep.join(filter(None, [*import_folders, inherited]))
