@@ -170,8 +170,9 @@ def test_a_disturbed_base_hides_no_regression():
 @pytest.mark.parametrize(
     ("status", "times", "beside", "verdict", "said"),
     [
-        ("crash", 1, {"b": 1}, "incomplete", "may not really be broken"),
-        ("crash", 2, {"b": 1}, "pass", 'no speed was compared in 1 fixed case ("a")'),
+        ("timeout", 1, {"b": 1}, "incomplete", "may not really be broken"),
+        ("out_of_memory", 1, {"b": 1}, "pass", "no speed was compared"),
+        ("timeout", 2, {"b": 1}, "pass", 'no speed was compared in 1 fixed case ("a")'),
         ("crash", 2, {}, "pass", "no speed was compared"),
         ("compile_error", 2, {}, "incomplete", "the base did not build"),
     ],

@@ -18,6 +18,7 @@ _CHANCE_TO_BLAME_HEAD, _CHANCE_TO_BLAME_BASE = 0.02, 0.001
 _MOST_LAUNCHES_COUNTED = 20
 # A launch that was retried does not say how it failed. A wrong output is never retried.
 _RETRIED: set[Status] = set(get_args(Status)) - {"ok", "skipped", "wrong_output"}
+_OF_THE_MACHINE: set[Status] = {"timeout", "setup_error"}
 
 
 class Attempt(NamedTuple):
@@ -74,6 +75,11 @@ class FailureHistory:
     def is_broken(self) -> bool:
         """Whether the base really is broken: it failed repeatedly, and more so than flakiness explains."""
         return len(self._streak) > 1 and self._rate ** len(self._streak) <= _CHANCE_TO_BLAME_BASE
+
+    @property
+    def has_never_worked(self) -> bool:
+        """Whether the case has only ever failed, in a way that the machine does not explain."""
+        return not self._has_worked and any(each.status not in _OF_THE_MACHINE for each in self._streak)
 
     def blame(self, head: CaseLooks, platform: str, *, moved: bool, other_platform: bool) -> Blame | None:
         """Judge a head that failed on `platform`. None if that was a flake, and it worked in another look.

@@ -35,9 +35,10 @@ def _later_looks_are_slow(draft: Draft, looks: list[float]) -> bool:
 
 
 def _base_may_be_a_spike(draft: Draft, values: RowValues) -> bool:
-    """Whether only the base's single look stands between the head and commits that were much better."""
+    """Whether just one slow look of the base stands between the head and commits that were much better."""
     before = values.points[-1 - _POINTS_BEFORE_BASE : -1].tolist()
-    is_one_look = values.base is not None and len(values.base.looks) == 1
+    looks = values.base.looks if values.base else []
+    is_one_look = sum(_is_worse(draft, draft.row.head, look, 0) for look in looks) == 1
     is_much_worse = all(_is_worse(draft, point, draft.row.head, MUCH_WORSE) for point in before)
     return is_one_look and len(before) == _POINTS_BEFORE_BASE and is_much_worse
 

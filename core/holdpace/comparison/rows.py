@@ -96,6 +96,7 @@ class Sides:
     attempts: Mapping[CaseKey, Attempts] = field(default_factory=dict)
     has_stand_in: bool = False
     may_lack_shards: bool = True
+    paired: bool = False
     measured_alone: Sequence[Case] = ()
     """For pairs, the cases in the base's own runs."""
     _platforms: dict[int, tuple[str, list[str]]] = field(default_factory=dict)
@@ -239,7 +240,9 @@ def _without_base(
     is_new = not failed and sides.base.declares(key) is False
     earlier = {} if is_new else {series.metric: series for series in sides.earlier_metrics.get(key, ())}
     cause = f"the base failed ({base.result.status})" if base and failed else "not measured on the base"
-    is_broken = failed and sides.failures(key).is_broken
+    failures = sides.failures(key) if failed else None
+    # Whoever measures pairs can launch the base again, and so must show more than one failure.
+    is_broken = bool(failures and (failures.is_broken or (failures.has_never_worked and not sides.paired)))
     for name, metric in metrics.items():
         fields = {"metric": name, **_shared_fields(None, metric), "gated": metric.gated or name in earlier}
         values = sides.values(key, name, None, metric)

@@ -5,15 +5,16 @@ from dataclasses import dataclass, field, replace
 
 from holdpace.comparison.commit_results import combine, declared_cases, split_pairs
 from holdpace.comparison.confounders import allow_for_confounders, withdraw
-from holdpace.comparison.environments import platform_differences
+from holdpace.comparison.environments import Environment, platform_differences, platform_key
 from holdpace.comparison.failure_history import Attempts
 from holdpace.comparison.gaps import Gap
 from holdpace.comparison.loose_ends import hold_up_loose_ends
 from holdpace.comparison.merging import fold_fixed, merge_platforms, prefer_pairs
-from holdpace.comparison.rows import Draft, History, Sides, draft_rows
+from holdpace.comparison.rows import Draft, History, SeriesKey, Sides, draft_rows
 from holdpace.comparison.rule_dispatch import judge_drafts
 from holdpace.comparison.run_choice import by_platform, nearest_results
 from holdpace.comparison.run_notes import case_notes, environment_notes, left_out_note, side_notes
+from holdpace.comparison.series_history import NO_PAST
 from holdpace.schema import CaseKey, Rule, Run, same_commit
 from holdpace.text import count
 
@@ -85,10 +86,11 @@ def _judge(
         # The base's rules, so that a change cannot loosen the gate that it has to pass.
         run_rules=_distinct([run.rules for run in all_base if run.rules]),
         project_rules=runs.project_rules,
-        history=runs.history,
+        history=_with_own_runs_of_base(name, runs, environment) if paired else runs.history,
         attempts=runs.attempts,
         has_stand_in=runs.has_stand_in,
         may_lack_shards=runs.may_lack_shards,
+        paired=paired,
         measured_alone=[each for run in runs.base for each in run.results if each.metrics] if paired else (),
     )
     drafts = list(draft_rows(sides))
@@ -114,6 +116,21 @@ def _judge(
     notes += environment_notes(sides, is_same_commit) if base and head else ()
     has_base = sides.base.measured or not sides.head.measured
     return JudgedRows(fold_fixed(drafts), notes, set() if has_base else {Gap.NO_BASE})
+
+
+def _with_own_runs_of_base(name: str | None, runs: TestbedRuns, environment: Environment) -> History:
+    """The history for pairs. Where their base gave no value, that commit's own runs are the next best."""
+    results = (each for run in runs.head for each in run.results)
+    lacking = {each.key for each in results if each.base and each.base.status != "ok"}
+    if not lacking:
+        return runs.history
+    history, own = dict(runs.history), combine(nearest_results(runs.base, environment)[0]).cases
+    for key in lacking & own.keys():
+        for metric, looks in own[key].metrics.items():
+            series = SeriesKey(name, *key, metric, looks.unit, looks.better)
+            past = history.get(series, NO_PAST).followed_by(looks.value, platform_key(own[key].environment))
+            history[series] = past._replace(gated=looks.gated)
+    return history
 
 
 def _distinct(lists: list[list[Rule]]) -> list[list[Rule]]:

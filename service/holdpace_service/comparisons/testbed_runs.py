@@ -50,9 +50,10 @@ def runs_on_testbed(
     hints = next((run.base_ancestors for run in of_this_base if run.base_ancestors), [])
     hints = hints or next((_older_than(base.commit, run.ancestors) for run in heads if run.ancestors), [])
     if heads and all(run.paired for run in heads):
-        # Pairs need other runs only to weigh a failure, or to tell which cases are missing.
+        # Pairs need other runs only to weigh a failure, to stand in for a base, or to tell what is missing.
         failing = _failing(heads)
-        if not failing and any(run.cases is not None for run in heads):
+        skips = any(each.base and each.base.status == "skipped" for run in heads for each in run.results)
+        if not (failing or skips) and any(run.cases is not None for run in heads):
             return TestbedRuns([], heads, notes=notes), None
         lineage = Lineage(connection, project, name, base.commit, head.commit, hints)
         attempts = lineage.attempts(failing)

@@ -166,9 +166,12 @@ def test_where_the_base_failed_every_gated_metric_falls_back_on_earlier_commits(
     assert look(api, {"a": head, "steady": 100}, 10)["verdict"] == verdict
 
 
-def test_pairs_whose_base_failed_fall_back_on_earlier_commits(api):
-    upload(api, line([100] * 10))
-    assert look(api, [result("a", 10, base={"status": "crash"})], 9)["verdict"] == "fail"
+@pytest.mark.parametrize("past", [[100] * 10 + [None], [100], [10] * 10 + [100]])
+@pytest.mark.parametrize("status", ["crash", "skipped"])
+def test_pairs_whose_base_gave_no_value_fall_back_on_its_own_runs_or_earlier_ones(api, past, status):
+    upload(api, line(past))
+    pair = result("a", 10, base={"status": status, "failed_launches": 6 if status == "crash" else None})
+    assert look(api, [pair], len(past) - 1, cases=[{"benchmark": "a"}])["verdict"] == "fail"
 
 
 def test_pairs_that_list_no_cases_miss_a_late_shard(api):
@@ -219,6 +222,11 @@ def test_one_slow_value_of_the_base_does_not_make_a_slow_head_an_improvement(api
     assert look(api, 70, 20)["reason"].endswith("may be a spike: measure the base again")
     upload(api, line([base_again], 20))
     assert api.get("compare", head=HEAD)["verdict"] == verdict
+
+
+def test_a_slow_second_look_of_the_base_does_not_make_a_slow_head_an_improvement(api):
+    upload(api, line([100] * 21, max_looks=3), line([50], 20, max_looks=3))
+    assert look(api, 70, 20)["verdict"] == "incomplete"
 
 
 def test_a_small_table_holds_up_a_level_that_is_far_worse_though_it_is_common(api):

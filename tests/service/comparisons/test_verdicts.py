@@ -151,7 +151,7 @@ def test_changes_drift_and_the_backtest_through_their_commands(api, database_url
         lines = {
             line[:22].strip(): line.split()[-2:] for line in holdpace("backtest", env=env).stdout.splitlines()
         }
-        assert lines["Clean commits flagged"][0] == "0.0%"
+        assert lines["Clean commits flagged"][0] == "2.0%", "one commit of 50, where the creep first shows"
         assert float(lines["20% slowdowns caught"][0].rstrip("%")) > 95
         assert lines["Clean commits flagged"][1] != "0.0%", "the fixed rule takes the spike for a regression"
         assert "no history" in holdpace("backtest", "--testbed", "absent", env=env, status=3).stdout
