@@ -8,6 +8,7 @@ import re
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from importlib.machinery import PathFinder
 from pathlib import Path
 
 from holdpace.errors import HoldpaceError
@@ -17,6 +18,7 @@ from holdpace_runners.worker.import_check import FOREIGN_CODE, distributions_in,
 
 # The list is kept with the build, which a later comparison may use again.
 _PROGRAM_LIST = Path(".holdpace", "outside-programs")
+_DROPS_PYTHON_PATH = re.compile(r"\bPYTHONPATH=(?P<path>[^\s;]*)|\bpython[\d.]* -[a-zA-Z]*[IE]")
 _CODE_SUFFIXES = {".sh", ".so", ".py", ".jar"}
 
 
@@ -74,7 +76,12 @@ def listing_programs(checkout: Path, root: Path, cases: Sequence[SuiteCase]) -> 
 
 
 def require_no_shared_program(case: SuiteCase) -> None:
-    """Raise if a case runs a program that its side's build wrote outside the checkout."""
+    """Raise if a case runs a program or a module that its side's build wrote outside the checkout."""
+    if name := _unreachable_install(case):
+        raise HoldpaceError(
+            f"{case.benchmark}: {FOREIGN_CODE}: the command replaces or ignores PYTHONPATH, so both sides "
+            f"would import the {name} that was installed last. Let it keep $PYTHONPATH"
+        )
     if case.origin and (file := case.origin.checkout / _PROGRAM_LIST).is_file():
         listed = file.read_text(errors="replace").splitlines()
         for program in _outside_programs(case.origin.checkout, case.root, [case]):
@@ -83,6 +90,20 @@ def require_no_shared_program(case: SuiteCase) -> None:
                     f"{case.benchmark}: {FOREIGN_CODE}: the build writes {program}, so both sides would run "
                     "the one that was built last. Build it inside the checkout"
                 )
+
+
+def _unreachable_install(case: SuiteCase) -> str | None:
+    """A kept module that a command cannot find in its checkout, because it drops the side's `PYTHONPATH`."""
+    command = " ".join(case.command_line())
+    dropped = _DROPS_PYTHON_PATH.search(command)
+    if not (case.origin and dropped) or re.search(r"\$\{?PYTHONPATH", command):
+        return None
+    named = re.sub(r"\$PWD|\$\(pwd\)|[\"']", lambda found: "." * (len(found[0]) > 1), dropped["path"] or "")
+    folders = [case.root / folder for folder in named.split(os.pathsep) if folder]
+    kept = {entry.name.partition(".")[0] for entry in (case.origin.checkout / KEPT_INSTALLS).glob("*")}
+    names = sorted(filter(str.isidentifier, kept))
+    is_found = any(PathFinder.find_spec(name, [*map(str, folders)]) for name in names)
+    return None if is_found or not names else names[0]
 
 
 def _outside_programs(checkout: Path, root: Path, cases: Sequence[SuiteCase]) -> set[Path]:

@@ -15,6 +15,7 @@ from holdpace_runners.measuring.samplers.base import SideName
 from holdpace_runners.measuring.samples import CaseSamples, RetakePolicy, Sample, failed, result_of
 from holdpace_runners.paired.definitions import CasePlan
 from holdpace_runners.paired.launches import Launches
+from holdpace_runners.paired.unmeasured_changes import file_outside_git
 from holdpace_runners.worker.import_check import FOREIGN_CODE
 
 _SIDES: tuple[SideName, SideName] = ("base", "head")
@@ -101,6 +102,11 @@ class PairedCase:
             own = f"fails too ({result.message})" if result.failed else "cannot be compared"
             return f"the base does not build, so the case {own}: compare with a commit that builds"
         if self.sides["head"].failure and "head" in self.plan.cases:
+            both_fail = result.failed and result.base.failed
+            if both_fail and (file := file_outside_git(self.case, result.message or "")):
+                return (
+                    f"it fails on both sides, and needs {file}, which is not in git: commit it, or build it"
+                )
             return None
         if head.failures:
             counts = f"the head failed {head} launches ({head.failures[-1].message}) and the base {base}"

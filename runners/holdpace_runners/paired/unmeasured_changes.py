@@ -1,5 +1,7 @@
 """Changes that pairs cannot measure, because both sides would run the same code. No case may pass them."""
 
+import os
+import re
 from collections.abc import Callable
 from pathlib import PurePosixPath
 
@@ -62,6 +64,21 @@ def shared_dependency(base: Side, head: Side) -> str | None:
                 "both sides would use the same: have the build make a venv in the checkout"
             )
     return None
+
+
+def file_outside_git(case: SuiteCase, message: str) -> str | None:
+    """A file that a failed case or its `message` names, and that only the working tree has."""
+    origin = case.origin
+    if origin is None or not (origin.working_tree / ".git").exists():
+        return None
+    root = case.root.resolve()
+    folder = origin.working_tree / root.relative_to(origin.checkout)
+    words = [*case.command_words(), *re.findall(r"[\w./+-]+", message.replace(f"{root}{os.sep}", ""))]
+    names = (name for word in words for name in (word, f"{word.replace('.', '/')}.py"))
+    # Unlike `Path.exists`, this takes a word that is too long to be a file's name.
+    untracked = (name for name in names if os.access(folder / name, os.F_OK) and not (root / name).exists())
+    output = case.filled(case.definition.file or "")
+    return next((name for name in untracked if name != output and (folder / name).is_file()), None)
 
 
 def _may_pin_versions(path: PurePosixPath) -> bool:

@@ -42,6 +42,12 @@ def test_a_failed_build_and_a_broken_suite_are_results(bench, repository):
     assert result.message.startswith(f"at {broken[:12]}: holdpace.toml: benchmark[0].nmae: unknown key")
 
 
+def test_a_head_that_fixes_a_case_is_compared_with_the_commit_before_the_base(bench, repository):
+    commit(repository, suite(printing("work")) | {"cost": "1"})
+    broken, slower = (commit(repository, {"cost": cost}) for cost in ("broken", "10"))
+    assert bench.outcomes(slower, broken, setup=PATIENT) == {"work": "regressed"}
+
+
 def test_a_commit_for_the_history_has_its_lineage_and_may_borrow_a_suite(bench, repository):
     first, second = (commit(repository, {"cost": cost}) for cost in "12")
     git(repository, "tag", "--annotate", "--message", "one", "v1")

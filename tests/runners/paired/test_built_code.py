@@ -133,3 +133,17 @@ def test_each_side_has_its_own_folder_for_pytorchs_extensions(compared):
     command = shell("command", "echo $TORCH_EXTENSIONS_DIR | grep $(pwd -P)")
     rows = compared(suite(function, command) | {"bench.py": check}, {}).rows
     assert {(row.base_status, row.head_status) for row in rows} == {("ok", "ok")}
+
+
+@pytest.mark.parametrize("python", [f"PYTHONPATH=. {sys.executable}", f"{sys.executable} -I"])
+def test_a_command_that_would_miss_its_sides_copy_is_refused(compared, site, python):
+    files = suite(f"build = 'cp -r src/engine {site}'", shell("work", f"{python} bench.py")) | FILES
+    with pytest.raises(HoldpaceError, match="the engine that was installed last"):
+        compared(files, {})
+
+
+def test_a_command_may_set_a_path_that_leads_to_its_own_code(compared, site):
+    build = f"build = 'cp -r src/engine {site} && cp fast.in {site}/engine/_fast.py'"
+    files = suite(build, WORK.replace(sys.executable, f"PYTHONPATH=$PWD/src {sys.executable}")) | FILES
+    [row] = compared(files | {"fast.in": "COST = 1"}, {"fast.in": "COST = 2"}).rows
+    assert (row.base, row.head) == (1, 2)

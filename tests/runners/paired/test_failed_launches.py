@@ -59,3 +59,10 @@ def test_a_head_as_flaky_as_its_base_is_seldom_blamed(rate):
         return False
 
     assert sum(is_blamed() for _ in range(500)) <= 15
+
+
+def test_a_case_that_lacks_a_file_of_the_working_tree_is_not_already_broken(compared):
+    files = SUITE | {"cost": "1", "steady": "1", "launch.sh": "cat data/input.bin", ".gitignore": "data"}
+    comparison = compared(files | {"data/input.bin": ""}, {"cost": "10"})
+    assert comparison.verdict == "incomplete"
+    assert "data/input.bin, which is not in git" in comparison.summary
