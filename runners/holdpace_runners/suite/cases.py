@@ -23,8 +23,8 @@ _EXECUTOR_PARAMS: dict[str, list[Scalar]] = {"mode": ["eager"], "streams": [1]}
 _CHOICES: dict[str, list[Scalar]] = {"mode": ["eager", "graph"], "dtype": ["fp32", "fp16", "bf16", "int8"]}
 # Editing one of these is a change to be measured, like one to the code.
 MEASURED_KEYS = ("weights", "config")
-# These only name a case or say how long to measure it, and a metric is gated if either side gates it.
-_FREE_KEYS = ("name", "params", "engine", "samples", "seconds", "timeout", "gate")
+# These only name a case or say how to sample it, and a metric is gated if either side gates it.
+_FREE_KEYS = ("name", "params", "engine", "samples", "seconds", "timeout", "gate", "isolate")
 # PyTorch keeps an extension by its name alone, and a process that finds another building it loads that one.
 EXTENSIONS_FOLDER = "TORCH_EXTENSIONS_DIR"
 _MOST_STREAMS = 64

@@ -44,6 +44,7 @@ def test_a_definition_that_the_head_repairs_is_used_on_both_sides(compared):
     [
         *((edit, False) for edit in ("check = false", "hunt_races = false", "tolerance = 0.5")),
         ("[[rule]]\ntolerance = 0.5", False),
+        ("isolate = false", True),
         *((edit, True) for edit in ("weights = 'w'", "config = {a = 1}", "timeout = 5", "check = true")),
     ],
 )
