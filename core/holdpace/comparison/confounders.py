@@ -16,6 +16,7 @@ from holdpace.statistics.robust import median
 # the base. As logarithms.
 _LARGE_STEP, _LARGE_STEP_OF_MEAN = math.log(1.1), math.log(1.05)
 _MOVED = "the base has moved too since it was first measured"
+_STEPPED = "the default branch changed around the base"
 
 
 def withdraw(draft: Draft, gap: Gap, message: str) -> None:
@@ -28,7 +29,12 @@ def withdraw(draft: Draft, gap: Gap, message: str) -> None:
 
 
 def allow_for_confounders(
-    drafts: Sequence[Draft], sides: Sides, successor: CommitResults | None, *, is_same_commit: bool
+    drafts: Sequence[Draft],
+    sides: Sides,
+    successor: CommitResults,
+    remeasured_base: CommitResults,
+    *,
+    is_same_commit: bool,
 ) -> None:
     """Withdraw the rows that differ in their platform or definition, or whose machine moved.
 
@@ -62,8 +68,9 @@ def allow_for_confounders(
             draft.base_again = draft.values.base.looks[-1]
             if _is_contradicted(row, draft.base_again):
                 withdraw(draft, Gap.MACHINE_MOVED, _MOVED)
-        if successor:
-            _allow_for_skipped_commits(draft, successor)
+        _allow_for_newer_value(draft, remeasured_base, Gap.MACHINE_MOVED, _MOVED)
+        # The base lies between its stand-in and the next commit.
+        _allow_for_newer_value(draft, successor, Gap.SKIPPED_COMMITS, _STEPPED)
 
 
 def allow_for_machine_in_mean(mean: Draft, drafts: Sequence[Draft]) -> None:
@@ -85,15 +92,15 @@ def _allow_for_disturbance(draft: Draft, values: RowValues) -> None:
         withdraw(draft, Gap.DISTURBED, message)
 
 
-def _allow_for_skipped_commits(draft: Draft, successor: CommitResults) -> None:
-    """Withdraw a row whose series stepped between the stand-in and the next commit, where the base lies."""
-    row, case = draft.row, successor.cases.get(draft.key)
+def _allow_for_newer_value(draft: Draft, newer: CommitResults, gap: Gap, message: str) -> None:
+    """Withdraw a row that is contradicted by results which are newer than its base and lack the change."""
+    row, case = draft.row, newer.cases.get(draft.key)
     metric = case.metrics.get(row.metric or "") if case else None
     if metric is None or metric.unit != row.unit:
         return
     draft.base_again = metric.value
     if _is_contradicted(row, metric.value):
-        withdraw(draft, Gap.SKIPPED_COMMITS, "the default branch changed around the base")
+        withdraw(draft, gap, message)
 
 
 def _is_contradicted(row: Row, value: float, large: float = _LARGE_STEP) -> bool:

@@ -249,11 +249,12 @@ def _without_base(
         if not is_new and len(values.points):
             message = f"{cause}; compared with the commits before it"
             yield fields | {"outcome": "unsure", "message": message, "values": values}
-        elif name in earlier:
-            same_unit = earlier[name][-2:] == (metric.unit, metric.better)
-            gap = Gap.OTHER_PLATFORM if same_unit else Gap.OTHER_UNIT
-            yield fields | {"outcome": "incomparable", "message": cause, "gap": gap}
-        elif failed and not earlier:
+        elif name in earlier and earlier[name][-2:] != (metric.unit, metric.better):
+            yield fields | {"outcome": "incomparable", "message": cause, "gap": Gap.OTHER_UNIT}
+        elif name in earlier and not failed:
+            yield fields | {"outcome": "incomparable", "message": cause, "gap": Gap.OTHER_PLATFORM}
+        elif failed and (name in earlier or not earlier):
+            # It has never worked on this platform, so there is no speed to compare with.
             gap_of_base = None if is_broken else Gap.BASE_FAILED
             yield fields | {"outcome": "fixed", "gap": gap_of_base, "base_is_broken": is_broken}
         elif base is None and not earlier and sides.base.declares(key):

@@ -36,6 +36,8 @@ class TestbedRuns:
     """A case that earlier commits have and the base lacks may be late. Otherwise the base removed it."""
     successor: Sequence[Run] = ()
     """The runs of the default branch's next commit after a stand-in."""
+    remeasured_base: Sequence[Run] = ()
+    """The base as the head's own pull request measured it. It is no baseline, but shows a moved machine."""
     base_gap: Gap | None = None
     """Why `base` can decide nothing."""
 
@@ -100,10 +102,11 @@ def _judge(
 
     commits = [side[0].commit for side in (base, head) if side and side[0].commit]
     is_same_commit = len(commits) == 2 and same_commit(*commits)
-    successor = [run for run in runs.successor if not platform_differences(run.environment, environment)]
-    allow_for_confounders(
-        drafts, sides, combine(successor) if successor else None, is_same_commit=is_same_commit
+    successor, remeasured_base = (
+        combine([run for run in newer if not platform_differences(run.environment, environment)])
+        for newer in (runs.successor, runs.remeasured_base)
     )
+    allow_for_confounders(drafts, sides, successor, remeasured_base, is_same_commit=is_same_commit)
     hold_up_loose_ends(drafts)
     if runs.base_gap:
         for draft in drafts:

@@ -79,7 +79,11 @@ def runs_on_testbed(
     )
     attempts = lineage.attempts(_failing([*bases, *heads]))
     runs = TestbedRuns(bases, heads, lineage.history(), notes, attempts=attempts)
-    runs = replace(runs, may_lack_shards=lineage.may_be_sharded)
+    numbers = {run.pull_request for run in heads} - {None}
+    used = {run.id for run in bases}
+    again = [run for run in unpaired if run.pull_request in numbers and not run.merge_commit]
+    again = [run for run in again if run.id not in used]
+    runs = replace(runs, may_lack_shards=lineage.may_be_sharded, remeasured_base=again)
     if stand_in:
         branches = {base_branch, *(run.base_branch for run in of_this_base)} - {None, project.default_branch}
         line = [base.commit, *skipped, stand_in]

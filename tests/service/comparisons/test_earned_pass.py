@@ -229,6 +229,20 @@ def test_a_slow_second_look_of_the_base_does_not_make_a_slow_head_an_improvement
     assert look(api, 70, 20)["verdict"] == "incomplete"
 
 
+@pytest.mark.parametrize(("base_again", "verdict"), [(70, "incomplete"), (100, "fail")])
+def test_the_base_as_the_pull_requests_own_job_measured_it_shows_a_moved_machine(api, base_again, verdict):
+    upload(api, line([100] * 10), line([base_again], 9, branch="pr", pull_request=1))
+    assert look(api, 70, 9)["verdict"] == verdict
+
+
+@pytest.mark.parametrize(("failures", "verdict"), [(1, "incomplete"), (2, "pass")])
+def test_a_case_that_a_new_runtime_broke_can_be_fixed(api, failures, verdict):
+    old, new = ({"environment": {"runtime": version}} for version in ("1.0", "2.0"))
+    upload(api, line([100] * 10, **old), line(["crash"] * failures, 10, **new))
+    comparison = look(api, 100, 9 + failures, **new)
+    assert (comparison["verdict"], comparison["rows"][0]["outcome"]) == (verdict, "fixed")
+
+
 def test_a_small_table_holds_up_a_level_that_is_far_worse_though_it_is_common(api):
     upload(api, line([100, 60, 100] * 10))
     assert verdicts(api, [60, 100], 29) == ["incomplete", "pass"]
