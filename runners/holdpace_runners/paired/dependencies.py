@@ -6,6 +6,8 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from holdpace_runners.paired.python_layout import KEPT_INSTALLS
+
 # It is kept with the build, which a later comparison may use again.
 _FILE = Path(".holdpace", "versions.json")
 
@@ -29,9 +31,13 @@ def recording_versions(checkout: Path, import_path: Sequence[Path]) -> Iterator[
 
 
 def read_versions(checkout: Path) -> Versions:
+    """The recorded versions, without those of the packages of which the checkout keeps its own copy."""
     with suppress(OSError, ValueError):
         if (checkout / _FILE).is_file():
-            return Versions.model_validate_json((checkout / _FILE).read_bytes())
+            versions = Versions.model_validate_json((checkout / _FILE).read_bytes())
+            for name in _versions([checkout / KEPT_INSTALLS]):
+                versions.found.pop(name, None)
+            return versions
     return Versions()
 
 

@@ -147,3 +147,12 @@ def test_a_command_may_set_a_path_that_leads_to_its_own_code(compared, site):
     files = suite(build, WORK.replace(sys.executable, f"PYTHONPATH=$PWD/src {sys.executable}")) | FILES
     [row] = compared(files | {"fast.in": "COST = 1"}, {"fast.in": "COST = 2"}).rows
     assert (row.base, row.head) == (1, 2)
+
+
+def test_the_repositorys_own_package_may_change_its_version(compared, site):
+    script = f"""
+        rm -rf {site}/*; cp -r src/engine {site}; info=engine-$(cat version.txt).dist-info
+        mkdir {site}/$info; printf "engine/__init__.py,,\\n$info/RECORD,," > {site}/$info/RECORD
+    """
+    files = suite("build = 'sh build.sh'", WORK) | FILES | {"build.sh": script, "version.txt": "1"}
+    assert compared(files, {"version.txt": "2"}).verdict == "pass"
