@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from tests.support.api import Api
 from tests.support.history import sha
 from tests.support.runs import HEAD, metric, result, run
 
@@ -285,7 +286,8 @@ def test_a_failure_in_pairs_against_another_base_counts_unless_that_base_failed_
     assert look(api, [result("a", "wrong_output", base={"status": "timeout"})], 0)["verdict"] == "fail"
 
 
-def test_a_pull_requests_standing_follows_a_base_that_is_measured_again(api):
+def test_a_pull_requests_standing_follows_a_base_that_is_measured_again(database):
+    api = Api(database)
     upload(api, line([100] * 10))
     look(api, 70, 9)
     standings = []
