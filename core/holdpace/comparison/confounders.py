@@ -56,7 +56,7 @@ def allow_for_confounders(
             withdraw(draft, Gap.OTHER_DEFINITION, "the case has another definition than on the base")
         if base and head and base.metrics and (PROFILED in base.metrics) != (PROFILED in head.metrics):
             withdraw(draft, Gap.OTHER_CLOCK, "only one side was timed by the profiler")
-        if base and head and not (draft.paired or is_same_commit):
+        if base and head and base.environment != head.environment and not (draft.paired or is_same_commit):
             engine = row.params.get("engine")
             old, new = (sampling_of(each.environment, row.benchmark, engine) for each in (base, head))
             if old != new:
@@ -68,9 +68,11 @@ def allow_for_confounders(
             draft.base_again = draft.values.base.looks[-1]
             if _is_contradicted(row, draft.base_again):
                 withdraw(draft, Gap.MACHINE_MOVED, _MOVED)
-        _allow_for_newer_value(draft, remeasured_base, Gap.MACHINE_MOVED, _MOVED)
-        # The base lies between its stand-in and the next commit.
-        _allow_for_newer_value(draft, successor, Gap.SKIPPED_COMMITS, _STEPPED)
+        if remeasured_base.cases:
+            _allow_for_newer_value(draft, remeasured_base, Gap.MACHINE_MOVED, _MOVED)
+        if successor.cases:
+            # The base lies between its stand-in and the next commit.
+            _allow_for_newer_value(draft, successor, Gap.SKIPPED_COMMITS, _STEPPED)
 
 
 def allow_for_machine_in_mean(mean: Draft, drafts: Sequence[Draft]) -> None:

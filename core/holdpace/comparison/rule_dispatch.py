@@ -9,7 +9,6 @@ from holdpace.comparison.table import Row
 from holdpace.coverage import is_coverage
 from holdpace.schema import Rule
 from holdpace.statistics import (
-    MOST_LOOKS,
     THRESHOLD,
     HistoryRow,
     Judgement,
@@ -20,6 +19,7 @@ from holdpace.statistics import (
     judge_pairs_mean,
     judge_threshold,
 )
+from holdpace.statistics.history import judge_with_every_look
 from holdpace.statistics.second_opinions import allow_for_short_history, crowd_of_suspects
 from holdpace.text import count
 
@@ -124,15 +124,11 @@ def _by_history(table: _Table, gated: bool) -> list[Judgement]:
         else (min(values.head.max_looks, len(values.head.looks)), False)
         for draft, values in table
     ]
-
-    def judge(setting: tuple[int, bool]) -> list[Judgement]:
-        return judge_history(rows, setting[0], hold_up=setting[1])
-
-    judged = _each_by_its_own(settings, judge)
-    if crowd := [at for at in crowd_of_suspects(rows, judged) if settings[at][1]]:
-        with_every_look = judge((MOST_LOOKS, True))
-        for at in crowd:
-            judged[at] = with_every_look[at]
+    judged = _each_by_its_own(settings, lambda setting: judge_history(rows, setting[0], hold_up=setting[1]))
+    crowd = [at for at in crowd_of_suspects(rows, judged) if settings[at][1]]
+    further = judge_with_every_look([rows[at] for at in crowd], len(rows))
+    for at, judgement in zip(crowd, further, strict=True):
+        judged[at] = judgement
     return list(map(allow_for_short_history, rows, judged))
 
 

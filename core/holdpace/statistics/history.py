@@ -65,6 +65,15 @@ def judge_history(rows: Sequence[HistoryRow], max_looks: int = 3, *, hold_up: bo
     return judge_series(rows, max_looks, hold_up_of_rows(len(rows)) if hold_up else None)
 
 
+def judge_with_every_look(rows: Sequence[HistoryRow], table_rows: int) -> list[Judgement]:
+    """Judge some rows of a table of `table_rows` as if their sender had offered three looks."""
+    hold_up, judged = hold_up_of_rows(table_rows), []
+    for start in range(0, len(rows), _BATCH):
+        batch = list(_checked(rows[start : start + _BATCH], start))
+        judged += _judge_batch(batch, MOST_LOOKS, table_rows, hold_up)
+    return judged
+
+
 def judge_series(rows: Sequence[HistoryRow], max_looks: int, hold_up: HoldUp | None) -> list[Judgement]:
     """`judge_history`, with the caller's idea of what is too large to let through."""
     check_count("max_looks", max_looks)

@@ -19,6 +19,7 @@ def crowd_of_suspects(rows: Sequence[HistoryRow], judged: Sequence[Judgement]) -
     """The indexes of the unsure rows that are clearly worse, if noise would not give so many on one side.
 
     Together they earn further looks, as a part of a large table can lose much and hardly move its mean.
+    Half the table or more is left to the mean.
     """
     worse, better = [], 0
     for at, (row, each) in enumerate(zip(rows, judged, strict=True)):
@@ -27,7 +28,7 @@ def crowd_of_suspects(rows: Sequence[HistoryRow], judged: Sequence[Judgement]) -
             is_worse = is_worse_by(_CROWD_EFFECT, each.base, each.head, row.better, row.min_effect)
             worse += [at] if is_worse and each.outcome == "unsure" else []
     is_crowd = len(worse) >= max(_CROWD_ROWS, _CROWD_SHARE * len(rows), _CROWD_RATIO * better)
-    return worse if is_crowd else []
+    return worse if is_crowd and 2 * len(worse) < len(rows) else []
 
 
 def allow_for_short_history(row: HistoryRow, judgement: Judgement) -> Judgement:
