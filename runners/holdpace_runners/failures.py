@@ -4,6 +4,9 @@ from holdpace.failures import LOOKS_LIKE_AN_ERROR, MESSAGE_LENGTH, recognise
 from holdpace.schema import Status
 from holdpace.text import one_line, strip_colours
 
+# How a message starts if the output is wrong however the work is ordered, so that no race is behind it.
+WRONG_ARITHMETIC = "not within tolerance"
+
 
 class CaseError(Exception):
     """Ends one case with a status. The other cases go on."""

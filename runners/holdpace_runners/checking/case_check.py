@@ -2,7 +2,7 @@
 
 from holdpace_runners.checking.race_hunt import WrongOutputs, examine
 from holdpace_runners.checking.trials import INPUT_SETS, Trials
-from holdpace_runners.failures import CaseError
+from holdpace_runners.failures import WRONG_ARITHMETIC, CaseError
 from holdpace_runners.suite.cases import SuiteCase
 from holdpace_runners.suite.models import MODELS
 from holdpace_runners.workload.base import Workload
@@ -49,7 +49,7 @@ def _trials(lanes: Lanes, case: SuiteCase) -> Trials:
 
 def _wrong_output(finding: WrongOutputs, trials: Trials, case: SuiteCase, size: str) -> CaseError:
     tally, stalled = finding.tally, f" with {finding.stalled} stalled" if finding.stalled else ""
-    kind = "not within tolerance"
+    kind = WRONG_ARITHMETIC
     if finding.right_when_serialised:
         kind = f"stream-ordering fault: wrong{size}{stalled}, right when serialised"
         if trials.lanes.is_graph and not finding.stalled:

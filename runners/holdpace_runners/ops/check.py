@@ -9,7 +9,7 @@ from functools import cached_property, partial
 
 import torch
 
-from holdpace_runners.failures import CaseError
+from holdpace_runners.failures import WRONG_ARITHMETIC, CaseError
 from holdpace_runners.ops.agreement import disagreement
 from holdpace_runners.ops.caller import Caller, copied
 from holdpace_runners.ops.errors import RaceError, WrongOutputError
@@ -132,7 +132,7 @@ class Check:
         # On the same values, or a fault that only some values bring out would pass for a race.
         if self._caller.on_gpu and not self._trial(partial(self._call, serialised=True), values):
             raise RaceError(f"stream-ordering fault: wrong{condition}, right when serialised: {fault}")
-        raise WrongOutputError(f"not within tolerance: {fault}")
+        raise WrongOutputError(f"{WRONG_ARITHMETIC}: {fault}")
 
     def _call(self, values: Inputs, serialised: bool = False) -> tuple[Outputs, Inputs]:
         caller, inputs = self._caller, self._inputs

@@ -66,3 +66,24 @@ def test_a_case_that_lacks_a_file_of_the_working_tree_is_not_already_broken(comp
     comparison = compared(files | {"data/input.bin": ""}, {"cost": "10"})
     assert comparison.verdict == "incomplete"
     assert "data/input.bin, which is not in git" in comparison.summary
+
+
+WRONG = "not within tolerance: output at [3] is 0 where 1 is right"
+
+
+@pytest.mark.parametrize(
+    ("messages", "base_failures", "blamed"),
+    [
+        ([WRONG, WRONG], [], True),
+        ([WRONG], [], False),
+        ([WRONG, WRONG], [WRONG], False),
+        ([WRONG, WRONG.replace("[3]", "[4]")], [], False),
+        (["stream-ordering fault"] * 2, [], False),
+    ],
+)
+def test_the_same_wrong_answer_twice_needs_no_further_launch(messages, base_failures, blamed):
+    head, base = (
+        Launches(len(messages), [CaseError("wrong_output", message) for message in each])
+        for each in (messages, base_failures)
+    )
+    assert head.fails_more_than(base) == blamed
