@@ -61,6 +61,8 @@ def allow_for_confounders(
             old, new = (sampling_of(each.environment, row.benchmark, engine) for each in (base, head))
             if old != new:
                 withdraw(draft, Gap.OTHER_SAMPLING, "the value changed, but so did the way of sampling")
+        if row.unit == "s" and row.head == 0 and row.base:
+            withdraw(draft, Gap.ZERO_TIME, "the time is 0")
         _allow_for_disturbance(draft, draft.values)
         if draft.paired or draft.gap:
             continue

@@ -41,6 +41,7 @@ class Gap(Enum):
         "measure both commits by one definition, or make that edit in a change of its own",
     )
     OTHER_UNIT = "a metric changed its unit or direction", "make that edit in a change of its own"
+    ZERO_TIME = "a time fell to 0, so the work may not have run", "check the benchmark and its timer"
     SET_ASIDE = "a case could not be compared in pairs", "read its message"
     MISSING = (
         "the head lacks a result",

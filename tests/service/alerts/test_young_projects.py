@@ -105,12 +105,12 @@ def test_a_merge_of_two_names_shows_the_step_between_them(api, branch):
     assert states(branch) == [(sha(12), "new")]
 
 
-def test_excluding_a_slow_base_takes_back_the_pass_that_it_gave(api):
+def test_excluding_a_slow_run_of_the_base_settles_the_verdict(api):
     api.post(run("aaaaaa", {"resnet": 700}, id="hot"))
     api.post(run("aaaaaa", {"resnet": 1000}))
     api.post(run("bbbbbb", {"resnet": 700}, branch="topic", pull_request=7, base_commit="aaaaaa"))
     api.work()
-    assert api.get("pulls/7")["pushes"][0]["standing"] == "pass"
+    assert api.get("pulls/7")["pushes"][0]["standing"] == "incomplete"
     edit(api, "exclude", run="hot", reason="the fan had failed")
     api.work()
     assert api.get("pulls/7")["pushes"][0]["standing"] == "fail"

@@ -85,7 +85,9 @@ def test_from_signing_in_to_the_verdict_by_keyboard(site):
         page.wait_for_url("**/runs")
         tab_to(page, "with its base")
         page.wait_for_url("**/compare?*")
-        expect(page.locator("h1")).to_have_text("Fail: 1 broken, 2 regressed, 1 unchanged")
+        expect(page.locator("h1")).to_have_text(
+            "Fail: the geometric mean regressed; 1 broken, 2 regressed, 1 unchanged"
+        )
         assert page.locator("tbody .badge").all_inner_texts() == [
             "crash",
             "regressed",

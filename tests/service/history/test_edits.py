@@ -37,7 +37,7 @@ def test_an_excluded_run_counts_nowhere_until_it_is_taken_back(api):
         run(HEAD, {"resnet": 50}, branch="pr", base_commit=sha(1)),
     )
     searched(api)
-    for excluded, values, verdict in ((True, [100, 101], "fail"), (False, [10, 100], "pass")):
+    for excluded, values, verdict in ((True, [100, 101], "fail"), (False, [10, 100], "incomplete")):
         assert [ask(api, set_excluded, "bad", excluded) for _ in range(2)] == [True, False]
         assert (histories(api), searched(api)) == ({"resnet": values}, ["gpu"])
         assert api.get("compare", head=HEAD)["verdict"] == verdict
