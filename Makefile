@@ -9,7 +9,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 FAST_TESTS := tests/core $(addprefix tests/runners/,executor suite monitors test_failures.py) \
-	$(addprefix tests/service/,comparisons history housekeeping jobs outbox)
+	$(addprefix tests/service/,comparisons/test_comparisons.py history housekeeping jobs outbox)
 
 .PHONY: demo test test-fast lint
 
