@@ -48,7 +48,9 @@ def test_a_real_model_is_measured_with_each_quantity_apart(tmp_path):
     """
     run = measure(tmp_path, suite, "--trace", "trace.json")
     eager, graph = run["results"]
-    assert (graph["status"], graph["params"]["mode"], eager.get("message")) == ("skipped", "graph", None)
+    assert (graph["status"], graph["params"]["mode"]) == ("skipped", "graph")
+    # Whether so short a warm-up settles is up to the machine.
+    assert eager.get("message") in (None, "still getting faster when the warm-up ran out of time")
     assert {"engine": "torch", "device": "cpu"}.items() <= eager["params"].items()
     metrics = {metric["name"]: metric for metric in eager["metrics"]}
     assert [name for name in metrics if metrics[name]["gated"]] == ["rate"]

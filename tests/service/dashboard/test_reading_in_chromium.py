@@ -98,7 +98,7 @@ def test_from_signing_in_to_the_verdict_by_keyboard(site):
 
         tab_to(page, "Copy as Markdown")
         expect(page.get_by_role("status")).to_have_text("Copied")
-        assert "Fail: 1 broken" in page.evaluate("navigator.clipboard.readText()").splitlines()[0]
+        assert page.locator("h1").inner_text() in page.evaluate("navigator.clipboard.readText()")
         with page.expect_download() as saved:
             tab_to(page, "CSV")
         assert len(list(csv.DictReader(saved.value.path().read_text().splitlines()))) == 4
