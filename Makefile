@@ -8,8 +8,9 @@ comma := ,
 unexport PYTHONDONTWRITEBYTECODE
 
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
-FAST_TESTS := tests/core $(addprefix tests/runners/,executor suite monitors test_failures.py) \
-	$(addprefix tests/service/,comparisons/test_comparisons.py history housekeeping jobs outbox)
+FAST_TESTS := tests/core --ignore tests/core/statistics/test_error_rates.py \
+	$(addprefix tests/runners/,executor/test_checker.py suite monitors test_failures.py) \
+	$(addprefix tests/service/,comparisons/test_comparisons.py history)
 
 .PHONY: demo test test-fast lint
 
