@@ -10,7 +10,7 @@ from pathlib import Path
 import httpx2
 import pytest
 
-from tests.support.commands import HOLDPACE, commit, git, holdpace, measure, write_files
+from tests.support.commands import HOLDPACE, commit, git, holdpace, measure, remarks, write_files
 from tests.support.loopback import free_port
 from tests.support.processes import until_gone
 from tests.support.service import new_project, serving
@@ -48,9 +48,7 @@ def test_a_real_model_is_measured_with_each_quantity_apart(tmp_path):
     """
     run = measure(tmp_path, suite, "--trace", "trace.json")
     eager, graph = run["results"]
-    assert (graph["status"], graph["params"]["mode"]) == ("skipped", "graph")
-    # Whether so short a warm-up settles is up to the machine.
-    assert eager.get("message") in (None, "still getting faster when the warm-up ran out of time")
+    assert (graph["status"], graph["params"]["mode"], remarks(eager)) == ("skipped", "graph", [])
     assert {"engine": "torch", "device": "cpu"}.items() <= eager["params"].items()
     metrics = {metric["name"]: metric for metric in eager["metrics"]}
     assert [name for name in metrics if metrics[name]["gated"]] == ["rate"]

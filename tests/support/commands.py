@@ -47,6 +47,12 @@ def measure(folder, suite, *options, files=None, device="cpu"):
     return json.loads(holdpace("run", "--device", device, *options, cwd=folder).stdout)
 
 
+def remarks(result):
+    """A result's remarks, but for the one on its warm-up: whether so short a one settles is chance."""
+    said = result.get("message", "").split("; ")
+    return [remark for remark in said if remark and not remark.startswith("still getting faster")]
+
+
 def git(folder, *arguments, env=None, check=True):
     """With none of the user's settings or variables."""
     done = subprocess.run(

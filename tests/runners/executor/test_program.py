@@ -9,7 +9,7 @@ import pytest
 
 from holdpace_runners.executor.program import Program
 from holdpace_runners.models.executor_benchmarks import fork_join
-from tests.support.commands import REPOSITORY, measure
+from tests.support.commands import REPOSITORY, measure, remarks
 
 PREPARING = (
     "allocate",
@@ -86,4 +86,4 @@ def test_the_documented_example_runs_and_is_measured(tmp_path):
 
     files = {"saxpy.py": (folder / "saxpy.py").read_text()}
     run = measure(tmp_path, (folder / "holdpace.toml").read_text(), files=files)
-    assert [(result["status"], result.get("message")) for result in run["results"]] == [("ok", None)] * 2
+    assert [(result["status"], remarks(result)) for result in run["results"]] == [("ok", [])] * 2

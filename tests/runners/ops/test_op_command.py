@@ -2,7 +2,7 @@ import json
 
 from holdpace_runners.measuring.samples import CaseSamples, Reading, Sample
 from tests.support.cases import cases_of
-from tests.support.commands import REPOSITORY, holdpace
+from tests.support.commands import REPOSITORY, holdpace, remarks
 
 
 def test_the_example_is_measured_and_checked(tmp_path):
@@ -10,7 +10,7 @@ def test_the_example_is_measured_and_checked(tmp_path):
     options = ["--device", "cpu", "--samples", "1", "--only", "rms_norm rows=16 cache=warm", "--output", file]
     done = holdpace("run", *options, cwd=REPOSITORY / "examples/torch_op")
     [result] = json.loads(file.read_text())["results"]
-    assert (result["status"], result.get("message")) == ("ok", None)
+    assert (result["status"], remarks(result)) == ("ok", [])
     metrics = {metric["name"]: (metric["unit"], metric["gated"]) for metric in result["metrics"]}
     assert [name for name, (_, gated) in metrics.items() if gated] == ["device_time"]
     assert (metrics["device_time"][0], metrics["host_time"][0], metrics["bandwidth"][0]) == ("s", "s", "B/s")
