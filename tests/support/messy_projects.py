@@ -181,6 +181,7 @@ class MessyProject:
         runs = self._measure(base, whole=True)
         self.late = self.rng.choice([runs, runs, runs[-1:]])
         self.history += [run for run in runs if run not in self.late]
+        self.late *= not self._has("and is cancelled", 0.3)
         self._target = {"base_branch": "main"}
         return base
 

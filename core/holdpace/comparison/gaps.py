@@ -144,7 +144,7 @@ class Gap(Enum):
     )
     LATE_BASE = (
         "the base's result has not arrived, and the head may undo a gain that it has",
-        "wait for it, or measure the base",
+        "wait for it, measure the base, or set require_base = false in a gating rule",
     )
     STAND_IN = (
         "the base was not measured, and a gating rule's sensitivity lets no ancestor stand in for it",

@@ -19,8 +19,15 @@ def fold_fixed(drafts: list[Draft]) -> list[Draft]:
     for own in recovered.values():
         gated = [draft for draft in own if draft.row.gated] or own
         if all(draft.row.outcome == "fixed" or _is_settled(draft) for draft in gated):
-            # The least sensitive row speaks for all.
-            shown = max(gated, key=lambda each: (each.rule.sensitivity is not None, each.row.detectable or 0))
+            # The row that is furthest from a pass speaks for all.
+            shown = max(
+                gated,
+                key=lambda each: (
+                    each.awaits_base,
+                    each.rule.sensitivity is not None,
+                    each.row.detectable or 0,
+                ),
+            )
             shown.row.outcome, shown.row.metric = "fixed", None
             others = (each for each in own if each is not shown and each.row.outcome != "missing")
             folded.update(id(each) for each in others if not is_much_worse(each.row))

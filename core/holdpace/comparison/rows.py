@@ -71,7 +71,7 @@ class Draft:
     has_stand_in: bool = False
     """Earlier commits stand in for the base, which could have been measured."""
     awaits_base: bool = False
-    """The base's own result is likely to come, and no later commit shows what it will be."""
+    """The base may have a value of its own, and no later commit shows what that is."""
     is_mean: bool = False
     base_again: float | None = None
     """The base's latest value, if it was measured more than once."""

@@ -13,8 +13,6 @@ _POINTS_IN_A_LEVEL = 10
 _FEWEST_POINTS_OF_ANOTHER_PLATFORM = 3
 # A series is usual if it has this many of the last points before the base.
 _USUAL_POINTS, _LAST_POINTS = 2, 3
-# On a busy branch, a slow shard may be this many commits behind the others.
-LONGEST_LAG = 5
 
 
 class Past(NamedTuple):
@@ -31,21 +29,9 @@ class Past(NamedTuple):
         return float(self.values[~np.isnan(self.values)][-1])
 
     @property
-    def is_usual(self) -> bool:
-        """Whether most of the last commits have a value."""
-        return bool(np.isfinite(self.values[-_LAST_POINTS:]).sum() >= _USUAL_POINTS)
-
-    @property
     def is_expected(self) -> bool:
-        """Whether a head that has no value is missing one."""
-        return self.gated and self.is_usual
-
-    @property
-    def is_regular(self) -> bool:
-        """Whether the next commit should get a value: it is usual, or had no gap until a few commits ago."""
-        points = np.flatnonzero(np.isfinite(self.values))[-LONGEST_LAG:].tolist()
-        is_recent = bool(points) and len(self.values) - 1 - points[-1] <= LONGEST_LAG
-        return self.is_usual or (is_recent and points[-1] - points[0] < len(points))
+        """Whether a head that has no value is missing one, as most of the last commits have one."""
+        return self.gated and bool(np.isfinite(self.values[-_LAST_POINTS:]).sum() >= _USUAL_POINTS)
 
     def followed_by(self, value: float, platform: str) -> "Past":
         return Past(self.values_then(value), [*self.platforms, platform])

@@ -33,11 +33,11 @@ def mark_stand_ins(
 
 
 def mark_awaited(drafts: Iterable[Draft], sides: Sides, successor: CommitResults) -> None:
-    """Mark the rows whose base, or whose shard of it, is late. `successor` has the cases' later results."""
+    """Mark the rows that may undo a gain of the base. `successor` has the cases' later results."""
     for draft in drafts:
         has_claim = draft.values or draft.base_is_broken
-        if draft.has_stand_in and has_claim and not _is_shown_later(draft, sides, successor):
-            draft.awaits_base = _is_late(draft, sides) and draft.rule.block_unsure is not False
+        if draft.has_stand_in and has_claim and draft.rule.require_base is not False:
+            draft.awaits_base = _base_may_work(draft, sides) and not _is_shown_later(draft, sides, successor)
 
 
 def _is_shown_later(draft: Draft, sides: Sides, successor: CommitResults) -> bool:
@@ -50,23 +50,17 @@ def _is_shown_later(draft: Draft, sides: Sides, successor: CommitResults) -> boo
     return case is not None and draft.row.metric in case.metrics
 
 
-def _is_late(draft: Draft, sides: Sides) -> bool:
+def _base_may_work(draft: Draft, sides: Sides) -> bool:
+    """Whether measuring the base could give the row a value, which the suite expects it to have."""
     base = sides.base.cases.get(draft.key)
     if draft.key in sides.base.left_out:
         return False
     if sides.has_stand_in:
         return True
-    if base and not (sides.may_lack_shards and base.metrics and not base.has_printed_failures):
-        # Only another shard could add a metric to a case that has a result.
-        return False
-    if not sides.may_lack_shards and sides.base.is_measured_again:
-        # It lacked the case both times, so it has removed it.
-        return False
-    series = sides.earlier_metrics.get(draft.key, {}).get(draft.row.metric or "")
-    if series and sides.history[series].is_regular:
-        return True
-    # A case that keeps failing has no values to go by.
-    return sides.may_lack_shards and base is None and sides.failures(draft.key).is_broken
+    if base and (base.result.failed or base.has_printed_failures):
+        return base.result.status == "setup_error" or sides.failures(draft.key).is_flaky
+    # One that lacked it both times has removed it.
+    return sides.may_lack_shards or not sides.base.is_measured_again
 
 
 def _skips_base(draft: Draft, sides: Sides) -> bool:

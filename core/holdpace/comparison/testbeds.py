@@ -40,7 +40,7 @@ class TestbedRuns:
     has_stand_in: bool = False
     """`base` holds the runs of an ancestor, as the base has none."""
     expects_base: bool = False
-    """What the base lacks is likely to be uploaded yet."""
+    """A pass has to wait for what the base lacks."""
     may_lack_shards: bool = True
     """A case that earlier commits have and the base lacks may be late. Otherwise the base removed it."""
     matrix: Collection[str] = ()

@@ -22,6 +22,11 @@ class Rule(Strict):
         exclude_if=is_unset,
         description="A row that could not have detected a change of this size keeps the verdict from pass.",
     )
+    require_base: bool | None = Field(
+        default=None,
+        exclude_if=is_unset,
+        description="False lets a row pass against an ancestor of a base that was not measured.",
+    )
     metric: BoundedName | None = Field(
         default=None, exclude_if=is_unset, description="The rule holds only for the metrics that this picks."
     )

@@ -3,9 +3,8 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from datetime import timedelta
 from functools import cached_property
-from itertools import dropwhile, pairwise
+from itertools import dropwhile
 
 import numpy as np
 from sqlalchemy import Connection
@@ -15,11 +14,11 @@ from holdpace.comparison.environments import platform_key
 from holdpace.comparison.failure_history import Attempt, Attempts
 from holdpace.comparison.rows import History, SeriesKey
 from holdpace.comparison.run_choice import by_platform
-from holdpace.comparison.series_history import LONGEST_LAG, Past
+from holdpace.comparison.series_history import Past
 from holdpace.schema import CaseKey, UploadedRun, same_commit
 from holdpace.statistics import MAX_HISTORY
 from holdpace_service.comparisons.baselines import baseline_runs
-from holdpace_service.history.ancestry import ancestors_in_history, named_ancestors
+from holdpace_service.history.ancestry import ancestors_in_history
 from holdpace_service.history.cells import series_in
 from holdpace_service.history.failures import statuses_by_run, statuses_of_printed
 from holdpace_service.history.window import window_of_runs
@@ -34,10 +33,8 @@ _MOST_VALUES_READ, _FEWEST_COMMITS_READ = 30_000, 10
 # A case's failures count as flakiness for this many commits, on either side of the base.
 _COMMITS_OF_FAILURES = 50
 _COMMITS_OF_SHARDS = 3
-# Of this many measured commits, this many follow their parents. Pushes of several commits leave gaps.
-_COMMITS_OF_CADENCE, _FEWEST_CONSECUTIVE = 20, 2
-# Runs that are whole days apart, give or take this, are a schedule's.
-_DAY, _SCHEDULE_SLACK = timedelta(days=1), timedelta(hours=3)
+# On a busy branch, a slow platform may be this many commits behind the others.
+_LONGEST_LAG = 5
 
 
 class Lineage:
@@ -176,32 +173,15 @@ class Lineage:
         every = [*by_commit.values()]
         every += [{platform_key(run.environment) for run in runs} for runs in self._off_branch]
         # The last few may be waiting for the same platform as the base.
-        last = every[-_COMMITS_OF_SHARDS - LONGEST_LAG :]
+        last = every[-_COMMITS_OF_SHARDS - _LONGEST_LAG :]
         for start in reversed(range(len(last) - _COMMITS_OF_SHARDS + 1)):
             if len(shared := set.intersection(*last[start : start + _COMMITS_OF_SHARDS])) > 1:
                 return shared
         return set()
 
-    @property
-    def has_moved_on(self) -> bool:
-        """Whether so many later commits are measured that nothing more of the base is likely to come."""
-        return len({run.commit for run in self.later_runs}) > LONGEST_LAG
-
-    def expects_runs_of(self, commits: Sequence[Commit]) -> bool:
-        """Whether one of these later commits has no run, though the testbed measures the branch as it moves.
-
-        It does so if some of its last commits follow their parents, or name none. On a quiet day a nightly
-        run does that too, and is known by its hour.
-        """
-        if all(any(same_commit(run.commit, each.id) for run in self.later_runs) for each in commits):
-            return False
-        last = _last_commits(self._on_branch, _COMMITS_OF_CADENCE)
-        named = named_ancestors(self._connection, last)
-        first_at = {run.commit: run.measured_at for run in reversed(last)}
-        steps = pairwise(dict.fromkeys(run.commit for run in last))
-        unscheduled = [(old, new) for old, new in steps if not _is_whole_days(first_at[new] - first_at[old])]
-        direct = [not named[new] or same_commit(named[new][0], old) for old, new in unscheduled]
-        return sum(direct) >= _FEWEST_CONSECUTIVE
+    def has_runs_of(self, commits: Sequence[Commit]) -> bool:
+        """Whether each of these later commits has a run, if only one that left every case out."""
+        return all(any(same_commit(run.commit, each.id) for run in self.later_runs) for each in commits)
 
     @cached_property
     def later_runs(self) -> list[HistoryRun]:
@@ -247,10 +227,6 @@ class Lineage:
             yield commit
 
 
-def _is_whole_days(time: timedelta) -> bool:
-    return abs(time - max(round(time / _DAY), 1) * _DAY) <= _SCHEDULE_SLACK
-
-
-def _last_commits(runs: Sequence[HistoryRun], count: int = _COMMITS_OF_FAILURES) -> list[HistoryRun]:
-    commits = set(list(dict.fromkeys(run.commit for run in runs))[-count:])
+def _last_commits(runs: Sequence[HistoryRun]) -> list[HistoryRun]:
+    commits = set(list(dict.fromkeys(run.commit for run in runs))[-_COMMITS_OF_FAILURES:])
     return [run for run in runs if run.commit in commits]

@@ -112,14 +112,13 @@ def runs_on_testbed(
     runs = replace(runs, earlier_definitions=lineage.last_definitions(lacking & defined))
     # A commit of the default branch is itself what comes after its base.
     has_landed = bool(stand_in or lacking) and is_on_default_branch(connection, project, head.commit)
-    may_wait = bool(stand_in or lacking) and not (has_landed or lineage.has_moved_on)
     if stand_in:
         if not branches and has_landed:
             branches = {project.default_branch}
         gap = _doubt_of_stand_in(connection, project, lineage, [base.commit, *skipped, stand_in], branches)
         cases = {result.key for run in heads for result in run.results}
         successor = lineage.next_results(cases, platforms)
-        is_late = may_wait and lineage.expects_runs_of([base.commit, *skipped])
+        is_late = not (has_landed or lineage.has_runs_of([base.commit, *skipped]))
         runs = replace(runs, has_stand_in=True, expects_base=is_late, successor=successor)
         # Outside a pull request, the commands name the commit at which the head left the default branch.
         if gap is Gap.UNPLACED_BASE and of_this_base and not numbers:
@@ -128,7 +127,7 @@ def runs_on_testbed(
     if any(run.pull_request and run.id == each.id for run in heads for each in bases):
         return replace(runs, base_gap=Gap.OWN_BASE), None
     if lacking:
-        runs = replace(runs, expects_base=may_wait, successor=lineage.next_results(lacking, platforms))
+        runs = replace(runs, expects_base=not has_landed, successor=lineage.next_results(lacking, platforms))
     if all(run.pull_request or run.branch != project.default_branch for run in bases):
         gap = _doubt_of_stand_in(connection, project, lineage, [base.commit], branches)
         runs = replace(runs, stand_in_gap=gap)

@@ -17,6 +17,7 @@ _LABELS = {
     "min_effect": "minimum effect",
     "threshold": "fixed threshold",
     "block_unsure": "an unsure row blocks",
+    "require_base": "a pass needs the base itself",
     "email": "e-mail address",
 }
 _FIELD = re.compile(r"(^|; )(?:\w+\[\d+\]\.)?([a-z_]+): ")

@@ -39,7 +39,7 @@ def _schema(model: type[BaseModel]) -> dict[str, Any]:
 
 _Document = Annotated[Any, Depends(_document)]
 # Its commands refuse a record with such a key. `GET /rules` and an export have it.
-_NEWER_KEYS = {"sensitivity", "metric", "at_most", "at_least"}
+_NEWER_KEYS = {"sensitivity", "require_base", "metric", "at_most", "at_least"}
 _UNKNOWN_TO_0_1_0: Any = {"entries": {"__all__": {"edit": {"rules": {"__all__": _NEWER_KEYS}}}}}
 _ANY_EDIT = {"type": "object", "required": ["action"], "oneOf": [_schema(kind) for kind in EDITS.values()]}
 

@@ -56,7 +56,7 @@ def test_of_two_pull_requests_with_one_head_the_worse_decides_but_no_unapproved_
 
 def test_uploads_count_for_their_own_target_and_against_the_base_once_it_has_a_run(bot):
     bot.declare(UPLOADED)
-    bot.api.post(run("aaaaaa", {"resnet": 100}))
+    bot.api.post(run("aaaaaa", {"resnet": 100}, rules=[{"require_base": False}]))
     head = bot.open()
     bot.api.post(run(head, {"resnet": 100}, pull_request=1, base_commit="bbbbbb", base_ancestors=["aaaaaa"]))
     bot.settle()

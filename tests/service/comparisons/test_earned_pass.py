@@ -47,8 +47,8 @@ def verdicts(api, values, base, **more):
     return [look(api, value, base, **more)["verdict"] for value in values]
 
 
-# No commit's parent was measured.
-NIGHTLY = {"parents": ["f" * 12]}
+# No commit's parent was measured, and the project lets an ancestor stand in.
+NIGHTLY = {"parents": ["f" * 12], "rules": [{"require_base": False}]}
 SPIKY = [62 if number % 15 == 7 else 100 for number in range(60)]
 
 
@@ -121,7 +121,7 @@ def test_looks_on_other_hosts_make_one_point_of_history(api):
         (["crash", "crash"], ["crash"], ["pass"]),
         (["crash", "crash"], ["timeout"], ["incomplete"]),
         (["crash", "crash"], ["wrong_output"], ["fail"]),
-        (["crash", "crash", None], ["crash"], ["pass"]),
+        (["crash", "crash", None], ["crash"], ["incomplete"]),
         (["crash"] * 5 + [100] * 5, ["crash"], ["fail"]),
         (["crash", 100, 100] * 2, ["crash", 100], ["incomplete", "pass"]),
         (["crash", 100, 100] * 2, ["crash", 50], ["incomplete", "fail"]),
@@ -202,7 +202,7 @@ def test_a_case_that_the_base_removed_is_not_missed(api):
     assert look(api, None, 10)["summary"] == "1 unchanged"
 
 
-@pytest.mark.parametrize(("memory", "verdict"), [(1, "pass"), (10, "fail")])
+@pytest.mark.parametrize(("memory", "verdict"), [(1, "incomplete"), (10, "fail")])
 def test_a_metric_that_only_the_base_lacks_is_not_new(api, memory, verdict):
     upload(api, line([[metric(100), metric(1, name="memory", better="lower")]] * 10 + [[metric(100)]]))
     head = {"a": [metric(100), metric(memory, name="memory", better="lower")], "steady": 100}
@@ -412,9 +412,10 @@ def test_a_late_base_holds_up_a_pass_until_it_or_a_later_commit_arrives(api, arr
     assert api.get("compare", head=HEAD)["verdict"] == verdict
 
 
-def test_a_project_can_choose_not_to_wait_for_a_late_base(api):
-    upload(api, line([100] * 10, rules=[{"block_unsure": False}]))
-    assert look(api, 100, 10, base_ancestors=[sha(9)], base_branch="main")["verdict"] == "pass"
+def test_a_change_cannot_itself_choose_not_to_wait_for_its_base(api):
+    upload(api, line([100] * 10))
+    sent = {"base_ancestors": [sha(9)], "base_branch": "main", "rules": [{"require_base": False}]}
+    assert "has not arrived" in look(api, 100, 10, **sent)["reason"]
 
 
 def test_a_commit_of_the_default_branch_does_not_wait_for_its_parent(api):

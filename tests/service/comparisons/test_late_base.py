@@ -22,14 +22,34 @@ def on_main(api, value, base, **more):
     return look(api, value, base, base_ancestors=ancestors, base_branch="main", **more)
 
 
-@pytest.mark.parametrize(
-    ("measured", "expected"),
-    [(range(7), "incomplete"), ([9], "incomplete"), (range(3), "pass"), ([1, 5, 9], "pass")],
-    ids=["a slow shard", "a recent case", "long gone", "now and then"],
-)
-def test_a_shard_is_waited_for_though_it_is_several_commits_behind(api, measured, expected):
+@pytest.mark.parametrize("measured", [range(3), [9], [1, 5, 9]], ids=["far behind", "recent", "now and then"])
+def test_a_shard_is_waited_for_though_it_is_several_commits_behind(api, measured):
     upload(api, line([STEADY] * 11), *(line([{"a": 100}], number) for number in measured))
-    assert on_main(api, 100, 10)["verdict"] == expected
+    assert "has not arrived" in on_main(api, 100, 10)["reason"]
+
+
+@pytest.mark.parametrize(
+    ("ending", "expected"),
+    [
+        (["crash"], "pass"),
+        (["setup_error"], "incomplete"),
+        (["crash", 100, 100] * 2 + ["crash"], "incomplete"),
+    ],
+    ids=["broken", "not set up", "flaky"],
+)
+def test_a_base_that_failed_is_waited_for_if_it_may_well_work(api, ending, expected):
+    upload(api, line([100] * 4 + ending))
+    base = 3 + len(ending)
+    assert on_main(api, 100, base)["verdict"] == expected
+    upload(api, line([140], base))
+    assert api.get("compare", head=HEAD)["verdict"] != "pass"
+
+
+def test_a_fixed_case_waits_if_one_of_its_metrics_does(api):
+    both = {"a": [metric(100), *MEMORY["a"]], **STEADY}
+    rules = [{"metric": both["a"][0]["name"], "require_base": False}]
+    upload(api, line([both] * 4 + ["setup_error"], rules=rules))
+    assert "has not arrived" in on_main(api, both, 4)["reason"]
 
 
 @pytest.mark.parametrize(("arrives", "expected"), [("crash", "pass"), (100, "fail")])
@@ -70,10 +90,9 @@ def test_a_later_commit_ends_the_wait_only_on_its_own_platform(api):
 
 
 @pytest.mark.parametrize("later", [STEADY, "crash"], ids=["removed", "broken"])
-@pytest.mark.parametrize(("count", "expected"), [(1, "incomplete"), (6, "pass")])
-def test_a_cancelled_base_is_not_waited_for_once_the_branch_has_moved_on(api, later, count, expected):
-    upload(api, line([100] * 4), line([later] * count, 5))
-    assert on_main(api, 100, 4)["verdict"] == expected
+def test_later_commits_at_which_a_case_does_not_work_do_not_end_the_wait(api, later):
+    upload(api, line([100] * 4), line([later] * 6, 5))
+    assert "has not arrived" in on_main(api, 100, 4)["reason"]
 
 
 @pytest.mark.parametrize("nightly_at", [2, 3])
@@ -85,16 +104,18 @@ def test_a_case_that_pushes_leave_out_is_not_waited_for(api, nightly_at):
 
 def test_a_case_can_come_back_once_the_base_is_seen_to_have_removed_it(api):
     upload(api, line([100] * 3 + [STEADY]))
-    assert on_main(api, 100, 3)["reason"].endswith("measure the base")
+    assert on_main(api, 100, 3)["verdict"] == "incomplete"
     upload(api, line([STEADY], 3))
     assert api.get("compare", head=HEAD)["verdict"] == "pass"
 
 
-@pytest.mark.parametrize(("hours", "expected"), [([2, 3, 2, 2], "pass"), ([9, 17, 11, 16], "incomplete")])
-def test_a_nightly_project_does_not_wait_though_quiet_days_have_one_commit(api, hours, expected):
-    times = [f"2026-01-{day}T{hour:02}:10:00Z" for day, hour in zip((12, 13, 14, 17), hours, strict=True)]
-    upload(api, [run | {"measured_at": time} for run, time in zip(line([100] * 4), times, strict=True)])
-    assert on_main(api, 100, 4)["verdict"] == expected
+def test_a_nightly_project_passes_against_an_ancestor_only_if_it_chooses_to(api):
+    upload(api, *(line([100], number) for number in (0, 5, 10)))
+    assert "set require_base = false" in on_main(api, 100, 13)["reason"]
+    rules = {"rules": [{"require_base": False}]}
+    api.http.put("/api/v1/projects/engine/rules", json=rules, headers=api.token("admin")).raise_for_status()
+    comparison = api.get("compare", head=HEAD)
+    assert (comparison["verdict"], "an ancestor stands in" in comparison["summary"]) == ("pass", True)
 
 
 @pytest.mark.parametrize("worked", [0, 2])

@@ -31,8 +31,8 @@ def test_a_token_is_shown_once_and_can_be_revoked(api, admin):
 
 def test_rules_and_testbeds_are_added_and_removed(api, admin):
     rules, testbeds = f"{SETTINGS}/rules", f"{SETTINGS}/testbeds"
-    admin.submit(rules, match="llama*", min_effect="2.5%", sensitivity="5")
-    assert "A row must be able to detect 5%." in admin.get(rules).text
+    admin.submit(rules, match="llama*", min_effect="2.5%", sensitivity="5", require_base="no")
+    assert "A row must be able to detect 5%. An ancestor of the base is enough" in admin.get(rules).text
     admin.submit(rules, match="bert", gated="no")
     assert [(rule["min_effect"], rule["gated"]) for rule in api.get("rules")["rules"]] == [
         (0.025, None),

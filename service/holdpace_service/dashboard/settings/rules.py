@@ -64,7 +64,9 @@ def _rule_of(form: dict[str, str]) -> Rule:
             name: _fraction(name, text)
             for name, text in given(form, "min_effect", "threshold", "sensitivity").items()
         },
-        **{name: text == "yes" for name, text in given(form, "gated", "block_unsure").items()},
+        **{
+            name: text == "yes" for name, text in given(form, "gated", "block_unsure", "require_base").items()
+        },
         **given(form, "at_most", "at_least"),
     }
     if not fields:
