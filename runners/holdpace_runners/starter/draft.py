@@ -14,6 +14,12 @@ _HEADER = """\
 # For completion in an editor: holdpace schema > holdpace.schema.json, and start this file with
 # the line "#:schema holdpace.schema.json".
 """
+_NO_PASS = """\
+# An import calls none of your code, so it earns no pass. Remove this if its time is what you want to gate.
+[[rule]]
+match = {name}
+gated = false
+"""
 _HELPER_HEADER = '''\
 """The benchmarks that holdpace.toml names. Edit them freely.
 
@@ -101,6 +107,8 @@ class Draft:
             if entry.problem:
                 table = _comment(f"Left out: {entry.problem}") + textwrap.indent(table, "# ")
             parts.append(_comment(entry.about) + table)
+            if entry.rank == Rank.IMPORT and not entry.problem:
+                parts.append(_NO_PASS.format(name=_value(entry.name)))
         return "\n".join(parts)
 
     def helper_text(self) -> str | None:

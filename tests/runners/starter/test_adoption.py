@@ -83,6 +83,13 @@ def test_a_python_engine_without_benchmarks(repository):
     assert {(row["benchmark"], row["outcome"]) for row in rows} == {("readme-1", "regressed")}
 
 
+def test_a_suite_that_only_imports_the_code_passes_no_change(repository):
+    commit(repository, {"engine.py": "def work(): return 1"})
+    invoke(repository, "init", "--no-trial")
+    write_files(repository, {"engine.py": "def work(): return sum(range(5000))"})
+    assert "measure a gated case" in invoke(repository, "ab", "--device", "cpu", status=3).stdout
+
+
 def test_a_package_with_a_c_extension(repository):
     package = "try:\n    from ._fast import work\nexcept ImportError:\n    def work(): return 99\n"
     source = "src/engine/_fast.c"
