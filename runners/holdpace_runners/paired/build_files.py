@@ -1,5 +1,6 @@
 """The files that describe a build, such as Makefiles, and what their text shows."""
 
+import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePosixPath
@@ -20,6 +21,9 @@ _INSPECTION = re.compile(
     re.MULTILINE,
 )
 _ASSIGNMENT = re.compile(r"^[ \t]*(?:export |override )?(\w+)[ \t]*[:?+]*=(.*)", re.MULTILINE)
+_VARIABLE = re.compile(r"\$(?:ENV)?[({]?(\w+)[)}]?")
+# Enough for a path. Variables that name each other would grow without end.
+_DEEPEST_VARIABLE, _LONGEST_VALUE = 3, 200
 
 
 def describes_the_build(path: PurePosixPath) -> bool:
@@ -45,6 +49,18 @@ def inspections_in(text: str) -> str:
     found = _INSPECTION.findall(text)
     variables = set(re.findall(r"\$[({]?(\w+)", "\n".join(found)))
     return "\n".join([*found, *(value for name, value in _ASSIGNMENT.findall(text) if name in variables)])
+
+
+def with_variables_filled(text: str) -> str:
+    """The text with each variable that it or the environment sets replaced by its value."""
+    values = os.environ | {name: value.strip().strip("\"'") for name, value in _ASSIGNMENT.findall(text)}
+    for _ in range(_DEEPEST_VARIABLE):
+        text = _VARIABLE.sub(lambda use: values.get(use[1], use[0])[:_LONGEST_VALUE], text)
+    return text
+
+
+def is_named_in(text: str, path: PurePosixPath) -> bool:
+    return path.name in text and bool(re.search(rf"(?<![\w.-]){re.escape(path.name)}\b", text))
 
 
 def _uncommented(text: bytes) -> str:

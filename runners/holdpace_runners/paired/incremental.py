@@ -9,9 +9,10 @@ import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from holdpace_runners.measuring.build import COMMIT_VARIABLE
-from holdpace_runners.paired.build_files import build_text, describes_the_build, inspections_in
+from holdpace_runners.paired.build_files import build_text, describes_the_build, inspections_in, is_named_in
 from holdpace_runners.paired.build_record import BuildRecord, made_entries
 from holdpace_runners.paired.checkouts import remove_entries
 from holdpace_runners.paired.tree_files import is_header, is_source
@@ -29,6 +30,15 @@ _DIRECTIVE = re.compile(
 _STRING_OR_COMMENT = re.compile(r"""("(?>\\.|[^"\\\n])*+"|'\\?.')|//.*|/\*(?s:.*?)\*/""")
 # In these, `//` divides.
 _CYTHON = (".pyx", ".pxd", ".pxi")
+
+
+class Content(NamedTuple):
+    """What matters to a build in a source or a module."""
+
+    outline: str
+    """The lines that decide which other files are read with it."""
+    code: list[str]
+    """The lines of a source, without comments and blank lines, whose edits change no program."""
 
 
 def obstacle_to_incremental_build(
@@ -64,28 +74,23 @@ def obstacle_to_incremental_build(
         elif is_source(name):
             may_hide_another = is_header(name) and name in added
             # Such a read is counted like a compiler's, and may leave the old output.
-            is_inspected = _is_named_in(inspections, path) or re.search(r"\$[<^]", inspections)
+            is_inspected = is_named_in(inspections, path) or re.search(r"\$[<^]", inspections)
             is_safe = not (may_hide_another or is_inspected)
         else:
             # The build may only ask whether a file is there.
-            is_sought = name in added and _is_named_in(recipes, path)
+            is_sought = name in added and is_named_in(recipes, path)
             is_safe = (path.suffix == ".py" or not reads) and not is_sought
         if not is_safe:
             return f"an incremental build might miss the change to {name}"
     return None
 
 
-def outline_of(file: Path) -> str:
-    """The lines of a source or a module that decide which other files are read with it."""
-    is_code = is_source(file.name) or file.suffix == ".py"
-    return "\n".join(_DIRECTIVE.findall(_text(file))) if is_code else ""
-
-
-def code_of(file: Path) -> list[str]:
-    """The lines of a source, without comments and blank lines, whose edits change no program."""
-    text = _text(file) if is_source(file.name) else ""
-    code = text if file.suffix in _CYTHON else _STRING_OR_COMMENT.sub(r"\1", text)
-    return [line.rstrip() for line in code.splitlines() if line.strip()]
+def content_of(file: Path) -> Content:
+    text = _text(file) if is_source(file.name) or file.suffix == ".py" else ""
+    source = text if is_source(file.name) else ""
+    code = source if file.suffix in _CYTHON else _STRING_OR_COMMENT.sub(r"\1", source)
+    lines = [line.rstrip() for line in code.splitlines() if line.strip()]
+    return Content("\n".join(_DIRECTIVE.findall(text)), lines)
 
 
 def remove_leftovers(
@@ -124,7 +129,7 @@ def _generators(
     """The Python scripts and modules that the build's files name, and all modules that those may import."""
     modules = [path for path in paths if path.suffix == ".py"]
     # setup.py runs in every build, and often imports the whole package for its version.
-    new = {path for path in modules if path.name != "setup.py" and _is_named_in(recipes, path)}
+    new = {path for path in modules if path.name != "setup.py" and is_named_in(recipes, path)}
     run = re.findall(r"-m\s+([\w.]+)", recipes) + re.findall(r"(?:import|from)\s+([\w.]+)", inspections)
     names = {word for name in run for word in name.split(".")}
     found: set[PurePosixPath] = set()
@@ -154,10 +159,6 @@ def _imported_names(file: Path) -> set[str]:
 
 def _is_text(path: PurePosixPath) -> bool:
     return path.suffix in _TEXTS or path.name in ("holdpace.toml", ".gitignore")
-
-
-def _is_named_in(text: str, path: PurePosixPath) -> bool:
-    return path.name in text and bool(re.search(rf"(?<![\w.-]){re.escape(path.name)}\b", text))
 
 
 def _text(file: Path) -> str:

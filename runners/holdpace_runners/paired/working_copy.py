@@ -16,6 +16,7 @@ from pathlib import Path, PurePosixPath
 from holdpace.files import write_text
 from holdpace.git import GitError, Revision, git, require_revision, run_git
 from holdpace.schema import Measurement
+from holdpace_runners.paired.build_files import build_text
 from holdpace_runners.paired.build_record import (
     BuildRecord,
     change_without_effect,
@@ -28,15 +29,11 @@ from holdpace_runners.paired.build_record import (
 from holdpace_runners.paired.checkouts import Checkouts, remove_checkout, remove_entries
 from holdpace_runners.paired.clones import clone, fetch_if_missing
 from holdpace_runners.paired.helper_files import supply_helpers
-from holdpace_runners.paired.incremental import (
-    code_of,
-    obstacle_to_incremental_build,
-    outline_of,
-    remove_leftovers,
-)
+from holdpace_runners.paired.incremental import content_of, obstacle_to_incremental_build, remove_leftovers
 from holdpace_runners.paired.read_counts import Reads, counting_reads
 from holdpace_runners.paired.recipes import variables_that_differ
 from holdpace_runners.paired.tree_files import file_id, list_files, read_tree
+from holdpace_runners.paired.unseen_steps import code_made_outside, tool_that_may_keep_output
 
 # Some build tools, file systems and Python's own bytecode cache tell times apart only by the second.
 _TICK_SECONDS = 1.05
@@ -66,9 +63,9 @@ class _State:
     works: bool = False
     changed: list[str] = field(default_factory=list)
     added: list[str] = field(default_factory=list)
-    # Those of them whose `code_of` has changed.
+    # Those of them whose `Content.code` has changed.
     recoded: list[str] = field(default_factory=list)
-    # Those of them whose `outline_of` has changed, each with the new one.
+    # Those of them whose `Content.outline` has changed, each with the new one.
     outlines: dict[str, str] = field(default_factory=dict)
     is_incremental: bool = False
     record: BuildRecord = field(default_factory=BuildRecord)
@@ -129,6 +126,8 @@ class WorkingCopy:
         if is_incremental:
             held = {*state.ids, *state.absent, *state.repositories}
             remove_leftovers(self.folder, held, state.changed, state.record)
+        # The kernel stamps files by a coarser clock.
+        started = time.time() - 0.02
         with counting_reads(self.folder, is_unwatched) if recipe else nullcontext(Reads()) as reads:
             failure = build()
         # A build that was killed may have left half a file that looks new.
@@ -141,6 +140,7 @@ class WorkingCopy:
             missed = missed_change(state.record, record, reads, expected)
             recoded = {name: expected[name] for name in state.recoded}
             missed = missed or change_without_effect(state.record, record, recoded, named)
+            missed = missed or self._unseen_step(recipe, reads, record, started)
             # One that failed may only be unable to run twice, as `mkdir build` is.
             if reason := "the incremental build failed" if failure else missed:
                 self._announce(reason)
@@ -175,6 +175,15 @@ class WorkingCopy:
         return obstacle_to_incremental_build(
             self.folder, state.ids, expected, state.added, recipe, state.record
         )
+
+    def _unseen_step(self, recipe: str, reads: Reads, record: BuildRecord, started: float) -> str | None:
+        state = self._state
+        followed = (PurePosixPath(name) for name in record.counts if name in state.ids)
+        rules = f"{recipe}\n{build_text(self.folder, followed)}"
+        opened = [name for name in reads.counts if name in state.ids or name in record.programs]
+        edited = [name for name in state.changed if name in reads.counts]
+        reason = tool_that_may_keep_output(self.folder, rules, opened, record.programs, edited)
+        return reason or code_made_outside(self.folder, rules, started)
 
     def _expected_reads(self) -> dict[str, int]:
         """How often a build from scratch reads each file that has changed."""
@@ -213,8 +222,7 @@ class WorkingCopy:
             if name not in added and (self.folder / name).lstat().st_nlink > 1:
                 self._announce(f"the build makes a hard link to {name}")
                 return False
-        before = {name: outline_of(self.folder / name) for name in changed}
-        code = {name: code_of(self.folder / name) for name in changed}
+        before = {name: content_of(self.folder / name) for name in changed}
         if changed:
             time.sleep(max(wait, 0))
         try:
@@ -222,10 +230,12 @@ class WorkingCopy:
             self._commit(changed)
         except (GitError, OSError):
             return False
-        after = {name: outline_of(self.folder / name) for name in changed}
-        outlines = old.outlines | {name: text for name, text in after.items() if text != before[name]}
+        after = {name: content_of(self.folder / name) for name in changed}
+        outlines = old.outlines | {
+            name: after[name].outline for name in changed if after[name].outline != before[name].outline
+        }
         changes = replace(old, changed=old.changed + changed, added=old.added + added, outlines=outlines)
-        recoded = [name for name in changed if code_of(self.folder / name) != code[name]]
+        recoded = [name for name in changed if after[name].code != before[name].code]
         self._save(replace(changes, recoded=old.recoded + recoded, ids=files.ids))
         return True
 

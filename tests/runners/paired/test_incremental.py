@@ -19,9 +19,8 @@ from holdpace_runners.paired.build_record import (
     record_incremental_build,
 )
 from holdpace_runners.paired.incremental import (
-    code_of,
+    content_of,
     obstacle_to_incremental_build,
-    outline_of,
     remove_leftovers,
 )
 from holdpace_runners.paired.read_counts import Reads, counting_reads
@@ -164,7 +163,7 @@ def test_without_inotify_there_is_no_evidence(tmp_path, monkeypatch, call):
 def test_a_new_include_makes_the_counts_of_what_it_may_reach_unsure(tmp_path):
     def outline(text):
         write_files(tmp_path, {"a.c": text})
-        return outline_of(tmp_path / "a.c")
+        return content_of(tmp_path / "a.c").outline
 
     assert outline("#include <x.h>\nint a;") == outline("#include <x.h>\nint b;") != outline("int a;")
     files = ["a.c", "b.c", "part.c", "deep.h"]
@@ -189,7 +188,8 @@ def test_a_new_include_makes_the_counts_of_what_it_may_reach_unsure(tmp_path):
 )
 def test_only_comments_are_no_part_of_the_code(tmp_path, name, old, new, is_same):
     write_files(tmp_path, {f"old/{name}": old, f"new/{name}": new})
-    assert (code_of(tmp_path / "old" / name) == code_of(tmp_path / "new" / name)) == is_same
+    before, after = (content_of(tmp_path / side / name).code for side in ("old", "new"))
+    assert (before == after) == is_same
 
 
 def test_a_new_file_must_be_read_like_its_nearest_kin():

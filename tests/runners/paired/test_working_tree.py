@@ -138,6 +138,17 @@ def test_a_build_that_does_not_read_an_edit_again_leaves_nothing_stale(repositor
     assert (built_by(script, repository) / "cost").read_text() == "2"
 
 
+@pytest.mark.parametrize(
+    "step", ["sh tool.sh work.c", "cp work.c ../../lib.c; test -e cost || cp ../../lib.c cost"]
+)
+def test_a_program_that_changes_for_another_reason_does_not_vouch_for_an_edit(repository, step):
+    script = f"cp work.c other; {step}"
+    commit(repository, {"work.c": "1", "tool.sh": "cat $1; test -e cost || tail -c 1 other > cost"})
+    built_by(script, repository)
+    write_files(repository, {"work.c": "2"})
+    assert (built_by(script, repository) / "cost").read_text() == "2"
+
+
 def test_an_edit_that_changes_only_a_log_is_built_from_scratch(repository):
     build = "build = 'cat work.c >> log; cp log ../../lib; test -e cost || cp ../../lib cost'\n"
     commit(repository, {"holdpace.toml": build + costing("cat cost"), "work.c": "1"})
