@@ -168,10 +168,7 @@ def test_stopping_keeps_what_was_finished(tmp_path, stop):
     slow = "[[benchmark]]\nname = 'slow'\ncommand = ['sh', '-c', 'echo $$ > p; mv p pid; sleep 600']"
     write_files(tmp_path, {"holdpace.toml": QUICK + slow})
     command = [*HOLDPACE, "run", "--device", "cpu", "--output", "run.json"]
-    # A shell starts a background job with SIGINT ignored, and its children inherit that.
-    with subprocess.Popen(
-        command, cwd=tmp_path, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    ) as runner:
+    with subprocess.Popen(command, cwd=tmp_path) as runner:
         while not (tmp_path / "pid").exists():
             assert runner.poll() is None
             time.sleep(0.05)

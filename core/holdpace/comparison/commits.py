@@ -12,6 +12,7 @@ from holdpace.comparison.left_out import leaves_all_out, left_out_by, left_out_n
 from holdpace.comparison.misleading_values import (
     allow_for_rounding,
     fail_vanished_times,
+    hold_up_cut_numbers,
     hold_up_grown_errors,
     hold_up_old_samples,
 )
@@ -72,6 +73,7 @@ def compare_testbeds(
         fail_vanished_times(judged.drafts)
         hold_up_grown_errors(judged.drafts)
         hold_up_old_samples(judged.drafts)
+        hold_up_cut_numbers(judged.drafts)
         add_causes((draft.row for draft in judged.drafts), testbeds[name].head)
         drafts += judged.drafts
         not_due = left_out_by(testbeds[name].head)

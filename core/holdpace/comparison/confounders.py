@@ -9,7 +9,7 @@ from holdpace.comparison.gaps import Gap
 from holdpace.comparison.rows import Draft, RowValues, Sides
 from holdpace.comparison.table import Row
 from holdpace.metric_kinds import is_time
-from holdpace.schema import PROFILED, CaseKey
+from holdpace.schema import DISPATCHES, PROFILED, CaseKey
 from holdpace.statistics import THRESHOLD
 from holdpace.statistics.robust import median
 
@@ -54,7 +54,10 @@ def allow_for_confounders(
         if not draft.values:
             continue
         if base and head and len({base.result.definition, head.result.definition} - {None}) > 1:
-            withdraw(draft, Gap.OTHER_DEFINITION, "the case has another definition than on the base")
+            if (head.result.definition or "").startswith(DISPATCHES):
+                withdraw(draft, Gap.OTHER_DISPATCHES, Gap.OTHER_DISPATCHES.reason)
+            else:
+                withdraw(draft, Gap.OTHER_DEFINITION, "the case has another definition than on the base")
         if head and _have_unlike_clocks(sides, draft.key, head):
             withdraw(draft, Gap.OTHER_CLOCK, "only some of the samples were timed by the profiler")
         if base and head and base.environment != head.environment and not (draft.paired or is_same_commit):

@@ -65,6 +65,10 @@ class Gap(Enum):
         "the change edits the definition of a case",
         "measure both commits by one definition, or make that edit in a change of its own",
     )
+    OTHER_DISPATCHES = (
+        "a kernel has another number of dispatches than on the base, so a list may be cut short",
+        "profile both again, or compare the profiler's statistics",
+    )
     OTHER_LOAD = (
         "base and head completed different numbers of requests",
         "measure both with the same load, and see that the base loses none",
@@ -78,6 +82,10 @@ class Gap(Enum):
     OLD_SAMPLES = (
         "the head's first samples are the base's, so its file was appended to",
         "remove the file before each run, and measure again",
+    )
+    CUT_NUMBER = (
+        "a file ends in a number that may have lost digits",
+        "end it with a newline, and measure again",
     )
     ROUNDED = (
         "most values have one digit, which hides a large slowdown",

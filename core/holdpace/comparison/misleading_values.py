@@ -1,11 +1,14 @@
-"""Values that show less than they seem to: zeros, rounded and old ones, and times beside a grown error."""
+"""Values that show less than they seem to: zero, rounded, cut or old, or times beside a grown error."""
 
+import math
 from collections.abc import Sequence
 
+from holdpace.comparison.commit_results import MetricLooks
 from holdpace.comparison.confounders import withdraw
 from holdpace.comparison.gaps import Gap
 from holdpace.comparison.rows import Draft, RowValues
 from holdpace.metric_kinds import DIFFERENCES, is_aside, is_numerical_error, words_of
+from holdpace.statistics.judgement import NOTICEABLE
 
 # That of 0.002, which stands for anything from 0.0015 to 0.0025.
 _ONE_DIGIT = 0.49
@@ -13,6 +16,8 @@ _ONE_DIGIT = 0.49
 _TELLING_DIGITS, _TELLING_VALUES = 8, 5
 # An error moves with the inputs and the order of a sum, and one below the floor is that of 32-bit floats.
 _ERROR_GROWTH, _ERROR_FLOOR = 10, 1e-4
+# A lost digit makes a value ten times smaller, and a slowdown may make up for some of that.
+_LIKE_A_LOST_DIGIT = 3
 
 
 def fail_vanished_times(drafts: Sequence[Draft]) -> None:
@@ -53,6 +58,31 @@ def allow_for_rounding(drafts: Sequence[Draft]) -> None:
 def _rounding(values: RowValues) -> float:
     sides = (values.head, values.base) if values.base else (values.head,)
     return max(metric.rounding or 0 for side in sides for metric in side.metrics)
+
+
+def hold_up_cut_numbers(drafts: Sequence[Draft]) -> None:
+    """Hold up the rows that could look better than they are, because a number lost its last digits."""
+    for draft in drafts:
+        row, values = draft.row, draft.values
+        if not values or row.base is None or row.head is None or row.base == row.head:
+            continue
+        # A cut makes a number smaller, which flatters the head if its cost or the base's rate is cut.
+        side, other = (values.head, row.base) if row.better == "lower" else (values.base, row.head)
+        if side and _may_have_lost_digits(side, other):
+            draft.gap = draft.gap or Gap.CUT_NUMBER
+
+
+def _may_have_lost_digits(side: MetricLooks, other: float) -> bool:
+    """Whether a look has one digit or is far below the other side, and no whole file's look confirms it."""
+    looks = list(zip(side.metrics, side.looks, strict=True))
+    return any(
+        ((metric.rounding or 0) > NOTICEABLE or value * _LIKE_A_LOST_DIGIT < other)
+        and not any(
+            math.isclose(value, own, rel_tol=NOTICEABLE) for each, own in looks if not each.may_be_cut
+        )
+        for metric, value in looks
+        if metric.may_be_cut
+    )
 
 
 def hold_up_old_samples(drafts: Sequence[Draft]) -> None:

@@ -20,6 +20,7 @@ from holdpace.schema.fields import (
 from holdpace.schema.results import (
     BOTTLENECK,
     COMPLETED,
+    DISPATCHES,
     EXIT_STATUS,
     OF_EACH_BENCHMARK,
     PROFILED,
@@ -41,6 +42,7 @@ from holdpace.schema.runs import Event, Run, UploadedRun
 __all__ = [
     "BOTTLENECK",
     "COMPLETED",
+    "DISPATCHES",
     "EXIT_STATUS",
     "OF_EACH_BENCHMARK",
     "PROFILED",

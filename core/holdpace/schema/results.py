@@ -30,6 +30,8 @@ Better = Literal["higher", "lower"]
 PROFILED = "profiled"
 # The metric that counts the requests which a server answered, where a load has a fixed number of them.
 COMPLETED = "requests_completed"
+# How the `definition` of a kernel starts if it comes from a profiler's list of dispatches.
+DISPATCHES = "dispatches="
 # How a failure's message starts if the case ran, and lacks a metric that its suite gates.
 UNMATCHED_GATE = "gate: "
 # How the message of a server's case starts if it has no figure, as it outran the load.
@@ -63,6 +65,11 @@ class Metric(Strict):
         gt=0,
         le=1,
         description="The step of the last printed digit, as a share of the value: 0.5 for 0.002.",
+    )
+    may_be_cut: bool | None = Field(
+        default=None,
+        exclude_if=is_unset,
+        description="True if its file ended in its last sample, which may have lost digits.",
     )
 
     @model_validator(mode="after")

@@ -101,12 +101,13 @@ class Run(Strict):
     def digest(self) -> bytes:
         """A hash of the content. Defaults are left out, so that a field added later changes nothing.
 
-        So are the subject and the rounding: a run that was stored without them is the same run.
+        So are the subject and the marks on digits: a run that was stored without them is the same run.
         """
         content = self.model_dump(mode="json", exclude_defaults=True, exclude={"subject"})
         for result in content.get("results", ()):
             for metric in result.get("metrics", ()):
                 metric.pop("rounding", None)
+                metric.pop("may_be_cut", None)
         return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).digest()
 
     @model_validator(mode="after")

@@ -91,7 +91,30 @@ def test_a_last_row_that_lacks_only_its_status():
     ],
 )
 def test_a_whole_table_needs_no_last_newline(text):
-    assert read(text) == read(text + "\n")
+    bare, ended = read(text), read(text + "\n")
+    assert (bare.digest(), compare([ended], [bare]).verdict) == (ended.digest(), "pass")
+
+
+@pytest.mark.parametrize(
+    ("heading", "above", "base", "heads", "expected"),
+    [
+        ("time_ms", "12.25", "10.51\n", ["1"], "incomplete"),
+        ("time_ms", "12.25", "1.02\n", ["1"], "incomplete"),
+        ("time_ms", "12.25", "12.1\n", ["12"], "pass"),
+        ("memory_gb", "1.5", "0.5\n", ["0"], "incomplete"),
+        ("time_ns", "900", "1000\n", ["125"], "incomplete"),
+        ("time_ns", "900", "1000\n", ["700"], "pass"),
+        ("time_ns", "900", "1000", ["9000"], "fail"),
+        ("time_ns", "900", "1000\n", ["125", "127\n"], "pass"),
+        ("time_ns", "900", "1000\n", ["125", "1250\n"], "incomplete"),
+        ("tokens/s", "900", "100", ["700\n"], "incomplete"),
+    ],
+)
+def test_a_last_number_that_may_be_cut_hides_no_slowdown(heading, above, base, heads, expected):
+    def run(last):
+        return read(f"kernel,{heading}\na,{above}\nb,{above}\nc,{last}")
+
+    assert compare([run(base)], [*map(run, heads)]).verdict == expected
 
 
 @pytest.mark.parametrize(
@@ -114,7 +137,9 @@ def test_dispatches_are_counted_against_the_bases(head, expected):
     def run(kernels):
         return read("Kernel_Name,Start_Timestamp,End_Timestamp\n" + "".join(f"{k},7,907\n" for k in kernels))
 
-    assert compare([run("abab")], [run(head)]).verdict == expected
+    comparison = compare([run("abab")], [run(head)])
+    assert comparison.verdict == expected
+    assert expected != "incomplete" or "number of dispatches" in comparison.reason
 
 
 NSYS = "Time (%),Total Time (ns),Instances,Name\n"

@@ -12,7 +12,6 @@ from holdpace.importers.source import Source
 from holdpace.importers.tables.chosen_columns import require_columns
 from holdpace.importers.tables.column_roles import LaidOut, assign_columns
 from holdpace.importers.tables.columns import Columns
-from holdpace.importers.tables.cut_rows import require_whole_last_row
 from holdpace.importers.tables.grid import DECIMAL_MARKS, GridRow, InputTable
 from holdpace.importers.tables.layouts import Layout
 from holdpace.importers.tables.migraphx_bot import as_runs
@@ -105,7 +104,6 @@ def _add_table(
     runs: dict[RunKey, _Run],
 ) -> None:
     """Add the rows of one table to `runs`. `index` tells it from the file's other tables."""
-    require_whole_last_row(source, table, columns)
     reader = RowReader(table, columns, source)
     nameless, excluded = [], []
     for row in table.rows:
@@ -173,6 +171,8 @@ def _measurement(benchmark: str, case: _Case) -> dict[str, Any]:
             metric["samples"].append(metric_cell.value)
             if metric_cell.rounding:
                 metric["rounding"] = max(metric_cell.rounding, metric.get("rounding", 0))
+            if metric_cell.may_be_cut:
+                metric["may_be_cut"] = True
     return {
         "status": "skipped" if case.status == "ok" and not metrics else case.status,
         "message": case.message,

@@ -12,6 +12,7 @@ from holdpace.importers.long_names import fitted
 from holdpace.importers.rounding import last_digit, rounding_of
 from holdpace.importers.source import Source
 from holdpace.importers.tables.columns import Columns
+from holdpace.importers.tables.cut_rows import check_last_row
 from holdpace.importers.tables.grid import GridRow, InputTable, WorkbookNumber
 from holdpace.importers.tables.headings import Heading, known_unit, word_of
 from holdpace.importers.tables.number_cells import split_number
@@ -42,6 +43,7 @@ class MetricCell:
     better: Better = "lower"
     gated: bool | None = None
     rounding: float | None = field(default=None, compare=False)
+    may_be_cut: bool = field(default=False, compare=False)
 
 
 class Measurement(NamedTuple):
@@ -62,6 +64,7 @@ class RowReader:
 
     def __init__(self, table: InputTable, columns: Columns, source: Source) -> None:
         self._table, self._columns, self._source = table, columns, source
+        self._last = check_last_row(source, table, columns)
         self._marks = decimal_marks(table, list(columns.metrics))
         # An export's numbers are exact.
         rounded = {} if "side" in columns.roles else self._marks
@@ -138,7 +141,10 @@ class RowReader:
                     and metric_cell.gated is not False
                 ):
                     return Measurement("crash", message or f"{name} is {cell}")
-                rounding = rounding_of(found[0], self._steps.get(index, 0))
+                step = self._steps.get(index, 0)
+                if self._last and self._last.row is row and self._last.column == index:
+                    metric_cell, step = replace(metric_cell, may_be_cut=True), max(step, self._last.step)
+                rounding = rounding_of(found[0], step)
                 if rounding and not is_aside(name, metric_cell.unit):
                     metric_cell = replace(metric_cell, rounding=rounding)
                 metric_cells.append(metric_cell)

@@ -13,6 +13,7 @@ from holdpace.importers.source import Source
 from holdpace.importers.tools.printed import log_matches
 from holdpace.importers.tools.results import MetricValue, ToolResult, tool_format
 from holdpace.profiles import Entry
+from holdpace.schema import DISPATCHES
 
 _ROCPROF = pattern(
     r"\bCalls\W{1,9}TotalDurationNs|\bCalls\W{1,99}Duration \(nsec\)"
@@ -47,7 +48,7 @@ def _find(source: Source) -> Iterator[ToolResult]:
             MetricValue("calls", entry.calls, ""),
         ]
         # A list of dispatches has no last line, so only the base's counts show that it was cut.
-        definition = None if entry.name in summed else f"dispatches={entry.calls:.0f}"
+        definition = None if entry.name in summed else f"{DISPATCHES}{entry.calls:.0f}"
         yield ToolResult(entry.name, values=values, definition=definition)
     if profile and profile.entries and profile.lost:
         warn(profile.lost)
