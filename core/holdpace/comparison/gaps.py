@@ -85,7 +85,7 @@ class Gap(Enum):
     )
     CUT_NUMBER = (
         "a file ends in a number that may have lost digits",
-        "end it with a newline, and measure again",
+        "end the base's and the head's with a newline, and measure again",
     )
     ROUNDED = (
         "most values have one digit, which hides a large slowdown",

@@ -18,6 +18,7 @@ _TELLING_DIGITS, _TELLING_VALUES = 8, 5
 _ERROR_GROWTH, _ERROR_FLOOR = 10, 1e-4
 # A lost digit makes a value ten times smaller, and a slowdown may make up for some of that.
 _LIKE_A_LOST_DIGIT = 3
+_TINY = 1e-6
 
 
 def fail_vanished_times(drafts: Sequence[Draft]) -> None:
@@ -64,25 +65,27 @@ def hold_up_cut_numbers(drafts: Sequence[Draft]) -> None:
     """Hold up the rows that could look better than they are, because a number lost its last digits."""
     for draft in drafts:
         row, values = draft.row, draft.values
-        if not values or row.base is None or row.head is None or row.base == row.head:
+        if not values or row.base is None:
             continue
+        base = values.base.value if values.base else row.base
         # A cut makes a number smaller, which flatters the head if its cost or the base's rate is cut.
-        side, other = (values.head, row.base) if row.better == "lower" else (values.base, row.head)
-        if side and _may_have_lost_digits(side, other):
-            draft.gap = draft.gap or Gap.CUT_NUMBER
+        side, other = (values.head, base) if row.better == "lower" else (values.base, values.head.value)
+        for metric in side.metrics if side else ():
+            if side and metric.cut_step and _looks_cut(metric.samples[-1], metric.cut_step, side, other):
+                draft.gap = draft.gap or Gap.CUT_NUMBER
 
 
-def _may_have_lost_digits(side: MetricLooks, other: float) -> bool:
-    """Whether a look has one digit or is far below the other side, and no whole file's look confirms it."""
-    looks = list(zip(side.metrics, side.looks, strict=True))
-    return any(
-        ((metric.rounding or 0) > NOTICEABLE or value * _LIKE_A_LOST_DIGIT < other)
-        and not any(
-            math.isclose(value, own, rel_tol=NOTICEABLE) for each, own in looks if not each.may_be_cut
-        )
-        for metric, value in looks
-        if metric.may_be_cut
-    )
+def _looks_cut(value: float, step: float, side: MetricLooks, other: float) -> bool:
+    """Whether a sample is far below the other side or has one digit where that has more, and stands alone."""
+    whole = (each for metric in side.metrics for each in metric.samples[: -1 if metric.cut_step else None])
+    if any(math.isclose(value, each, rel_tol=NOTICEABLE) for each in whole):
+        return False
+    if value * _LIKE_A_LOST_DIGIT < other:
+        return True
+    if not value or step <= NOTICEABLE:
+        return False
+    steps = min(abs(other / value / step), 1 / _TINY)
+    return abs(steps - round(steps)) > _TINY
 
 
 def hold_up_old_samples(drafts: Sequence[Draft]) -> None:
@@ -117,7 +120,8 @@ def hold_up_grown_errors(drafts: Sequence[Draft]) -> None:
         if row.gated or draft.rule.gated is not None or row.base is None or row.head_status != "ok":
             continue
         has_grown = row.head is None or row.head > _ERROR_GROWTH * max(row.base, _ERROR_FLOOR)
-        if has_grown and row.better == "lower" and is_numerical_error(row.metric or "", row.unit or ""):
+        may_have_grown = has_grown or draft.gap is Gap.CUT_NUMBER
+        if may_have_grown and row.better == "lower" and is_numerical_error(row.metric or "", row.unit or ""):
             row.gated, draft.gap = True, draft.gap or Gap.GROWN_ERROR
             row.outcome = "missing" if row.head is None else "incomparable"
-            row.message = row.message or Gap.GROWN_ERROR.reason
+            row.message = row.message or draft.gap.reason

@@ -66,10 +66,12 @@ class Metric(Strict):
         le=1,
         description="The step of the last printed digit, as a share of the value: 0.5 for 0.002.",
     )
-    may_be_cut: bool | None = Field(
+    cut_step: float | None = Field(
         default=None,
         exclude_if=is_unset,
-        description="True if its file ended in its last sample, which may have lost digits.",
+        gt=0,
+        le=1,
+        description="As `rounding`, of a last sample that ended its file and so may have lost digits.",
     )
 
     @model_validator(mode="after")

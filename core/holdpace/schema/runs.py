@@ -107,7 +107,7 @@ class Run(Strict):
         for result in content.get("results", ()):
             for metric in result.get("metrics", ()):
                 metric.pop("rounding", None)
-                metric.pop("may_be_cut", None)
+                metric.pop("cut_step", None)
         return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).digest()
 
     @model_validator(mode="after")

@@ -101,6 +101,15 @@ def test_a_whole_table_needs_no_last_newline(text):
         ("time_ms", "12.25", "10.51\n", ["1"], "incomplete"),
         ("time_ms", "12.25", "1.02\n", ["1"], "incomplete"),
         ("time_ms", "12.25", "12.1\n", ["12"], "pass"),
+        ("time_ms", "1.5", "1.2\n", ["1."], "incomplete"),
+        ("time_ms", "9", "8\n", ["7"], "pass"),
+        ("time_ms", "1.251", "0.01234\n", ["0.01"], "incomplete"),
+        ("time_ns", "1.2e+06", "1.051e+06\n", ["1.977"], "incomplete"),
+        ("time_ns", "1.2e+06", "1.051e+06\n", ["1.977e+0"], "incomplete"),
+        ("time_ns", "1.2e+06", "1.051e+06\n", ["1.977e+05"], "pass"),
+        ("time_ns", "900", "1061\n", ["1600\nc,16"], "incomplete"),
+        ("time_ms", "2.51", "2.02\n", ["2.01\nc,2"], "pass"),
+        ("time_ms,max_err", "1.5,0.001", "1.5,0.002\n", ["1.5,0"], "incomplete"),
         ("memory_gb", "1.5", "0.5\n", ["0"], "incomplete"),
         ("time_ns", "900", "1000\n", ["125"], "incomplete"),
         ("time_ns", "900", "1000\n", ["700"], "pass"),
@@ -122,6 +131,7 @@ def test_a_last_number_that_may_be_cut_hides_no_slowdown(heading, above, base, h
     [
         "kernel,time_ms\na,12.25731\nb,0.7519\nc,31.55012\nd,1",
         "kernel,time_ms,memory_gb\na,125,2\nb,1",
+        "kernel,time_ms,tokens/s\na,1.25,20\nb,1.25,20\nc,1.25,20\nd,1.25",
         "kernel,time_ms,check\na,1.25,pass\nb,1.25",
     ],
 )

@@ -280,6 +280,23 @@ def test_a_long_name_loses_no_row_of_two_columns(names, end):
     assert list(values(run)) == [name + end for name in names]
 
 
+@pytest.mark.parametrize("unit", ["", " ms"])
+@pytest.mark.parametrize("before", ["", "-----\n", "Loading the weights\n", "c          OOM\n"])
+@pytest.mark.parametrize("at", range(4))
+def test_a_long_name_is_read_wherever_it_stands(at, before, unit):
+    rows = [f"{name:10} 1.50{unit}\n" for name in ("a", "a_very_very_very_long_name", "b")]
+    rows.insert(at, f"{before}flash attention 2 3.00{unit}\n")
+    ending = "Verification passed\nElapsed_seconds 41\n"
+    [run] = read("".join(["name       time_ms\n", *rows, "b          1.50\n" * 2, ending]))
+    worked = {each.benchmark for each in run.results if not each.failed}
+    assert worked == {"a", "a_very_very_very_long_name", "b", "flash attention 2"}
+
+
+def test_a_case_that_mentions_a_driver_makes_no_table_one_of_versions():
+    with pytest.raises(HoldpaceError, match="Took"):
+        read(f"{FIRST}| Stage | Took |\n|--|--|\n| launch via driver | 1.50 |\n| sort | 2.25 |\n")
+
+
 def test_two_lines_of_a_log_are_no_second_table():
     [run] = read("Running on  A100\n" + LINED_UP[0] + LINED_UP[1].format("a", 1.5) * 4 + "Elapsed  12.5 s\n")
     assert list(values(run)) == ["a n=64"]

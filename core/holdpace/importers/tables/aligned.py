@@ -9,19 +9,18 @@ from holdpace.importers.source import Format, Source
 from holdpace.importers.tables.grid import MOST_COLUMNS, RULE, GridRow, InputTable, clean_cell, find_table
 from holdpace.importers.tables.interruptions import continues, has_number
 from holdpace.importers.tables.reader import read_tables
+from holdpace.importers.tables.tight_rows import GAP, Line, with_tight_rows
 from holdpace.schema import Run
 
 _BAR = re.compile("[|\u2502\u2503\u2551]")
-_GAP = re.compile(r"\s{2,}")
 # A log has lined-up text of all kinds, so a table must be most of the file, unless its columns are named.
 _LEAST_SHARE = 0.6
 _LONGEST_LINE = 100 * MOST_COLUMNS
 
 
 def _cells(text: str) -> list[str]:
-    text = text[:_LONGEST_LINE]
     is_boxed = _BAR.match(text) and _BAR.match(text[-1])
-    return list(map(clean_cell, _BAR.split(text)[1:-1] if is_boxed else _GAP.split(text)))
+    return list(map(clean_cell, _BAR.split(text)[1:-1] if is_boxed else GAP.split(text)))
 
 
 def _blocks(rows: list[GridRow]) -> list[list[GridRow]]:
@@ -48,33 +47,8 @@ def _blocks(rows: list[GridRow]) -> list[list[GridRow]]:
 
 
 def _rows(source: Source) -> list[GridRow]:
-    rows: list[GridRow] = []
-    # The last row that has a number.
-    above, last_text = GridRow(0, []), ""
-    for number, text in source.lines:
-        if not RULE.fullmatch(text):
-            cells, words = _cells(text), text[:_LONGEST_LINE].split()
-            # A long name leaves only one space.
-            is_tight = 1 < len(cells) == len(words) - 1 and continues([above, above], words)
-            if len(cells) == len(words) - 1 and rows and rows[-1].number == number - 1:
-                is_tight = is_tight or (_is_like(rows[-1], words) and _fills_name_column(text, last_text))
-            rows.append(GridRow(number, words if is_tight else cells))
-            above = rows[-1] if has_number(cells[1:]) and not cells[0].endswith(":") else above
-            last_text = text
-    return rows
-
-
-def _is_like(row: GridRow, words: list[str]) -> bool:
-    """Whether words that could also be a log's, as `Step: 5`, have the shape of a row."""
-    name, *values = words
-    is_named_alike = name.endswith(":") == row.cells[0].endswith(":")
-    return is_named_alike and has_number(row.cells[1:]) and continues([row, row], [name.rstrip(":"), *values])
-
-
-def _fills_name_column(text: str, above: str) -> bool:
-    """Whether a line's values start or end no earlier than those of the line above."""
-    gap = _GAP.search(above)
-    return len(text) >= len(above) or text.find(" ") + 1 >= (gap.end() if gap else above.find(" "))
+    texts = ((number, text[:_LONGEST_LINE]) for number, text in source.lines if not RULE.fullmatch(text))
+    return list(with_tight_rows([Line(GridRow(number, _cells(text)), text) for number, text in texts]))
 
 
 def _tables(source: Source) -> list[InputTable]:

@@ -12,9 +12,14 @@ from holdpace.importers.source import Source
 from holdpace.importers.tables.columns import Columns
 from holdpace.importers.tables.grid import GridRow, InputTable
 from holdpace.importers.tables.interruptions import has_number
+from holdpace.importers.tables.number_cells import GROUPING
 from holdpace.importers.tables.statuses import read_note
 
 _PLAIN_NUMBER = re.compile(r"\d+(?:[.,](\d*))?")
+# Programs write two digits of an exponent.
+_OPEN_NUMBER = re.compile(rf"\d[\d.,{GROUPING}]*(?:[eE][-+]?0?)?")
+_WHOLE_NUMBER = re.compile(rf"\d+(?:[,{GROUPING}]\d{{3}})*[.,]?")
+_EXPONENT = re.compile(r"\d[eE][-+]?\d")
 # Fewer rows or decimals show no pattern, as in a table that was typed.
 _LEAST_ROWS, _LEAST_DECIMALS = 3, 2
 # A measurement does not end in so many zeros by chance.
@@ -26,8 +31,6 @@ class LastNumber(NamedTuple):
 
     row: GridRow
     column: int
-    step: float = 0
-    """That of its last digit, if the numbers above it have more decimals."""
 
 
 def check_last_row(source: Source, table: InputTable, columns: Columns) -> LastNumber | None:
@@ -45,17 +48,21 @@ def check_last_row(source: Source, table: InputTable, columns: Columns) -> LastN
     lacking = set(range(end + 1, len(last.cells)))
     checks = {at for at, each in columns.statuses.items() if each.read is not read_note}
     checks.add(columns.roles.get("status", -1))
+    gated = {at for at, each in columns.metrics.items() if each.gated is not False}
     if is_short:
-        is_cut = bool(lacking & checks)
+        is_cut = bool(lacking & checks or (lacking & gated and len(table.rows) > _LEAST_ROWS))
     else:
         is_cut = separator != "|" and len(last.cells) - 1 in checks and _lacks_last_cell(table)
+    ends_in_number = end in columns.metrics and lines[-1].rstrip("\0").endswith(last.cells[end])
+    if ends_in_number and end in gated:
+        # People leave out the separator before a note that they do not write.
+        lacks_more = is_short and not (lacking and lacking.isdisjoint(columns.metrics))
+        is_cut = is_cut or _lacks_digits(table, end, lacks_more=lacks_more)
     if is_cut:
-        raise _cut_error(table)
-    if end not in columns.metrics or columns.metrics[end].gated is False:
-        return None
-    # People leave out the separator before a note that they do not write.
-    lacks_more = is_short and not (lacking and lacking.isdisjoint(columns.metrics))
-    return _check_number(table, end, lacks_more=lacks_more) if lines[-1].endswith(last.cells[end]) else None
+        raise HoldpaceError(
+            f"{table.location(last)}: the file stops within this row; if it is whole, end it with a newline"
+        )
+    return LastNumber(last, end) if ends_in_number and _may_go_on(table.column(end)) else None
 
 
 def _lacks_last_cell(table: InputTable) -> bool:
@@ -64,27 +71,32 @@ def _lacks_last_cell(table: InputTable) -> bool:
     return not last and len(others) >= _LEAST_ROWS and all(others)
 
 
-def _check_number(table: InputTable, index: int, *, lacks_more: bool) -> LastNumber | None:
-    """The same for a column's last number. With `lacks_more`, its row has shown another sign of a cut."""
+def _lacks_digits(table: InputTable, index: int, *, lacks_more: bool) -> bool:
+    """Whether a column's last number was cut. With `lacks_more`, its row has shown another sign of that."""
     *cells, cell = table.column(index)
     if not (last := _PLAIN_NUMBER.fullmatch(cell)):
-        return None
+        return False
     others = [found[1] or "" for each in cells if (found := _PLAIN_NUMBER.fullmatch(each))]
     decimals, fewest = len(last[1] or ""), min(map(len, others), default=0)
-    if lacks_more and decimals < max(fewest, 1):
-        raise _cut_error(table)
-    # After two digits and the decimal mark, the lost ones hardly count.
-    is_coarse = not decimals or (decimals < fewest and len(cell.lstrip("0.,")) <= 1)
-    if not is_coarse or (cell == "0" and not any(others)):
-        return None
-    if len(others) >= _LEAST_ROWS and fewest >= _LEAST_DECIMALS:
-        keeps_zeros = all(len(each) == fewest for each in others) and any(each[-1] == "0" for each in others)
-        if keeps_zeros or last[1] == "" or fewest - decimals >= _UNLIKELY_ZEROS:
-            raise _cut_error(table)
-    is_finer_above = max(map(len, others), default=0) >= max(_LEAST_DECIMALS, decimals + 1)
-    return LastNumber(table.rows[-1], index, 10.0**-decimals if is_finer_above else 0)
+    if lacks_more:
+        return decimals < max(fewest, 1)
+    is_coarse = not decimals or (decimals < fewest and _has_one_digit(cell))
+    if not is_coarse or len(others) < _LEAST_ROWS or fewest < _LEAST_DECIMALS:
+        return False
+    keeps_zeros = all(len(each) == fewest for each in others) and any(each[-1] == "0" for each in others)
+    return keeps_zeros or last[1] == "" or fewest - decimals >= _UNLIKELY_ZEROS
 
 
-def _cut_error(table: InputTable) -> HoldpaceError:
-    place = table.location(table.rows[-1])
-    return HoldpaceError(f"{place}: the file stops within this row; if it is whole, end it with a newline")
+def _may_go_on(column: list[str]) -> bool:
+    """Whether a further digit, group of digits or exponent could make the last number another one."""
+    *others, cell = column
+    if cell == "0":
+        return not all(each.isdigit() for each in others)
+    if not _OPEN_NUMBER.fullmatch(cell):
+        return False
+    return bool(_WHOLE_NUMBER.fullmatch(cell) or _has_one_digit(cell) or any(map(_EXPONENT.search, column)))
+
+
+def _has_one_digit(number: str) -> bool:
+    """After two digits and the decimal mark, the lost ones hardly count."""
+    return len(number.lstrip("0.,")) <= 1

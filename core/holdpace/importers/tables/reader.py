@@ -171,8 +171,8 @@ def _measurement(benchmark: str, case: _Case) -> dict[str, Any]:
             metric["samples"].append(metric_cell.value)
             if metric_cell.rounding:
                 metric["rounding"] = max(metric_cell.rounding, metric.get("rounding", 0))
-            if metric_cell.may_be_cut:
-                metric["may_be_cut"] = True
+            if metric_cell.cut_step:
+                metric["cut_step"] = metric_cell.cut_step
     return {
         "status": "skipped" if case.status == "ok" and not metrics else case.status,
         "message": case.message,

@@ -14,7 +14,7 @@ from holdpace.metric_kinds import is_aside, is_rate, is_time, words_of
 from holdpace.units import base_unit
 
 _FRACTION = re.compile(r"[0-9]+[.,][0-9]{2,}")
-_OF_A_VERSION = re.compile(r"\b(driver|version)$", re.IGNORECASE)
+_OF_A_VERSION = re.compile(r"((nvidia|amd\w*|cuda|gpu|rocm) )?driver|.*\bversion", re.IGNORECASE)
 _NOT_MEASURED = frozenset(["peak", "theoretical", "limit", "timeout", "price", "cost"])
 
 
@@ -59,7 +59,7 @@ def speed_columns(table: InputTable) -> list[int]:
 def _lists_versions(table: InputTable, heading: str) -> bool:
     """Whether a column's fractions are versions, by its heading, or by a name in a list of settings."""
     names = table.column(0) if len(table.headings) == 2 else []
-    return "version" in words_of(heading) or any(map(_OF_A_VERSION.search, names))
+    return "version" in words_of(heading) or any(map(_OF_A_VERSION.fullmatch, names))
 
 
 def _is_a_speed(cell: str) -> bool:

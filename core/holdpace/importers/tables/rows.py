@@ -43,7 +43,7 @@ class MetricCell:
     better: Better = "lower"
     gated: bool | None = None
     rounding: float | None = field(default=None, compare=False)
-    may_be_cut: bool = field(default=False, compare=False)
+    cut_step: float | None = field(default=None, compare=False)
 
 
 class Measurement(NamedTuple):
@@ -141,10 +141,10 @@ class RowReader:
                     and metric_cell.gated is not False
                 ):
                     return Measurement("crash", message or f"{name} is {cell}")
-                step = self._steps.get(index, 0)
                 if self._last and self._last.row is row and self._last.column == index:
-                    metric_cell, step = replace(metric_cell, may_be_cut=True), max(step, self._last.step)
-                rounding = rounding_of(found[0], step)
+                    step = last_digit(cell, self._marks[index] or ".")
+                    metric_cell = replace(metric_cell, cut_step=min(step / found[0], 1) if found[0] else 1)
+                rounding = rounding_of(found[0], self._steps.get(index, 0))
                 if rounding and not is_aside(name, metric_cell.unit):
                     metric_cell = replace(metric_cell, rounding=rounding)
                 metric_cells.append(metric_cell)
