@@ -82,7 +82,7 @@ class Occasion:
         change: Change | None = None,
         ignore_paths: Sequence[str] = (),
     ) -> None:
-        self._event, self._testbed, self._ignore_paths = event, testbed, ignore_paths
+        self.event, self._testbed, self._ignore_paths = event, testbed, ignore_paths
         self._change = change if event == "pull_request" else None
         self._by_paths: dict[tuple[str, ...], LeftOutFor | None] = {}
 
@@ -91,7 +91,7 @@ class Occasion:
 
         `testbeds` comes last, so it says that the benchmark is due, but on another testbed.
         """
-        if self._event and trigger.on and self._event not in trigger.on:
+        if self.event and trigger.on and self.event not in trigger.on:
             return "on"
         if self._is_ignored:
             return "ignore_paths"

@@ -11,6 +11,7 @@ from holdpace.text import count
 # How much worse an ungated metric must be to be named, by its outcome. Such metrics are often noisy.
 _MUCH_WORSE = {"regressed": math.log(1.2), "unsure": math.log(1.5)}
 STAND_IN_CAVEAT = "an ancestor stands in for the base"
+STAND_INS_CAVEAT = "earlier runs stand in for the base"
 
 
 def caveats(rows: Sequence[Row], means: Sequence[Row], *, named: bool) -> list[str]:
@@ -29,7 +30,7 @@ def caveats(rows: Sequence[Row], means: Sequence[Row], *, named: bool) -> list[s
             [f"{row.benchmark} [{row.metric or row.head_status}]" for row in worse],
         ),
         (f"no speed was compared in {count(len(uncompared), 'fixed case')}", _benchmarks(uncompared)),
-        (f"earlier runs stand in for the base in {count(len(stood_in), 'row')}", _benchmarks(stood_in)),
+        (f"{STAND_INS_CAVEAT} in {count(len(stood_in), 'row')}", _benchmarks(stood_in)),
         (f"the output of {_cases(changed)} changed", _benchmarks(changed)),
         (f"the output of {_cases(unchecked)} was not checked", _benchmarks(unchecked)),
         (

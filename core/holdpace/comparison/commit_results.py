@@ -2,7 +2,7 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import repeat
@@ -13,7 +13,7 @@ from holdpace.comparison.environments import Environment
 from holdpace.comparison.left_out import left_out_by
 from holdpace.comparison.looks import DISTURBED, FAILED, SKIPPED, SOUND, counted_looks, median_looks
 from holdpace.comparison.outputs import with_speed_of_changed_outputs
-from holdpace.schema import Better, Case, CaseKey, Measurement, Metric, Result, Run
+from holdpace.schema import Better, Case, CaseKey, LeftOut, Measurement, Metric, Result, Run
 from holdpace.statistics.robust import median
 
 # The fields of a paired result that its base lacks.
@@ -99,7 +99,7 @@ class CommitResults:
     """The cases that the runs say their suite has. None if no run gave that list."""
     extra_results: int
     """How many results arrived after their case had had all the looks that its sender offered."""
-    left_out: Collection[CaseKey] = ()
+    left_out: Mapping[CaseKey, LeftOut] = field(default_factory=dict)
     """The cases that were not due."""
 
     @property
@@ -109,8 +109,8 @@ class CommitResults:
 
     @cached_property
     def is_measured_again(self) -> bool:
-        """Whether each of its cases has had a second look."""
-        return all(len(case.results) > 1 for case in self.cases.values())
+        """Whether each of its cases that ran has had a second look."""
+        return all(len(case.results) != 1 for case in self.cases.values())
 
     def declares(self, key: CaseKey) -> bool | None:
         """Whether the side's suite has this case. None if that is not known."""

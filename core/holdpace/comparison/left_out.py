@@ -18,13 +18,19 @@ _REASONS: dict[LeftOutFor, str] = {
 
 def left_out_by(runs: Sequence[Run]) -> dict[CaseKey, LeftOut]:
     """The cases of one commit that have no result, and that every run which lists them left out."""
-    found = {case.key: case for run in runs for case in run.left_out or ()}
+    every = (case for run in runs for case in run.left_out or ())
+    found = {case.key: case for case in sorted(every, key=is_not_due_on_push)}
     for run in runs if found else ():
         excused = {case.key for case in run.left_out or ()}
         due = {case.key for case in run.cases or ()} - excused
         for key in due | {result.key for result in run.results}:
             found.pop(key, None)
     return found
+
+
+def is_not_due_on_push(case: LeftOut) -> bool:
+    """Whether the suite has chosen to measure a case only now and then on the default branch."""
+    return case.reason == "on" and case.event in ("push", None)
 
 
 def due_elsewhere(testbeds: Sequence[Sequence[Run]]) -> set[CaseKey]:

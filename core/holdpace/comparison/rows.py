@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -96,6 +96,7 @@ class Sides:
     paired: bool = False
     measured_alone: Sequence[Case] = ()
     """For pairs, the cases in the base's own runs."""
+    untouched_by_base: Collection[CaseKey] = ()
     _platforms: dict[int, tuple[str, list[str]]] = field(default_factory=dict)
     _all_on_platform: dict[tuple[int, str], bool] = field(default_factory=dict)
 

@@ -13,6 +13,8 @@ _POINTS_IN_A_LEVEL = 10
 _FEWEST_POINTS_OF_ANOTHER_PLATFORM = 3
 # A series is usual if it has this many of the last points before the base.
 _USUAL_POINTS, _LAST_POINTS = 2, 3
+# On a busy branch, a slow shard or platform may be this many commits behind the others.
+LONGEST_LAG = 5
 
 
 class Past(NamedTuple):

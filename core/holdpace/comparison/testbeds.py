@@ -57,6 +57,8 @@ class TestbedRuns:
     """Why earlier commits can decide nothing in a row for which `base` has no result."""
     earlier_definitions: Mapping[CaseKey, str] = field(default_factory=dict)
     """For the cases that `base` has no value of, the definition with which each last worked."""
+    untouched_by_base: Collection[CaseKey] = ()
+    """The cases that `base` left out for their paths, and that ran on the commit that it starts from."""
     is_itself: bool = False
     """`base` and `head` are the very same runs."""
 
@@ -83,7 +85,7 @@ def judge_testbed(name: str | None, runs: TestbedRuns, only_threshold: bool) -> 
         judged.append(_merge([_judge(name, runs, runs.base, head, only_threshold) for head in groups]))
     if paired:
         # Pairs bring the true base, and its rules.
-        own = replace(runs, head=paired, has_stand_in=False, successor=(), base_gap=None, base_doubt=None)
+        own = replace(runs, head=paired, successor=(), base_gap=None, base_doubt=None, stand_in_gap=None)
         sides = map(split_pairs, by_platform(paired))
         judged.append(_merge([_judge(name, own, *each, only_threshold, paired=True) for each in sides]))
     merged = judged[0] if len(judged) == 1 else _prefer_pairs(*judged)
@@ -113,15 +115,16 @@ def _judge(
         head_rules=_distinct([run.head_rules or run.rules for run in head]),
         history=_with_own_runs_of_base(name, runs, environment) if paired else runs.history,
         attempts=runs.attempts,
-        has_stand_in=runs.has_stand_in,
+        has_stand_in=runs.has_stand_in and not paired,
         may_lack_shards=runs.may_lack_shards,
+        untouched_by_base=runs.untouched_by_base,
         paired=paired,
         measured_alone=[each for run in runs.base for each in run.results if each.metrics] if paired else (),
     )
     drafts = list(draft_rows(sides))
     checkpoint()
     for draft in drafts:
-        draft.paired, draft.has_stand_in = paired, runs.has_stand_in
+        draft.paired, draft.has_stand_in = paired, sides.has_stand_in
     if runs.is_itself:
         judge_against_itself(drafts)
     else:
@@ -134,10 +137,12 @@ def _judge(
         combine([run for run in newer if not platform_differences(run.environment, environment)])
         for newer in (runs.successor, runs.remeasured_base)
     )
-    if not paired:
-        mark_stand_ins(drafts, sides, runs.earlier_definitions, runs.stand_in_gap)
-        if runs.expects_base:
-            mark_awaited(drafts, sides, successor)
+    # Where the base of a pair gave no value, that commit's own runs are no stand-in.
+    own = set() if runs.has_stand_in else {case.key for case in sides.measured_alone}
+    others = (draft for draft in drafts if draft.key not in own)
+    mark_stand_ins(others, sides, runs.earlier_definitions, runs.stand_in_gap)
+    if runs.expects_base:
+        mark_awaited(drafts, sides, successor)
     allow_for_confounders(drafts, sides, successor, remeasured_base, is_same_commit=is_same_commit)
     for draft in drafts if not paired and platform_key(environment) in runs.matrix else ():
         # Such rows are not left out for those of a platform that the base has.

@@ -106,11 +106,10 @@ def _gap_of(draft: Draft) -> Gap | None:
             return Gap.LATE_BASE
         is_blind = mean_is_blind_to if draft.is_mean else is_blind_to
         return Gap.INSENSITIVE if rule.sensitivity is not None and is_blind(row, rule.sensitivity) else None
-    if row.outcome in ("still_broken", "fixed") and draft.base_is_broken:
-        # The base may have fixed it.
+    is_broken = row.outcome in ("still_broken", "fixed") and draft.base_is_broken
+    if is_broken or row.outcome in ("new", "removed"):
+        # The base may have fixed or added it.
         return Gap.LATE_BASE if draft.awaits_base else None
-    if row.outcome in ("new", "removed"):
-        return None
     if _is_skipped_in_pairs(draft):
         return Gap.SKIPPED_IN_PAIRS
     return Gap.MISSING if row.outcome == "missing" else Gap.UNEXPLAINED

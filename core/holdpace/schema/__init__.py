@@ -3,7 +3,7 @@
 A run has a result for each case, a result has metrics, and a metric has samples.
 """
 
-from holdpace.schema.cases import Case, CaseKey, LeftOut, LeftOutFor
+from holdpace.schema.cases import Case, CaseKey, Event, LeftOut, LeftOutFor
 from holdpace.schema.fields import (
     BoundedName,
     CommitId,
@@ -37,7 +37,7 @@ from holdpace.schema.results import (
     Status,
 )
 from holdpace.schema.rules import Rule
-from holdpace.schema.runs import Event, Run, UploadedRun
+from holdpace.schema.runs import Run, UploadedRun
 
 __all__ = [
     "BOTTLENECK",

@@ -7,8 +7,9 @@ from pydantic import (
 )
 
 from holdpace.params import params_key, params_text
-from holdpace.schema.fields import Name, ParamValue, Strict
+from holdpace.schema.fields import Name, ParamValue, Strict, is_unset
 
+Event = Literal["pull_request", "push", "nightly"]
 # The key of the suite that left a case out. `unknown_paths` is `paths` with a pattern that matches no file.
 LeftOutFor = Literal["on", "testbeds", "paths", "unknown_paths", "ignore_paths"]
 # A benchmark's name and its `params_key`.
@@ -36,3 +37,6 @@ class LeftOut(Case):
     """A case of the suite that a run did not have to measure."""
 
     reason: LeftOutFor
+    event: Event | None = Field(
+        default=None, exclude_if=is_unset, description="With the reason `on`, what the run was for."
+    )

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from operator import attrgetter
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import (
     AfterValidator,
@@ -28,8 +28,6 @@ from holdpace.schema.results import (
     Result,
 )
 from holdpace.schema.rules import Rule
-
-Event = Literal["pull_request", "push", "nightly"]
 
 
 class Run(Strict):

@@ -25,7 +25,8 @@ def not_due(
         trigger = Trigger(name=own.name, on=own.on, testbeds=own.testbeds, paths=own.paths)
         reason = occasion.reason_to_leave_out(trigger)
         if reason and not any(matches(pattern, case.benchmark, case.params) for pattern in named):
-            found.append(LeftOut(benchmark=case.benchmark, params=case.params, reason=reason))
+            event = occasion.event if reason == "on" else None
+            found.append(LeftOut(benchmark=case.benchmark, params=case.params, reason=reason, event=event))
     return found
 
 

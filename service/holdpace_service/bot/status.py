@@ -2,10 +2,10 @@
 
 from datetime import UTC, datetime
 
-from sqlalchemy import Connection, case, func, update
+from sqlalchemy import Connection, case, func, or_, update
 
 from holdpace.api.pulls import Acceptance, Flagged, Push, Standing
-from holdpace.comparison.caveats import STAND_IN_CAVEAT, caveats
+from holdpace.comparison.caveats import STAND_IN_CAVEAT, STAND_INS_CAVEAT, caveats
 from holdpace.comparison.gaps import Gap
 from holdpace.comparison.verdict import counts, left_out_text
 from holdpace.text import count
@@ -118,8 +118,9 @@ def judge_open_pushes(context: Context, task: Task) -> None:
 
 
 def judge_pushes_awaiting_base(database: Database, project: Project) -> None:
-    """Have the pushes judged that wait for a late base, as a later commit of the default branch ends that."""
-    waits = pushes.c.standing == "incomplete", pushes.c.summary.contains(Gap.LATE_BASE.reason)
+    """Have the pushes judged that wait for a base or passed without it: other commits decide those."""
+    signs = Gap.LATE_BASE.reason, STAND_IN_CAVEAT, STAND_INS_CAVEAT
+    waits = pushes.c.standing.in_(["incomplete", "pass"]), or_(*map(pushes.c.summary.contains, signs))
     with database.reading() as connection:
         waiting = find_pushes(connection, project, pushes.c.is_current, *waits)
     if waiting:

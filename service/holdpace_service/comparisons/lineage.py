@@ -14,8 +14,8 @@ from holdpace.comparison.environments import platform_key
 from holdpace.comparison.failure_history import Attempt, Attempts
 from holdpace.comparison.rows import History, SeriesKey
 from holdpace.comparison.run_choice import by_platform
-from holdpace.comparison.series_history import Past
-from holdpace.schema import CaseKey, UploadedRun, same_commit
+from holdpace.comparison.series_history import LONGEST_LAG, Past
+from holdpace.schema import CaseKey, UploadedRun
 from holdpace.statistics import MAX_HISTORY
 from holdpace_service.comparisons.baselines import baseline_runs
 from holdpace_service.history.ancestry import ancestors_in_history
@@ -33,8 +33,6 @@ _MOST_VALUES_READ, _FEWEST_COMMITS_READ = 30_000, 10
 # A case's failures count as flakiness for this many commits, on either side of the base.
 _COMMITS_OF_FAILURES = 50
 _COMMITS_OF_SHARDS = 3
-# On a busy branch, a slow platform may be this many commits behind the others.
-_LONGEST_LAG = 5
 
 
 class Lineage:
@@ -173,15 +171,11 @@ class Lineage:
         every = [*by_commit.values()]
         every += [{platform_key(run.environment) for run in runs} for runs in self._off_branch]
         # The last few may be waiting for the same platform as the base.
-        last = every[-_COMMITS_OF_SHARDS - _LONGEST_LAG :]
+        last = every[-_COMMITS_OF_SHARDS - LONGEST_LAG :]
         for start in reversed(range(len(last) - _COMMITS_OF_SHARDS + 1)):
             if len(shared := set.intersection(*last[start : start + _COMMITS_OF_SHARDS])) > 1:
                 return shared
         return set()
-
-    def has_runs_of(self, commits: Sequence[Commit]) -> bool:
-        """Whether each of these later commits has a run, if only one that left every case out."""
-        return all(any(same_commit(run.commit, each.id) for run in self.later_runs) for each in commits)
 
     @cached_property
     def later_runs(self) -> list[HistoryRun]:

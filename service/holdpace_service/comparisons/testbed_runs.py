@@ -74,7 +74,8 @@ def runs_on_testbed(
     if only_pairs:
         lineage = Lineage(connection, project, name, base.commit, head.commit, hints)
         attempts = lineage.attempts(_failing(heads))
-        return TestbedRuns(baseline_runs(unpaired), heads, lineage.history(), notes, attempts=attempts), None
+        runs = TestbedRuns(baseline_runs(unpaired), heads, lineage.history(), notes, attempts=attempts)
+        return replace(runs, expects_base=True), None
     if base.is_one_run:
         # Two single runs are compared with each other, and with no history.
         return TestbedRuns(unpaired, heads, notes=notes, is_itself=_are_same(unpaired, heads)), None
@@ -97,7 +98,8 @@ def runs_on_testbed(
         connection, project, name, stand_in or base.commit, head.commit, [] if stand_in else hints
     )
     attempts = lineage.attempts(_failing([*bases, *heads]))
-    for case, printed in lineage.printed_attempts(_failed_in_part(heads), _failed_in_part(bases)).items():
+    in_part = _failed_in_part([*bases, *heads]), _failed_in_part(bases)
+    for case, printed in lineage.printed_attempts(*in_part).items():
         attempts[case] = attempts.get(case, Attempts())._replace(printed=printed)
     runs = TestbedRuns(bases, heads, lineage.history(), notes, attempts=attempts)
     numbers = {run.pull_request for run in heads} - {None}
@@ -118,8 +120,9 @@ def runs_on_testbed(
         gap = _doubt_of_stand_in(connection, project, lineage, [base.commit, *skipped, stand_in], branches)
         cases = {result.key for run in heads for result in run.results}
         successor = lineage.next_results(cases, platforms)
-        is_late = not (has_landed or lineage.has_runs_of([base.commit, *skipped]))
-        runs = replace(runs, has_stand_in=True, expects_base=is_late, successor=successor)
+        of_skipped = (runs_of_commit(connection, project, each, name) for each in (base.commit, *skipped))
+        waits = not (has_landed or all(map(_left_all_out, of_skipped)))
+        runs = replace(runs, has_stand_in=True, expects_base=waits, successor=successor)
         # Outside a pull request, the commands name the commit at which the head left the default branch.
         if gap is Gap.UNPLACED_BASE and of_this_base and not numbers:
             return replace(runs, base_doubt=gap), stand_in
@@ -128,10 +131,35 @@ def runs_on_testbed(
         return replace(runs, base_gap=Gap.OWN_BASE), None
     if lacking:
         runs = replace(runs, expects_base=not has_landed, successor=lineage.next_results(lacking, platforms))
+    runs = replace(runs, untouched_by_base=_untouched_by(connection, project, bases))
     if all(run.pull_request or run.branch != project.default_branch for run in bases):
         gap = _doubt_of_stand_in(connection, project, lineage, [base.commit], branches)
         runs = replace(runs, stand_in_gap=gap)
     return replace(runs, is_itself=_are_same(bases, heads)), None
+
+
+def _left_all_out(runs: Sequence[UploadedRun]) -> bool:
+    """Whether a commit that is no baseline was pushed to the default branch, and nothing was due."""
+    pushes = (run for run in runs if run.left_out and run.pull_request is None)
+    return any(all(case.event != "nightly" for case in run.left_out or ()) for run in pushes)
+
+
+def _untouched_by(connection: Connection, project: Project, bases: Sequence[UploadedRun]) -> set[CaseKey]:
+    """The cases that runs left out for their paths, and that ran on the commit which those start from."""
+    found = set()
+    for run in bases:
+        keys = {case.key for case in run.left_out or () if case.reason.endswith("paths")}
+        for start in _runs_of_own_base(connection, project, run) if keys else ():
+            found |= {each.key for each in start.results if each.key in keys and each.status != "skipped"}
+    return found
+
+
+def _runs_of_own_base(connection: Connection, project: Project, run: UploadedRun) -> list[UploadedRun]:
+    """The runs that may serve as a baseline, of the commit that a run names as its base."""
+    names = stored_commits(connection, project, [run.base_commit])[run.base_commit] if run.base_commit else ()
+    commits = (Commit(name, frozenset([name])) for name in names)
+    found = (runs_of_commit(connection, project, commit, run.testbed) for commit in commits)
+    return [each for runs in found for each in baseline_runs(runs)]
 
 
 def _without_values(runs: TestbedRuns) -> set[CaseKey]:
@@ -238,12 +266,11 @@ def _own_failures(
     ]
     in_part = [(each, failure) for each in run.results for failure in each.failures or () if failure.always]
     known = _failed_in_part([run], of_base=True) | _failed_in_part(kept) if in_part else set()
-    if (failed or in_part) and run.base_commit and not run.paired:
-        for commit in stored_commits(connection, project, [run.base_commit])[run.base_commit]:
-            of_base = runs_of_commit(connection, project, Commit(commit, frozenset([commit])), run.testbed)
-            shared = {(each.key, each.status) for other in baseline_runs(of_base) for each in other.results}
-            failed = [each for each in failed if (each.key, each.status) not in shared]
-            known |= _failed_in_part(baseline_runs(of_base))
+    if (failed or in_part) and not run.paired:
+        of_base = _runs_of_own_base(connection, project, run)
+        shared = {(each.key, each.status) for other in of_base for each in other.results}
+        failed = [each for each in failed if (each.key, each.status) not in shared]
+        known |= _failed_in_part(of_base)
     for each, failure in in_part:
         if (each.key, failure.name) not in known:
             message = f"{failure.name}: {failure.message}"

@@ -5,7 +5,7 @@ import pytest
 from tests.service.comparisons.test_earned_pass import line, look, upload
 from tests.service.comparisons.test_partial_results import CASES, commits, printed, verdict
 from tests.support.history import sha
-from tests.support.runs import HEAD, metric
+from tests.support.runs import HEAD, metric, result
 
 STEADY = {"steady": 100}
 MEMORY = {"a": [metric(5, name="memory", unit="B", better="lower")]}
@@ -125,12 +125,91 @@ def test_a_printed_benchmark_that_always_times_out_holds_up_nobody(api, worked):
     assert verdict(api, stuck, worked + 1) == "pass"
 
 
-def test_a_later_commit_ends_the_wait_of_a_push_that_is_no_longer_polled(api):
+def test_other_commits_decide_a_push_that_is_no_longer_polled(api):
     api.app.state.settings = api.app.state.settings.model_copy(update={"queue_timeout_seconds": 0})
-    upload(api, line([100] * 4))
+    upload(api, line([100] * 3))
     on_main(api, 100, 4)
     api.work()
     assert "has not arrived" in api.get("pulls/1")["pushes"][0]["summary"]
     upload(api, line([100], 5))
     api.work()
     assert api.get("pulls/1")["pushes"][0]["standing"] == "pass"
+    upload(api, line([200], 3))
+    api.work()
+    assert api.get("pulls/1")["pushes"][0]["standing"] != "pass"
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        result("a", 100, definition="other"),
+        result("a", metric(0.01, unit="s", better="lower")),
+        result("a", 100, conditions=[{"disturbed": "another process"}]),
+        result("a", 30),
+    ],
+    ids=["definition", "unit", "disturbed", "slower"],
+)
+def test_a_later_commit_that_is_no_match_for_the_stand_in_does_not_end_the_wait(api, later):
+    usual = result("a", 100, definition="usual")
+    upload(api, commits([usual] * 4), commits([later], 5))
+    assert 'has ("a")' in on_main(api, [usual, result("steady", 100)], 4)["summary"]
+
+
+@pytest.mark.parametrize(("later", "expected"), [("crash", "pass"), ("setup_error", "incomplete")])
+def test_a_later_commit_shows_the_base_broken_only_by_the_same_failure(api, later, expected):
+    upload(api, line([100, "crash", "crash"]), line([later], 4))
+    assert on_main(api, "crash", 3)["verdict"] == expected
+
+
+def test_a_case_that_the_base_may_have_added_waits_for_its_shard(api):
+    upload(api, line([STEADY] * 4), line([STEADY], 5, cases=CASES))
+    assert 'has ("a")' in on_main(api, 100, 4)["summary"]
+
+
+@pytest.mark.parametrize("commit", [4, 5])
+@pytest.mark.parametrize("measured", [STEADY, {}])
+def test_what_a_nightly_run_leaves_out_may_still_come_from_a_push(api, commit, measured):
+    left_out = [
+        each | {"reason": "on", "event": "nightly"} for each in CASES if each["benchmark"] not in measured
+    ]
+    upload(api, line([100] * 4), line([measured], commit, cases=CASES, left_out=left_out))
+    assert "has not arrived" in on_main(api, 100, 4, cases=CASES)["reason"]
+
+
+@pytest.mark.parametrize(("start", "expected"), [(2, "pass"), (3, "incomplete")])
+def test_a_base_that_left_a_case_out_excuses_no_commit_below_it(api, start, expected):
+    placed = {"branch": "parent", "pull_request": 2, "base_commit": sha(start)}
+    left_out = [{"benchmark": "a", "reason": "paths"}]
+    upload(api, line([100] * 3), line([STEADY], 100, 2, cases=CASES, left_out=left_out, **placed))
+    assert look(api, 100, 100, cases=CASES)["verdict"] == expected
+
+
+@pytest.mark.parametrize("unpaired_too", [False, True])
+def test_pairs_whose_base_was_not_set_up_wait_for_its_own_run(api, unpaired_too):
+    upload(api, line([100] * 4))
+    if unpaired_too:
+        on_main(api, 100, 4)
+    pairs = [
+        result("a", 100, base={"status": "setup_error"}),
+        result("steady", 100, base={"metrics": [metric(100)]}),
+    ]
+    assert "has not arrived" in on_main(api, pairs, 4, cases=CASES)["reason"]
+    upload(api, line([100], 4))
+    assert api.get("compare", head=HEAD)["verdict"] == "pass"
+
+
+@pytest.mark.parametrize(
+    "ending", [["setup_error"], ["crash", 100, 100] * 2 + ["crash"]], ids=["setup", "flaky"]
+)
+def test_a_printed_benchmark_that_may_well_work_on_the_base_is_waited_for(api, ending):
+    upload(api, commits([printed(x=100, y=each) for each in [100] * 3 + ending]))
+    assert verdict(api, printed(x=100, y=100), 2 + len(ending)) == "incomplete"
+
+
+@pytest.mark.parametrize("without", [{"a": "skipped", **STEADY}, STEADY], ids=["skipped", "long gone"])
+def test_a_sharded_project_can_bring_a_case_back_once_the_base_is_measured_again(api, without):
+    shard = {"other": 100, "never": "skipped"}
+    upload(api, line([100] + [without] * 8), line([shard] * 9))
+    assert on_main(api, {"a": 100, **STEADY, **shard}, 8)["verdict"] == "incomplete"
+    upload(api, line([without | shard], 8))
+    assert api.get("compare", head=HEAD)["verdict"] == "pass"
