@@ -113,11 +113,9 @@ def _say_what_is_next(choice: "Choice", written: list[Path]) -> None:
         )
     elif not choice.works:
         lines.append("They have not been seen to work here.")
-    elif rank == Rank.IMPORT:
-        lines.append("An import calls none of your code, so no change can pass until you add a benchmark.")
-    elif rank == Rank.TESTS:
+    elif rank >= Rank.TESTS:
         lines.append(
-            "It found no benchmark that works, so a pass would say little of your code: add one to the suite."
+            "It found no benchmark that works, so no change can pass until you add one to the suite."
         )
     if choice.draft.untried:
         lines.append(

@@ -1,18 +1,23 @@
 """The files that describe a build, such as Makefiles, and what their text shows."""
 
-import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePosixPath
 
 from holdpace.git import run_git
+from holdpace_runners.paired.build_commands import with_variables_filled
 from holdpace_runners.paired.tree_files import start_of
 
-_SUFFIXES = {".cmake", ".mk", ".sh", ".toml", ".cfg", ".bzl", ".bazel", ".ninja", ".am", ".ac"}
+_SUFFIXES = {".cmake", ".mk", ".sh", ".toml", ".cfg", ".bzl", ".bazel", ".ninja", ".am", ".ac", ".mak"}
 _NAMES = {
     *("CMakeLists.txt", "CMakePresets.json", "CMakeUserPresets.json", "Makefile", "makefile", "GNUmakefile"),
     *("setup.py", "meson.build", "meson.options", "BUILD", "SConstruct", "conanfile.py", "build.rs"),
 }
+_MAKEFILE = re.compile(r"Makefile\.\w+|[Mm]ake[\w.-]*\.(inc|def)")
+# A line that takes in more rules.
+_INCLUSION = re.compile(
+    r"^[ \t]*(?:[-s]?include\b|source |\. ).*|\b(?:make|MAKE)\b.*?\s-f *\S+", re.MULTILINE
+)
 _COMMENT = re.compile(r"^[ \t]*#.*", re.MULTILINE)
 # A command whose output becomes part of a rule or a flag, or a line that compares contents.
 _INSPECTION = re.compile(
@@ -21,20 +26,30 @@ _INSPECTION = re.compile(
     re.MULTILINE,
 )
 _ASSIGNMENT = re.compile(r"^[ \t]*(?:export |override )?(\w+)[ \t]*[:?+]*=(.*)", re.MULTILINE)
-_VARIABLE = re.compile(r"\$(?:ENV)?[({]?(\w+)[)}]?")
-# Enough for a path. Variables that name each other would grow without end.
-_DEEPEST_VARIABLE, _LONGEST_VALUE = 3, 200
 
 
 def describes_the_build(path: PurePosixPath) -> bool:
     """Whether a file is one of the build's own, by its name."""
-    is_listed = path.name in _NAMES or path.suffix in _SUFFIXES
+    is_listed = path.name in _NAMES or path.suffix in _SUFFIXES or bool(_MAKEFILE.fullmatch(path.name))
     return (is_listed or path.name.startswith("requirements")) and path.name != "holdpace.toml"
 
 
 def build_text(folder: Path, paths: Iterable[PurePosixPath]) -> str:
     """The text of those among the paths that describe the build, without lines of comment."""
     return _uncommented(b"\n".join(start_of(folder / path) for path in filter(describes_the_build, paths)))
+
+
+def followed_rules(folder: Path, opened: Iterable[str], commands: str) -> tuple[str, set[PurePosixPath]]:
+    """The text of the commands and of the rules among the files that a build `opened`, and those files."""
+    paths = set(map(PurePosixPath, opened))
+    text, found, new = commands, set[PurePosixPath](), set(filter(describes_the_build, paths))
+    while True:
+        text += "\n" + _uncommented(b"\n".join(start_of(folder / path) for path in sorted(new)))
+        found |= new
+        included = "\n".join(_INCLUSION.findall(with_variables_filled(text)))
+        names = set(re.findall(r"[\w.+-]+", included))
+        if not (new := {path for path in paths if path.name in names} - found):
+            return text, found
 
 
 def committed_build_text(repository: Path, contents: Mapping[PurePosixPath, str]) -> str:
@@ -49,14 +64,6 @@ def inspections_in(text: str) -> str:
     found = _INSPECTION.findall(text)
     variables = set(re.findall(r"\$[({]?(\w+)", "\n".join(found)))
     return "\n".join([*found, *(value for name, value in _ASSIGNMENT.findall(text) if name in variables)])
-
-
-def with_variables_filled(text: str) -> str:
-    """The text with each variable that it or the environment sets replaced by its value."""
-    values = os.environ | {name: value.strip().strip("\"'") for name, value in _ASSIGNMENT.findall(text)}
-    for _ in range(_DEEPEST_VARIABLE):
-        text = _VARIABLE.sub(lambda use: values.get(use[1], use[0])[:_LONGEST_VALUE], text)
-    return text
 
 
 def is_named_in(text: str, path: PurePosixPath) -> bool:

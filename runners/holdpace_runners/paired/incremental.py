@@ -12,7 +12,13 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from holdpace_runners.measuring.build import COMMIT_VARIABLE
-from holdpace_runners.paired.build_files import build_text, describes_the_build, inspections_in, is_named_in
+from holdpace_runners.paired.build_files import (
+    build_text,
+    describes_the_build,
+    followed_rules,
+    inspections_in,
+    is_named_in,
+)
 from holdpace_runners.paired.build_record import BuildRecord, made_entries
 from holdpace_runners.paired.checkouts import remove_entries
 from holdpace_runners.paired.tree_files import is_header, is_source
@@ -28,6 +34,7 @@ _DIRECTIVE = re.compile(
     re.MULTILINE,
 )
 _STRING_OR_COMMENT = re.compile(r"""("(?>\\.|[^"\\\n])*+"|'\\?.')|//.*|/\*(?s:.*?)\*/""")
+_ABOUT = re.compile(r"__\w+__|\w*version\w*", re.IGNORECASE)
 # In these, `//` divides.
 _CYTHON = (".pyx", ".pxd", ".pxi")
 
@@ -54,8 +61,8 @@ def obstacle_to_incremental_build(
         return f"the last build could not be watched: {record.gap}"
     paths = [PurePosixPath(name) for name in files]
     seen = [name for name in record.counts if name in files]
-    recipes = f"{commands}\n{build_text(folder, paths)}"
-    followed = f"{commands}\n{build_text(folder, map(PurePosixPath, seen))}"
+    followed, rule_files = followed_rules(folder, seen, commands)
+    recipes = f"{followed}\n{build_text(folder, (path for path in paths if path not in rule_files))}"
     inspections = inspections_in(followed)
     has_modules = any(name.endswith(".py") for name in expected)
     generators = _generators(folder, paths, recipes, inspections) if has_modules else ()
@@ -69,7 +76,7 @@ def obstacle_to_incremental_build(
             continue
         if is_blind and (is_source(name) or not has_read_modules):
             return "the last build was not seen to read any source file"
-        if (folder / path).is_symlink() or describes_the_build(path) or path in generators:
+        if (folder / path).is_symlink() or describes_the_build(path) or path in {*rule_files, *generators}:
             is_safe = False
         elif is_source(name):
             may_hide_another = is_header(name) and name in added
@@ -128,33 +135,50 @@ def _generators(
 ) -> set[PurePosixPath]:
     """The Python scripts and modules that the build's files name, and all modules that those may import."""
     modules = [path for path in paths if path.suffix == ".py"]
-    # setup.py runs in every build, and often imports the whole package for its version.
-    new = {path for path in modules if path.name != "setup.py" and is_named_in(recipes, path)}
+    named = {path for path in modules if path.name == "setup.py" or is_named_in(recipes, path)}
     run = re.findall(r"-m\s+([\w.]+)", recipes) + re.findall(r"(?:import|from)\s+([\w.]+)", inspections)
-    names = {word for name in run for word in name.split(".")}
+    return with_imports(folder, modules, named, {word for name in run for word in name.split(".")})
+
+
+def with_imports(
+    folder: Path, paths: Collection[PurePosixPath], scripts: set[PurePosixPath], names: Collection[str] = ()
+) -> set[PurePosixPath]:
+    """The scripts, and the modules among `paths` that have one of the `names`, and all that those import."""
+    modules = [path for path in paths if path.suffix == ".py"]
     found: set[PurePosixPath] = set()
+    new, wanted = scripts, set(names)
     while True:
-        names = names.union(*(_imported_names(folder / path) for path in new))
+        wanted = wanted.union(*(_imported_names(folder / path) for path in new))
         found |= new
         new = {
             path
             for path in modules
-            if (path.parent.name if path.stem in ("__init__", "__main__") else path.stem) in names
+            if (path.parent.name if path.stem in ("__init__", "__main__") else path.stem) in wanted
         } - found
         if not new:
             return found
 
 
 def _imported_names(file: Path) -> set[str]:
-    """Each word of the names in a module's imports."""
+    """Each word of the names in a module's imports, except what a setup.py needs only for a version."""
     names: set[str] = set()
     with suppress(SyntaxError, ValueError):
-        for node in ast.walk(ast.parse(_text(file))):
-            if isinstance(node, ast.alias):
-                names.update(node.name.split("."))
-            elif isinstance(node, ast.ImportFrom) and node.module:
-                names.update(node.module.split("."))
+        nodes = list(ast.walk(ast.parse(_text(file))))
+        for node in nodes:
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                module = getattr(node, "module", None) or ""
+                used = [each for each in node.names if file.name != "setup.py" or _steers(each, nodes)]
+                names.update(word for each in used for word in f"{module}.{each.name}".split("."))
     return names
+
+
+def _steers(imported: ast.alias, nodes: list[ast.AST]) -> bool:
+    """Whether a setup.py uses more of an import than the likes of `__version__`."""
+    name = imported.asname or imported.name.partition(".")[0]
+    uses = sum(isinstance(node, ast.Name) and node.id == name for node in nodes)
+    attributes = (node for node in nodes if isinstance(node, ast.Attribute) and _ABOUT.fullmatch(node.attr))
+    harmless = sum(ast.unparse(node.value).partition(".")[0] == name for node in attributes)
+    return not (_ABOUT.fullmatch(imported.name) or 0 < uses == harmless)
 
 
 def _is_text(path: PurePosixPath) -> bool:

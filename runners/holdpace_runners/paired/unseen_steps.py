@@ -6,78 +6,76 @@ code that the build puts outside the copy.
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
-from holdpace_runners.paired.build_files import is_named_in, with_variables_filled
+from holdpace_runners.paired.build_commands import commands_in
+from holdpace_runners.paired.build_files import is_named_in
+from holdpace_runners.paired.incremental import with_imports
 from holdpace_runners.paired.tree_files import is_compiled, is_source, start_of
 
-_SCRIPTS = (".py", ".sh", ".bash", ".pl", ".rb", ".js", ".lua", ".awk", ".tcl")
-# What stands before the name of a program that is run, in a Makefile, a shell script or CMake.
-_RUNS = r"(?:^[ \t@-]*|[;&|(`]\s*|\b(?:COMMAND|then|do|else)\s+)[^\s:=]*"
-_RUNS_CMAKE_SCRIPT = r"-P\s*\S*"
-# A variable that may hold the names of sources, as it is no output, folder, program or version.
+_INTERPRETER = re.compile(
+    r"(python[\d.]*|(ba|da|z)?sh|perl|ruby|node|lua|awk|tclsh)|\$.*(PYTHON|PERL|SHELL).*", re.IGNORECASE
+)
+# A variable that may hold the names of sources, being no output, folder, program, version or count.
 _ANY_FILES = re.compile(
-    r"\$[<^?+*1-9]|\$[({]?+(?!\w*(?:DIR|ROOT|PWD|PYTHON|PERL|SHELL|EXECUTABLE|COMMAND|COMPILER|VERSION))\w",
+    r"\$[<^?+*1-9]|`|\$[({]?+"
+    r"(?!\w*(?:DIR|ROOT|PWD|PYTHON|PERL|SHELL|EXECUTABLE|COMMAND|COMPILER|VERSION|NPROC|JOBS))\w",
     re.IGNORECASE,
 )
-_KEEPS_A_NAME = re.compile(r"^\s*(?:export\s+)?\w+\s*[:?+]*=|\b(?:set|find_program)\s*\(", re.IGNORECASE)
 _PATH = re.compile(r"""(?<![\w.$)}/])(?:~|\.\.)?/[^\s"';&|<>():]+""")
 
 
 def tool_that_may_keep_output(
-    folder: Path, rules: str, opened: Collection[str], programs: Collection[str], edited: Collection[str]
+    folder: Path, rules: str, opened: Collection[str], edited: Collection[str]
 ) -> str | None:
     """Why a build cannot be trusted, if it ran a tool of the project that may be given an `edited` file.
 
-    `opened` are the files that the build opened, and `programs` those that it has made.
+    `rules` have their variables filled. `opened` are the project's files and programs that the build opened.
     """
-    lines = rules.replace("\\\n", " ").splitlines()
-    for tool, uses in _tools(folder, lines, opened, programs):
-        script = "" if tool in programs else start_of(folder / tool).decode(errors="replace")
-        text = "\n".join([*uses, script])
-        # A compiled tool may find its input by itself.
-        takes_any = tool in programs or any(
-            _ANY_FILES.search(use) or _KEEPS_A_NAME.search(use) for use in uses
-        )
+    paths = [*map(PurePosixPath, opened)]
+    for tool, arguments in _runs_of(paths, rules):
+        code = with_imports(folder, paths, {tool}) if tool.suffix == ".py" else {tool}
+        # The text of a shell script is part of the rules.
+        scripts = (folder / each for each in code if each.suffix != ".sh" and not is_compiled(folder / each))
+        text = "\n".join([*arguments, *(start_of(each).decode(errors="replace") for each in scripts)])
+        takes_any = any(map(_ANY_FILES.search, arguments))
+        folders = {word.rstrip("/").rpartition("=")[2].rpartition("/")[2] for word in arguments}
         for path in map(PurePosixPath, edited):
             is_matched = path.suffix and re.search(rf"""[*%"']{re.escape(path.suffix)}\b""", text)
-            if takes_any or is_matched or is_named_in(text, path):
+            if takes_any or is_matched or is_named_in(text, path) or folders & {*path.parent.parts}:
                 return f"the incremental build ran {tool}, which may have kept its old output for {path}"
     return None
 
 
 def code_made_outside(folder: Path, rules: str, started: float) -> str | None:
-    """Why a build cannot be trusted, if it wrote code to a place that its rules name outside the copy."""
-    for word in sorted(set(_PATH.findall(with_variables_filled(rules)))):
+    """Why a build cannot be trusted, if it wrote code to a place that its `rules` name outside the copy."""
+    for word in sorted(set(_PATH.findall(rules))):
         file = Path(os.path.normpath(folder / os.path.expanduser(word)))  # noqa: PTH111
-        # Unlike `Path.exists`, this takes a word that is too long to be a file's name.
-        if "\0" in word or file.is_relative_to(folder) or not os.access(file, os.R_OK):
-            continue
-        if file.stat().st_mtime >= started and (is_source(word) or is_compiled(file)):
-            return f"the incremental build wrote {file}, whose readers cannot be counted"
+        with suppress(OSError, ValueError):
+            is_new = not file.is_relative_to(folder) and file.stat().st_mtime >= started
+            if is_new and (is_source(word) or is_compiled(file)):
+                return f"the incremental build wrote {file}, whose readers cannot be counted"
     return None
 
 
-def _tools(
-    folder: Path, lines: list[str], opened: Collection[str], programs: Collection[str]
-) -> Iterator[tuple[str, list[str]]]:
-    """Each script or program that the build opened and its rules use, with the lines that name it."""
-    rules = "\n".join(lines)
-    modules = {name.rpartition(".")[2] for name in re.findall(r"-m\s+([\w.]+)", rules)}
-    for name in sorted(opened):
-        path = PurePosixPath(name)
-        called = path.stem if path.suffix == ".py" and path.stem in modules else path.name
-        if called not in rules or path.name == "setup.py":
-            continue
-        if name in programs:
-            before = _RUNS
-        elif path.suffix == ".cmake":
-            before = _RUNS_CMAKE_SCRIPT
-        elif path.suffix in _SCRIPTS or (not path.suffix and start_of(folder / name).startswith(b"#!")):
-            before = ""
+def _runs_of(paths: Collection[PurePosixPath], rules: str) -> Iterator[tuple[PurePosixPath, list[str]]]:
+    """Each of these files that the rules run, with its arguments."""
+    by_name: dict[str, list[PurePosixPath]] = defaultdict(list)
+    for path in paths:
+        if path.name != "setup.py" and not is_source(path.name):
+            by_name[path.name].append(path)
+    for words in commands_in(rules):
+        if "-P" in words[:-1] and "cmake" in words[0].lower():
+            at = words.index("-P") + 1
+        elif _INTERPRETER.fullmatch(words[0].rpartition("/")[2]):
+            at = next((at for at, word in enumerate(words) if at and not word.startswith("-")), 0)
         else:
-            continue
-        use = re.compile(rf"{before}(?<![\w-]){re.escape(called)}(?![\w.-]|\s*:)")
-        if uses := [line for line in lines if called in line and use.search(line)]:
-            yield name, uses
+            at = 0
+        is_module = at and words[at - 1] == "-m"
+        name = f"{words[at].rpartition('.')[2]}.py" if is_module else words[at].rpartition("/")[2]
+        for path in by_name.get(name, ()):
+            # It also writes to what `>` names.
+            yield path, re.sub(r">\s*\S+", "", " ".join([*words[1:at], *words[at + 1 :]])).split()

@@ -16,7 +16,8 @@ from pathlib import Path, PurePosixPath
 from holdpace.files import write_text
 from holdpace.git import GitError, Revision, git, require_revision, run_git
 from holdpace.schema import Measurement
-from holdpace_runners.paired.build_files import build_text
+from holdpace_runners.paired.build_commands import with_variables_filled
+from holdpace_runners.paired.build_files import followed_rules
 from holdpace_runners.paired.build_record import (
     BuildRecord,
     change_without_effect,
@@ -178,11 +179,11 @@ class WorkingCopy:
 
     def _unseen_step(self, recipe: str, reads: Reads, record: BuildRecord, started: float) -> str | None:
         state = self._state
-        followed = (PurePosixPath(name) for name in record.counts if name in state.ids)
-        rules = f"{recipe}\n{build_text(self.folder, followed)}"
+        followed, _ = followed_rules(self.folder, record.counts.keys() & state.ids.keys(), recipe)
+        rules = with_variables_filled(followed)
         opened = [name for name in reads.counts if name in state.ids or name in record.programs]
         edited = [name for name in state.changed if name in reads.counts]
-        reason = tool_that_may_keep_output(self.folder, rules, opened, record.programs, edited)
+        reason = tool_that_may_keep_output(self.folder, rules, opened, edited)
         return reason or code_made_outside(self.folder, rules, started)
 
     def _expected_reads(self) -> dict[str, int]:

@@ -15,7 +15,7 @@ _HEADER = """\
 # the line "#:schema holdpace.schema.json".
 """
 _NO_PASS = """\
-# An import calls none of your code, so it earns no pass. Remove this if its time is what you want to gate.
+# Its time says too little of your code to earn a pass. Remove this rule if it is what you want to gate.
 [[rule]]
 match = {name}
 gated = false
@@ -107,7 +107,7 @@ class Draft:
             if entry.problem:
                 table = _comment(f"Left out: {entry.problem}") + textwrap.indent(table, "# ")
             parts.append(_comment(entry.about) + table)
-            if entry.rank == Rank.IMPORT and not entry.problem:
+            if entry.rank in (Rank.TESTS, Rank.IMPORT) and not entry.problem:
                 parts.append(_NO_PASS.format(name=_value(entry.name)))
         return "\n".join(parts)
 

@@ -115,6 +115,25 @@ def test_a_source_that_the_rules_look_into_is_built_from_scratch(tmp_path, rules
     assert found == unsafe
 
 
+def test_whatever_the_rules_take_in_steers_the_build(tmp_path):
+    steering = {
+        "make.inc": "",
+        "flags.h": "",
+        "rules": "N != python flags.py",
+        "flags.py": "",
+        "macros.py": "",
+    }
+    others = {"a.h": "", "engine.py": "", "about.py": ""}
+    setup = "import engine, macros\nfrom about import VERSION\nf(engine.__version__, VERSION, macros.ALL)"
+    files = steering | others | {"Makefile": "F = flags.h\n-include $(F) rules\nrm -f a.h", "setup.py": setup}
+    write_files(tmp_path, files)
+    record = BuildRecord(dict.fromkeys(files, 1))
+    found = [
+        name for name in files if obstacle_to_incremental_build(tmp_path, files, {name: 1}, [], "", record)
+    ]
+    assert found == [*steering, "Makefile", "setup.py"]
+
+
 def test_a_build_that_reads_no_source_goes_on_unless_it_may_have_made_code(tmp_path):
     def goes_on(command, *made, programs=()):
         record = BuildRecord(made={name: [] for name in made}, programs=programs)
@@ -201,7 +220,7 @@ def test_a_new_file_must_be_read_like_its_nearest_kin():
 def test_only_changes_of_which_reads_prove_something_are_incremental(tmp_path):
     files = {"main.c": "", "CMakeLists.txt": "main.c generate.py optional.json"}
     files |= {"generate.py": "import os, tiles", "tiles/__init__.py": "from . import (\n  sizes,\n)"}
-    files |= {"tiles/sizes.py": "", "engine.py": "import tiles", "setup.py": "import engine"}
+    files |= {"tiles/sizes.py": "", "engine.py": "import tiles", "setup.py": "from engine import __version__"}
     write_files(tmp_path, files)
     (tmp_path / "link.c").symlink_to("main.c")
     safe = ["main.c", "known.h", "engine.py", "README.md", "holdpace.toml", "unread.json", "new.c"]

@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from holdpace_runners.paired.build_commands import with_variables_filled
 from holdpace_runners.paired.unseen_steps import code_made_outside, tool_that_may_keep_output
 from tests.support.commands import write_files
 
@@ -11,6 +12,7 @@ SCRIPTS = {
     "stamp.sh": "git describe",
     "stamp.cmake": "",
     "embed.py": "import sys",
+    "run.py": "from tools import scan",
     "tools/scan.py": "glob('src/*.cu')",
     "tools/pack": "#!/bin/sh\ncat src/a.cu",
     "setup.py": "'a.cu'",
@@ -23,23 +25,34 @@ SCRIPTS = {
     [
         ("a.h: a.cu\n\tpython embed.py $< > $@", "embed.py"),
         ("python embed.py \\\n src/a.cu", "embed.py"),
-        ("EMBED = python embed.py", "embed.py"),
-        ("COMMAND ${Python_EXECUTABLE} embed.py ${SOURCES}", "embed.py"),
+        ("EMBED = python embed.py\nall:\n\t$(EMBED) $<", "embed.py"),
+        ("$(PYTHON) embed.py src out.h", "embed.py"),
+        ("FLAGS := $(shell python3 run.py)", "run.py"),
+        ("add_custom_command(OUTPUT a.h\n COMMAND $<TARGET_FILE:generate>\n a.cu\n DEPENDS b)", "generate"),
+        ("f(COMMAND ${Python_EXECUTABLE} embed.py ${SOURCES})", "embed.py"),
         ("python -m tools.scan", "tools/scan.py"),
         ("all:\n\t@tools/pack", "tools/pack"),
-        ("a.h: generate\n\t./generate > $@", "generate"),
-        ("COMMAND ${CMAKE_COMMAND} -DIN=${kernel} -P stamp.cmake", "stamp.cmake"),
+        ("a.h: generate\n\t./generate $^ > $@", "generate"),
+        ("f(COMMAND ${CMAKE_COMMAND} -DIN=${kernel} -P stamp.cmake)", "stamp.cmake"),
         ("version.h:\n\tsh $(ROOT)/stamp.sh > $@\na.o: a.cu\n\tnvcc $<", None),
-        ("COMMAND ${CMAKE_COMMAND} -DV=${PROJECT_VERSION} -P ${CMAKE_SOURCE_DIR}/stamp.cmake", None),
+        ("set(V v.h)\nf(COMMAND ${CMAKE_COMMAND} -DOUT=${V} -P ${CMAKE_SOURCE_DIR}/stamp.cmake)", None),
         ("python embed.py table.json", None),
         ("python setup.py build_ext $FLAGS; include(flags.cmake)", None),
         ("generate: a.o\n\tcc $^ -o generate\n\tstrip generate", None),
+        ("VERSION := $(shell ./stamp.sh)\nCC=gcc ./stamp.sh -j$(nproc) && make $(ALL)", None),
+        (
+            "add_executable(generate a.cu)\nadd_test(NAME t COMMAND generate a.cu)\nsize $(B)/generate $^",
+            None,
+        ),
+        ("text = open('tools/scan.py').read()", None),
         ("python unopened.py a.cu", None),
     ],
 )
 def test_a_tool_that_may_be_given_an_edited_file_is_not_trusted(tmp_path, rules, tool):
     write_files(tmp_path, SCRIPTS | {"unopened.py": ""})
-    reason = tool_that_may_keep_output(tmp_path, rules, [*SCRIPTS, "generate"], ["generate"], ["src/a.cu"])
+    reason = tool_that_may_keep_output(
+        tmp_path, with_variables_filled(rules), [*SCRIPTS, "generate"], ["src/a.cu"]
+    )
     assert f"ran {tool}," in reason if tool else reason is None
 
 
@@ -59,4 +72,7 @@ def test_code_that_a_build_writes_outside_the_copy_is_not_trusted(tmp_path, monk
     write_files(tmp_path, dict.fromkeys(["new.a", "old.a", "copy/own.a"], "!<arch>") | {"log": ""})
     os.utime(tmp_path / "old.a", (1, 1))
     monkeypatch.setenv("HOME", str(tmp_path))
-    assert bool(code_made_outside(tmp_path / "copy", rules.format(top=tmp_path), 2)) == is_found
+    assert (
+        bool(code_made_outside(tmp_path / "copy", with_variables_filled(rules.format(top=tmp_path)), 2))
+        == is_found
+    )
