@@ -2,22 +2,25 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
 from holdpace.git import run_git
 from holdpace_runners.paired.build_commands import with_variables_filled
-from holdpace_runners.paired.tree_files import start_of
+from holdpace_runners.paired.tree_files import is_header, is_source, start_of
 
 _SUFFIXES = {".cmake", ".mk", ".sh", ".toml", ".cfg", ".bzl", ".bazel", ".ninja", ".am", ".ac", ".mak"}
 _NAMES = {
     *("CMakeLists.txt", "CMakePresets.json", "CMakeUserPresets.json", "Makefile", "makefile", "GNUmakefile"),
     *("setup.py", "meson.build", "meson.options", "BUILD", "SConstruct", "conanfile.py", "build.rs"),
+    *("hatch_build.py", "pdm_build.py"),
 }
 _MAKEFILE = re.compile(r"Makefile\.\w+|[Mm]ake[\w.-]*\.(inc|def)")
 # A line that takes in more rules.
 _INCLUSION = re.compile(
-    r"^[ \t]*(?:[-s]?include\b|source |\. ).*|\b(?:make|MAKE)\b.*?\s-f *\S+", re.MULTILINE
+    r"^[ \t]*(?:[-s]?include[ \t(]|source |\. ).*|\b(?:make|MAKE)\b.*?\s-f *\S+", re.MULTILINE
 )
+_UNFILLED = re.compile(r"\$[({]\w+[)}]|\$\w+")
 _COMMENT = re.compile(r"^[ \t]*#.*", re.MULTILINE)
 # A command whose output becomes part of a rule or a flag, or a line that compares contents.
 _INSPECTION = re.compile(
@@ -47,8 +50,16 @@ def followed_rules(folder: Path, opened: Iterable[str], commands: str) -> tuple[
         text += "\n" + _uncommented(b"\n".join(start_of(folder / path) for path in sorted(new)))
         found |= new
         included = "\n".join(_INCLUSION.findall(with_variables_filled(text)))
-        names = set(re.findall(r"[\w.+-]+", included))
-        if not (new := {path for path in paths if path.name in names} - found):
+        names = set(re.findall(r"[\w.+*-]+", _UNFILLED.sub("*", included)))
+        # A bare variable is mostly the compiler's lists of headers.
+        patterns = [name for name in names if "*" in name and name.strip("*.")]
+        new = {
+            path
+            for path in paths - found
+            if path.name in names or any(fnmatchcase(path.name, each) for each in patterns)
+            if is_header(path.name) or not is_source(path.name)
+        }
+        if not new:
             return text, found
 
 

@@ -6,6 +6,7 @@ steers the build, such as a Makefile or a list of flags: tools read those every 
 
 import ast
 import re
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
@@ -34,7 +35,9 @@ _DIRECTIVE = re.compile(
     re.MULTILINE,
 )
 _STRING_OR_COMMENT = re.compile(r"""("(?>\\.|[^"\\\n])*+"|'\\?.')|//.*|/\*(?s:.*?)\*/""")
-_ABOUT = re.compile(r"__\w+__|\w*version\w*", re.IGNORECASE)
+# Where a pyproject.toml names code of the project's own that builds it.
+_HOOKS = re.compile(r"(?:cmdclass\]?|build-backend)[^\[]*")
+_ABOUT = re.compile(r"__\w+__|_?(get_)?version", re.IGNORECASE)
 # In these, `//` divides.
 _CYTHON = (".pyx", ".pxd", ".pxi")
 
@@ -65,7 +68,7 @@ def obstacle_to_incremental_build(
     recipes = f"{followed}\n{build_text(folder, (path for path in paths if path not in rule_files))}"
     inspections = inspections_in(followed)
     has_modules = any(name.endswith(".py") for name in expected)
-    generators = _generators(folder, paths, recipes, inspections) if has_modules else ()
+    generators = _generators(folder, paths, rule_files, recipes, inspections) if has_modules else ()
     is_blind = not any(map(is_source, seen)) and _may_have_made_code(record, followed)
     has_read_modules = any(name.endswith(".py") for name in seen)
     for name, reads in expected.items():
@@ -131,44 +134,47 @@ def _may_have_made_code(record: BuildRecord, rules: str) -> bool:
 
 
 def _generators(
-    folder: Path, paths: Collection[PurePosixPath], recipes: str, inspections: str
+    folder: Path, paths: Collection[PurePosixPath], rules: set[PurePosixPath], recipes: str, inspections: str
 ) -> set[PurePosixPath]:
-    """The Python scripts and modules that the build's files name, and all modules that those may import."""
+    """The modules among the `rules`, those that the build's files name, and all that these may import."""
     modules = [path for path in paths if path.suffix == ".py"]
-    named = {path for path in modules if path.name == "setup.py" or is_named_in(recipes, path)}
+    named = {
+        path for path in modules if path in rules or (path.name != "setup.py" and is_named_in(recipes, path))
+    }
     run = re.findall(r"-m\s+([\w.]+)", recipes) + re.findall(r"(?:import|from)\s+([\w.]+)", inspections)
-    return with_imports(folder, modules, named, {word for name in run for word in name.split(".")})
+    run += re.findall(r"""["']([\w.]+)""", "".join(_HOOKS.findall(recipes)))
+    return with_imports(folder, modules, named, run)
 
 
 def with_imports(
     folder: Path, paths: Collection[PurePosixPath], scripts: set[PurePosixPath], names: Collection[str] = ()
 ) -> set[PurePosixPath]:
-    """The scripts, and the modules among `paths` that have one of the `names`, and all that those import."""
-    modules = [path for path in paths if path.suffix == ".py"]
+    """The scripts, the modules among `paths` with one of the dotted `names`, and all that those import."""
+    by_name: dict[str, set[PurePosixPath]] = defaultdict(set)
+    for path in (each for each in paths if each.suffix == ".py"):
+        by_name[path.parent.name if path.stem in ("__init__", "__main__") else path.stem].add(path)
+    # The `utils` in `torch.utils` is none of the project's. A relative import starts with nothing.
+    own = {"", *by_name, *(part for modules in by_name.values() for path in modules for part in path.parts)}
     found: set[PurePosixPath] = set()
     new, wanted = scripts, set(names)
     while True:
         wanted = wanted.union(*(_imported_names(folder / path) for path in new))
+        words = {word for name in wanted if name.partition(".")[0] in own for word in name.split(".")}
         found |= new
-        new = {
-            path
-            for path in modules
-            if (path.parent.name if path.stem in ("__init__", "__main__") else path.stem) in wanted
-        } - found
-        if not new:
+        if not (new := {path for word in words & by_name.keys() for path in by_name[word]} - found):
             return found
 
 
 def _imported_names(file: Path) -> set[str]:
-    """Each word of the names in a module's imports, except what a setup.py needs only for a version."""
+    """The dotted names in a module's imports, except what a setup.py needs only for a version."""
     names: set[str] = set()
     with suppress(SyntaxError, ValueError):
         nodes = list(ast.walk(ast.parse(_text(file))))
         for node in nodes:
             if isinstance(node, ast.Import | ast.ImportFrom):
-                module = getattr(node, "module", None) or ""
-                used = [each for each in node.names if file.name != "setup.py" or _steers(each, nodes)]
-                names.update(word for each in used for word in f"{module}.{each.name}".split("."))
+                start = f"{'.' * node.level}{node.module or ''}." if isinstance(node, ast.ImportFrom) else ""
+                used = (each for each in node.names if file.name != "setup.py" or _steers(each, nodes))
+                names.update(start + each.name for each in used)
     return names
 
 

@@ -36,7 +36,10 @@ def tool_that_may_keep_output(
     `rules` have their variables filled. `opened` are the project's files and programs that the build opened.
     """
     paths = [*map(PurePosixPath, opened)]
-    for tool, arguments in _runs_of(paths, rules):
+    runs: dict[PurePosixPath, list[str]] = defaultdict(list)
+    for tool, arguments in _runs_of(folder, paths, rules):
+        runs[tool] += arguments
+    for tool, arguments in runs.items():
         code = with_imports(folder, paths, {tool}) if tool.suffix == ".py" else {tool}
         # The text of a shell script is part of the rules.
         scripts = (folder / each for each in code if each.suffix != ".sh" and not is_compiled(folder / each))
@@ -61,7 +64,9 @@ def code_made_outside(folder: Path, rules: str, started: float) -> str | None:
     return None
 
 
-def _runs_of(paths: Collection[PurePosixPath], rules: str) -> Iterator[tuple[PurePosixPath, list[str]]]:
+def _runs_of(
+    folder: Path, paths: Collection[PurePosixPath], rules: str
+) -> Iterator[tuple[PurePosixPath, list[str]]]:
     """Each of these files that the rules run, with its arguments."""
     by_name: dict[str, list[PurePosixPath]] = defaultdict(list)
     for path in paths:
@@ -76,6 +81,9 @@ def _runs_of(paths: Collection[PurePosixPath], rules: str) -> Iterator[tuple[Pur
             at = 0
         is_module = at and words[at - 1] == "-m"
         name = f"{words[at].rpartition('.')[2]}.py" if is_module else words[at].rpartition("/")[2]
+        # A list of files or a rule's target starts a line too.
+        is_target = "".join(words[1:2]).startswith(":")
         for path in by_name.get(name, ()):
-            # It also writes to what `>` names.
-            yield path, re.sub(r">\s*\S+", "", " ".join([*words[1:at], *words[at + 1 :]])).split()
+            if at or (os.access(folder / path, os.X_OK) and not is_target):
+                # What `>` names is no input.
+                yield path, re.sub(r">\s*\S+", "", " ".join([*words[1:at], *words[at + 1 :]])).split()

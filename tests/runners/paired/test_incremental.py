@@ -116,22 +116,22 @@ def test_a_source_that_the_rules_look_into_is_built_from_scratch(tmp_path, rules
 
 
 def test_whatever_the_rules_take_in_steers_the_build(tmp_path):
-    steering = {
-        "make.inc": "",
-        "flags.h": "",
+    steering = dict.fromkeys(["make.inc", "flags.h", "arch/x.inc", "flags.py", "macros.py", "hook.py"], "")
+    steering |= {
+        "Makefile": "F = flags.h\n-include $(F) rules arch/$(ARCH).inc $(DEPS) $(subst c,d,a.c)\nrm -f a.h",
         "rules": "N != python flags.py",
-        "flags.py": "",
-        "macros.py": "",
+        "CMakeLists.txt": "add_library(a\n  include/a.h)",
+        "pyproject.toml": "[tool.setuptools.cmdclass]\nbuild_py = 'hook.build_py'",
+        "setup.py": "import engine, torch.utils\nfrom about import VERSION\n"
+        "from macros import of_cuda_version\nf(engine.__version__, VERSION, of_cuda_version)",
     }
-    others = {"a.h": "", "engine.py": "", "about.py": ""}
-    setup = "import engine, macros\nfrom about import VERSION\nf(engine.__version__, VERSION, macros.ALL)"
-    files = steering | others | {"Makefile": "F = flags.h\n-include $(F) rules\nrm -f a.h", "setup.py": setup}
+    files = steering | dict.fromkeys(["a.h", "a.c", "engine.py", "about.py", "engine/utils.py"], "")
     write_files(tmp_path, files)
     record = BuildRecord(dict.fromkeys(files, 1))
     found = [
         name for name in files if obstacle_to_incremental_build(tmp_path, files, {name: 1}, [], "", record)
     ]
-    assert found == [*steering, "Makefile", "setup.py"]
+    assert found == list(steering)
 
 
 def test_a_build_that_reads_no_source_goes_on_unless_it_may_have_made_code(tmp_path):

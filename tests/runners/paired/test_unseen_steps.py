@@ -45,11 +45,14 @@ SCRIPTS = {
             None,
         ),
         ("text = open('tools/scan.py').read()", None),
+        ("configure_file(\n  flags.cmake ${OUT})\ngenerate : $(OBJECTS)", None),
         ("python unopened.py a.cu", None),
     ],
 )
 def test_a_tool_that_may_be_given_an_edited_file_is_not_trusted(tmp_path, rules, tool):
-    write_files(tmp_path, SCRIPTS | {"unopened.py": ""})
+    write_files(tmp_path, SCRIPTS | {"unopened.py": "", "generate": ""})
+    for name in ("generate", "stamp.sh", "tools/pack"):
+        (tmp_path / name).chmod(0o755)
     reason = tool_that_may_keep_output(
         tmp_path, with_variables_filled(rules), [*SCRIPTS, "generate"], ["src/a.cu"]
     )
