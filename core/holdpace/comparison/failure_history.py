@@ -74,6 +74,9 @@ class FailureHistory:
     def is_flaky(self) -> bool:
         return bool(self._flaky_statuses)
 
+    def may_be_a_flake(self, status: Status) -> bool:
+        return status in self._flaky_statuses
+
     @property
     def is_broken(self) -> bool:
         """Whether the base really is broken: it failed repeatedly, and more so than flakiness explains."""

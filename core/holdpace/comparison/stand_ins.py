@@ -17,6 +17,7 @@ from holdpace.comparison.rows import Draft, Sides
 from holdpace.comparison.series_history import LONGEST_LAG
 from holdpace.patterns import printed_benchmark
 from holdpace.schema import EXIT_STATUS, CaseKey, Status
+from holdpace.statistics import THRESHOLD
 from holdpace.statistics.judgement import NOTICEABLE, is_worse_by
 
 
@@ -38,8 +39,10 @@ def mark_stand_ins(
             withdraw(draft, Gap.OTHER_DEFINITION, "the case has another definition than before the base")
 
 
-def mark_awaited(drafts: Iterable[Draft], sides: Sides, successor: CommitResults) -> None:
-    """Mark the rows that may undo a gain of the base. `successor` has the cases' later results."""
+def mark_awaited(
+    drafts: Iterable[Draft], sides: Sides, successor: CommitResults, next_but_one: CommitResults
+) -> None:
+    """Mark the rows that may undo a gain of the base. The last two have each case's next results after it."""
     for draft in drafts:
         key = draft.key
         if not draft.has_stand_in or draft.rule.require_base is False or _is_excused(key, sides):
@@ -47,7 +50,8 @@ def mark_awaited(drafts: Iterable[Draft], sides: Sides, successor: CommitResults
         if key in successor.left_out and is_not_due_on_push(successor.left_out[key]):
             continue
         if draft.values or draft.base_is_broken:
-            draft.awaits_base = _base_may_work(draft, sides) and not _is_shown_later(draft, sides, successor)
+            is_shown = _is_shown_later(draft, sides, successor) or _was_a_spike(draft, sides, next_but_one)
+            draft.awaits_base = not is_shown and _base_may_work(draft, sides)
         elif draft.row.outcome == "new":
             # The base may have added it.
             draft.awaits_base = bool(successor.declares(key)) and key not in successor.cases
@@ -76,6 +80,18 @@ def _is_shown_later(draft: Draft, sides: Sides, successor: CommitResults) -> boo
     )
 
 
+def _was_a_spike(draft: Draft, sides: Sides, next_but_one: CommitResults) -> bool:
+    """Whether the commit after a slow one is as the stand-in was, and no faster than the head."""
+    row = draft.row
+    if not (draft.values and row.metric and _is_shown_later(draft, sides, next_but_one)):
+        return False
+    case = next_but_one.cases.get(draft.key)
+    later = case.metrics.get(row.metric) if case else None
+    return later is not None and not is_worse_by(
+        THRESHOLD, later.value, draft.values.head.value, later.better, row.detectable or 0
+    )
+
+
 def _base_may_work(draft: Draft, sides: Sides) -> bool:
     """Whether measuring the base could give the row a value."""
     if sides.has_stand_in:
@@ -83,7 +99,7 @@ def _base_may_work(draft: Draft, sides: Sides) -> bool:
     base = sides.base.cases.get(draft.key)
     if base and (failure := _failure_of(draft, base, sides)):
         status, history = failure
-        return status == "setup_error" or bool(base.result.unmeasured) or history.is_flaky
+        return status == "setup_error" or bool(base.result.unmeasured) or history.may_be_a_flake(status)
     if sides.paired:
         # Pairs skip a base whose suite lacks the case.
         return False

@@ -47,6 +47,8 @@ class TestbedRuns:
     """The platforms, by their keys, on which the commits before the base were measured side by side."""
     successor: Sequence[Run] = ()
     """Each case's results at the default branch's next commit that has it, where the base has none."""
+    next_but_one: Sequence[Run] = ()
+    """The same at the commit after that."""
     remeasured_base: Sequence[Run] = ()
     """The base as the head's own pull request measured it. It is no baseline, but shows a moved machine."""
     base_gap: Gap | None = None
@@ -85,7 +87,15 @@ def judge_testbed(name: str | None, runs: TestbedRuns, only_threshold: bool) -> 
         judged.append(_merge([_judge(name, runs, runs.base, head, only_threshold) for head in groups]))
     if paired:
         # Pairs bring the true base, and its rules.
-        own = replace(runs, head=paired, successor=(), base_gap=None, base_doubt=None, stand_in_gap=None)
+        own = replace(
+            runs,
+            head=paired,
+            successor=(),
+            next_but_one=(),
+            base_gap=None,
+            base_doubt=None,
+            stand_in_gap=None,
+        )
         sides = map(split_pairs, by_platform(paired))
         judged.append(_merge([_judge(name, own, *each, only_threshold, paired=True) for each in sides]))
     merged = judged[0] if len(judged) == 1 else _prefer_pairs(*judged)
@@ -133,16 +143,16 @@ def _judge(
     checkpoint()
     commits = [side[0].commit for side in (base, head) if side and side[0].commit]
     is_same_commit = len(commits) == 2 and same_commit(*commits)
-    successor, remeasured_base = (
+    successor, next_but_one, remeasured_base = (
         combine([run for run in newer if not platform_differences(run.environment, environment)])
-        for newer in (runs.successor, runs.remeasured_base)
+        for newer in (runs.successor, runs.next_but_one, runs.remeasured_base)
     )
     # Where the base of a pair gave no value, that commit's own runs are no stand-in.
     own = set() if runs.has_stand_in else {case.key for case in sides.measured_alone}
     others = (draft for draft in drafts if draft.key not in own)
     mark_stand_ins(others, sides, runs.earlier_definitions, runs.stand_in_gap)
     if runs.expects_base:
-        mark_awaited(drafts, sides, successor)
+        mark_awaited(drafts, sides, successor, next_but_one)
     allow_for_confounders(drafts, sides, successor, remeasured_base, is_same_commit=is_same_commit)
     for draft in drafts if not paired and platform_key(environment) in runs.matrix else ():
         # Such rows are not left out for those of a platform that the base has.
@@ -189,6 +199,7 @@ def _in_one_spelling(runs: TestbedRuns) -> TestbedRuns:
         base=spelt(base, of_head),
         head=head,
         successor=spelt(runs.successor, of_head),
+        next_but_one=spelt(runs.next_but_one, of_head),
         remeasured_base=spelt(runs.remeasured_base, of_head),
     )
 

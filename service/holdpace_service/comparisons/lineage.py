@@ -125,16 +125,18 @@ class Lineage:
                 found[case][name] = Attempts(before, after)
         return found
 
-    def next_results(self, cases: Collection[CaseKey], platforms: Collection[str]) -> list[UploadedRun]:
-        """Cut the default branch's later runs down to each case's first commit at which it works.
+    def next_results(self, cases: Collection[CaseKey], platforms: Collection[str]) -> list[list[UploadedRun]]:
+        """Cut the default branch's later runs down to each case's first commit that works, and to its second.
 
         A commit on one of these platforms goes before any other.
         """
-        by_commit: dict[str, set[CaseKey]] = defaultdict(set)
+        by_commit: list[dict[str, set[CaseKey]]] = [defaultdict(set), defaultdict(set)]
         for case, attempts in self._attempts(cases, self.later_runs).items():
-            if working := [each for each in attempts if each.status == "ok"]:
-                by_commit[min(working, key=lambda each: each.platform not in platforms).commit].add(case)
-        return self._results_at(by_commit)
+            working = (each for each in attempts if each.status == "ok")
+            ranked = sorted(working, key=lambda each: each.platform not in platforms)
+            for found, commit in zip(by_commit, dict.fromkeys(each.commit for each in ranked), strict=False):
+                found[commit].add(case)
+        return [self._results_at(each) for each in by_commit]
 
     def last_definitions(self, cases: Collection[CaseKey]) -> dict[CaseKey, str]:
         """Read the definition that each of these cases had when it last worked before the base."""

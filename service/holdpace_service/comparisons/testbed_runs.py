@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 from holdpace.comparison.environments import platform_key
 from holdpace.comparison.failure_history import Attempts
 from holdpace.comparison.gaps import Gap
+from holdpace.comparison.left_out import leaves_all_out
 from holdpace.comparison.table import name_some, quoted
 from holdpace.comparison.testbeds import TestbedRuns
 from holdpace.schema import CaseKey, Run, UploadedRun, same_commit
@@ -20,6 +21,8 @@ from holdpace_service.projects.store import Project
 from holdpace_service.runs.commits import Commit, stored_commits
 from holdpace_service.runs.reader import RunReader
 from holdpace_service.runs.store import is_ancestor_after, is_on_default_branch, runs_of_commit
+
+_DEEPEST_STACK = 10
 
 
 @dataclass(frozen=True)
@@ -119,10 +122,12 @@ def runs_on_testbed(
             branches = {project.default_branch}
         gap = _doubt_of_stand_in(connection, project, lineage, [base.commit, *skipped, stand_in], branches)
         cases = {result.key for run in heads for result in run.results}
-        successor = lineage.next_results(cases, platforms)
+        successor, next_but_one = lineage.next_results(cases, platforms)
         of_skipped = (runs_of_commit(connection, project, each, name) for each in (base.commit, *skipped))
         waits = not (has_landed or all(map(_left_all_out, of_skipped)))
-        runs = replace(runs, has_stand_in=True, expects_base=waits, successor=successor)
+        runs = replace(
+            runs, has_stand_in=True, expects_base=waits, successor=successor, next_but_one=next_but_one
+        )
         # Outside a pull request, the commands name the commit at which the head left the default branch.
         if gap is Gap.UNPLACED_BASE and of_this_base and not numbers:
             return replace(runs, base_doubt=gap), stand_in
@@ -130,7 +135,8 @@ def runs_on_testbed(
     if any(run.pull_request and run.id == each.id for run in heads for each in bases):
         return replace(runs, base_gap=Gap.OWN_BASE), None
     if lacking:
-        runs = replace(runs, expects_base=not has_landed, successor=lineage.next_results(lacking, platforms))
+        successor, next_but_one = lineage.next_results(lacking, platforms)
+        runs = replace(runs, expects_base=not has_landed, successor=successor, next_but_one=next_but_one)
     runs = replace(runs, untouched_by_base=_untouched_by(connection, project, bases))
     if all(run.pull_request or run.branch != project.default_branch for run in bases):
         gap = _doubt_of_stand_in(connection, project, lineage, [base.commit], branches)
@@ -140,26 +146,36 @@ def runs_on_testbed(
 
 def _left_all_out(runs: Sequence[UploadedRun]) -> bool:
     """Whether a commit that is no baseline was pushed to the default branch, and nothing was due."""
-    pushes = (run for run in runs if run.left_out and run.pull_request is None)
-    return any(all(case.event != "nightly" for case in run.left_out or ()) for run in pushes)
+    pushes = (run for run in runs if run.pull_request is None)
+    return leaves_all_out(
+        [run for run in pushes if all(case.event != "nightly" for case in run.left_out or ())]
+    )
 
 
-def _untouched_by(connection: Connection, project: Project, bases: Sequence[UploadedRun]) -> set[CaseKey]:
-    """The cases that runs left out for their paths, and that ran on the commit which those start from."""
+def _untouched_by(
+    connection: Connection, project: Project, bases: Sequence[UploadedRun], depth: int = _DEEPEST_STACK
+) -> set[CaseKey]:
+    """The cases that runs left out for their paths, as did those below them, down to one that ran them."""
     found = set()
-    for run in bases:
-        keys = {case.key for case in run.left_out or () if case.reason.endswith("paths")}
-        for start in _runs_of_own_base(connection, project, run) if keys else ():
-            found |= {each.key for each in start.results if each.key in keys and each.status != "skipped"}
+    for run in {run.base_commit: run for run in bases if run.left_out and depth}.values():
+        if keys := {case.key for case in run.left_out or () if case.reason.endswith("paths")}:
+            below = _runs_of_own_base(connection, project, run)
+            ran = {
+                each.key
+                for start in baseline_runs(below)
+                for each in start.results
+                if each.status != "skipped"
+            }
+            found |= keys & (ran | _untouched_by(connection, project, below if keys - ran else [], depth - 1))
     return found
 
 
 def _runs_of_own_base(connection: Connection, project: Project, run: UploadedRun) -> list[UploadedRun]:
-    """The runs that may serve as a baseline, of the commit that a run names as its base."""
+    """The runs of the commit that a run names as its base."""
     names = stored_commits(connection, project, [run.base_commit])[run.base_commit] if run.base_commit else ()
     commits = (Commit(name, frozenset([name])) for name in names)
     found = (runs_of_commit(connection, project, commit, run.testbed) for commit in commits)
-    return [each for runs in found for each in baseline_runs(runs)]
+    return [each for runs in found for each in runs]
 
 
 def _without_values(runs: TestbedRuns) -> set[CaseKey]:
@@ -267,7 +283,7 @@ def _own_failures(
     in_part = [(each, failure) for each in run.results for failure in each.failures or () if failure.always]
     known = _failed_in_part([run], of_base=True) | _failed_in_part(kept) if in_part else set()
     if (failed or in_part) and not run.paired:
-        of_base = _runs_of_own_base(connection, project, run)
+        of_base = baseline_runs(_runs_of_own_base(connection, project, run))
         shared = {(each.key, each.status) for other in of_base for each in other.results}
         failed = [each for each in failed if (each.key, each.status) not in shared]
         known |= _failed_in_part(of_base)

@@ -286,10 +286,25 @@ def test_a_long_name_loses_no_row_of_two_columns(names, end):
 def test_a_long_name_is_read_wherever_it_stands(at, before, unit):
     rows = [f"{name:10} 1.50{unit}\n" for name in ("a", "a_very_very_very_long_name", "b")]
     rows.insert(at, f"{before}flash attention 2 3.00{unit}\n")
-    ending = "Verification passed\nElapsed_seconds 41\n"
+    ending = "Geomean speedup 1.20\nElapsed_seconds 41\n"
     [run] = read("".join(["name       time_ms\n", *rows, "b          1.50\n" * 2, ending]))
     worked = {each.benchmark for each in run.results if not each.failed}
     assert worked == {"a", "a_very_very_very_long_name", "b", "flash attention 2"}
+
+
+@pytest.mark.parametrize(
+    ("last", "is_row"),
+    [
+        ("a_very_long_name 1250", True),
+        ("Verification passed", False),
+        ("Compiling the kernel took 1.20", False),
+        ("\nthe benchmark took 41.20", False),
+        ("peak_device_memory 1.20 GB", False),
+    ],
+)
+def test_a_line_after_a_table_is_a_row_only_if_it_is_written_like_one(last, is_row):
+    [run] = read("name       time_ms\n" + "a          1.5\n" * 3 + f"{last}\n")
+    assert len(run.results) == 1 + is_row
 
 
 def test_a_case_that_mentions_a_driver_makes_no_table_one_of_versions():

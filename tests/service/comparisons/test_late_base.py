@@ -34,8 +34,9 @@ def test_a_shard_is_waited_for_though_it_is_several_commits_behind(api, measured
         (["crash"], "pass"),
         (["setup_error"], "incomplete"),
         (["crash", 100, 100] * 2 + ["crash"], "incomplete"),
+        (["crash", 100, 100] * 2 + ["wrong_output"], "pass"),
     ],
-    ids=["broken", "not set up", "flaky"],
+    ids=["broken", "not set up", "flaky", "no flake"],
 )
 def test_a_base_that_failed_is_waited_for_if_it_may_well_work(api, ending, expected):
     upload(api, line([100] * 4 + ending))
@@ -176,11 +177,12 @@ def test_what_a_nightly_run_leaves_out_may_still_come_from_a_push(api, commit, m
     assert "has not arrived" in on_main(api, 100, 4, cases=CASES)["reason"]
 
 
-@pytest.mark.parametrize(("start", "expected"), [(2, "pass"), (3, "incomplete")])
+@pytest.mark.parametrize(("start", "expected"), [(2, "pass"), (50, "pass"), (3, "incomplete")])
 def test_a_base_that_left_a_case_out_excuses_no_commit_below_it(api, start, expected):
     placed = {"branch": "parent", "pull_request": 2, "base_commit": sha(start)}
     left_out = [{"benchmark": "a", "reason": "paths"}]
     upload(api, line([100] * 3), line([STEADY], 100, 2, cases=CASES, left_out=left_out, **placed))
+    upload(api, line([STEADY], 50, 2, cases=CASES, left_out=left_out, **placed | {"base_commit": sha(2)}))
     assert look(api, 100, 100, cases=CASES)["verdict"] == expected
 
 
@@ -213,3 +215,16 @@ def test_a_sharded_project_can_bring_a_case_back_once_the_base_is_measured_again
     assert on_main(api, {"a": 100, **STEADY, **shard}, 8)["verdict"] == "incomplete"
     upload(api, line([without | shard], 8))
     assert api.get("compare", head=HEAD)["verdict"] == "pass"
+
+
+@pytest.mark.parametrize(("second", "expected"), [(100, "pass"), (140, "incomplete")])
+def test_the_commit_after_a_spike_ends_the_wait_unless_it_shows_a_gain(api, second, expected):
+    upload(api, line([100] * 4), line([70, second], 5))
+    assert on_main(api, 100, 4)["verdict"] == expected
+
+
+def test_a_shard_with_nothing_due_does_not_speak_for_the_others(api):
+    upload(
+        api, line([100] * 4), line([{}], 4, cases=CASES, left_out=[{"benchmark": "steady", "reason": "on"}])
+    )
+    assert "has not arrived" in on_main(api, 100, 4, cases=CASES)["reason"]

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from holdpace.errors import HoldpaceError
+from holdpace.importers.notices import warn
 from holdpace.importers.source import Format, Source
 from holdpace.importers.tables.grid import MOST_COLUMNS, RULE, GridRow, InputTable, clean_cell, find_table
 from holdpace.importers.tables.interruptions import continues, has_number
 from holdpace.importers.tables.reader import read_tables
 from holdpace.importers.tables.tight_rows import GAP, Line, with_tight_rows
 from holdpace.schema import Run
+from holdpace.text import first_few
 
 _BAR = re.compile("[|\u2502\u2503\u2551]")
 # A log has lined-up text of all kinds, so a table must be most of the file, unless its columns are named.
@@ -19,7 +21,7 @@ _LONGEST_LINE = 100 * MOST_COLUMNS
 
 
 def _cells(text: str) -> list[str]:
-    is_boxed = _BAR.match(text) and _BAR.match(text[-1])
+    is_boxed = text[1:] and _BAR.match(text) and _BAR.match(text[-1])
     return list(map(clean_cell, _BAR.split(text)[1:-1] if is_boxed else GAP.split(text)))
 
 
@@ -78,6 +80,7 @@ def _read(source: Source) -> Iterator[Run]:
     read = {
         number for table in tables for number in (table.header_number, *(row.number for row in table.rows))
     }
+    sentences = []
     for number, cells in _rows(source):
         is_left_out = number not in read and cells[1:] and has_number(cells[-1:]) and cells[0][0:1] != "#"
         is_left_out = is_left_out and not cells[0].endswith(":")
@@ -85,6 +88,11 @@ def _read(source: Source) -> Iterator[Run]:
             raise HoldpaceError(
                 f"line {number}: this row does not fit the table's columns; write - in an empty cell"
             )
+        ends_in_number = not cells[1:] and ":" not in cells[0] and has_number(cells[0].split()[-2:])
+        if ends_in_number and any(each.header_number < number <= each.rows[-1].number + 1 for each in tables):
+            sentences.append(str(number))
+    if sentences:
+        warn(f"line {first_few(sentences, 5)}: left out; if it is a row, put two spaces before its value")
     # Any two lines of a log may look like unknown headings over one row.
     likely = [table for table in tables if table.has_known_headings or table.rows[1:]]
     return read_tables(source, likely or tables)
