@@ -42,6 +42,10 @@ PASSWORD_HASH_ALGO = pbkdf2$1$16
 JWT_SIGNING_ALGORITHM = ES256
 [queue]
 TYPE = {queue}
+; Reading a pull request queues its check under a lock, which an immediate check would wait for forever.
+[queue.pr_patch_checker]
+TYPE = channel
+BATCH_LENGTH = 1
 [indexer]
 ISSUE_INDEXER_TYPE = db
 [webhook]
@@ -68,7 +72,7 @@ LEVEL = Warn
 def real_gitea():
     """A fresh repository."""
     with pytest.MonkeyPatch.context() as patch:
-        # Gitea may stall for longer than the service waits, and the pause after that would fail later tests.
+        # On a busy machine, one late answer would pause the client and fail later tests too.
         patch.setattr(api._client(), "timeout", 90)
         yield GiteaStage(_shared_server())
 
