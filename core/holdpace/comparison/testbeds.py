@@ -60,7 +60,7 @@ class TestbedRuns:
     earlier_definitions: Mapping[CaseKey, str] = field(default_factory=dict)
     """For the cases that `base` has no value of, the definition with which each last worked."""
     untouched_by_base: Collection[CaseKey] = ()
-    """The cases that `base` left out for their paths, and that ran on the commit that it starts from."""
+    """The cases that `base` left out for their paths, as did all commits since their last result."""
     is_itself: bool = False
     """`base` and `head` are the very same runs."""
 

@@ -152,21 +152,17 @@ def _left_all_out(runs: Sequence[UploadedRun]) -> bool:
     )
 
 
-def _untouched_by(
-    connection: Connection, project: Project, bases: Sequence[UploadedRun], depth: int = _DEEPEST_STACK
-) -> set[CaseKey]:
+def _untouched_by(connection: Connection, project: Project, runs: Sequence[UploadedRun]) -> set[CaseKey]:
     """The cases that runs left out for their paths, as did those below them, down to one that ran them."""
-    found = set()
-    for run in {run.base_commit: run for run in bases if run.left_out and depth}.values():
-        if keys := {case.key for case in run.left_out or () if case.reason.endswith("paths")}:
-            below = _runs_of_own_base(connection, project, run)
-            ran = {
-                each.key
-                for start in baseline_runs(below)
-                for each in start.results
-                if each.status != "skipped"
-            }
-            found |= keys & (ran | _untouched_by(connection, project, below if keys - ran else [], depth - 1))
+    found, keys = set[CaseKey](), {case.key for run in runs for case in run.left_out or ()}
+    for _ in range(_DEEPEST_STACK):
+        last = next((run for run in reversed(runs) if run.left_out), None)
+        keys &= {case.key for case in last.left_out or () if case.reason.endswith("paths")} if last else set()
+        if not (last and keys):
+            break
+        runs = _runs_of_own_base(connection, project, last)
+        ran = {each.key for run in baseline_runs(runs) for each in run.results if each.status != "skipped"}
+        found, keys = found | (keys & ran), keys - ran
     return found
 
 
