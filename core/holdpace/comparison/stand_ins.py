@@ -20,6 +20,9 @@ from holdpace.schema import EXIT_STATUS, CaseKey, Status
 from holdpace.statistics import THRESHOLD
 from holdpace.statistics.judgement import NOTICEABLE, is_worse_by
 
+# One such failure shows that the base has no speed. Any other may be the machine's.
+_OF_THE_CODE = ("wrong_output", "compile_error")
+
 
 def mark_stand_ins(
     drafts: Iterable[Draft], sides: Sides, definitions: Mapping[CaseKey, str], gap: Gap | None
@@ -99,7 +102,8 @@ def _base_may_work(draft: Draft, sides: Sides) -> bool:
     base = sides.base.cases.get(draft.key)
     if base and (failure := _failure_of(draft, base, sides)):
         status, history = failure
-        return status == "setup_error" or bool(base.result.unmeasured) or history.may_be_a_flake(status)
+        is_lasting = status in _OF_THE_CODE or base.is_repeated
+        return history.may_be_a_flake(status) or status == "setup_error" or not is_lasting
     if sides.paired:
         # Pairs skip a base whose suite lacks the case.
         return False

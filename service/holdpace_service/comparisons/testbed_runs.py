@@ -117,6 +117,9 @@ def runs_on_testbed(
     runs = replace(runs, earlier_definitions=lineage.last_definitions(lacking & defined))
     # A commit of the default branch is itself what comes after its base.
     has_landed = bool(stand_in or lacking) and is_on_default_branch(connection, project, head.commit)
+    # A push is the change from the last measured commit. No other base may be skipped for it.
+    parents = (name for run in heads for name in (*run.parents, *run.ancestors[:1]))
+    is_push = has_landed and bool(of_this_base or any(same_commit(base.commit.id, each) for each in parents))
     if stand_in:
         if not branches and has_landed:
             branches = {project.default_branch}
@@ -124,7 +127,7 @@ def runs_on_testbed(
         cases = {result.key for run in heads for result in run.results}
         successor, next_but_one = lineage.next_results(cases, platforms)
         of_skipped = (runs_of_commit(connection, project, each, name) for each in (base.commit, *skipped))
-        waits = not (has_landed or all(map(_left_all_out, of_skipped)))
+        waits = not (is_push or all(map(_left_all_out, of_skipped)))
         runs = replace(
             runs, has_stand_in=True, expects_base=waits, successor=successor, next_but_one=next_but_one
         )
@@ -136,7 +139,7 @@ def runs_on_testbed(
         return replace(runs, base_gap=Gap.OWN_BASE), None
     if lacking:
         successor, next_but_one = lineage.next_results(lacking, platforms)
-        runs = replace(runs, expects_base=not has_landed, successor=successor, next_but_one=next_but_one)
+        runs = replace(runs, expects_base=not is_push, successor=successor, next_but_one=next_but_one)
     runs = replace(runs, untouched_by_base=_untouched_by(connection, project, bases))
     if all(run.pull_request or run.branch != project.default_branch for run in bases):
         gap = _doubt_of_stand_in(connection, project, lineage, [base.commit], branches)

@@ -47,8 +47,9 @@ def verdicts(api, values, base, **more):
     return [look(api, value, base, **more)["verdict"] for value in values]
 
 
-# No commit's parent was measured, and the project lets an ancestor stand in.
-NIGHTLY = {"parents": ["f" * 12], "rules": [{"require_base": False}]}
+NO_WAIT = {"rules": [{"require_base": False}]}
+# No commit's parent was measured.
+NIGHTLY = {"parents": ["f" * 12], **NO_WAIT}
 SPIKY = [62 if number % 15 == 7 else 100 for number in range(60)]
 
 
@@ -166,7 +167,7 @@ def test_a_case_that_an_upgrade_broke_on_the_default_branch_is_not_blamed(api, k
 )
 def test_where_the_base_failed_every_gated_metric_falls_back_on_earlier_commits(api, memory, verdict):
     usual = [metric(100), metric(1, name="memory", better="lower")]
-    upload(api, line([usual] * 10 + ["timeout"]))
+    upload(api, line([usual] * 10 + ["timeout"], **NO_WAIT))
     head = usual[:1] if memory is None else [usual[0], usual[1] | memory]
     assert look(api, {"a": head, "steady": 100}, 10)["verdict"] == verdict
 

@@ -31,12 +31,14 @@ def test_a_shard_is_waited_for_though_it_is_several_commits_behind(api, measured
 @pytest.mark.parametrize(
     ("ending", "expected"),
     [
-        (["crash"], "pass"),
+        (["crash"], "incomplete"),
+        (["timeout"], "incomplete"),
+        (["wrong_output"], "pass"),
         (["setup_error"], "incomplete"),
         (["crash", 100, 100] * 2 + ["crash"], "incomplete"),
         (["crash", 100, 100] * 2 + ["wrong_output"], "pass"),
     ],
-    ids=["broken", "not set up", "flaky", "no flake"],
+    ids=["crashed", "timed out", "wrong", "not set up", "flaky", "no flake"],
 )
 def test_a_base_that_failed_is_waited_for_if_it_may_well_work(api, ending, expected):
     upload(api, line([100] * 4 + ending))
@@ -228,3 +230,16 @@ def test_a_shard_with_nothing_due_does_not_speak_for_the_others(api):
         api, line([100] * 4), line([{}], 4, cases=CASES, left_out=[{"benchmark": "steady", "reason": "on"}])
     )
     assert "has not arrived" in on_main(api, 100, 4, cases=CASES)["reason"]
+
+
+@pytest.mark.parametrize("status", ["crash", "timeout"])
+def test_a_fix_passes_once_its_base_has_failed_again(api, status):
+    upload(api, line([100] * 4 + [status]))
+    assert "has not arrived" in on_main(api, 100, 4)["reason"]
+    upload(api, line([status], 4))
+    assert api.get("compare", head=HEAD)["verdict"] == "pass"
+
+
+def test_a_release_waits_for_the_base_that_it_is_compared_with(api):
+    upload(api, line([100] * 4), line([100], 4, testbed="other"), line([100], 9, parent=8))
+    assert "has not arrived" in api.get("compare", head=sha(9), base=sha(4), testbed="gpu")["reason"]

@@ -3,7 +3,7 @@
 import pytest
 
 from holdpace.schema import COMPLETED, PROFILED
-from tests.service.comparisons.test_earned_pass import line, look, upload
+from tests.service.comparisons.test_earned_pass import NO_WAIT, line, look, upload
 from tests.support.history import sha
 from tests.support.runs import metric, result
 
@@ -57,7 +57,7 @@ GOOD, FAILING = printed(x=100, y=100), printed(x=100, y="crash")
     ],
 )
 def test_a_failed_base_does_not_open_the_gate_for_a_printed_benchmark(api, ending, head, expected):
-    upload(api, commits([GOOD] * 2 + ending))
+    upload(api, commits([GOOD] * 2 + ending, **NO_WAIT))
     assert verdict(api, head, 1 + len(ending)) == expected
 
 
@@ -208,7 +208,7 @@ def beside(name, value):
     ],
 )
 def test_a_failed_base_switches_off_no_check_of_the_figures_beside_a_speed(api, earlier, head, expected):
-    upload(api, line([earlier, "timeout"]))
+    upload(api, line([earlier, "timeout"], **NO_WAIT))
     assert verdict(api, result("a", head), 1) == expected
 
 
@@ -222,7 +222,7 @@ def test_a_rule_that_gates_a_case_does_not_excuse_its_grown_error(api, last, exp
 
 
 def test_a_fixed_case_does_not_hide_an_ungated_metric_that_got_much_worse(api):
-    upload(api, line([with_memory(1, gated=False), "timeout"]))
+    upload(api, line([with_memory(1, gated=False), "timeout"], **NO_WAIT))
     summary = look(api, {"a": with_memory(10, gated=False), "steady": 100}, 1)["summary"]
     assert summary.startswith('1 fixed, 1 unchanged; 1 ungated row got much worse ("a [memory]")')
 
