@@ -70,9 +70,10 @@ def hold_up_cut_numbers(drafts: Sequence[Draft]) -> None:
         base = values.base.value if values.base else row.base
         # A cut makes a number smaller, which flatters the head if its cost or the base's rate is cut.
         side, other = (values.head, base) if row.better == "lower" else (values.base, values.head.value)
-        for metric in side.metrics if side else ():
-            if side and metric.cut_step and _looks_cut(metric.samples[-1], metric.cut_step, side, other):
-                draft.gap = draft.gap or Gap.CUT_NUMBER
+        if side and any(
+            _looks_cut(each.samples[-1], each.cut_step, side, other) for each in side.metrics if each.cut_step
+        ):
+            draft.gap = draft.gap or Gap.CUT_NUMBER
 
 
 def _looks_cut(value: float, step: float, side: MetricLooks, other: float) -> bool:

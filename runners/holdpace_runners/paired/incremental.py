@@ -68,7 +68,8 @@ def obstacle_to_incremental_build(
     recipes = f"{followed}\n{build_text(folder, (path for path in paths if path not in rule_files))}"
     inspections = inspections_in(followed)
     has_modules = any(name.endswith(".py") for name in expected)
-    generators = _generators(folder, paths, rule_files, recipes, inspections) if has_modules else ()
+    generators = _generators(folder, paths, rule_files, recipes, inspections) if has_modules else set()
+    steering = rule_files | generators
     is_blind = not any(map(is_source, seen)) and _may_have_made_code(record, followed)
     has_read_modules = any(name.endswith(".py") for name in seen)
     for name, reads in expected.items():
@@ -79,7 +80,7 @@ def obstacle_to_incremental_build(
             continue
         if is_blind and (is_source(name) or not has_read_modules):
             return "the last build was not seen to read any source file"
-        if (folder / path).is_symlink() or describes_the_build(path) or path in {*rule_files, *generators}:
+        if (folder / path).is_symlink() or describes_the_build(path) or path in steering:
             is_safe = False
         elif is_source(name):
             may_hide_another = is_header(name) and name in added
