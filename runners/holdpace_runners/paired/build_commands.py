@@ -8,7 +8,11 @@ from collections.abc import Iterator
 _ASSIGNMENT = re.compile(
     r"^[ \t]*(?:export |override )?(\w+)[ \t]*[:?+]*=(.*)|\bset[ \t]*\([ \t]*(\w+)([^()]*)\)", re.MULTILINE
 )
+# As in `make ARCH=gfx942`.
+_ARGUMENT = re.compile(r" (?:-D)?(\w++)=(\S++)")
 _VARIABLE = re.compile(r"\$(?:ENV)?(?:\((\w+)\)|\{(\w+)\}|(\w+))")
+# Also within `$(SOURCES:.c=.d)`.
+_NAME = re.compile(r"\$(?:ENV\{|[({])?(\w+)")
 _COMPUTED = re.compile(r"[(`]")
 # Enough for a path or a tool. Variables that name each other would grow without end.
 _DEEPEST_VARIABLE, _LONGEST_VALUE = 3, 200
@@ -23,7 +27,7 @@ _PREFIX = re.compile(r"\w+=.*|then|do|else|if|!|exec|env|time|[({]?")
 def with_variables_filled(rules: str) -> str:
     """The rules on whole lines, with the value in place of each variable that has just one short value."""
     text = rules.replace("\\\n", " ")
-    found = [(each[0] or each[2], (each[1] or each[3]).strip()) for each in _ASSIGNMENT.findall(text)]
+    found = _assignments(text)
     times = Counter(name for name, _ in found)
     values = {name: value.strip("\"'") for name, value in (*os.environ.items(), *found) if times[name] < 2}
 
@@ -35,6 +39,20 @@ def with_variables_filled(rules: str) -> str:
     for _ in range(_DEEPEST_VARIABLE):
         text = _VARIABLE.sub(filled, text, count=len(rules))
     return text
+
+
+def with_possible_values(uses: str, rules: str) -> str:
+    """Some lines of the rules, and below them every value that their variables are given anywhere."""
+    given = [*_assignments(rules), *_ARGUMENT.findall(rules), *os.environ.items()]
+    lines = uses
+    for _ in range(_DEEPEST_VARIABLE):
+        names = set(_NAME.findall(lines))
+        lines = "\n".join([uses, *(value for name, value in given if name in names)])
+    return lines
+
+
+def _assignments(text: str) -> list[tuple[str, str]]:
+    return [(each[0] or each[2], (each[1] or each[3]).strip()) for each in _ASSIGNMENT.findall(text)]
 
 
 def commands_in(filled_rules: str) -> Iterator[list[str]]:

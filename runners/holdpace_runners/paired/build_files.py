@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
 from holdpace.git import run_git
-from holdpace_runners.paired.build_commands import with_variables_filled
+from holdpace_runners.paired.build_commands import with_possible_values, with_variables_filled
 from holdpace_runners.paired.tree_files import is_header, is_source, start_of
 
 _SUFFIXES = {".cmake", ".mk", ".sh", ".toml", ".cfg", ".bzl", ".bazel", ".ninja", ".am", ".ac", ".mak"}
@@ -20,7 +20,7 @@ _MAKEFILE = re.compile(r"Makefile\.\w+|[Mm]ake[\w.-]*\.(inc|def)")
 _INCLUSION = re.compile(
     r"^[ \t]*(?:[-s]?include[ \t(]|source |\. ).*|\b(?:make|MAKE)\b.*?\s-f *\S+", re.MULTILINE
 )
-_UNFILLED = re.compile(r"\$[({]\w+[)}]|\$\w+")
+_UNFILLED = re.compile(r"\$[({](?:\w+|shell [^()\n]*)[)}]|\$\w+")
 _COMMENT = re.compile(r"^[ \t]*#.*", re.MULTILINE)
 # A command whose output becomes part of a rule or a flag, or a line that compares contents.
 _INSPECTION = re.compile(
@@ -28,7 +28,6 @@ _INSPECTION = re.compile(
     r"|^[ \t]*\w+[ \t]*!=.*|^.*\b(?:cmp|diff|(?:ck|md5|sha\d*)sum) .*",
     re.MULTILINE,
 )
-_ASSIGNMENT = re.compile(r"^[ \t]*(?:export |override )?(\w+)[ \t]*[:?+]*=(.*)", re.MULTILINE)
 
 
 def describes_the_build(path: PurePosixPath) -> bool:
@@ -49,7 +48,10 @@ def followed_rules(folder: Path, opened: Iterable[str], commands: str) -> tuple[
     while True:
         text += "\n" + _uncommented(b"\n".join(start_of(folder / path) for path in sorted(new)))
         found |= new
-        included = "\n".join(_INCLUSION.findall(with_variables_filled(text)))
+        # A command or a condition may give a variable another value than the one that is filled in.
+        whole = text.replace("\\\n", " ")
+        lines = _INCLUSION.findall(f"{with_variables_filled(text)}\n{whole}")
+        included = with_possible_values("\n".join(lines), whole)
         names = set(re.findall(r"[\w.+*-]+", _UNFILLED.sub("*", included)))
         # A bare variable is mostly the compiler's lists of headers.
         patterns = [name for name in names if "*" in name and name.strip("*.")]
@@ -72,9 +74,7 @@ def committed_build_text(repository: Path, contents: Mapping[PurePosixPath, str]
 def inspections_in(text: str) -> str:
     """The commands that look into a file without making anything of it, and their variables' values."""
     text = text.replace("\\\n", " ")
-    found = _INSPECTION.findall(text)
-    variables = set(re.findall(r"\$[({]?(\w+)", "\n".join(found)))
-    return "\n".join([*found, *(value for name, value in _ASSIGNMENT.findall(text) if name in variables)])
+    return with_possible_values("\n".join(_INSPECTION.findall(text)), text)
 
 
 def is_named_in(text: str, path: PurePosixPath) -> bool:

@@ -143,7 +143,7 @@ def _generators(
         path for path in modules if path in rules or (path.name != "setup.py" and is_named_in(recipes, path))
     }
     run = re.findall(r"-m\s+([\w.]+)", recipes) + re.findall(r"(?:import|from)\s+([\w.]+)", inspections)
-    run += re.findall(r"""["']([\w.]+)""", "".join(_HOOKS.findall(recipes)))
+    run += re.findall(r"""["'=]\s*([\w.]+)""", "".join(_HOOKS.findall(recipes)))
     return with_imports(folder, modules, named, run)
 
 

@@ -134,6 +134,38 @@ def test_whatever_the_rules_take_in_steers_the_build(tmp_path):
     assert found == list(steering)
 
 
+@pytest.mark.parametrize(
+    ("name", "rules", "command", "steers"),
+    [
+        ("Makefile", "ARCH ?= generic\ninclude arch/$(ARCH).inc", "make ARCH=avx", "arch/avx.inc"),
+        ("Makefile", "include arch/$(shell uname -m).inc", "make", "arch/avx.inc"),
+        (
+            "Makefile",
+            "ifdef A\nF = b.inc\nelse\nF = arch/avx.inc\nendif\ninclude $(F)",
+            "make",
+            "arch/avx.inc",
+        ),
+        ("Makefile", "F ?= b.inc\ninclude $(F)", "make F=arch/avx.inc", "arch/avx.inc"),
+        (
+            "setup.cfg",
+            "[options]\ncmdclass =\n    build_py = pkg.hooks.Build",
+            "pip install .",
+            "pkg/hooks.py",
+        ),
+    ],
+)
+def test_rules_that_are_chosen_at_build_time_steer_it(tmp_path, name, rules, command, steers):
+    files = {name: rules} | dict.fromkeys([steers, "a.h", "a.c", "pkg/engine.py"], "")
+    write_files(tmp_path, files)
+    record = BuildRecord(dict.fromkeys(files, 1))
+    found = [
+        each
+        for each in files
+        if obstacle_to_incremental_build(tmp_path, files, {each: 1}, [], command, record)
+    ]
+    assert found == [name, steers]
+
+
 def test_a_build_that_reads_no_source_goes_on_unless_it_may_have_made_code(tmp_path):
     def goes_on(command, *made, programs=()):
         record = BuildRecord(made={name: [] for name in made}, programs=programs)
