@@ -29,6 +29,11 @@ def withdraw(draft: Draft, gap: Gap, message: str) -> None:
         row.message = message if row.metric else row.message or message
 
 
+def are_unlike(definition: str | None, other: str | None) -> bool:
+    """Whether two definitions are both known, and differ."""
+    return definition is not None and other is not None and definition != other
+
+
 def allow_for_confounders(
     drafts: Sequence[Draft],
     sides: Sides,
@@ -53,7 +58,7 @@ def allow_for_confounders(
             draft.gap = draft.gap or Gap.FLAKY_HEAD
         if not draft.values:
             continue
-        if base and head and len({base.result.definition, head.result.definition} - {None}) > 1:
+        if base and head and are_unlike(base.result.definition, head.result.definition):
             if (head.result.definition or "").startswith(DISPATCHES):
                 withdraw(draft, Gap.OTHER_DISPATCHES, Gap.OTHER_DISPATCHES.reason)
             else:

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from holdpace.comparison.commit_results import CaseLooks, CommitResults
-from holdpace.comparison.confounders import withdraw
-from holdpace.comparison.failure_history import Attempts, FailureHistory
+from holdpace.comparison.confounders import are_unlike, withdraw
+from holdpace.comparison.failure_history import Attempt, Attempts, FailureHistory
 from holdpace.comparison.gaps import Gap
 from holdpace.comparison.left_out import is_not_due_on_push
 from holdpace.comparison.rows import Draft, Sides
@@ -38,7 +38,7 @@ def mark_stand_ins(
         if gap and not _is_excused(draft.key, sides):
             withdraw(draft, gap, "the base is off the default branch, and has no result for this")
         own = sides.head.cases[draft.key].result.definition
-        if draft.values and len({own, definitions.get(draft.key)} - {None}) > 1:
+        if draft.values and are_unlike(own, definitions.get(draft.key)):
             withdraw(draft, Gap.OTHER_DEFINITION, "the case has another definition than before the base")
 
 
@@ -75,7 +75,7 @@ def _is_shown_later(draft: Draft, sides: Sides, successor: CommitResults) -> boo
     later = case.metrics.get(row.metric or "") if case else None
     if not (case and later) or later.disturbed or (later.unit, later.better) != (row.unit, row.better):
         return False
-    if len({case.result.definition, sides.head.cases[draft.key].result.definition} - {None}) > 1:
+    if are_unlike(case.result.definition, sides.head.cases[draft.key].result.definition):
         return False
     # A later loss may hide a gain of the base.
     return row.base is None or not is_worse_by(
@@ -102,8 +102,9 @@ def _base_may_work(draft: Draft, sides: Sides) -> bool:
     base = sides.base.cases.get(draft.key)
     if base and (failure := _failure_of(draft, base, sides)):
         status, history = failure
-        is_lasting = status in _OF_THE_CODE or base.is_repeated
-        return history.may_be_a_flake(status) or status == "setup_error" or not is_lasting
+        is_lasting = status in _OF_THE_CODE or base.is_repeated or history.is_broken
+        is_doubtful = status == "setup_error" or base.result.unmeasured or history.may_be_a_flake(status)
+        return is_doubtful or not is_lasting
     if sides.paired:
         # Pairs skip a base whose suite lacks the case.
         return False
@@ -123,7 +124,9 @@ def _failure_of(draft: Draft, base: CaseLooks, sides: Sides) -> tuple[Status, Fa
     printed = sides.attempts.get(draft.key, Attempts()).printed
     for name in (printed_benchmark(draft.row.metric or ""), EXIT_STATUS):
         if name in failures:
-            return failures[name], FailureHistory(printed.get(name, Attempts()), None)
+            before, after, _ = printed.get(name, Attempts())
+            own = Attempt("", "", failures[name])
+            return failures[name], FailureHistory(Attempts([*before, own], after), None)
     return None
 
 

@@ -104,7 +104,7 @@ def _compare_commits(
     if head is None:
         raise HoldpaceError("head: is required, or head_run")
     base_id, notes = selection.base, []
-    if base_id is None and selection.base_run is None:
+    if is_default_base := base_id is None and selection.base_run is None:
         base_id = _default_base(connection, project, head)
         if (base_id is None or same_commit(base_id, head.commit.id)) and (
             before := _commit_before(connection, project, head, selection.testbed)
@@ -122,7 +122,9 @@ def _compare_commits(
     stand_ins = {}
     rules = project_rules(connection, project)
     for name in names:
-        testbed, stand_in = runs_on_testbed(connection, project, name, base, head, selection.base_branch)
+        testbed, stand_in = runs_on_testbed(
+            connection, project, name, base, head, selection.base_branch, is_default_base=is_default_base
+        )
         testbeds[name] = replace(testbed, project_rules=rules)
         if stand_in:
             stand_ins[name] = stand_in.id

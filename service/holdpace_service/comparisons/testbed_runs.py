@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 from holdpace.comparison.environments import platform_key
 from holdpace.comparison.failure_history import Attempts
 from holdpace.comparison.gaps import Gap
-from holdpace.comparison.left_out import leaves_all_out
+from holdpace.comparison.left_out import leaves_all_out, left_out_by
 from holdpace.comparison.table import name_some, quoted
 from holdpace.comparison.testbeds import TestbedRuns
 from holdpace.schema import CaseKey, Run, UploadedRun, same_commit
@@ -57,6 +57,8 @@ def runs_on_testbed(
     base: SelectedRuns | None,
     head: SelectedRuns,
     base_branch: str | None,
+    *,
+    is_default_base: bool,
 ) -> tuple[TestbedRuns, Commit | None]:
     """Gather one testbed's runs and history, and the ancestor that stands in for the base, if any."""
     all_heads = head.on(name)
@@ -119,7 +121,10 @@ def runs_on_testbed(
     has_landed = bool(stand_in or lacking) and is_on_default_branch(connection, project, head.commit)
     # A push is the change from the last measured commit. No other base may be skipped for it.
     parents = (name for run in heads for name in (*run.parents, *run.ancestors[:1]))
-    is_push = has_landed and bool(of_this_base or any(same_commit(base.commit.id, each) for each in parents))
+    is_own_base = (
+        is_default_base or of_this_base or any(same_commit(base.commit.id, each) for each in parents)
+    )
+    is_push = has_landed and bool(is_own_base)
     if stand_in:
         if not branches and has_landed:
             branches = {project.default_branch}
@@ -127,7 +132,9 @@ def runs_on_testbed(
         cases = {result.key for run in heads for result in run.results}
         successor, next_but_one = lineage.next_results(cases, platforms)
         of_skipped = (runs_of_commit(connection, project, each, name) for each in (base.commit, *skipped))
-        waits = not (is_push or all(map(_left_all_out, of_skipped)))
+        known = {(series.benchmark, series.params) for series in runs.history}
+        known.update(result.key for run in bases for result in run.results)
+        waits = not (is_push or all(_left_all_out(each, cases & known) for each in of_skipped))
         runs = replace(
             runs, has_stand_in=True, expects_base=waits, successor=successor, next_but_one=next_but_one
         )
@@ -140,32 +147,41 @@ def runs_on_testbed(
     if lacking:
         successor, next_but_one = lineage.next_results(lacking, platforms)
         runs = replace(runs, expects_base=not is_push, successor=successor, next_but_one=next_but_one)
-    runs = replace(runs, untouched_by_base=_untouched_by(connection, project, bases))
+    runs = replace(runs, untouched_by_base=_untouched_by(connection, project, bases, heads))
     if all(run.pull_request or run.branch != project.default_branch for run in bases):
         gap = _doubt_of_stand_in(connection, project, lineage, [base.commit], branches)
         runs = replace(runs, stand_in_gap=gap)
     return replace(runs, is_itself=_are_same(bases, heads)), None
 
 
-def _left_all_out(runs: Sequence[UploadedRun]) -> bool:
-    """Whether a commit that is no baseline was pushed to the default branch, and nothing was due."""
-    pushes = (run for run in runs if run.pull_request is None)
-    return leaves_all_out(
-        [run for run in pushes if all(case.event != "nightly" for case in run.left_out or ())]
-    )
+def _left_all_out(runs: Sequence[UploadedRun], cases: Collection[CaseKey]) -> bool:
+    """Whether a commit that is no baseline was pushed to the default branch, and none of the cases was due.
+
+    An empty run may be of another suite than theirs.
+    """
+    on_branch = (run for run in runs if run.pull_request is None)
+    pushes = [run for run in on_branch if all(case.event != "nightly" for case in run.left_out or ())]
+    return leaves_all_out(pushes) and left_out_by(pushes).keys() >= set(cases)
 
 
-def _untouched_by(connection: Connection, project: Project, runs: Sequence[UploadedRun]) -> set[CaseKey]:
-    """The cases that runs left out for their paths, as did those below them, down to one that ran them."""
+def _untouched_by(
+    connection: Connection, project: Project, runs: Sequence[UploadedRun], heads: Sequence[Run]
+) -> set[CaseKey]:
+    """The cases that runs left out for their paths, as did those below them, down to one that ran them.
+
+    Where that one failed, it may have a gain that the heads undo, unless they fail too.
+    """
     found, keys = set[CaseKey](), {case.key for run in runs for case in run.left_out or ()}
     for _ in range(_DEEPEST_STACK):
         last = next((run for run in reversed(runs) if run.left_out), None)
-        keys &= {case.key for case in last.left_out or () if case.reason.endswith("paths")} if last else set()
+        shards = (run for run in runs if last and run.base_commit == last.base_commit)
+        keys &= {case.key for run in shards for case in run.left_out or () if case.reason.endswith("paths")}
         if not (last and keys):
             break
         runs = _runs_of_own_base(connection, project, last)
-        ran = {each.key for run in baseline_runs(runs) for each in run.results if each.status != "skipped"}
-        found, keys = found | (keys & ran), keys - ran
+        results = [each for run in baseline_runs(runs) for each in run.results if each.status != "skipped"]
+        ran, worked = {each.key for each in results}, {each.key for each in results if not each.failed}
+        found, keys = found | (keys & ran & (worked | _failing(heads))), keys - ran
     return found
 
 

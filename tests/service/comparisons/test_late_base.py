@@ -243,3 +243,50 @@ def test_a_fix_passes_once_its_base_has_failed_again(api, status):
 def test_a_release_waits_for_the_base_that_it_is_compared_with(api):
     upload(api, line([100] * 4), line([100], 4, testbed="other"), line([100], 9, parent=8))
     assert "has not arrived" in api.get("compare", head=sha(9), base=sha(4), testbed="gpu")["reason"]
+
+
+def test_a_base_whose_machine_lacked_the_compiler_is_waited_for(api):
+    upload(api, commits([result("a", 100)] * 4 + [result("a", "compile_error", unmeasured=True)]))
+    assert "has not arrived" in look(api, 100, 4)["reason"]
+
+
+def test_the_fix_of_a_printed_benchmark_that_failed_twice_does_not_wait(api):
+    upload(api, commits([printed(x=100, y=100)] * 4 + [printed(x=100, y="crash")] * 2))
+    assert look(api, [printed(x=100, y=100), result("steady", 100)], 5)["verdict"] == "pass"
+
+
+def listed(*names, **more):
+    return [{"benchmark": name, **more} for name in names]
+
+
+@pytest.mark.parametrize(
+    ("tip", "head", "expected"),
+    [([100], 100, "pass"), (["crash"], 100, "incomplete"), (["crash"] * 2, "crash", "pass")],
+)
+def test_a_stack_waits_for_a_commit_below_it_that_may_work(api, tip, head, expected):
+    upload(api, line([100] * (5 - len(tip)) + tip))
+    placed = {"branch": "parent", "pull_request": 2, "base_commit": sha(4)}
+    upload(api, line([STEADY], 100, 4, cases=CASES, left_out=listed("a", reason="paths"), **placed))
+    assert look(api, head, 100, cases=CASES)["verdict"] == expected
+
+
+def test_a_stack_may_leave_out_a_case_of_each_suite(api):
+    placed = {"branch": "parent", "pull_request": 2, "base_commit": sha(4)}
+    for names in ("as", "bt"):
+        own = {"cases": listed(*names)}
+        upload(api, line([dict.fromkeys(names, 100)] * 5, **own))
+        upload(
+            api, line([{names[1]: 100}], 100, 4, left_out=listed(names[0], reason="paths"), **own, **placed)
+        )
+    assert look(api, dict.fromkeys("asbt", 100), 100, cases=listed(*"asbt"))["verdict"] == "pass"
+
+
+def test_another_suite_with_nothing_due_does_not_end_the_wait(api):
+    nightly = line([{}] * 5, cases=listed("big"), left_out=listed("big", reason="on", event="push"))
+    upload(api, line([{"a": 100}] * 4, cases=listed("a")), nightly)
+    assert "has not arrived" in on_main(api, {"a": 100}, 4, cases=listed("a"))["reason"]
+
+
+def test_a_push_of_two_commits_waits_for_no_base(api):
+    upload(api, line([100] * 4 + ["crash"]), line([100], 6, ancestors=[sha(n) for n in (5, 4, 3, 2)]))
+    assert api.get("compare", head=sha(6))["verdict"] == "pass"
