@@ -94,6 +94,8 @@ def _check_metrics(result: dict[str, Any], where: str, limits: Limits) -> None:
     metrics = _as_list(result.get("metrics"))
     if len(metrics) > limits.max_metrics:
         _check_printed_benchmarks(metrics, f"{where}metrics", limits)
+    if isinstance(unread := result.get("unread"), dict):
+        limits.require("max_values", len(unread), f"{where}unread", "numbers that were left out")
     if isinstance(failures := result.get("failures"), list):
         limits.require("max_results", len(failures) - 1, f"{where}failures", "benchmarks of one command")
         for index, failure in enumerate(failures):

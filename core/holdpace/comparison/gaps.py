@@ -87,6 +87,14 @@ class Gap(Enum):
         "a file ends in a number that may have lost digits",
         "end the base's and the head's with a newline, and measure again",
     )
+    CUT_BASE = (
+        "the base's file seems to be cut short, so it may have lost what looks new",
+        "measure the base again, and keep its output to the end of the last line",
+    )
+    UNREAD_NUMBER = (
+        "a number changed in a line or table that was left out, and may be a result",
+        "make it a result or rule it out, as the note says, or accept this commit",
+    )
     ROUNDED = (
         "most values have one digit, which hides a large slowdown",
         "print more digits, or use a smaller unit",

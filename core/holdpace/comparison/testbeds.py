@@ -22,6 +22,7 @@ from holdpace.comparison.series_history import NO_PAST
 from holdpace.comparison.spellings import Spellings, has_other_spellings, spellings_in
 from holdpace.comparison.stand_ins import mark_awaited, mark_stand_ins
 from holdpace.comparison.suspect_rows import hold_up_suspect_rows
+from holdpace.comparison.unread_parts import changed_unread, hold_up_new_rows, unread_notes
 from holdpace.schema import CaseKey, Rule, Run, same_commit
 from holdpace.text import count
 
@@ -160,19 +161,22 @@ def _judge(
             draft.gap = Gap.LATE_PLATFORM
     fail_lost_requests(drafts)
     hold_up_suspect_rows(drafts)
+    hold_up_new_rows(drafts, base, head)
     if runs.base_gap:
         for draft in drafts:
             withdraw(draft, runs.base_gap, runs.base_gap.reason)
     hold_to_limits(drafts)
+    unread = changed_unread(drafts, sides)
     notes = [
         *side_notes("base", sides.base, left_out),
         *side_notes("head", sides.head, 0),
         *case_notes(sides),
+        *unread_notes(unread),
     ]
     notes += environment_notes(sides, is_same_commit) if base and head else ()
     has_base = sides.base.measured or not sides.head.measured
-    gap = runs.base_doubt if has_base else Gap.NO_BASE
-    return JudgedRows(fold_fixed(drafts), notes, {gap} if gap else set())
+    gaps = (runs.base_doubt if has_base else Gap.NO_BASE, Gap.UNREAD_NUMBER if unread else None)
+    return JudgedRows(fold_fixed(drafts), notes, {gap for gap in gaps if gap})
 
 
 def _in_one_spelling(runs: TestbedRuns) -> TestbedRuns:

@@ -10,7 +10,7 @@ from holdpace.errors import HoldpaceError, suggest
 from holdpace.files import naming, read_bytes
 from holdpace.importers import coverage, histories, run_files, tables, tools
 from holdpace.importers.coverage.diffs import changed_lines
-from holdpace.importers.gating import fail_unmeasured, gate_only
+from holdpace.importers.gating import doubt_early_ends, fail_unmeasured, gate_only
 from holdpace.importers.histories import asv
 from holdpace.importers.logged_crashes import fail_logged_crashes
 from holdpace.importers.notices import warn
@@ -68,9 +68,17 @@ def read_runs(
 
 
 def read_source(
-    source: Source, form: Format | None = None, diff: Diff = None, gate: Sequence[str] = ()
+    source: Source,
+    form: Format | None = None,
+    diff: Diff = None,
+    gate: Sequence[str] = (),
+    *,
+    is_whole: bool = False,
 ) -> list[Run]:
-    """The runs in a file's bytes. Without `form`, the format is recognised."""
+    """The runs in a file's bytes. Without `form`, the format is recognised.
+
+    `is_whole` says that they are all that the program wrote, so an early end is its own failure.
+    """
     if not source.data.strip(b" \t\r\n\0\xef\xbb\xbf\xfe\xff"):
         raise HoldpaceError("the file is empty")
     form = form or recognise(source)
@@ -91,6 +99,8 @@ def read_source(
         raise HoldpaceError(f"no {form.name} results found")
     if len(runs) == 1 and form in (*tools.FORMATS, *tables.FORMATS):
         fail_logged_crashes(runs[0], source, form)
+    if form in tools.FORMATS and not is_whole:
+        doubt_early_ends(runs)
     if gate:
         gate_only(runs, gate)
     # A run that was stored opens unchanged, and the comparison does not pass its zeros.

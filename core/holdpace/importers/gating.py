@@ -1,5 +1,6 @@
 """What holds for the results of every tool and table: `--gate`, and that no time is zero."""
 
+import re
 from collections.abc import Sequence
 
 from holdpace.errors import HoldpaceError, suggest
@@ -11,6 +12,10 @@ from holdpace.text import one_line
 
 # The rounding of 0.004, beside which another sample may well be 0.000.
 _COARSE = 0.25
+# The readers' words for a failure that nothing shows but the lack of a result.
+_ENDS_EARLY = re.compile(
+    r"the (?:output|summary|row|XML) (?:ends|is cut off|breaks off)|it printed no result"
+)
 
 
 def _measurements(runs: Sequence[Run]) -> list[Measurement]:
@@ -55,3 +60,10 @@ def fail_unmeasured(runs: Sequence[Run], *, each_sample: bool) -> None:
         if speeds and max(values) <= 0:
             side.message = one_line(f"nothing was measured: {speeds[0].name} is {values[0]:g}")
             side.status, side.metrics, side.unmeasured = "crash", [], True
+
+
+def doubt_early_ends(runs: Sequence[Run]) -> None:
+    """Mark the failures that may only be a cut in the file, so that no head passes as their fix."""
+    for side in _measurements(runs):
+        if side.failed and _ENDS_EARLY.match(side.message or ""):
+            side.unmeasured = True

@@ -178,6 +178,12 @@ class Measurement(Strict):
         exclude_if=is_unset,
         description="Those left out as the suite does not name them. `*: x` is x of each printed benchmark.",
     )
+    unread: dict[BoundedName, float] | None = Field(
+        default=None,
+        exclude_if=is_unset,
+        fail_fast=True,
+        description="Its file's other numbers that may be results, by name. A pass needs them unchanged.",
+    )
     note: BoundedName | None = Field(
         default=None, exclude_if=is_unset, description="A remark that the comparison repeats."
     )

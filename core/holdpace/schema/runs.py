@@ -81,6 +81,11 @@ class Run(Strict):
     left_out: Many[LeftOut] | None = Field(
         default=None, exclude_if=is_unset, description="Those of `cases` that were not due in this run."
     )
+    cut_short: bool | None = Field(
+        default=None,
+        exclude_if=is_unset,
+        description="True if its file stops within a row, or before its end.",
+    )
     results: Many[Result]
 
     @property
@@ -99,10 +104,11 @@ class Run(Strict):
     def digest(self) -> bytes:
         """A hash of the content. Defaults are left out, so that a field added later changes nothing.
 
-        So are the subject and the marks on digits: a run that was stored without them is the same run.
+        So are the subject and what is noted of its file: a run that was stored without them is the same run.
         """
-        content = self.model_dump(mode="json", exclude_defaults=True, exclude={"subject"})
+        content = self.model_dump(mode="json", exclude_defaults=True, exclude={"subject", "cut_short"})
         for result in content.get("results", ()):
+            result.pop("unread", None)
             for metric in result.get("metrics", ()):
                 metric.pop("rounding", None)
                 metric.pop("cut_step", None)

@@ -16,6 +16,7 @@ from holdpace.schema import (
     Metric,
     Result,
 )
+from holdpace.statistics.robust import median
 from holdpace.text import cut_middle, one_line
 from holdpace_runners.failures import CaseError
 from holdpace_runners.measuring.logs import keep_whole_log
@@ -53,6 +54,8 @@ class Sample:
     outputs: list[Output] = field(default_factory=list)
     # The metrics that it could have had, if the suite named them.
     omitted: list[str] = field(default_factory=list)
+    # The numbers in its output that were left out, and may be results.
+    unread: dict[str, float] = field(default_factory=dict)
 
     def take_outputs(self, case: SuiteCase) -> list[Output]:
         """Remove the outputs, which may be large, and return them as they are to be compared."""
@@ -126,6 +129,7 @@ class CaseSamples:
             metrics=metrics,
             failures=failures or None,
             omitted_metrics=self._omitted({metric.name for metric in metrics}) or None,
+            unread=self._unread() or None,
             log=failed(ending).log if ending else None,
             output_checked=False if is_unchecked else None,
             message=message or None,
@@ -139,6 +143,12 @@ class CaseSamples:
         names = START_UP_METRICS if in_worker else [WALL_TIME] if self.case.definition.command else []
         lacking = [name for name in names if not any(matches_metric(name, each) for each in kept)]
         return list(dict.fromkeys([*lacking, *(name for sample in self.samples for name in sample.omitted)]))
+
+    def _unread(self) -> dict[str, float]:
+        """The median of each unread number that every sample has. A row would be in all."""
+        each = [sample.unread for sample in self.samples]
+        names = (name for first in each[:1] for name in first if all(name in own for own in each))
+        return {name: median([own[name] for own in each]) for name in names}
 
     def _metrics(self, failures: Sequence[Failure]) -> list[Metric]:
         gated, lost = self._gated_names(failures), {failure.name for failure in failures}

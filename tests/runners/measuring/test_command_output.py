@@ -53,6 +53,15 @@ def test_a_logged_crash_renames_no_metric_and_hides_no_figure(tmp_path):
     assert [compare(crashed, run(TRACEBACK, rate)).verdict for rate in (100, 50)] == ["pass", "fail"]
 
 
+def test_a_line_that_may_be_a_row_must_not_change(tmp_path):
+    def run(value):
+        table = f"name       time_ms\\na          1.50\\nb          1.50\\nFlash attention {value}\\n"
+        return Run(results=[measured(tmp_path, "text", f"printf '{table}'")])
+
+    base = run("1.50")
+    assert [compare(base, head).verdict for head in (base, run("3.00"))] == ["pass", "incomplete"]
+
+
 def test_a_benchmark_that_is_measured_on_neither_side_is_no_pass(tmp_path):
     run = Run(results=[measured(tmp_path, "csv", "printf 'kernel,time_s\\na,0\\nb,0.125\\n'")])
     assert "could not be measured on either side" in compare(run, run).reason

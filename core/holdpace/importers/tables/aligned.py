@@ -1,6 +1,8 @@
 """Reading tables that were printed for the eye: columns lined up with spaces, or drawn in a box."""
 
 import re
+from bisect import bisect
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import groupby
 
@@ -11,6 +13,7 @@ from holdpace.importers.tables.grid import MOST_COLUMNS, RULE, GridRow, InputTab
 from holdpace.importers.tables.interruptions import continues, has_number
 from holdpace.importers.tables.reader import read_tables
 from holdpace.importers.tables.tight_rows import GAP, Line, with_tight_rows
+from holdpace.importers.tables.unread_numbers import row_like_lines
 from holdpace.schema import Run
 from holdpace.text import first_few
 
@@ -76,26 +79,48 @@ def _add_footers(table: InputTable, rows: list[GridRow]) -> None:
 
 
 def _read(source: Source) -> Iterator[Run]:
-    tables = _tables(source)
-    read = {
-        number for table in tables for number in (table.header_number, *(row.number for row in table.rows))
-    }
-    sentences = []
-    for number, cells in _rows(source):
+    found = _tables(source)
+    _refuse_misfits(found, _rows(source))
+    # Any two lines of a log may look like unknown headings over one row.
+    tables = [table for table in found if table.has_known_headings or table.rows[1:]] or found
+    doubtful = _keep_unread(source, tables)
+    runs = list(read_tables(source, tables))
+    advice = "if it is a row, put two spaces before each value"
+    if doubtful and runs[1:]:
+        raise HoldpaceError(f"line {doubtful[0]}: {advice}, and if not, start it with #")
+    if doubtful:
+        warn(f"line {first_few(list(map(str, doubtful)), 5)}: left out; {advice}")
+    yield from runs
+
+
+def _lines_of(tables: list[InputTable]) -> set[int]:
+    return {at for table in tables for at in (table.header_number, *(row.number for row in table.rows))}
+
+
+def _refuse_misfits(tables: list[InputTable], rows: list[GridRow]) -> None:
+    read = _lines_of(tables)
+    for number, cells in rows:
         is_left_out = number not in read and cells[1:] and has_number(cells[-1:]) and cells[0][0:1] != "#"
         is_left_out = is_left_out and not cells[0].endswith(":")
         if is_left_out and any(table.header_number < number < table.rows[-1].number for table in tables):
             raise HoldpaceError(
                 f"line {number}: this row does not fit the table's columns; write - in an empty cell"
             )
-        ends_in_number = not cells[1:] and ":" not in cells[0] and has_number(cells[0].split()[-2:])
-        if ends_in_number and any(each.header_number < number <= each.rows[-1].number + 1 for each in tables):
-            sentences.append(str(number))
-    if sentences:
-        warn(f"line {first_few(sentences, 5)}: left out; if it is a row, put two spaces before its value")
-    # Any two lines of a log may look like unknown headings over one row.
-    likely = [table for table in tables if table.has_known_headings or table.rows[1:]]
-    return read_tables(source, likely or tables)
+
+
+def _keep_unread(source: Source, tables: list[InputTable]) -> list[int]:
+    """Give each table the lines below its header that could be its rows, and return their numbers."""
+    read, headers = _lines_of(tables), sorted(table.header_number for table in tables)
+    below: dict[int, list[tuple[int, str]]] = defaultdict(list)
+    for number, text in source.lines:
+        if number not in read and (at := bisect(headers, number)):
+            below[headers[at - 1]].append((number, text[:_LONGEST_LINE]))
+    numbers = []
+    for table in tables:
+        for number, words in row_like_lines(table, below[table.header_number]):
+            table.unread.append(words)
+            numbers.append(number)
+    return numbers
 
 
 FORMAT = Format("text", lambda source: not source.is_json and bool(_tables(source)), _read, has_columns=True)

@@ -20,6 +20,8 @@ _PLAIN_NUMBER = re.compile(r"\d+(?:[.,](\d*))?")
 _OPEN_NUMBER = re.compile(rf"\d[\d.,{GROUPING}]*(?:[eE][-+]?0?)?")
 _WHOLE_NUMBER = re.compile(rf"\d+(?:[,{GROUPING}]\d{{3}})*[.,]?")
 _EXPONENT = re.compile(r"\d[eE][-+]?\d")
+# A comment, a fence, a sentence or a labelled figure.
+_WHOLE_LINE = re.compile(r"\s*(?:#|`|$)|.*(?:[a-z][.!]\s*$|: )")
 # Fewer rows or decimals show no pattern, as in a table that was typed.
 _LEAST_ROWS, _LEAST_DECIMALS = 3, 2
 # A measurement does not end in so many zeros by chance.
@@ -35,15 +37,12 @@ class LastNumber(NamedTuple):
 
 def check_last_row(source: Source, table: InputTable, columns: Columns) -> LastNumber | None:
     """Raise if the file stops within the table's last row, and return a number that it may stop within."""
-    if source.is_zip or source.log.endswith("\n") or not table.rows:
+    if not _lacks_newline(source, table):
         return None
     lines, last = source.log.split("\n"), table.rows[-1]
     if last.number != len(lines) or not has_number([last.cells[at] for at in columns.metrics]):
         return None
-    above = [lines[number - 1] for number in (table.header_number, *(row.number for row in table.rows[:-1]))]
-    separator = max(",;\t|", key=above[0].count)
-    fewest = min(line.count(separator) for line in above)
-    is_short = lines[-1].count(separator) < fewest and fewest >= len(table.headings) - 1
+    separator, is_short = _last_separators(lines, table)
     end = max(at for at, cell in enumerate(last.cells) if cell)
     lacking = set(range(end + 1, len(last.cells)))
     checks = {at for at, each in columns.statuses.items() if each.read is not read_note}
@@ -65,6 +64,49 @@ def check_last_row(source: Source, table: InputTable, columns: Columns) -> LastN
     return LastNumber(last, end) if ends_in_number and _may_go_on(table.column(end)) else None
 
 
+def stops_early(source: Source, table: InputTable, columns: Columns) -> bool:
+    """Whether the file's last line may be the start of a row, so that further rows may be lost."""
+    if not _lacks_newline(source, table):
+        return False
+    lines, last = source.log.split("\n"), table.rows[-1]
+    separator, is_short = _last_separators(lines, table)
+    if last.number != len(lines):
+        is_lined_up = separator not in lines[table.header_number - 1]
+        return (
+            last.number + 1 == len(lines) and (is_short or is_lined_up) and not _WHOLE_LINE.match(lines[-1])
+        )
+    end = max((at for at, cell in enumerate(last.cells) if cell), default=0)
+    lacks_bar = lines[table.header_number - 1].rstrip().endswith("|") and not lines[-1].rstrip().endswith("|")
+    return lacks_bar or any(at > end for at in columns.metrics) or _has_lost_zeros(table.column(end))
+
+
+def _lacks_newline(source: Source, table: InputTable) -> bool:
+    return bool(table.rows) and not (source.is_zip or source.log.endswith("\n"))
+
+
+def _last_separators(lines: list[str], table: InputTable) -> tuple[str, bool]:
+    """The table's separator, and whether the file's last line has fewer of them than any other row."""
+    numbers = (table.header_number, *(row.number for row in table.rows if row.number < len(lines)))
+    above = [lines[number - 1] for number in numbers]
+    separator = max(",;\t|", key=above[0].count)
+    fewest = min(line.count(separator) for line in above)
+    return separator, lines[-1].count(separator) < fewest and fewest >= len(table.headings) - 1
+
+
+def _has_lost_zeros(column: list[str]) -> bool:
+    """Whether the last number has fewer decimals than a column that keeps its zeros, or a bare point."""
+    last, others = _PLAIN_NUMBER.fullmatch(column[-1]), _decimals(column[:-1])
+    return bool(last and (last[1] == "" or (_keeps_zeros(others) and len(last[1] or "") < len(others[0]))))
+
+
+def _decimals(cells: list[str]) -> list[str]:
+    return [found[1] or "" for each in cells if (found := _PLAIN_NUMBER.fullmatch(each))]
+
+
+def _keeps_zeros(decimals: list[str]) -> bool:
+    return len(set(map(len, decimals))) == 1 and any(each.endswith("0") for each in decimals)
+
+
 def _lacks_last_cell(table: InputTable) -> bool:
     """Whether only the last row leaves the last column empty."""
     *others, last = table.column(len(table.headings) - 1)
@@ -76,15 +118,14 @@ def _lacks_digits(table: InputTable, index: int, *, lacks_more: bool) -> bool:
     *cells, cell = table.column(index)
     if not (last := _PLAIN_NUMBER.fullmatch(cell)):
         return False
-    others = [found[1] or "" for each in cells if (found := _PLAIN_NUMBER.fullmatch(each))]
+    others = _decimals(cells)
     decimals, fewest = len(last[1] or ""), min(map(len, others), default=0)
     if lacks_more:
         return decimals < max(fewest, 1)
     is_coarse = not decimals or (decimals < fewest and _has_one_digit(cell))
     if not is_coarse or len(others) < _LEAST_ROWS or fewest < _LEAST_DECIMALS:
         return False
-    keeps_zeros = all(len(each) == fewest for each in others) and any(each[-1] == "0" for each in others)
-    return keeps_zeros or last[1] == "" or fewest - decimals >= _UNLIKELY_ZEROS
+    return _has_lost_zeros(table.column(index)) or fewest - decimals >= _UNLIKELY_ZEROS
 
 
 def _may_go_on(column: list[str]) -> bool:

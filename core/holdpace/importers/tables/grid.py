@@ -50,6 +50,8 @@ class InputTable:
     # False if it is taken for a table by its shape alone.
     has_known_headings: bool = True
     environment: dict[str, Any] = field(default_factory=dict)
+    # The words or cells of what was left out around it, and may be results.
+    unread: list[list[str]] = field(default_factory=list)
 
     def with_column(self, heading: str, cell: str) -> Self:
         """The table with one more column, which has the same cell in every row."""

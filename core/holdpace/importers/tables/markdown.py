@@ -12,7 +12,7 @@ from holdpace.importers.tables.grid import GridRow, InputTable, clean_cell, find
 from holdpace.importers.tables.interruptions import continues, has_number
 from holdpace.importers.tables.migraphx_bot import has_accuracy_checks
 from holdpace.importers.tables.reader import read_tables
-from holdpace.importers.tables.result_tables import speed_columns
+from holdpace.importers.tables.result_tables import plain_columns, speed_columns
 from holdpace.schema import Run
 
 _RULE = re.compile(r":?-+:?")
@@ -96,11 +96,13 @@ def _tables(source: Source) -> list[InputTable | None]:
 
 def _read(source: Source) -> Iterator[Run]:
     tables = _tables(source)
+    has_known = any(table.has_known_headings for table in tables if table)
     for at, rows in enumerate(_blocks(source) if any(tables) and not all(tables) else ()):
         # Headings such as `128` and `256` make no file a table, but beside one their times count.
         with suppress(HoldpaceError):
             other = find_table(rows, source.columns, is_header_first=True, is_certain=True)
-            tables[at] = tables[at] or (other if other and speed_columns(other) else None)
+            if other and (speed_columns(other) or (has_known and plain_columns(other))):
+                tables[at] = tables[at] or other
     return read_tables(source, tables)
 
 

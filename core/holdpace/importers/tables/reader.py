@@ -12,6 +12,7 @@ from holdpace.importers.source import Source
 from holdpace.importers.tables.chosen_columns import require_columns
 from holdpace.importers.tables.column_roles import LaidOut, assign_columns
 from holdpace.importers.tables.columns import Columns
+from holdpace.importers.tables.cut_rows import stops_early
 from holdpace.importers.tables.grid import DECIMAL_MARKS, GridRow, InputTable
 from holdpace.importers.tables.layouts import Layout
 from holdpace.importers.tables.migraphx_bot import as_runs
@@ -19,6 +20,7 @@ from holdpace.importers.tables.result_tables import of_results
 from holdpace.importers.tables.rows import MetricCell, RowReader
 from holdpace.importers.tables.run_groups import RunGrouping, RunKey, oldest_first, take_environments
 from holdpace.importers.tables.summaries import set_summaries_aside
+from holdpace.importers.tables.unread_numbers import numbers_by_name
 from holdpace.metric_kinds import worth_gating
 from holdpace.params import Params, params_key
 from holdpace.schema import CaseKey, Run, Status
@@ -83,6 +85,8 @@ def read_laid_out(
     if len(runs) > 2 and len(set(cases)) == len(cases):
         warn("no case is in two runs; if a column changes with every commit, give it to --ignore-columns")
     around = {name: value for table, _ in tables for name, value in table.environment.items()}
+    unread = numbers_by_name(words for table, _ in tables for words in table.unread)
+    is_cut = len(runs) == 1 and any(stops_early(source, table, columns) for table, columns, _ in assigned)
     documents = [
         {**dict(key), **run.dates, "environment": around | environments.get(key, {}), "results": run}
         for key, run in runs.items()
@@ -92,7 +96,10 @@ def read_laid_out(
         own = document.pop("results").cases
         fields = {name: value for name, value in document.items() if name not in ("run", "day")}
         with naming(f"the run that starts at {next(iter(own.values())).location}"):
-            yield source.run(fields | {"results": [_result(name, case) for (name, _), case in own.items()]})
+            results = [_result(name, case) for (name, _), case in own.items()]
+            if unread:
+                next((each for each in results if each["status"] == "ok"), results[0])["unread"] = unread
+            yield source.run(fields | {"cut_short": is_cut or None, "results": results})
 
 
 def _add_table(

@@ -1,6 +1,7 @@
 """Choosing which of a file's tables hold results. The others may list its versions or settings."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 
 from holdpace.importers.notices import warn
@@ -14,6 +15,7 @@ from holdpace.metric_kinds import is_aside, is_rate, is_time, words_of
 from holdpace.units import base_unit
 
 _FRACTION = re.compile(r"[0-9]+[.,][0-9]{2,}")
+_PLAIN = re.compile(r"[0-9][0-9.,]*(?:[eE][-+]?[0-9]+)?")
 _OF_A_VERSION = re.compile(r"((nvidia|amd\w*|cuda|gpu|rocm) )?driver|.*\bversion", re.IGNORECASE)
 _NOT_MEASURED = frozenset(["peak", "theoretical", "limit", "timeout", "price", "cost"])
 
@@ -24,36 +26,72 @@ def of_results(source: Source, tables: list[InputTable]) -> list[InputTable]:
     choice = replace(source.columns, ignore_columns=())
     named = [table for table in tables if named_columns(choice, table.headings)]
     likely = {id(each) for each in named or [each for each in tables if each.has_known_headings] or tables}
-    kept = []
+    kept, unread = [], list[list[str]]()
     for table in tables:
         speeds = speed_columns(table) if tables[1:] else []
         chosen = chosen_columns(source.columns, table.headings)
         ignored = {at for at, column in chosen.items() if column == "ignored"}
-        if speeds and ignored.issuperset(speeds) and chosen.keys() == ignored:
+        may_be_speeds = speeds or (plain_columns(table) if tables[1:] else [])
+        if may_be_speeds and ignored.issuperset(may_be_speeds) and chosen.keys() == ignored:
             warn(f"{table.row_label} {table.header_number}: left out a table, as its times are ignored")
         elif speeds or id(table) in likely:
             kept.append(table)
         else:
             warn(f"{table.row_label} {table.header_number}: left out a table; to read it, name its columns")
+            unread += [] if named else _unread_cells(table, set(may_be_speeds) - ignored)
+    if kept:
+        kept[0].unread.extend(unread)
     return kept
+
+
+def _unread_cells(table: InputTable, columns: set[int]) -> Iterator[list[str]]:
+    for at in sorted(columns):
+        for row in table.rows:
+            name = next((cell for cell in row.cells if not split_number(cell)), "")
+            yield [name, table.headings[at], row.cells[at]]
+
+
+def plain_columns(table: InputTable) -> list[int]:
+    """The columns of bare numbers of which nothing says what they are, such as cycles or a setting."""
+    return [
+        index
+        for index, heading in enumerate(map(read_heading, table.headings))
+        if heading.role is None and not words_of(heading.name) & _NOT_MEASURED
+        if _is_most(
+            list(filter(_PLAIN.fullmatch, _bare_cells(table, index, heading.name))), _cells(table, index)
+        )
+    ]
 
 
 def speed_columns(table: InputTable) -> list[int]:
     """The columns that may hold times or rates, by their headings or by most of their cells."""
     found = []
     for index, heading in enumerate(map(read_heading, table.headings)):
-        cells = [cell for cell in table.column(index) if not status_in(cell)]
+        cells = _cells(table, index)
         if heading.role == "metric_values":
             likely = [] if is_aside(heading.name, base_unit(heading.unit or "")[0]) else cells
         elif heading.role in (None, "value") and not words_of(heading.name) & _NOT_MEASURED:
-            is_other = is_aside(heading.name, "") or _lists_versions(table, heading.name)
-            bare = cells if cells[1:] and not is_other else []
+            bare = _bare_cells(table, index, heading.name)
             likely = max(list(filter(_is_a_speed, cells)), list(filter(_FRACTION.fullmatch, bare)), key=len)
         else:
             continue
-        if 2 * sum(1 for cell in likely if split_number(cell)) > len(cells):
+        if _is_most(likely, cells):
             found.append(index)
     return found
+
+
+def _cells(table: InputTable, index: int) -> list[str]:
+    return [cell for cell in table.column(index) if not status_in(cell)]
+
+
+def _bare_cells(table: InputTable, index: int, heading: str) -> list[str]:
+    """A column's cells, if numbers without a unit could be times or rates there."""
+    cells = _cells(table, index)
+    return cells if cells[1:] and not (is_aside(heading, "") or _lists_versions(table, heading)) else []
+
+
+def _is_most(likely: list[str], cells: list[str]) -> bool:
+    return 2 * sum(1 for cell in likely if split_number(cell)) > len(cells)
 
 
 def _lists_versions(table: InputTable, heading: str) -> bool:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from holdpace.importers.tables.grid import GridRow
 from holdpace.importers.tables.interruptions import continues, has_number
+from holdpace.importers.tables.log_wording import log_wordings
 from holdpace.importers.tables.number_cells import split_number
 from holdpace.importers.tables.statuses import status_in
 from holdpace.units import base_unit
@@ -69,6 +70,8 @@ def _is_like(example: Line, line: Line, cells: list[str], is_near: bool) -> bool
         return False
     # A log's sentence starts with a capital.
     if " " in name and not (is_near and (other_name[:1].isupper() or not name[:1].isupper())):
+        return False
+    if " " in name and any(each.search(line.text) for each in log_wordings([example.text])):
         return False
     if not continues([example.row] * 2, [name.rstrip(":"), *cells[1:]]):
         return False

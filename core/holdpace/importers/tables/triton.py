@@ -44,6 +44,7 @@ _LAST_WORDS: dict[str, Better] = {
 }
 # A script that runs one plot for several shapes prints each above its report, as `llama N=4096 K=4096:`.
 _SHAPE = re.compile(r"(?=.*\w=\w)(?!.*[0-9]:[0-9][0-9])(.*):")
+_LOST_ROWS = "pandas left out some of the report's rows; the CSV of save_path has them all"
 _MISMATCH = re.compile(r"\u274c.*\b(differ|mismatch)", re.IGNORECASE)
 
 
@@ -200,7 +201,7 @@ def _laid_out(source: Source, report: Report) -> tuple[InputTable, Layout]:
         )
     rows = [row for row in table.rows if not _is_ellipsis(row.cells[0])]
     if len(rows) < len(table.rows):
-        warn(f"{where}: pandas left out some of the report's rows; the CSV of save_path has them all")
+        warn(f"{where}: {_LOST_ROWS}")
     first = _first_provider(table) or 1
     labels = {found[2] if (found := _LABELLED.fullmatch(each)) else None for each in table.headings[first:]}
     label = labels.pop() if len(labels) == 1 else None
@@ -249,6 +250,10 @@ def _read(source: Source) -> Iterator[Run]:
         message = one_line(wrong, MESSAGE_LENGTH)
         failure = {"benchmark": source.name or "script", "status": "wrong_output", "message": message}
         run.results += source.run({"results": [failure]}).results
+    if any(_is_ellipsis(row.cells[0]) for report in reports for row in report.table.rows):
+        # They may have regressed even if the other side lacks them too.
+        lost = {"benchmark": "lost rows", "status": "crash", "message": _LOST_ROWS, "unmeasured": True}
+        run.results += source.run({"results": [lost]}).results
     yield run
 
 

@@ -10,7 +10,13 @@ from holdpace.importers.logs import LogLine, pattern
 from holdpace.importers.notices import warn
 from holdpace.importers.source import Source
 from holdpace.importers.tools.printed import NUMBER, error_in, failure_in, log_matches, number
-from holdpace.importers.tools.results import MetricValue, ToolResult, tool_format, unknown_direction_error
+from holdpace.importers.tools.results import (
+    Frame,
+    MetricValue,
+    ToolResult,
+    tool_format,
+    unknown_direction_error,
+)
 from holdpace.params import Params
 from holdpace.schema import Better
 from holdpace.units import base_unit
@@ -172,4 +178,4 @@ def _recognise(source: Source) -> bool:
     )
 
 
-FORMAT = tool_format("go-bench", _recognise, _find, zero_is_real=True)
+FORMAT = tool_format("go-bench", _recognise, _find, zero_is_real=True, frame=Frame(_RESULT, _END))

@@ -26,7 +26,7 @@ from holdpace.importers.tools.llama_logs import (
     possible_errors,
 )
 from holdpace.importers.tools.printed import NUMBER, file_name, first_match, log_matches, number
-from holdpace.importers.tools.results import MetricValue, ToolResult, tool_format
+from holdpace.importers.tools.results import Frame, MetricValue, ToolResult, tool_format
 from holdpace.validation import validate
 
 _TOOL = "llama-bench"
@@ -233,5 +233,7 @@ FORMATS = [
     tool_format(
         "llama-bench-csv", lambda source: log_matches(source, _CSV_HEADER), _with_failures(_find_csv)
     ),
-    tool_format("llama-bench-md", has_markdown, _with_failures(_find_markdown)),
+    tool_format(
+        "llama-bench-md", has_markdown, _with_failures(_find_markdown), frame=Frame(_MARKDOWN_HEADER, _BUILD)
+    ),
 ]

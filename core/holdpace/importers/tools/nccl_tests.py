@@ -8,7 +8,7 @@ from holdpace.importers.notices import warn
 from holdpace.importers.source import Source
 from holdpace.importers.tools.crashes import crash_in
 from holdpace.importers.tools.printed import NUMBER, failure_in, first_match, log_matches, number, sections
-from holdpace.importers.tools.results import MetricValue, ToolResult, tool_format
+from holdpace.importers.tools.results import Frame, MetricValue, ToolResult, tool_format
 from holdpace.params import Params
 from holdpace.schema import Status
 
@@ -22,6 +22,7 @@ _BOUNDS = pattern(r"^#? *+Out of bounds values *+: *+(\d++)")
 _ANYWHERE = pattern(
     r"\bnThread \d++ nGpus \d++ minBytes|#wrong\s++\w*time\s++algbw|algbw\s++busbw\s++(?:#wrong|error)"
 )
+_CLOSING = pattern("Out of bounds values")
 _RANK = pattern(r"^# *+Rank ++(\d++) .{0,60}?on ++(\S++) device ++\d++ \[[^\]]*+\] ++(.++)")
 _FAILURE = pattern(r"Test (?:NCCL|CUDA|HIP) failure|: Test (?:timeout|failure)|exited on signal \d")
 _ROW = pattern(r"^\d++\s++\d++\s++[a-z]")
@@ -132,5 +133,9 @@ def _result(
 
 
 FORMAT = tool_format(
-    "nccl-tests", lambda source: log_matches(source, _ANYWHERE, _HEADER, _STARTING), _find, one_model=True
+    "nccl-tests",
+    lambda source: log_matches(source, _ANYWHERE, _HEADER, _STARTING),
+    _find,
+    one_model=True,
+    frame=Frame(_ANYWHERE, _CLOSING),
 )

@@ -1,6 +1,7 @@
 """The results that a tool's importer finds, and the rules, shared by all tools, that make a run of them."""
 
 import math
+import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
@@ -59,6 +60,19 @@ class ToolResult:
         return self
 
 
+class Frame(NamedTuple):
+    """A line that opens a tool's output, and the one that it prints when it has finished."""
+
+    opening: re.Pattern[str]
+    closing: re.Pattern[str]
+
+    def is_left_open(self, source: Source) -> bool:
+        for _, text in reversed(source.lines):
+            if (opens := bool(self.opening.search(text))) or self.closing.search(text):
+                return opens
+        return False
+
+
 def tool_format(
     name: str,
     recognise: Callable[[Source], object],
@@ -66,6 +80,7 @@ def tool_format(
     *,
     one_model: bool = False,
     zero_is_real: bool = False,
+    frame: Frame | None = None,
 ) -> Format:
     """A tool's format, from functions that recognise its output and find its results.
 
@@ -85,13 +100,14 @@ def tool_format(
             _apply_name(results, source.name)
         for result in results:
             _require_measurement(result, zero_is_real)
-        has_failure = any(result.status not in ("ok", "skipped") for result in results)
-        if not (has_failure or source.is_json) and (crash := crash_in(source.lines)):
+        if not (_has_failure(results) or source.is_json) and (crash := crash_in(source.lines)):
             results.append(ToolResult(source.name or name).with_status(*crash))
         cases = _cases(results)
         if cases:
             merged = [_merged_result(repeats) for repeats in cases]
-            yield source.run({"results": merged, "environment": _environment(cases)})
+            # A failure explains an early end, and is judged by itself.
+            is_cut = (frame and not _has_failure(results) and frame.is_left_open(source)) or None
+            yield source.run({"results": merged, "environment": _environment(cases), "cut_short": is_cut})
 
     return Format(name, lambda source: bool(recognise(source)), read)
 
@@ -102,6 +118,10 @@ def unknown_direction_error(what: str) -> HoldpaceError:
         f"the file does not say which way is better for {one_line(what, 100)!r}: "
         "give --better higher or --better lower"
     )
+
+
+def _has_failure(results: list[ToolResult]) -> bool:
+    return any(result.status not in ("ok", "skipped") for result in results)
 
 
 def _apply_name(results: list[ToolResult], name: str | None) -> None:

@@ -8,7 +8,7 @@ from holdpace.importers.logs import LogLine, pattern
 from holdpace.importers.source import Source
 from holdpace.importers.tools import sglang_batches
 from holdpace.importers.tools.printed import NUMBER, log_matches, number
-from holdpace.importers.tools.results import MetricValue, ToolResult, tool_format
+from holdpace.importers.tools.results import Frame, MetricValue, ToolResult, tool_format
 from holdpace.importers.tools.serving import (
     count_requests,
     is_one_burst,
@@ -215,7 +215,10 @@ def _find(source: Source) -> list[ToolResult]:
     return results
 
 
+_FRAME = Frame(_TITLE, _CLOSING)
 FORMATS = [
-    tool_format("vllm-text", lambda source: _tool_of(source) == "vllm", _find, one_model=True),
-    tool_format("sglang-text", lambda source: _tool_of(source) == "sglang", _find, one_model=True),
+    tool_format("vllm-text", lambda source: _tool_of(source) == "vllm", _find, one_model=True, frame=_FRAME),
+    tool_format(
+        "sglang-text", lambda source: _tool_of(source) == "sglang", _find, one_model=True, frame=_FRAME
+    ),
 ]

@@ -115,7 +115,7 @@ class CommandOutput:
 
     def _results(self, source: Source) -> list[Result]:
         try:
-            runs = read_source(source, format_named(str(self._case.definition.format)))
+            runs = read_source(source, format_named(str(self._case.definition.format)), is_whole=True)
         except DoubtfulColumnsError as error:
             raise error.for_suite() from None
         if len(runs) > 1:
@@ -134,12 +134,17 @@ class CommandOutput:
             for result in results
             if result.failed
         }
+        unread = {
+            f"{one_line(self._case.label, 700)}: {name}": value
+            for result in results
+            for name, value in (result.unread or {}).items()
+        }
         is_the_case = self._case.definition.server or all(
             each.benchmark == self._case.benchmark for each in working
         )
         if len(working) == 1 and all(map(_is_logged, failures)) and is_the_case:
             readings = {metric.name: _reading(metric) for metric in working[0].metrics}
-            return Sample(readings, remarks=remarks, failures=failures or None)
+            return Sample(readings, remarks=remarks, failures=failures or None, unread=unread)
         readings = {
             name: _reading(metric)
             for result in working
@@ -153,7 +158,9 @@ class CommandOutput:
             raise HoldpaceError("holds no gated metric")
         longest = max(map(len, [*readings, *failures]))
         self._limits.require("max_name_length", longest, "a benchmark", "characters in a name")
-        return Sample(readings, remarks=remarks, failures=failures, omitted=_omitted(working, readings))
+        return Sample(
+            readings, remarks=remarks, failures=failures, omitted=_omitted(working, readings), unread=unread
+        )
 
 
 def _without_old_reports(data: bytes, left: bytes, form: str | None) -> bytes:

@@ -1,0 +1,58 @@
+"""What the sides' files held beyond their results: numbers that were left out, and rows lost to a cut."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from holdpace.comparison.commit_results import CaseLooks
+from holdpace.comparison.gaps import Gap
+from holdpace.comparison.rows import Draft, Sides
+from holdpace.comparison.table import name_some
+from holdpace.schema import Run
+from holdpace.statistics import THRESHOLD
+
+
+def changed_unread(drafts: Sequence[Draft], sides: Sides) -> list[str]:
+    """The names of the base's unread numbers that the head has changed or lost."""
+    holders = {key: case for key, case in sides.base.cases.items() if case.result.unread}
+    if not holders:
+        return []
+    # A suite's case holds those of its own command, and a file's first case those of the whole file.
+    gated = {draft.key for draft in drafts if draft.row.gated and draft.row.head is not None}
+    base = _unread(case for key, case in holders.items() if key in gated or sides.head.declared is None)
+    head = _unread(sides.head.cases.values())
+    return [
+        name for name in base if not math.isclose(base[name], head.get(name, math.inf), rel_tol=THRESHOLD)
+    ]
+
+
+def _unread(cases: Iterable[CaseLooks]) -> dict[str, float]:
+    values: dict[str, list[float]] = defaultdict(list)
+    for case in cases:
+        for result in case.results:
+            for name, value in (result.unread or {}).items():
+                values[name].append(value)
+    return {name: sum(each / len(looks) for each in looks) for name, looks in values.items()}
+
+
+def unread_notes(names: Sequence[str]) -> Iterator[str]:
+    if names:
+        yield (
+            f"Left out, and changed or gone: {name_some(names)}. Put two spaces before each value of a row, "
+            "and # before any other line. Name a table's columns as metrics, or ignore them."
+        )
+
+
+def hold_up_new_rows(drafts: Iterable[Draft], base: Sequence[Run], head: Sequence[Run]) -> None:
+    """Hold up the rows that may be new only because the base's file was cut.
+
+    If the head's ends in the same way, it is how these files are made.
+    """
+    if not any(run.cut_short for run in base) or all(run.cut_short for run in head):
+        return
+    whole = {result.key for run in base if not run.cut_short for result in run.results}
+    # A whole run of the same cases makes up for a cut one.
+    if any(result.key not in whole for run in base for result in run.results if result.metrics):
+        for draft in drafts:
+            if draft.row.outcome == "new":
+                draft.gap = draft.gap or Gap.CUT_BASE

@@ -1,0 +1,29 @@
+"""The wording that tells a line of a log from a row of lined-up text, though both end in a number."""
+
+import re
+from collections.abc import Iterable
+
+_LAST_NUMBER = r" \d\S*(?: [a-z/]+)?[ =.]*$"
+_WORDINGS = tuple(
+    re.compile(each, re.IGNORECASE)
+    for each in (
+        r"^#",
+        r"^\[(?:rank|info|debug|warn|\d)",
+        r"\d:\d\d:\d\d",
+        r"[:=] +[-+]?\d",
+        r"^(?-i:INFO|DEBUG|WARN)",
+        rf"\b(?:took|takes|is|was|were|exit code|seed|pid|process id|version){_LAST_NUMBER}",
+        r"\b(?:finished|completed?|done|ran|compiled|built|loaded|passed)\b.{0,100}"
+        rf"(?<= )(?:in|after){_LAST_NUMBER}",
+        r"^(?:total|overall|average|mean|geomean|geometric mean|elapsed)"
+        rf"(?:[ _](?:wall|elapsed|run|time|seconds|speedup|latency)){{1,3}}{_LAST_NUMBER}",
+        rf"^(?:total|overall|geomean|geometric mean|elapsed){_LAST_NUMBER}",
+        r"^speedup\b",
+    )
+)
+
+
+def log_wordings(rows: Iterable[str]) -> list[re.Pattern[str]]:
+    """The patterns of a log's lines, without those that these rows of a table match too."""
+    texts = [" ".join(row.split()) for row in rows]
+    return [each for each in _WORDINGS if not any(map(each.search, texts))]

@@ -1,0 +1,52 @@
+"""The numbers in lines and tables that were left out, and may be results all the same.
+
+To read them would be a guess. So they are kept by the words beside them, and a pass needs them unchanged.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from holdpace.importers.tables.grid import InputTable, clean_cell
+from holdpace.importers.tables.headings import known_unit
+from holdpace.importers.tables.interruptions import has_number
+from holdpace.importers.tables.log_wording import log_wordings
+from holdpace.importers.tables.number_cells import split_number
+from holdpace.importers.tables.numbers import number
+from holdpace.importers.tables.statuses import status_in
+from holdpace.text import one_line
+from holdpace.units import base_unit
+
+_LONGEST_NAME = 200
+
+
+def row_like_lines(table: InputTable, lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, list[str]]]:
+    """Those of the unread lines below a table's header that could be its rows, each as its words."""
+    wordings = log_wordings(" ".join(row.cells) for row in table.rows)
+    last_cells = [row.cells[-1] for row in table.rows if not status_in(row.cells[-1])]
+    ends_in_text = not (last_cells and all(map(split_number, last_cells)))
+    units = set() if ends_in_text else {_last_unit(cell.split()) for cell in last_cells}
+    for at, text in lines:
+        words = clean_cell(text).split()
+        ends_like_a_row = has_number(words[1:]) and (ends_in_text or _last_unit(words) in units)
+        if ends_like_a_row and not any(each.search(" ".join(words)) for each in wordings):
+            yield at, words
+
+
+def _last_unit(words: Sequence[str]) -> str | None:
+    """The base unit of the number that words end in. None if they end in none."""
+    found = split_number(" ".join(words[-2:])) or split_number(words[-1])
+    return base_unit(known_unit(found[1] or ""))[0] if found else None
+
+
+def numbers_by_name(rows: Iterable[Sequence[str]]) -> dict[str, float]:
+    """The numbers among each row's words or cells, under the row's other words. Repeats are counted."""
+    numbers, seen = {}, Counter[str]()
+    for words in rows:
+        parts = [split_number(word) for word in words]
+        text = " ".join(found[1] or "" if found else word for word, found in zip(words, parts, strict=True))
+        name = one_line(" ".join(text.split()), _LONGEST_NAME) or "row"
+        for digits, _ in filter(None, parts):
+            seen[name] += 1
+            value = number(digits, ".") or number(digits, ",") or 0.0
+            numbers[name if seen[name] == 1 else f"{name} ({seen[name]})"] = value
+    return numbers

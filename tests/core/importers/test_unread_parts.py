@@ -1,0 +1,184 @@
+"""What a file holds beyond the results that were read of it: doubtful lines, other tables and lost rows."""
+
+import re
+from contextlib import suppress
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from holdpace import HoldpaceError, compare
+from holdpace.column_options import ColumnOptions
+from holdpace.schema import Run
+from tests.core.importers.tool_files import FILES, read
+from tests.support import tables
+
+NAMES = ["matmul", "softmax", "layernorm", "gelu", "attention", "rope"]
+
+
+def verdict(base, head, **hints):
+    try:
+        return compare(tables.read(base, **hints), tables.read(head, **hints)).verdict
+    except HoldpaceError:
+        return "refused"
+
+
+def lined_up(line, at=6, row="{:12} 1.50", header="name         time_ms"):
+    rows = [row.format(name) for name in NAMES]
+    return "\n".join([header, *rows[:at], line, *rows[at:], ""])
+
+
+@settings(max_examples=150)
+@given(
+    st.lists(st.sampled_from(["Flash", "attention", "Total", "fwd", "in", "2", "v3:", "a::b"]), max_size=3),
+    st.sampled_from(
+        [("time_ms", "1.50", "{}"), ("time", "1.50 ms", "{} ms"), ("n   time_ms", "64  1.50", "1024 {}")]
+    ),
+    st.sampled_from([("1.50", "3.00"), ("2", "4"), ("1.5", "4"), ("1.50", "FAILED"), ("1.50", "1.56")]),
+    st.integers(0, 6),
+    st.sampled_from(["", "\n", "Loading the weights\n"]),
+)
+def test_no_name_hides_a_slowdown(words, layout, values, at, before):
+    headings, others, own = layout
+
+    def table(value):
+        line = f"{before}{' '.join([*words, 'kernel'])} {own.format(value)}"
+        return lined_up(line, at, "{:12} " + others, f"name         {headings}")
+
+    old, new = map(table, values)
+    assert verdict(old, old) in ("pass", "refused")
+    assert verdict(old, new) != "pass"
+
+
+@pytest.mark.parametrize("line", ["Flash attention fwd", "\nflash attention fwd", "Host copy in", "topk"])
+def test_a_line_that_may_be_a_row_must_not_change(line):
+    base, same, slow = (read(lined_up(f"{line} {value}")) for value in ("1.50", "1.51", "3.00"))
+    assert [each.benchmark for each in base.results] == NAMES
+    held = compare([Run.model_validate_json(base.to_json())], [slow])
+    assert (held.verdict, compare([base], [same]).verdict) == ("incomplete", "pass")
+    assert any(f'"{line.strip()}"' in note for note in held.notes)
+    assert verdict(lined_up(f"# {line.strip()} 1.50"), lined_up(f"# {line.strip()} 3.00")) == "pass"
+
+
+@pytest.mark.parametrize("at", [3, 6])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "Geomean speedup {}",
+        "Total wall time {}",
+        "All benchmarks finished in {}",
+        "Compiling the kernel took {}",
+        "Peak GPU memory {} GB",
+        "Temperature: {}",
+        "[rank 0] loss {}",
+        "all of them finished in {}",
+        "Running {} iterations of each",
+    ],
+)
+def test_a_line_of_a_log_may_change(line, at):
+    assert verdict(lined_up(line.format("41.20"), at), lined_up(line.format("55.70"), at)) == "pass"
+
+
+def test_a_last_row_that_lacks_a_cell_must_not_change():
+    base, head = (
+        lined_up(f"topk             {value}", row="{:12} 64  1.50", header="name         n   time_ms")
+        for value in ("1.50", "3.00")
+    )
+    assert (verdict(base, base), verdict(base, head)) == ("pass", "incomplete")
+
+
+def test_a_doubtful_line_among_several_commits_is_refused():
+    rows = "".join(f"{name:12} {commit}  1.50\n" for commit in ("aaaaaaa", "bbbbbbb") for name in NAMES)
+    with pytest.raises(HoldpaceError, match="line 14: if it is a row"):
+        read(f"name         commit   time_ms\n{rows}Flash attention bbbbbbb 3.00\n")
+
+
+@pytest.mark.parametrize("headings", ["Stage | Ours", "Stage | 128"])
+def test_a_table_that_was_left_out_must_not_change(headings):
+    text = "| kernel | time_ms |\n|-|-|\n| a | 1.5 |\n\n"
+    text += f"| {headings} |\n|-|-|\n| load | 120 |\n| sort | {{}} |\n"
+    base, head = text.format(450), text.format(900)
+    assert (verdict(base, base), verdict(base, head)) == ("pass", "incomplete")
+    assert verdict(base, head, columns=ColumnOptions(ignore_columns=[headings.split()[-1]])) == "pass"
+    assert read(base).digest() == read(head).digest()
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("kernel,time_ms\n", "{},{}\n"),
+        ("kernel,time_ms,tokens/s\n", "{},{},20.50\n"),
+        ("| kernel | time_ms |\n|--|--|\n", "| {} | {} |\n"),
+        ("kernel  time_ms\n", "{:6}  {}\n"),
+    ],
+)
+def test_a_base_that_stops_within_a_row_lets_no_lost_row_pass_as_new(header, row):
+    start = header + row.format("a", "1.50") + row.format("b", "2.25")
+    third = row.format("conv", "13.75")
+    head = start + third + row.format("d", "9.00")
+    for end in range(1, len(third) - 1):
+        assert verdict(start + third[:end], head) != "pass", third[:end]
+    assert verdict(start + third, head) == verdict(start + third.rstrip(), head) == "pass"
+
+
+def test_a_whole_run_of_the_base_makes_up_for_a_cut_one():
+    cut, whole, head = (
+        read(f"kernel,time_ms\na,1.5\n{rest}") for rest in ("b,", "b,2.5\n", "b,2.5\nc,1.5\n")
+    )
+    assert "cut short" in compare([cut], [head]).reason
+    assert compare([cut, whole], [head]).verdict == "pass"
+
+
+GO = "goos: linux\n" + "".join(f"Benchmark{name}-8 100 12.5 ns/op\n" for name in "ABC") + "PASS\n"
+LLAMA = (
+    "| model | test | t/s |\n|--|--|--|\n"
+    + "".join(f"| m | pp{size} | 12.50 ± 0.10 |\n" for size in (8, 16))
+    + "\nbuild: 9515c613 (6097)\n"
+)
+NCCL = (
+    "# Collective test starting: all_reduce_perf\n# nThread 1 nGpus 2 minBytes 8\n"
+    "#  size  count  type  redop  root  time  algbw  busbw  #wrong\n"
+    + "".join(f"  {size}  2  float  sum  -1  12.5  1.0  1.5  0\n" for size in (8, 16))
+    + "# Out of bounds values : 0 OK\n"
+)
+
+
+@pytest.mark.parametrize(
+    "whole", [GO, LLAMA, NCCL, FILES["vllm-text.txt"]], ids=["go", "llama", "nccl", "vllm"]
+)
+def test_a_base_without_its_closing_line_lets_no_lost_row_pass_as_new(whole):
+    lines, held = whole.splitlines(keepends=True), 0
+    for end in range(1, len(lines)):
+        try:
+            comparison = compare([read("".join(lines[:end]))], [read(whole)])
+        except HoldpaceError:
+            continue
+        held += "cut short" in comparison.summary
+        assert comparison.verdict != "pass" or all(row.base for row in comparison.rows if row.gated), end
+    assert held
+
+
+def test_files_that_both_lack_their_closing_line_may_add_a_case():
+    lines = GO.splitlines(keepends=True)
+    assert verdict("".join(lines[:2]), "".join(lines[:-1])) == "pass"
+
+
+@pytest.mark.parametrize("file", [each for each in FILES if not each.endswith(".json")])
+def test_a_base_that_only_ends_early_is_not_fixed(file):
+    text, whole = FILES[file], read(FILES[file])
+    for cut in (text[: found.end()] for found in re.finditer("\n", text)):
+        with suppress(HoldpaceError):
+            base = read(cut)
+            fixed = compare([base], [whole])
+            assert fixed.verdict != "pass" or all(row.outcome != "fixed" for row in fixed.rows), cut
+            if not any(each.failed for each in whole.results) and any(each.failed for each in base.results):
+                assert compare([base], [base]).verdict != "pass", cut
+
+
+def test_a_report_whose_rows_pandas_left_out_does_not_pass():
+    text = "add:\n     size     Triton\n0   128.0  10.512345\n..    ...        ...\n99  512.0  {}\n"
+    base, slow = text.format("20.512345"), text.format("10.512345")
+    assert (verdict(base, base, better="higher"), verdict(base, slow, better="higher")) == (
+        "incomplete",
+        "fail",
+    )
