@@ -28,6 +28,7 @@ _INSPECTION = re.compile(
     r"|^[ \t]*\w+[ \t]*!=.*|^.*\b(?:cmp|diff|(?:ck|md5|sha\d*)sum) .*",
     re.MULTILINE,
 )
+_NEW_FOLDER = re.compile(r"\$\(shell mkdir [^;&|`\n]*$", re.MULTILINE)
 
 
 def describes_the_build(path: PurePosixPath) -> bool:
@@ -55,6 +56,8 @@ def followed_rules(folder: Path, opened: Iterable[str], commands: str) -> tuple[
         names = set(re.findall(r"[\w.+*-]+", _UNFILLED.sub("*", included)))
         # A bare variable is mostly the compiler's lists of headers.
         patterns = [name for name in names if "*" in name and name.strip("*.")]
+        # What `$(addsuffix .inc,$(PARTS))` leaves.
+        patterns += [f"*{name}" for name in names if re.fullmatch(r"\.\w+", name)]
         new = {
             path
             for path in paths - found
@@ -74,7 +77,7 @@ def committed_build_text(repository: Path, contents: Mapping[PurePosixPath, str]
 def inspections_in(text: str) -> str:
     """The commands that look into a file without making anything of it, and their variables' values."""
     text = text.replace("\\\n", " ")
-    return with_possible_values("\n".join(_INSPECTION.findall(text)), text)
+    return with_possible_values("\n".join(_INSPECTION.findall(_NEW_FOLDER.sub("", text))), text)
 
 
 def is_named_in(text: str, path: PurePosixPath) -> bool:

@@ -37,6 +37,8 @@ _DIRECTIVE = re.compile(
 _STRING_OR_COMMENT = re.compile(r"""("(?>\\.|[^"\\\n])*+"|'\\?.')|//.*|/\*(?s:.*?)\*/""")
 # Where a pyproject.toml names code of the project's own that builds it.
 _HOOKS = re.compile(r"(?:cmdclass\]?|build-backend)[^\[]*")
+# As setup.cfg lists them.
+_UNQUOTED_HOOKS = re.compile(r"^cmdclass *=.*(?:\n[ \t]+.*)*", re.MULTILINE)
 _ABOUT = re.compile(r"__\w+__|_?(get_)?version", re.IGNORECASE)
 # In these, `//` divides.
 _CYTHON = (".pyx", ".pxd", ".pxi")
@@ -143,7 +145,8 @@ def _generators(
         path for path in modules if path in rules or (path.name != "setup.py" and is_named_in(recipes, path))
     }
     run = re.findall(r"-m\s+([\w.]+)", recipes) + re.findall(r"(?:import|from)\s+([\w.]+)", inspections)
-    run += re.findall(r"""["'=]\s*([\w.]+)""", "".join(_HOOKS.findall(recipes)))
+    run += re.findall(r"""["']([\w.]+)""", "".join(_HOOKS.findall(recipes)))
+    run += re.findall(r"= *([\w.]+)", "".join(_UNQUOTED_HOOKS.findall(recipes)))
     return with_imports(folder, modules, named, run)
 
 

@@ -179,10 +179,22 @@ def _untouched_by(
         if not (last and keys):
             break
         runs = _runs_of_own_base(connection, project, last)
-        results = [each for run in baseline_runs(runs) for each in run.results if each.status != "skipped"]
-        ran, worked = {each.key for each in results}, {each.key for each in results if not each.failed}
-        found, keys = found | (keys & ran & (worked | _failing(heads))), keys - ran
+        below = baseline_runs(runs)
+        ran = {each.key for run in below for each in run.results if each.status != "skipped"}
+        may_work = {key for key, _ in _never_working(below) - _never_working(heads)}
+        found, keys = found | ((keys & ran) - may_work), keys - ran
     return found
+
+
+def _never_working(runs: Sequence[Run]) -> set[tuple[CaseKey, str | None]]:
+    """The cases that worked in none of these runs, with no name, and such benchmarks of commands."""
+    results = [each for run in runs for each in run.results]
+    printed: dict[CaseKey, set[str]] = {}
+    for each in (each for each in results if each.status == "ok"):
+        names = {failure.name for failure in each.failures or () if failure.always}
+        printed[each.key] = names & printed.get(each.key, names)
+    whole = {(each.key, None) for each in results if each.failed and each.key not in printed}
+    return {*whole, *((key, name) for key, names in printed.items() for name in names)}
 
 
 def _runs_of_own_base(connection: Connection, project: Project, run: UploadedRun) -> list[UploadedRun]:

@@ -145,10 +145,17 @@ def test_whatever_the_rules_take_in_steers_the_build(tmp_path):
             "make",
             "arch/avx.inc",
         ),
+        ("Makefile", "PARTS = avx\ninclude $(PARTS:%=arch/%.inc)", "make", "arch/avx.inc"),
+        (
+            "Makefile",
+            "S = a.c\nO = $(S:.c=.o)\n$(shell mkdir -p $(dir $(O)))\ninclude b.inc",
+            "make",
+            "b.inc",
+        ),
         ("Makefile", "F ?= b.inc\ninclude $(F)", "make F=arch/avx.inc", "arch/avx.inc"),
         (
             "setup.cfg",
-            "[options]\ncmdclass =\n    build_py = pkg.hooks.Build",
+            "[options]\ncmdclass =\n    build_py = pkg.hooks.Build\npy_modules = engine",
             "pip install .",
             "pkg/hooks.py",
         ),

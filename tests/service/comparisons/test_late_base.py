@@ -270,6 +270,24 @@ def test_a_stack_waits_for_a_commit_below_it_that_may_work(api, tip, head, expec
     assert look(api, head, 100, cases=CASES)["verdict"] == expected
 
 
+@pytest.mark.parametrize(
+    ("tip", "heads", "expected"),
+    [
+        (printed(x=100, y="crash"), [printed(x=100, y=100)], "incomplete"),
+        (printed(x=100, y=100), [printed(x=100, y=100)], "pass"),
+        (result("a", "crash"), [result("a", "crash"), result("a", 100)], "incomplete"),
+    ],
+)
+def test_a_stack_waits_for_whatever_failed_below_it_and_works_in_the_head(api, tip, heads, expected):
+    working = heads[-1]
+    upload(api, commits([*[working, working, tip] * 2, working, working, working, working, tip]))
+    left_out = [{"benchmark": tip["benchmark"], "reason": "paths"}]
+    cases, placed = listed(tip["benchmark"], "steady"), {"branch": "parent", "pull_request": 2}
+    upload(api, line([STEADY], 100, 10, cases=cases, left_out=left_out, base_commit=sha(10), **placed))
+    found = [look(api, [head, result("steady", 100)], 100, cases=cases) for head in heads]
+    assert found[-1]["verdict"] == expected
+
+
 def test_a_stack_may_leave_out_a_case_of_each_suite(api):
     placed = {"branch": "parent", "pull_request": 2, "base_commit": sha(4)}
     for names in ("as", "bt"):
