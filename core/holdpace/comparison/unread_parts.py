@@ -14,15 +14,19 @@ from holdpace.statistics import THRESHOLD
 
 def changed_unread(drafts: Sequence[Draft], sides: Sides) -> list[str]:
     """The names of the base's unread numbers that the head has changed or lost."""
-    holders = {key: case for key, case in sides.base.cases.items() if case.result.unread}
+    # The newest look names them, so that measuring the base again can rule one out.
+    holders = {
+        key: case for key, case in sides.base.cases.items() if case.results and case.results[-1].unread
+    }
     if not holders:
         return []
     # A suite's case holds those of its own command, and a file's first case those of the whole file.
     gated = {draft.key for draft in drafts if draft.row.gated and draft.row.head is not None}
-    base = _unread(case for key, case in holders.items() if key in gated or sides.head.declared is None)
-    head = _unread(sides.head.cases.values())
+    cases = [case for key, case in holders.items() if key in gated or sides.head.declared is None]
+    base, head = _unread(cases), _unread(sides.head.cases.values())
+    names = (name for case in cases for name in case.results[-1].unread or ())
     return [
-        name for name in base if not math.isclose(base[name], head.get(name, math.inf), rel_tol=THRESHOLD)
+        name for name in names if not math.isclose(base[name], head.get(name, math.inf), rel_tol=THRESHOLD)
     ]
 
 
@@ -39,7 +43,8 @@ def unread_notes(names: Sequence[str]) -> Iterator[str]:
     if names:
         yield (
             f"Left out, and changed or gone: {name_some(names)}. Put two spaces before each value of a row, "
-            "and # before any other line. Name a table's columns as metrics, or ignore them."
+            "and # before any other line. Name a table's columns as metrics, or ignore them. "
+            "The base needs that too, in a run with a new id, so accept the commit that does it."
         )
 
 

@@ -30,7 +30,7 @@ def lined_up(line, at=6, row="{:12} 1.50", header="name         time_ms"):
 
 @settings(max_examples=150)
 @given(
-    st.lists(st.sampled_from(["Flash", "attention", "Total", "fwd", "in", "2", "v3:", "a::b"]), max_size=3),
+    st.lists(st.sampled_from(["Flash", "total", "Total", "in", "2", "v3:", "a::b", "[8,", "="]), max_size=3),
     st.sampled_from(
         [("time_ms", "1.50", "{}"), ("time", "1.50 ms", "{} ms"), ("n   time_ms", "64  1.50", "1024 {}")]
     ),
@@ -66,6 +66,7 @@ def test_a_line_that_may_be_a_row_must_not_change(line):
     [
         "Geomean speedup {}",
         "Total wall time {}",
+        "Wall time {}",
         "All benchmarks finished in {}",
         "Compiling the kernel took {}",
         "Peak GPU memory {} GB",
@@ -87,6 +88,53 @@ def test_a_last_row_that_lacks_a_cell_must_not_change():
     assert (verdict(base, base), verdict(base, head)) == ("pass", "incomplete")
 
 
+@pytest.mark.parametrize(
+    "name", ["conv (stride: 2)", "gemm batch = 128", "[8, 4096] softmax", "total latency"]
+)
+def test_a_name_that_is_worded_a_little_like_a_log_is_read(name):
+    assert verdict(lined_up(f"{name} 1.50", 3), lined_up(f"{name} 3.00", 3)) == "fail"
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"), [("Flash attention fwd {} n/a", "incomplete"), ("Peak GPU memory {} GB", "pass")]
+)
+@pytest.mark.parametrize(("heading", "last"), [("ref_ms", "2.50"), ("status", "ok")])
+def test_a_status_at_the_end_neither_hides_a_row_nor_makes_one(line, expected, heading, last):
+    table = lined_up(line, row="{:12} 1.50     " + last, header=f"name         time_ms  {heading}")
+    assert verdict(table.format("1.50"), table.format("3.00")) == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        lined_up("\nPipeline   Batch   Ours\ndecode     8       {} ms"),
+        "Pipeline   Batch   Ours\ndecode     8       {} ms\n\n" + lined_up(""),
+        "| kernel | time_ms |\n|-|-|\n| a | 1.5 |\n\n| Stage | Ours |\n|-|-|\n| decode | {} |\n",
+    ],
+)
+def test_another_table_of_one_row_must_not_change(text):
+    base, head = text.format("12.50"), text.format("25.00")
+    assert (verdict(base, base), verdict(base, head)) == ("pass", "incomplete")
+
+
+def test_a_seed_or_a_pull_request_may_change():
+    text = "| kernel | time_ms |\n|-|-|\n| a | 1.5 |\n\n| Key | Info |\n|-|-|\n| seed | {0} |\n| PR | {0} |\n"
+    assert verdict(text.format(120), text.format(450)) == "pass"
+
+
+def test_the_newest_run_of_the_base_says_which_numbers_count():
+    old, ruled_out = (read(lined_up(f"{mark}GPU temperature 41.20")) for mark in ("", "# "))
+    assert [compare(base, [ruled_out]).verdict for base in ([old], [old, ruled_out])] == [
+        "incomplete",
+        "pass",
+    ]
+
+
+def test_a_batched_row_that_stops_after_a_bar_is_refused():
+    text = FILES["llama-batched-bench.md"].rstrip()
+    assert verdict(text[:-1].rpartition("|")[0] + "|", text, name="m") == "refused"
+
+
 def test_a_doubtful_line_among_several_commits_is_refused():
     rows = "".join(f"{name:12} {commit}  1.50\n" for commit in ("aaaaaaa", "bbbbbbb") for name in NAMES)
     with pytest.raises(HoldpaceError, match="line 14: if it is a row"):
@@ -100,6 +148,7 @@ def test_a_table_that_was_left_out_must_not_change(headings):
     base, head = text.format(450), text.format(900)
     assert (verdict(base, base), verdict(base, head)) == ("pass", "incomplete")
     assert verdict(base, head, columns=ColumnOptions(ignore_columns=[headings.split()[-1]])) == "pass"
+    assert verdict(base, head, columns=ColumnOptions(name_column="kernel")) == "incomplete"
     assert read(base).digest() == read(head).digest()
 
 

@@ -11,6 +11,7 @@ from holdpace.importers.notices import warn
 from holdpace.importers.source import Format, Source
 from holdpace.importers.tables.grid import MOST_COLUMNS, RULE, GridRow, InputTable, clean_cell, find_table
 from holdpace.importers.tables.interruptions import continues, has_number
+from holdpace.importers.tables.log_wording import log_wordings
 from holdpace.importers.tables.reader import read_tables
 from holdpace.importers.tables.tight_rows import GAP, Line, with_tight_rows
 from holdpace.importers.tables.unread_numbers import row_like_lines
@@ -81,9 +82,9 @@ def _add_footers(table: InputTable, rows: list[GridRow]) -> None:
 def _read(source: Source) -> Iterator[Run]:
     found = _tables(source)
     _refuse_misfits(found, _rows(source))
-    # Any two lines of a log may look like unknown headings over one row.
-    tables = [table for table in found if table.has_known_headings or table.rows[1:]] or found
-    doubtful = _keep_unread(source, tables)
+    tables = list(filter(_is_likely, found)) or found
+    dropped = [table for table in found if not _is_likely(table)] if len(tables) < len(found) else []
+    doubtful = _keep_unread(source, tables, dropped)
     runs = list(read_tables(source, tables))
     advice = "if it is a row, put two spaces before each value"
     if doubtful and runs[1:]:
@@ -91,6 +92,11 @@ def _read(source: Source) -> Iterator[Run]:
     if doubtful:
         warn(f"line {first_few(list(map(str, doubtful)), 5)}: left out; {advice}")
     yield from runs
+
+
+def _is_likely(table: InputTable) -> bool:
+    """Any two lines of a log may look like unknown headings over one row."""
+    return table.has_known_headings or bool(table.rows[1:])
 
 
 def _lines_of(tables: list[InputTable]) -> set[int]:
@@ -108,19 +114,19 @@ def _refuse_misfits(tables: list[InputTable], rows: list[GridRow]) -> None:
             )
 
 
-def _keep_unread(source: Source, tables: list[InputTable]) -> list[int]:
-    """Give each table the lines below its header that could be its rows, and return their numbers."""
-    read, headers = _lines_of(tables), sorted(table.header_number for table in tables)
+def _keep_unread(source: Source, tables: list[InputTable], dropped: list[InputTable]) -> list[int]:
+    """Keep the lines that could be the tables' rows, and the `dropped` ones' rows. Return where they are."""
+    read, headers = _lines_of([*tables, *dropped]), sorted(table.header_number for table in tables)
     below: dict[int, list[tuple[int, str]]] = defaultdict(list)
     for number, text in source.lines:
         if number not in read and (at := bisect(headers, number)):
             below[headers[at - 1]].append((number, text[:_LONGEST_LINE]))
-    numbers = []
-    for table in tables:
-        for number, words in row_like_lines(table, below[table.header_number]):
-            table.unread.append(words)
-            numbers.append(number)
-    return numbers
+    unread = [each for table in tables for each in row_like_lines(table, below[table.header_number])]
+    rows = (row for table in dropped for row in table.rows if has_number(row.cells))
+    unread += [row for row in rows if not any(each.search(" ".join(row.cells)) for each in log_wordings([]))]
+    if unread:
+        tables[0].unread.extend(words for _, words in unread)
+    return sorted(number for number, _ in unread)
 
 
 FORMAT = Format("text", lambda source: not source.is_json and bool(_tables(source)), _read, has_columns=True)

@@ -3,21 +3,20 @@
 import re
 from collections.abc import Iterable
 
-_LAST_NUMBER = r" \d\S*(?: [a-z/]+)?[ =.]*$"
+_LAST_NUMBER = r" [-+]?\d\S*(?: [a-z/%]+)?[ =.]*$"
 _WORDINGS = tuple(
     re.compile(each, re.IGNORECASE)
     for each in (
         r"^#",
-        r"^\[(?:rank|info|debug|warn|\d)",
+        r"^\[(?:rank|info|debug|warn)",
         r"\d:\d\d:\d\d",
-        r"[:=] +[-+]?\d",
+        rf"[:=]{_LAST_NUMBER}",
         r"^(?-i:INFO|DEBUG|WARN)",
         rf"\b(?:took|takes|is|was|were|exit code|seed|pid|process id|version){_LAST_NUMBER}",
         r"\b(?:finished|completed?|done|ran|compiled|built|loaded|passed)\b.{0,100}"
         rf"(?<= )(?:in|after){_LAST_NUMBER}",
-        r"^(?:total|overall|average|mean|geomean|geometric mean|elapsed)"
-        rf"(?:[ _](?:wall|elapsed|run|time|seconds|speedup|latency)){{1,3}}{_LAST_NUMBER}",
-        rf"^(?:total|overall|geomean|geometric mean|elapsed){_LAST_NUMBER}",
+        rf"^(?:total[ _])?(?:total|wall|elapsed|benchmark)[ _](?:time|seconds){_LAST_NUMBER}",
+        rf"^(?:geomean|geometric mean|elapsed|(?:geomean|mean|average|overall) speedup){_LAST_NUMBER}",
         r"^speedup\b",
     )
 )

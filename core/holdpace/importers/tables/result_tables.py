@@ -16,6 +16,7 @@ from holdpace.units import base_unit
 
 _FRACTION = re.compile(r"[0-9]+[.,][0-9]{2,}")
 _PLAIN = re.compile(r"[0-9][0-9.,]*(?:[eE][-+]?[0-9]+)?")
+_OF_AN_ID = re.compile(r"(?:^|[ _])(?:seed|pid|id|pr|pull request|port|number)\W*$", re.IGNORECASE)
 _OF_A_VERSION = re.compile(r"((nvidia|amd\w*|cuda|gpu|rocm) )?driver|.*\bversion", re.IGNORECASE)
 _NOT_MEASURED = frozenset(["peak", "theoretical", "limit", "timeout", "price", "cost"])
 
@@ -26,21 +27,24 @@ def of_results(source: Source, tables: list[InputTable]) -> list[InputTable]:
     choice = replace(source.columns, ignore_columns=())
     named = [table for table in tables if named_columns(choice, table.headings)]
     likely = {id(each) for each in named or [each for each in tables if each.has_known_headings] or tables}
-    kept, unread = [], list[list[str]]()
+    # A table that is left out hands on what was left out around it.
+    kept, unread = [], [words for table in tables for words in table.unread]
     for table in tables:
         speeds = speed_columns(table) if tables[1:] else []
         chosen = chosen_columns(source.columns, table.headings)
         ignored = {at for at, column in chosen.items() if column == "ignored"}
-        may_be_speeds = speeds or (plain_columns(table) if tables[1:] else [])
+        plain = plain_columns(table) if tables[1:] else []
+        has_metrics = any(read_heading(each).role in ("metric_values", "value") for each in table.headings)
+        may_be_speeds = speeds or ([] if has_metrics else plain)
         if may_be_speeds and ignored.issuperset(may_be_speeds) and chosen.keys() == ignored:
             warn(f"{table.row_label} {table.header_number}: left out a table, as its times are ignored")
         elif speeds or id(table) in likely:
             kept.append(table)
         else:
             warn(f"{table.row_label} {table.header_number}: left out a table; to read it, name its columns")
-            unread += [] if named else _unread_cells(table, set(may_be_speeds) - ignored)
+            unread += _unread_cells(table, set(plain) - ignored)
     if kept:
-        kept[0].unread.extend(unread)
+        kept[0].unread[:] = unread
     return kept
 
 
@@ -48,7 +52,8 @@ def _unread_cells(table: InputTable, columns: set[int]) -> Iterator[list[str]]:
     for at in sorted(columns):
         for row in table.rows:
             name = next((cell for cell in row.cells if not split_number(cell)), "")
-            yield [name, table.headings[at], row.cells[at]]
+            if not _OF_AN_ID.search(name):
+                yield [name, table.headings[at], row.cells[at]]
 
 
 def plain_columns(table: InputTable) -> list[int]:
@@ -56,7 +61,8 @@ def plain_columns(table: InputTable) -> list[int]:
     return [
         index
         for index, heading in enumerate(map(read_heading, table.headings))
-        if heading.role is None and not words_of(heading.name) & _NOT_MEASURED
+        if heading.role is None
+        and not (words_of(heading.name) & _NOT_MEASURED or _OF_AN_ID.search(heading.name))
         if _is_most(
             list(filter(_PLAIN.fullmatch, _bare_cells(table, index, heading.name))), _cells(table, index)
         )
@@ -71,7 +77,7 @@ def speed_columns(table: InputTable) -> list[int]:
         if heading.role == "metric_values":
             likely = [] if is_aside(heading.name, base_unit(heading.unit or "")[0]) else cells
         elif heading.role in (None, "value") and not words_of(heading.name) & _NOT_MEASURED:
-            bare = _bare_cells(table, index, heading.name)
+            bare = _bare_cells(table, index, heading.name) if cells[1:] else []
             likely = max(list(filter(_is_a_speed, cells)), list(filter(_FRACTION.fullmatch, bare)), key=len)
         else:
             continue
@@ -86,8 +92,7 @@ def _cells(table: InputTable, index: int) -> list[str]:
 
 def _bare_cells(table: InputTable, index: int, heading: str) -> list[str]:
     """A column's cells, if numbers without a unit could be times or rates there."""
-    cells = _cells(table, index)
-    return cells if cells[1:] and not (is_aside(heading, "") or _lists_versions(table, heading)) else []
+    return [] if is_aside(heading, "") or _lists_versions(table, heading) else _cells(table, index)
 
 
 def _is_most(likely: list[str], cells: list[str]) -> bool:

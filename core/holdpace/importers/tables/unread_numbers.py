@@ -5,6 +5,7 @@ To read them would be a guess. So they are kept by the words beside them, and a 
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
 
 from holdpace.importers.tables.grid import InputTable, clean_cell
 from holdpace.importers.tables.headings import known_unit
@@ -22,19 +23,25 @@ _LONGEST_NAME = 200
 def row_like_lines(table: InputTable, lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, list[str]]]:
     """Those of the unread lines below a table's header that could be its rows, each as its words."""
     wordings = log_wordings(" ".join(row.cells) for row in table.rows)
-    last_cells = [row.cells[-1] for row in table.rows if not status_in(row.cells[-1])]
-    ends_in_text = not (last_cells and all(map(split_number, last_cells)))
-    units = set() if ends_in_text else {_last_unit(cell.split()) for cell in last_cells}
+    measured = (row.cells for row in table.rows if has_number(row.cells[1:]))
+    ends_in_text = not all(has_number(_without_statuses(cells)[-1:]) for cells in measured)
+    units = {_last_unit(cell.split()) for row in table.rows for cell in row.cells[1:] if cell} - {None}
     for at, text in lines:
         words = clean_cell(text).split()
-        ends_like_a_row = has_number(words[1:]) and (ends_in_text or _last_unit(words) in units)
+        unit = _last_unit(_without_statuses(words))
+        ends_like_a_row = has_number(words[1:]) and (ends_in_text or unit in units)
         if ends_like_a_row and not any(each.search(" ".join(words)) for each in wordings):
             yield at, words
 
 
+def _without_statuses(words: Sequence[str]) -> Sequence[str]:
+    """Words or cells without the likes of `ok` and `n/a` at their end."""
+    return words[: len(words) - len(list(takewhile(status_in, reversed(words))))]
+
+
 def _last_unit(words: Sequence[str]) -> str | None:
     """The base unit of the number that words end in. None if they end in none."""
-    found = split_number(" ".join(words[-2:])) or split_number(words[-1])
+    found = split_number(" ".join(words[-2:])) or split_number("".join(words[-1:]))
     return base_unit(known_unit(found[1] or ""))[0] if found else None
 
 

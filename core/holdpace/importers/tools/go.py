@@ -30,6 +30,7 @@ _UNIT = pattern(r"^Unit (\S++) .{0,200}?\bbetter=(higher|lower)")
 _OUTCOME = pattern(rf"^(?:{_NAME}[ \t]++)?--- (FAIL|SKIP): ({_NAME})")
 _END = pattern(r"^(PASS$|ok(?=\s++\S++\s++[\d(])|FAIL(?=\s++\S))\s*+(\S*+)")
 _HEADER = pattern(r"^goos: \w++$")
+_OPENING = pattern(f"^goos:|{_RESULT.pattern}")
 _LOGGED = re.compile(r"\S+\.go:\d+: ")
 _MARKS = (_RESULT, _HEADER, _OUTCOME)
 _KNOWN = {
@@ -178,4 +179,4 @@ def _recognise(source: Source) -> bool:
     )
 
 
-FORMAT = tool_format("go-bench", _recognise, _find, zero_is_real=True, frame=Frame(_RESULT, _END))
+FORMAT = tool_format("go-bench", _recognise, _find, zero_is_real=True, frame=Frame(_OPENING, _END))

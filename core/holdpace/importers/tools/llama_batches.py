@@ -80,6 +80,9 @@ def _table_rows(source: Source) -> Iterator[tuple[int, dict[str, Any]]]:
             cells = zip(map(str.lower, table.headings), row.cells, strict=True)
             fields = {_KEYS[heading]: cell for heading, cell in cells if heading in _KEYS}
             yield row.number, dict(_SETTING.findall(printed)) | fields
+        # A line with too few cells is no row of the table.
+        if table.rows and table.rows[-1].number + 1 == len(lines) and lines[-1].lstrip().startswith("|"):
+            raise LogLine(len(lines), lines[-1]).error("the row is cut off")
 
 
 def _result(row: _Row) -> ToolResult:
