@@ -42,8 +42,8 @@ def _unread(cases: Iterable[CaseLooks]) -> dict[str, float]:
 def unread_notes(names: Sequence[str]) -> Iterator[str]:
     if names:
         yield (
-            f"Left out, and changed or gone: {name_some(names)}. Put two spaces before each value of a row, "
-            "and # before any other line. Name a table's columns as metrics, or ignore them. "
+            f"Left out, and changed or gone: {name_some(names)}. Write a row like the others, "
+            "and put # before any other line. Name a table's columns as metrics, or ignore them. "
             "The base needs that too, in a run with a new id, so accept the commit that does it."
         )
 

@@ -67,6 +67,7 @@ def test_a_line_that_may_be_a_row_must_not_change(line):
         "Geomean speedup {}",
         "Total wall time {}",
         "Wall time {}",
+        "max abs error {}",
         "All benchmarks finished in {}",
         "Compiling the kernel took {}",
         "Peak GPU memory {} GB",
@@ -110,9 +111,11 @@ def test_a_status_at_the_end_neither_hides_a_row_nor_makes_one(line, expected, h
         lined_up("\nPipeline   Batch   Ours\ndecode     8       {} ms"),
         "Pipeline   Batch   Ours\ndecode     8       {} ms\n\n" + lined_up(""),
         "| kernel | time_ms |\n|-|-|\n| a | 1.5 |\n\n| Stage | Ours |\n|-|-|\n| decode | {} |\n",
+        "| kernel | time_ms |\n|-|-|\n| a | 1.5 |\nloading\ntuning...| b | {} |\n| c | 1.5 |\n",
+        "| kernel | time_ms | calls |\n|-|-|-|\n| a | 1.5 | 8 |\nloading\n| b | {} |\n",
     ],
 )
-def test_another_table_of_one_row_must_not_change(text):
+def test_a_row_that_is_in_no_table_that_was_read_must_not_change(text):
     base, head = text.format("12.50"), text.format("25.00")
     assert (verdict(base, base), verdict(base, head)) == ("pass", "incomplete")
 

@@ -7,21 +7,20 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from holdpace.errors import HoldpaceError
-from holdpace.importers.notices import warn
 from holdpace.importers.source import Format, Source
 from holdpace.importers.tables.grid import MOST_COLUMNS, RULE, GridRow, InputTable, clean_cell, find_table
 from holdpace.importers.tables.interruptions import continues, has_number
 from holdpace.importers.tables.log_wording import log_wordings
 from holdpace.importers.tables.reader import read_tables
 from holdpace.importers.tables.tight_rows import GAP, Line, with_tight_rows
-from holdpace.importers.tables.unread_numbers import row_like_lines
+from holdpace.importers.tables.unread_numbers import keep_unread, row_like_lines
 from holdpace.schema import Run
-from holdpace.text import first_few
 
 _BAR = re.compile("[|\u2502\u2503\u2551]")
 # A log has lined-up text of all kinds, so a table must be most of the file, unless its columns are named.
 _LEAST_SHARE = 0.6
 _LONGEST_LINE = 100 * MOST_COLUMNS
+_ADVICE = "put two spaces before each value"
 
 
 def _cells(text: str) -> list[str]:
@@ -84,13 +83,13 @@ def _read(source: Source) -> Iterator[Run]:
     _refuse_misfits(found, _rows(source))
     tables = list(filter(_is_likely, found)) or found
     dropped = [table for table in found if not _is_likely(table)] if len(tables) < len(found) else []
-    doubtful = _keep_unread(source, tables, dropped)
+    if doubtful := _doubtful_lines(source, tables, dropped):
+        keep_unread(tables[0], doubtful, _ADVICE)
     runs = list(read_tables(source, tables))
-    advice = "if it is a row, put two spaces before each value"
     if doubtful and runs[1:]:
-        raise HoldpaceError(f"line {doubtful[0]}: {advice}, and if not, start it with #")
-    if doubtful:
-        warn(f"line {first_few(list(map(str, doubtful)), 5)}: left out; {advice}")
+        raise HoldpaceError(
+            f"line {doubtful[0].number}: if it is a row, {_ADVICE}, and if not, start it with #"
+        )
     yield from runs
 
 
@@ -114,8 +113,8 @@ def _refuse_misfits(tables: list[InputTable], rows: list[GridRow]) -> None:
             )
 
 
-def _keep_unread(source: Source, tables: list[InputTable], dropped: list[InputTable]) -> list[int]:
-    """Keep the lines that could be the tables' rows, and the `dropped` ones' rows. Return where they are."""
+def _doubtful_lines(source: Source, tables: list[InputTable], dropped: list[InputTable]) -> list[GridRow]:
+    """The unread lines that could be the tables' rows, and the rows of the `dropped` ones."""
     read, headers = _lines_of([*tables, *dropped]), sorted(table.header_number for table in tables)
     below: dict[int, list[tuple[int, str]]] = defaultdict(list)
     for number, text in source.lines:
@@ -124,9 +123,7 @@ def _keep_unread(source: Source, tables: list[InputTable], dropped: list[InputTa
     unread = [each for table in tables for each in row_like_lines(table, below[table.header_number])]
     rows = (row for table in dropped for row in table.rows if has_number(row.cells))
     unread += [row for row in rows if not any(each.search(" ".join(row.cells)) for each in log_wordings([]))]
-    if unread:
-        tables[0].unread.extend(words for _, words in unread)
-    return sorted(number for number, _ in unread)
+    return sorted(unread)
 
 
 FORMAT = Format("text", lambda source: not source.is_json and bool(_tables(source)), _read, has_columns=True)

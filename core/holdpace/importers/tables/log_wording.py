@@ -17,6 +17,7 @@ _WORDINGS = tuple(
         rf"(?<= )(?:in|after){_LAST_NUMBER}",
         rf"^(?:total[ _])?(?:total|wall|elapsed|benchmark)[ _](?:time|seconds){_LAST_NUMBER}",
         rf"^(?:geomean|geometric mean|elapsed|(?:geomean|mean|average|overall) speedup){_LAST_NUMBER}",
+        rf"^max(?:imum)?(?: abs\w*| rel\w*)? (?:err|error|diff|difference){_LAST_NUMBER}",
         r"^speedup\b",
     )
 )

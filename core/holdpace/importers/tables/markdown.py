@@ -13,6 +13,7 @@ from holdpace.importers.tables.interruptions import continues, has_number
 from holdpace.importers.tables.migraphx_bot import has_accuracy_checks
 from holdpace.importers.tables.reader import read_tables
 from holdpace.importers.tables.result_tables import plain_columns, speed_columns
+from holdpace.importers.tables.unread_numbers import keep_unread
 from holdpace.schema import Run
 
 _RULE = re.compile(r":?-+:?")
@@ -95,15 +96,28 @@ def _tables(source: Source) -> list[InputTable | None]:
 
 
 def _read(source: Source) -> Iterator[Run]:
-    tables = _tables(source)
+    tables, blocks = _tables(source), _blocks(source)
     has_known = any(table.has_known_headings for table in tables if table)
-    for at, rows in enumerate(_blocks(source) if any(tables) and not all(tables) else ()):
+    for at, rows in enumerate(blocks if any(tables) and not all(tables) else ()):
         # Headings such as `128` and `256` make no file a table, but beside one their times count.
         with suppress(HoldpaceError):
             other = find_table(rows, source.columns, is_header_first=True, is_certain=True)
             if other and (speed_columns(other) or (has_known and plain_columns(other))):
                 tables[at] = tables[at] or other
+    if (first := next((table for table in tables if table and table.rows), None)) is not None:
+        keep_unread(
+            first, list(_stray_rows(source, blocks)), "start it on a line of its own, with all its cells"
+        )
     return read_tables(source, tables)
+
+
+def _stray_rows(source: Source, blocks: list[list[GridRow]]) -> Iterator[GridRow]:
+    """The lines below the first headings that end like a row and are in no table, as a log ran into them."""
+    read = {row.number for rows in blocks for row in rows}
+    for number, text in source.lines:
+        is_stray = number > blocks[0][0].number and number not in read and text.endswith("|")
+        if is_stray and not text.startswith("#") and has_number((cells := markdown_cells(text))[1:]):
+            yield GridRow(number, cells)
 
 
 FORMAT = Format(

@@ -7,20 +7,28 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
 
-from holdpace.importers.tables.grid import InputTable, clean_cell
+from holdpace.importers.notices import warn
+from holdpace.importers.tables.grid import GridRow, InputTable, clean_cell
 from holdpace.importers.tables.headings import known_unit
 from holdpace.importers.tables.interruptions import has_number
 from holdpace.importers.tables.log_wording import log_wordings
 from holdpace.importers.tables.number_cells import split_number
 from holdpace.importers.tables.numbers import number
 from holdpace.importers.tables.statuses import status_in
-from holdpace.text import one_line
+from holdpace.text import first_few, one_line
 from holdpace.units import base_unit
 
 _LONGEST_NAME = 200
 
 
-def row_like_lines(table: InputTable, lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, list[str]]]:
+def keep_unread(table: InputTable, rows: Sequence[GridRow], advice: str) -> None:
+    """Warn of lines that were left out, and keep them with a table. `advice` says how to have one read."""
+    if rows:
+        table.unread.extend(row.cells for row in rows)
+        warn(f"line {first_few([str(row.number) for row in rows], 5)}: left out; if it is a row, {advice}")
+
+
+def row_like_lines(table: InputTable, lines: Iterable[tuple[int, str]]) -> Iterator[GridRow]:
     """Those of the unread lines below a table's header that could be its rows, each as its words."""
     wordings = log_wordings(" ".join(row.cells) for row in table.rows)
     measured = (row.cells for row in table.rows if has_number(row.cells[1:]))
@@ -31,7 +39,7 @@ def row_like_lines(table: InputTable, lines: Iterable[tuple[int, str]]) -> Itera
         unit = _last_unit(_without_statuses(words))
         ends_like_a_row = has_number(words[1:]) and (ends_in_text or unit in units)
         if ends_like_a_row and not any(each.search(" ".join(words)) for each in wordings):
-            yield at, words
+            yield GridRow(at, words)
 
 
 def _without_statuses(words: Sequence[str]) -> Sequence[str]:
