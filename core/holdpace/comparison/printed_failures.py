@@ -29,7 +29,9 @@ def with_printed_failures(
     """
     old, new = _failures(base), _failures(head)
     missing: dict[str, list[_Fields]] = defaultdict(list)
+    has_stand_in = False
     for row in rows:
+        has_stand_in = has_stand_in or ("values" in row and not (base and base.results))
         name = printed_benchmark(row.get("metric") or "") if old or new else ""
         if name in new and row["outcome"] == "missing":
             missing[name].append(row)
@@ -50,6 +52,9 @@ def with_printed_failures(
         if base and base.metrics and name in attempts and name not in old:
             history, platform = FailureHistory(attempts[name], base), platform_key(head.environment)
             blame = history.blame(_looks_at(name, head), platform, moved=moved, other_platform=False)
+        elif has_stand_in and not _worked_last(attempts.get(name)):
+            # It may be broken on the base too.
+            blame = Blame("incomparable", Gap.BASE_MISSING)
         if blame is None and not missing[name]:
             continue
         if blame and blame.gap:
@@ -73,6 +78,10 @@ def with_printed_failures(
             yield row | broken | {"outcome": "incomparable", "gap": Gap.OTHER_PLATFORM}
         else:
             yield row | broken | {"outcome": "broken"}
+
+
+def _worked_last(attempts: Attempts | None) -> bool:
+    return bool(attempts and attempts.before and attempts.before[-1].status == "ok")
 
 
 def _is_alone(attempts: Attempts | None) -> bool:

@@ -181,7 +181,8 @@ def _untouched_by(
         runs = _runs_of_own_base(connection, project, last)
         below = baseline_runs(runs)
         ran = {each.key for run in below for each in run.results if each.status != "skipped"}
-        may_work = {key for key, _ in _never_working(below) - _never_working(heads)}
+        failing = _never_working(heads)
+        may_work = {key for key, _ in _never_working(below) - failing if (key, None) not in failing}
         found, keys = found | ((keys & ran) - may_work), keys - ran
     return found
 

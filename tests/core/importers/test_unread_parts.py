@@ -112,6 +112,14 @@ def test_a_status_at_the_end_neither_hides_a_row_nor_makes_one(line, expected, h
         "Pipeline   Batch   Ours\ndecode     8       {} ms\n\n" + lined_up(""),
         "| kernel | time_ms |\n|-|-|\n| a | 1.5 |\n\n| Stage | Ours |\n|-|-|\n| decode | {} |\n",
         "| kernel | time_ms |\n|-|-|\n| a | 1.5 |\nloading\ntuning...| b | {} |\n| c | 1.5 |\n",
+        "| kernel | time_ms |\n|-|-|\n| a | 1.5 |\nloading\n| b |\ntuning\n{} |\n",
+        "| kernel | time_ms |\n|-|-|\n| a | 1.5 |\nloading\n| b | {} |done\n",
+        "| kernel | time_ms |\n|-|-|\n| a | 1.5 |\n\n| Query | Ours |\n|-|-|\n| find_by_id | {} |\n",
+        "| kernel | time_ms |\n|-|-|\n| a | 1.5 |\n\n+---+\n| stage | ours |\n+---+\n| load | {} |\n+---+\n",
+        "| kernel | time_ms |\n|-|-|\n| a | 1.5 |\n| b |\n{} |\n",
+        "kernel | time_ms\n-|-\na | 1.5\nloading\nb | {}\n",
+        lined_up("step: 100 loss {}"),
+        lined_up("[100%] peak usage {}"),
         "| kernel | time_ms | calls |\n|-|-|-|\n| a | 1.5 | 8 |\nloading\n| b | {} |\n",
     ],
 )
@@ -123,6 +131,18 @@ def test_a_row_that_is_in_no_table_that_was_read_must_not_change(text):
 def test_a_seed_or_a_pull_request_may_change():
     text = "| kernel | time_ms |\n|-|-|\n| a | 1.5 |\n\n| Key | Info |\n|-|-|\n| seed | {0} |\n| PR | {0} |\n"
     assert verdict(text.format(120), text.format(450)) == "pass"
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        "+------+\n|   0  NVIDIA H100  On | 0000:{}:00.0 Off |   0 |\n+------+\n",
+        "| GPU | Driver | Torch |\n|-|-|-|\n| H100 | 550.54 | 2.{} |\n",
+    ],
+)
+def test_the_state_of_the_machine_may_change(other):
+    text = "| kernel | time_ms |\n|-|-|\n| a | 1.5 |\n\n" + other
+    assert verdict(text.format(4), text.format(9)) == "pass"
 
 
 def test_the_newest_run_of_the_base_says_which_numbers_count():

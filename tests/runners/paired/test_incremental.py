@@ -152,10 +152,11 @@ def test_whatever_the_rules_take_in_steers_the_build(tmp_path):
             "make",
             "b.inc",
         ),
+        ("Makefile", "X := $(shell mkdir -p build) $(shell grep TILE tiles.h)", "make", "tiles.h"),
         ("Makefile", "F ?= b.inc\ninclude $(F)", "make F=arch/avx.inc", "arch/avx.inc"),
         (
             "setup.cfg",
-            "[options]\ncmdclass =\n    build_py = pkg.hooks.Build\npy_modules = engine",
+            "[options]\ncmdclass =\n# tables\n  build_py = pkg.hooks.Build\npy_modules = engine",
             "pip install .",
             "pkg/hooks.py",
         ),

@@ -288,6 +288,21 @@ def test_a_stack_waits_for_whatever_failed_below_it_and_works_in_the_head(api, t
     assert found[-1]["verdict"] == expected
 
 
+@pytest.mark.parametrize(
+    ("below", "head", "expected"),
+    [
+        ("crash", printed(x=100, y="crash"), "incomplete"),
+        (100, printed(x=100, y="crash"), "fail"),
+        ("crash", result("a", "crash"), "fail"),
+    ],
+)
+def test_a_stack_is_blamed_only_for_a_benchmark_that_worked_below_it(api, below, head, expected):
+    upload(api, commits([printed(x=100, y=100)] * 2 + [printed(x=100, y=below)] * 3))
+    placed = {"branch": "parent", "pull_request": 2, "base_commit": sha(4)}
+    upload(api, line([STEADY], 100, 4, cases=CASES, left_out=listed("a", reason="paths"), **placed))
+    assert look(api, [head, result("steady", 100)], 100, cases=CASES)["verdict"] == expected
+
+
 def test_a_stack_may_leave_out_a_case_of_each_suite(api):
     placed = {"branch": "parent", "pull_request": 2, "base_commit": sha(4)}
     for names in ("as", "bt"):

@@ -23,7 +23,12 @@ _WORDINGS = tuple(
 )
 
 
-def log_wordings(rows: Iterable[str]) -> list[re.Pattern[str]]:
+# As in `step: 100 loss 0.4` or `[3/12] memory 41.2`. A row may be named so too.
+_DOUBTFUL = re.compile(r"^\w+: \d|^\[ *\d[^\],x]{0,40}\]")
+
+
+def log_wordings(rows: Iterable[str], *, or_doubtful: bool = False) -> list[re.Pattern[str]]:
     """The patterns of a log's lines, without those that these rows of a table match too."""
     texts = [" ".join(row.split()) for row in rows]
-    return [each for each in _WORDINGS if not any(map(each.search, texts))]
+    wordings = (*_WORDINGS, _DOUBTFUL) if or_doubtful else _WORDINGS
+    return [each for each in wordings if not any(map(each.search, texts))]

@@ -12,7 +12,7 @@ from holdpace.importers.tables.grid import GridRow, InputTable, clean_cell, find
 from holdpace.importers.tables.interruptions import continues, has_number
 from holdpace.importers.tables.migraphx_bot import has_accuracy_checks
 from holdpace.importers.tables.reader import read_tables
-from holdpace.importers.tables.result_tables import plain_columns, speed_columns
+from holdpace.importers.tables.result_tables import looks_measured, plain_columns, speed_columns
 from holdpace.importers.tables.unread_numbers import keep_unread
 from holdpace.schema import Run
 
@@ -112,11 +112,24 @@ def _read(source: Source) -> Iterator[Run]:
 
 
 def _stray_rows(source: Source, blocks: list[list[GridRow]]) -> Iterator[GridRow]:
-    """The lines below the first headings that end like a row and are in no table, as a log ran into them."""
-    read = {row.number for rows in blocks for row in rows}
+    """The rows and parts of rows below a table's headings that are not read, as a log ran into them."""
+    starting = {rows[0].number: rows for rows in blocks}
+    widths = {row.number: len(rows[0].cells) for rows in blocks for row in rows}
+    table, is_in_box = None, False
     for number, text in source.lines:
-        is_stray = number > blocks[0][0].number and number not in read and text.endswith("|")
-        if is_stray and not text.startswith("#") and has_number((cells := markdown_cells(text))[1:]):
+        table = starting.get(number, table)
+        is_in_box = text.startswith(("+-", "+=")) or (is_in_box and text.startswith("|"))
+        if not table or "|" not in text or text[0] == "#" or (number in widths and text[0] == "|"):
+            continue
+        cells = markdown_cells(text)
+        if number in widths:
+            is_stray = len(cells) < widths[number] and text[-1] == "|" and has_number(cells)
+        elif is_in_box:
+            # A box mostly holds the state of a card, or settings.
+            is_stray = any(map(looks_measured, cells))
+        else:
+            is_stray = has_number(cells) and ("|" in (text[0], text[-1]) or continues(table, cells))
+        if is_stray:
             yield GridRow(number, cells)
 
 

@@ -16,7 +16,11 @@ from holdpace.units import base_unit
 
 _FRACTION = re.compile(r"[0-9]+[.,][0-9]{2,}")
 _PLAIN = re.compile(r"[0-9][0-9.,]*(?:[eE][-+]?[0-9]+)?")
-_OF_AN_ID = re.compile(r"(?:^|[ _])(?:seed|pid|id|pr|pull request|port|number)\W*$", re.IGNORECASE)
+_OF_A_RUN = re.compile(
+    r"(?:(?:random|run|job|build|process|pr)[ _])?(?:seed|pid|id|pr|pull request|port|number)\W*"
+    r"|job|passed|failed|skipped|hits|misses",
+    re.IGNORECASE,
+)
 _OF_A_VERSION = re.compile(r"((nvidia|amd\w*|cuda|gpu|rocm) )?driver|.*\bversion", re.IGNORECASE)
 _NOT_MEASURED = frozenset(["peak", "theoretical", "limit", "timeout", "price", "cost"])
 
@@ -52,17 +56,19 @@ def _unread_cells(table: InputTable, columns: set[int]) -> Iterator[list[str]]:
     for at in sorted(columns):
         for row in table.rows:
             name = next((cell for cell in row.cells if not split_number(cell)), "")
-            if not _OF_AN_ID.search(name):
+            if not _OF_A_RUN.fullmatch(name):
                 yield [name, table.headings[at], row.cells[at]]
 
 
 def plain_columns(table: InputTable) -> list[int]:
     """The columns of bare numbers of which nothing says what they are, such as cycles or a setting."""
+    if len(table.rows) == 1 and any(map(_OF_A_VERSION.fullmatch, table.headings)):
+        return []
     return [
         index
         for index, heading in enumerate(map(read_heading, table.headings))
         if heading.role is None
-        and not (words_of(heading.name) & _NOT_MEASURED or _OF_AN_ID.search(heading.name))
+        and not (words_of(heading.name) & _NOT_MEASURED or _OF_A_RUN.fullmatch(heading.name))
         if _is_most(
             list(filter(_PLAIN.fullmatch, _bare_cells(table, index, heading.name))), _cells(table, index)
         )
@@ -103,6 +109,11 @@ def _lists_versions(table: InputTable, heading: str) -> bool:
     """Whether a column's fractions are versions, by its heading, or by a name in a list of settings."""
     names = table.column(0) if len(table.headings) == 2 else []
     return "version" in words_of(heading) or any(map(_OF_A_VERSION.fullmatch, names))
+
+
+def looks_measured(cell: str) -> bool:
+    """Whether a cell is a time or a rate by its unit, or has a measurement's decimals."""
+    return _is_a_speed(cell) or bool(_FRACTION.fullmatch(cell))
 
 
 def _is_a_speed(cell: str) -> bool:

@@ -71,7 +71,7 @@ def _is_like(example: Line, line: Line, cells: list[str], is_near: bool) -> bool
     # A log's sentence starts with a capital.
     if " " in name and not (is_near and (other_name[:1].isupper() or not name[:1].isupper())):
         return False
-    if " " in name and any(each.search(line.text) for each in log_wordings([example.text])):
+    if " " in name and any(each.search(line.text) for each in log_wordings([example.text], or_doubtful=True)):
         return False
     if not continues([example.row] * 2, [name.rstrip(":"), *cells[1:]]):
         return False
