@@ -115,6 +115,15 @@ def test_a_source_that_the_rules_look_into_is_built_from_scratch(tmp_path, rules
     assert found == unsafe
 
 
+def steering_files(folder, files, command=""):
+    """Those of a build's files whose edit has it start from scratch."""
+    write_files(folder, files)
+    record = BuildRecord(dict.fromkeys(files, 1))
+    return [
+        name for name in files if obstacle_to_incremental_build(folder, files, {name: 1}, [], command, record)
+    ]
+
+
 def test_whatever_the_rules_take_in_steers_the_build(tmp_path):
     steering = dict.fromkeys(["make.inc", "flags.h", "arch/x.inc", "flags.py", "macros.py", "hook.py"], "")
     steering |= {
@@ -126,12 +135,7 @@ def test_whatever_the_rules_take_in_steers_the_build(tmp_path):
         "from macros import of_cuda_version\nf(engine.__version__, VERSION, of_cuda_version)",
     }
     files = steering | dict.fromkeys(["a.h", "a.c", "engine.py", "about.py", "engine/utils.py"], "")
-    write_files(tmp_path, files)
-    record = BuildRecord(dict.fromkeys(files, 1))
-    found = [
-        name for name in files if obstacle_to_incremental_build(tmp_path, files, {name: 1}, [], "", record)
-    ]
-    assert found == list(steering)
+    assert steering_files(tmp_path, files) == list(steering)
 
 
 @pytest.mark.parametrize(
@@ -164,14 +168,7 @@ def test_whatever_the_rules_take_in_steers_the_build(tmp_path):
 )
 def test_rules_that_are_chosen_at_build_time_steer_it(tmp_path, name, rules, command, steers):
     files = {name: rules} | dict.fromkeys([steers, "a.h", "a.c", "pkg/engine.py"], "")
-    write_files(tmp_path, files)
-    record = BuildRecord(dict.fromkeys(files, 1))
-    found = [
-        each
-        for each in files
-        if obstacle_to_incremental_build(tmp_path, files, {each: 1}, [], command, record)
-    ]
-    assert found == [name, steers]
+    assert steering_files(tmp_path, files, command) == [name, steers]
 
 
 def test_a_build_that_reads_no_source_goes_on_unless_it_may_have_made_code(tmp_path):

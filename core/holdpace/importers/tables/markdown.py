@@ -91,12 +91,13 @@ def _is_rule(row: GridRow) -> bool:
     return all(map(_RULE.fullmatch, row.cells))
 
 
-def _tables(source: Source) -> list[InputTable | None]:
-    return [find_table(rows, source.columns, is_header_first=True) for rows in _blocks(source)]
+def _tables(source: Source, blocks: list[list[GridRow]]) -> list[InputTable | None]:
+    return [find_table(rows, source.columns, is_header_first=True) for rows in blocks]
 
 
 def _read(source: Source) -> Iterator[Run]:
-    tables, blocks = _tables(source), _blocks(source)
+    blocks = _blocks(source)
+    tables = _tables(source, blocks)
     has_known = any(table.has_known_headings for table in tables if table)
     for at, rows in enumerate(blocks if any(tables) and not all(tables) else ()):
         # Headings such as `128` and `256` make no file a table, but beside one their times count.
@@ -135,7 +136,9 @@ def _stray_rows(source: Source, blocks: list[list[GridRow]]) -> Iterator[GridRow
 
 FORMAT = Format(
     "markdown",
-    lambda source: (b"|" in source.data and any(_tables(source))) or has_accuracy_checks(source),
+    lambda source: (
+        (b"|" in source.data and any(_tables(source, _blocks(source)))) or has_accuracy_checks(source)
+    ),
     _read,
     has_columns=True,
 )
