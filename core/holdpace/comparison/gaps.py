@@ -91,6 +91,10 @@ class Gap(Enum):
         "the base's file seems to be cut short, so it may have lost what looks new",
         "measure the base again, and keep its output to the end of the last line",
     )
+    CUT_SIDES = (
+        "the base's and the head's files both lack their end, so cases may be lost from both",
+        "measure both again, and keep each tool's output to its last line",
+    )
     UNREAD_NUMBER = (
         "a number changed in a line or table that was left out, and may be a result",
         "make it a result or rule it out, as the note says, or accept this commit",

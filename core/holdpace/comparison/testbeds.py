@@ -22,7 +22,7 @@ from holdpace.comparison.series_history import NO_PAST
 from holdpace.comparison.spellings import Spellings, has_other_spellings, spellings_in
 from holdpace.comparison.stand_ins import mark_awaited, mark_stand_ins
 from holdpace.comparison.suspect_rows import hold_up_suspect_rows
-from holdpace.comparison.unread_parts import changed_unread, hold_up_new_rows, unread_notes
+from holdpace.comparison.unread_parts import are_both_cut, changed_unread, hold_up_new_rows, unread_notes
 from holdpace.schema import CaseKey, Rule, Run, same_commit
 from holdpace.text import count
 
@@ -175,7 +175,11 @@ def _judge(
     ]
     notes += environment_notes(sides, is_same_commit) if base and head else ()
     has_base = sides.base.measured or not sides.head.measured
-    gaps = (runs.base_doubt if has_base else Gap.NO_BASE, Gap.UNREAD_NUMBER if unread else None)
+    gaps = (
+        runs.base_doubt if has_base else Gap.NO_BASE,
+        Gap.UNREAD_NUMBER if unread else None,
+        Gap.CUT_SIDES if are_both_cut(base, head) else None,
+    )
     return JudgedRows(fold_fixed(drafts), notes, {gap for gap in gaps if gap})
 
 

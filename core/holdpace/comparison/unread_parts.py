@@ -51,13 +51,25 @@ def unread_notes(names: Sequence[str]) -> Iterator[str]:
 def hold_up_new_rows(drafts: Iterable[Draft], base: Sequence[Run], head: Sequence[Run]) -> None:
     """Hold up the rows that may be new only because the base's file was cut.
 
-    If the head's ends in the same way, it is how these files are made.
+    If it only possibly was, and the head's ends early too, that is how these files are made.
     """
-    if not any(run.cut_short for run in base) or all(run.cut_short for run in head):
-        return
-    whole = {result.key for run in base if not run.cut_short for result in run.results}
-    # A whole run of the same cases makes up for a cut one.
-    if any(result.key not in whole for run in base for result in run.results if result.metrics):
+    cuts = _cuts(base)
+    if "likely" in cuts or (cuts and not all(run.cut_short for run in head)):
         for draft in drafts:
             if draft.row.outcome == "new":
                 draft.gap = draft.gap or Gap.CUT_BASE
+
+
+def are_both_cut(base: Sequence[Run], head: Sequence[Run]) -> bool:
+    """Whether both sides likely lost cases, so that neither shows which."""
+    return "likely" in _cuts(base) & _cuts(head)
+
+
+def _cuts(runs: Sequence[Run]) -> set[str | None]:
+    """How a side's files were cut. A whole run of the same cases makes up for a cut one."""
+    if not any(run.cut_short for run in runs):
+        return set()
+    whole = {result.key for run in runs if not run.cut_short for result in run.results}
+    return {
+        run.cut_short for run in runs if any(each.metrics and each.key not in whole for each in run.results)
+    }

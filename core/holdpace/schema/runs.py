@@ -3,7 +3,7 @@
 import hashlib
 import json
 from operator import attrgetter
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -81,10 +81,10 @@ class Run(Strict):
     left_out: Many[LeftOut] | None = Field(
         default=None, exclude_if=is_unset, description="Those of `cases` that were not due in this run."
     )
-    cut_short: bool | None = Field(
+    cut_short: Literal["likely", "possibly"] | None = Field(
         default=None,
         exclude_if=is_unset,
-        description="True if its file stops within a row, or before its end.",
+        description="Its file stops early: likely if it has the start of its tool's output and not the end.",
     )
     results: Many[Result]
 

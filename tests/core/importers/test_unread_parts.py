@@ -230,9 +230,16 @@ def test_a_base_without_its_closing_line_lets_no_lost_row_pass_as_new(whole):
     assert held
 
 
-def test_files_that_both_lack_their_closing_line_may_add_a_case():
-    lines = GO.splitlines(keepends=True)
-    assert verdict("".join(lines[:2]), "".join(lines[:-1])) == "pass"
+def test_results_that_were_picked_out_of_both_logs_may_add_a_case():
+    lines = GO.splitlines(keepends=True)[1:]
+    assert verdict("".join(lines[:1]), "".join(lines[:-1])) == "pass"
+
+
+@pytest.mark.parametrize("whole", [GO, NCCL], ids=["go", "nccl"])
+def test_logs_that_both_have_their_start_and_lack_their_end_do_not_pass(whole):
+    shorter, short = (read("".join(whole.splitlines(keepends=True)[:-lost])) for lost in (2, 1))
+    assert [compare([base], [short]).verdict for base in (shorter, short)] == ["incomplete"] * 2
+    assert compare([short, read(whole)], [short]).verdict == "pass"
 
 
 @pytest.mark.parametrize("file", [each for each in FILES if not each.endswith(".json")])

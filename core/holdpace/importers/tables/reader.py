@@ -99,7 +99,7 @@ def read_laid_out(
             results = [_result(name, case) for (name, _), case in own.items()]
             if unread:
                 next((each for each in results if each["status"] == "ok"), results[0])["unread"] = unread
-            yield source.run(fields | {"cut_short": is_cut or None, "results": results})
+            yield source.run(fields | {"cut_short": "possibly" if is_cut else None, "results": results})
 
 
 def _add_table(

@@ -179,4 +179,4 @@ def _recognise(source: Source) -> bool:
     )
 
 
-FORMAT = tool_format("go-bench", _recognise, _find, zero_is_real=True, frame=Frame(_OPENING, _END))
+FORMAT = tool_format("go-bench", _recognise, _find, zero_is_real=True, frame=Frame(_OPENING, _END, _HEADER))

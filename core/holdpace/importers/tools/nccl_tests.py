@@ -22,6 +22,7 @@ _BOUNDS = pattern(r"^#? *+Out of bounds values *+: *+(\d++)")
 _ANYWHERE = pattern(
     r"\bnThread \d++ nGpus \d++ minBytes|#wrong\s++\w*time\s++algbw|algbw\s++busbw\s++(?:#wrong|error)"
 )
+_PREAMBLE = pattern(r"\bnThread \d++ nGpus \d")
 _CLOSING = pattern("Out of bounds values")
 _RANK = pattern(r"^# *+Rank ++(\d++) .{0,60}?on ++(\S++) device ++\d++ \[[^\]]*+\] ++(.++)")
 _FAILURE = pattern(r"Test (?:NCCL|CUDA|HIP) failure|: Test (?:timeout|failure)|exited on signal \d")
@@ -137,5 +138,5 @@ FORMAT = tool_format(
     lambda source: log_matches(source, _ANYWHERE, _HEADER, _STARTING),
     _find,
     one_model=True,
-    frame=Frame(_ANYWHERE, _CLOSING),
+    frame=Frame(_ANYWHERE, _CLOSING, _PREAMBLE),
 )

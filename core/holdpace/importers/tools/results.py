@@ -6,7 +6,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from holdpace.errors import HoldpaceError
 from holdpace.importers.long_names import fitted
@@ -61,16 +61,26 @@ class ToolResult:
 
 
 class Frame(NamedTuple):
-    """A line that opens a tool's output, and the one that it prints when it has finished."""
+    """A line that opens a tool's results, and the one that it prints when it has finished.
+
+    A file that has the tool's `preamble` too was not picked out of a log, and so should have its end.
+    """
 
     opening: re.Pattern[str]
     closing: re.Pattern[str]
+    preamble: re.Pattern[str] | None = None
 
-    def is_left_open(self, source: Source) -> bool:
+    def cut_of(self, source: Source) -> Literal["likely", "possibly"] | None:
+        """Whether the file stops early, by the lines after the last that closes."""
+        is_open = False
         for _, text in reversed(source.lines):
-            if (opens := bool(self.opening.search(text))) or self.closing.search(text):
-                return opens
-        return False
+            if self.preamble and self.preamble.search(text):
+                return "likely"
+            if self.opening.search(text):
+                is_open = True
+            elif self.closing.search(text):
+                break
+        return "possibly" if is_open else None
 
 
 def tool_format(
@@ -106,8 +116,8 @@ def tool_format(
         if cases:
             merged = [_merged_result(repeats) for repeats in cases]
             # A failure explains an early end, and is judged by itself.
-            is_cut = (frame and not _has_failure(results) and frame.is_left_open(source)) or None
-            yield source.run({"results": merged, "environment": _environment(cases), "cut_short": is_cut})
+            cut = frame.cut_of(source) if frame and not _has_failure(results) else None
+            yield source.run({"results": merged, "environment": _environment(cases), "cut_short": cut})
 
     return Format(name, lambda source: bool(recognise(source)), read)
 
