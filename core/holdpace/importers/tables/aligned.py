@@ -80,6 +80,7 @@ def _add_footers(table: InputTable, rows: list[GridRow]) -> None:
 
 def _read(source: Source) -> Iterator[Run]:
     found = _tables(source)
+    # Split again, since finding the tables took the `#` off comments that might have been headers.
     _refuse_misfits(found, _rows(source))
     tables = list(filter(_is_likely, found)) or found
     dropped = [table for table in found if not _is_likely(table)] if len(tables) < len(found) else []
