@@ -55,10 +55,7 @@ def draft_rows(sides: Sides) -> Iterator[Draft]:
         }
         rows = _case_rows(sides, key, old, new)
         if new and new.metrics and (new.has_printed_failures or (old and old.has_printed_failures)):
-            attempts, other_platform = (
-                sides.attempts.get(key, Attempts()).printed,
-                bool(sides.platform(key)[1]),
-            )
+            attempts, other_platform = sides.attempts.get(key, Attempts()), bool(sides.platform(key)[1])
             rows = with_printed_failures(
                 rows, old, new, attempts, moved=sides.has_moved(key), other_platform=other_platform
             )

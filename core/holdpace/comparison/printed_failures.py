@@ -1,7 +1,7 @@
 """The rows of those benchmarks of one command that failed while its others worked."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from holdpace.comparison.commit_results import CaseLooks
@@ -18,16 +18,16 @@ def with_printed_failures(
     rows: Iterable[_Fields],
     base: CaseLooks | None,
     head: CaseLooks,
-    attempts: Mapping[str, Attempts],
+    of_case: Attempts,
     *,
     moved: bool,
     other_platform: bool,
 ) -> Iterator[_Fields]:
     """A case's rows, where each benchmark that failed on the head has one row and no missing ones.
 
-    `attempts` say how those fared on the default branch. `moved` is as in `FailureHistory.blame`.
+    `of_case` says how the case and those fared around the base. `moved` is as in `FailureHistory.blame`.
     """
-    old, new = _failures(base), _failures(head)
+    old, new, attempts = _failures(base), _failures(head), of_case.printed
     missing: dict[str, list[_Fields]] = defaultdict(list)
     has_stand_in = False
     for row in rows:
@@ -52,9 +52,8 @@ def with_printed_failures(
         if base and base.metrics and name in attempts and name not in old:
             history, platform = FailureHistory(attempts[name], base), platform_key(head.environment)
             blame = history.blame(_looks_at(name, head), platform, moved=moved, other_platform=False)
-        elif has_stand_in and not _worked_last(attempts.get(name)):
-            # It may be broken on the base too.
-            blame = Blame("incomparable", Gap.BASE_MISSING)
+        elif has_stand_in:
+            blame = _blame_without_base(name, head, of_case)
         if blame is None and not missing[name]:
             continue
         if blame and blame.gap:
@@ -80,8 +79,24 @@ def with_printed_failures(
             yield row | broken | {"outcome": "broken"}
 
 
-def _worked_last(attempts: Attempts | None) -> bool:
-    return bool(attempts and attempts.before and attempts.before[-1].status == "ok")
+def _blame_without_base(name: str, head: CaseLooks, of_case: Attempts) -> Blame | None:
+    """Judge a benchmark's failure by the commits around a base that has no result.
+
+    The history does not say which benchmark failed in which way, so it never shows one to be still broken.
+    """
+    attempts, platform = of_case.printed.get(name, Attempts()), platform_key(head.environment)
+    history = FailureHistory(attempts, None)
+    blame = history.blame(_looks_at(name, head), platform, moved=True, other_platform=False)
+    is_flake = blame is None or blame.outcome == "unsure"
+    if not is_flake and (_failed_last(attempts, platform) or _failed_last(of_case, platform)):
+        return Blame("incomparable", Gap.BASE_MISSING)
+    return blame
+
+
+def _failed_last(attempts: Attempts, platform: str) -> bool:
+    """Whether the last run before the base failed: that on this platform, if there is one."""
+    own = [each for each in attempts.before if each.platform == platform] or attempts.before
+    return any(each.status != "ok" for each in own[-1:])
 
 
 def _is_alone(attempts: Attempts | None) -> bool:

@@ -15,6 +15,7 @@ from holdpace.comparison.failure_history import Attempt, Attempts
 from holdpace.comparison.rows import History, SeriesKey
 from holdpace.comparison.run_choice import by_platform
 from holdpace.comparison.series_history import LONGEST_LAG, Past
+from holdpace.patterns import printed_benchmark
 from holdpace.schema import CaseKey, UploadedRun
 from holdpace.statistics import MAX_HISTORY
 from holdpace_service.comparisons.baselines import baseline_runs
@@ -102,7 +103,7 @@ class Lineage:
     def printed_attempts(
         self, failed: Collection[tuple[CaseKey, str]], failed_on_base: Collection[tuple[CaseKey, str]]
     ) -> dict[CaseKey, dict[str, Attempts]]:
-        """Read how these benchmarks of commands ended on the default branch, before the base and since."""
+        """Read how these benchmarks of commands ended before the base, and on the default branch since."""
         names: dict[CaseKey, set[str]] = defaultdict(set)
         for case, name in failed:
             names[case].add(name)
@@ -119,6 +120,7 @@ class Lineage:
                     [Attempt(run.commit, run.platform, status) for run, status in each[name]]
                     for each in statuses
                 )
+                before += self._printed_off_branch(case, name)
                 if (case, name) not in failed_on_base:
                     # Until a benchmark first works, it may not exist.
                     before = list(dropwhile(lambda each: each.status != "ok", before))
@@ -140,13 +142,25 @@ class Lineage:
 
     def last_definitions(self, cases: Collection[CaseKey]) -> dict[CaseKey, str]:
         """Read the definition that each of these cases had when it last worked before the base."""
+        results = (each for run in self.last_runs(cases) for each in run.results if each.metrics)
+        return {each.key: each.definition for each in results if each.definition and each.key in cases}
+
+    def last_runs(self, cases: Collection[CaseKey]) -> list[UploadedRun]:
+        """Load each case's last working results on the default branch, then all runs off that branch."""
+        if not cases:
+            return []
         by_commit: dict[str, set[CaseKey]] = defaultdict(set)
-        for case, attempts in self._attempts(cases, self._on_branch).items() if cases else ():
+        for case, attempts in self._attempts(cases, self._on_branch).items():
             if working := [each for each in attempts if each.status == "ok"]:
                 by_commit[working[-1].commit].add(case)
-        runs = [*self._results_at(by_commit), *(run for runs in self._off_branch for run in runs)]
-        results = (each for run in runs for each in run.results if each.metrics and each.key in cases)
-        return {each.key: each.definition for each in results if each.definition}
+        return [*self._results_at(by_commit), *(run for runs in self._off_branch for run in runs)]
+
+    def _printed_off_branch(self, case: CaseKey, name: str) -> Iterator[Attempt]:
+        for run in (run for runs in self._off_branch for run in runs):
+            for result in (each for each in run.results if each.key == case):
+                statuses = [each.status for each in result.failures or () if each.name == name]
+                if statuses or any(printed_benchmark(each.name) == name for each in result.metrics):
+                    yield Attempt(run.commit, platform_key(run.environment), next(iter(statuses), "ok"))
 
     def _results_at(self, by_commit: Mapping[str, Collection[CaseKey]]) -> list[UploadedRun]:
         """Load these commits' runs, each cut down to the cases that are given for it."""

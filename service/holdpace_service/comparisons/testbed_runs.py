@@ -102,11 +102,7 @@ def runs_on_testbed(
     lineage = Lineage(
         connection, project, name, stand_in or base.commit, head.commit, [] if stand_in else hints
     )
-    attempts = lineage.attempts(_failing([*bases, *heads]))
-    in_part = _failed_in_part([*bases, *heads]), _failed_in_part(bases)
-    for case, printed in lineage.printed_attempts(*in_part).items():
-        attempts[case] = attempts.get(case, Attempts())._replace(printed=printed)
-    runs = TestbedRuns(bases, heads, lineage.history(), notes, attempts=attempts)
+    runs = TestbedRuns(bases, heads, lineage.history(), notes, attempts=_attempts(lineage, bases, heads))
     numbers = {run.pull_request for run in heads} - {None}
     used = {run.id for run in bases}
     again = [run for run in unpaired if run.pull_request in numbers and not run.merge_commit]
@@ -152,6 +148,18 @@ def runs_on_testbed(
         gap = _doubt_of_stand_in(connection, project, lineage, [base.commit], branches)
         runs = replace(runs, stand_in_gap=gap)
     return replace(runs, is_itself=_are_same(bases, heads)), None
+
+
+def _attempts(lineage: Lineage, bases: Sequence[Run], heads: Sequence[Run]) -> dict[CaseKey, Attempts]:
+    """How what failed on either side, as a whole or in part, fared around the base."""
+    in_part = _failed_in_part([*bases, *heads])
+    ran = {each.key for run in bases for each in run.results if each.status != "skipped"}
+    lacking = {case for case, _ in in_part} - ran
+    attempts = lineage.attempts(_failing([*bases, *heads]) | lacking)
+    below = {each for each in _failed_in_part(lineage.last_runs(lacking)) if each[0] in lacking}
+    for case, printed in lineage.printed_attempts(in_part, _failed_in_part(bases) | below).items():
+        attempts[case] = attempts.get(case, Attempts())._replace(printed=printed)
+    return attempts
 
 
 def _left_all_out(runs: Sequence[UploadedRun], cases: Collection[CaseKey]) -> bool:

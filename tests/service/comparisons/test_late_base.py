@@ -2,6 +2,7 @@
 
 import pytest
 
+from holdpace.schema import EXIT_STATUS
 from tests.service.comparisons.test_earned_pass import line, look, upload
 from tests.service.comparisons.test_partial_results import CASES, commits, printed, verdict
 from tests.support.history import sha
@@ -301,6 +302,40 @@ def test_a_stack_is_blamed_only_for_a_benchmark_that_worked_below_it(api, below,
     placed = {"branch": "parent", "pull_request": 2, "base_commit": sha(4)}
     upload(api, line([STEADY], 100, 4, cases=CASES, left_out=listed("a", reason="paths"), **placed))
     assert look(api, [head, result("steady", 100)], 100, cases=CASES)["verdict"] == expected
+
+
+WORKS, Y_FAILS = printed(x=100, y=100), printed(x=100, y="crash")
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "heads", "expected"),
+    [
+        ([WORKS] * 5, [], [Y_FAILS], "fail"),
+        ([WORKS] * 5, [], [printed(x=100, y=100, **{EXIT_STATUS: "crash"})], "fail"),
+        ([printed(x=100)] * 5, [], [Y_FAILS], "fail"),
+        ([printed(x=100, z="crash")] * 5, [], [Y_FAILS], "fail"),
+        ([Y_FAILS] * 5, [], [Y_FAILS], "incomplete"),
+        ([WORKS] * 3 + [result("a", "crash")] * 2, [], [Y_FAILS], "incomplete"),
+        ([WORKS] * 5, [Y_FAILS] * 2, [Y_FAILS], "incomplete"),
+        ([WORKS, Y_FAILS] * 2 + [WORKS], [], [Y_FAILS], "incomplete"),
+        ([WORKS, Y_FAILS] * 2 + [WORKS], [], [Y_FAILS, WORKS], "pass"),
+    ],
+)
+def test_the_commits_around_a_base_without_the_case_say_who_broke_a_benchmark(
+    api, before, after, heads, expected
+):
+    not_due = listed("a", reason="on", event="push")
+    upload(api, commits(before), line([STEADY], 5, cases=CASES, left_out=not_due), commits(after, 6))
+    found = [look(api, [head, result("steady", 100)], 5, cases=CASES) for head in heads]
+    assert found[-1]["verdict"] == expected
+
+
+def test_a_stack_is_not_blamed_for_a_benchmark_that_a_pull_request_below_it_broke(api):
+    lowest = {"branch": "lowest", "pull_request": 3, "base_commit": sha(4)}
+    placed = {"branch": "parent", "pull_request": 2, "base_commit": sha(101)}
+    upload(api, commits([WORKS] * 5), commits([Y_FAILS] * 2, 100, parent=4, cases=CASES, **lowest))
+    upload(api, line([STEADY], 110, 101, cases=CASES, left_out=listed("a", reason="paths"), **placed))
+    assert look(api, [Y_FAILS, result("steady", 100)], 110, cases=CASES)["verdict"] == "incomplete"
 
 
 def test_a_stack_may_leave_out_a_case_of_each_suite(api):
