@@ -28,7 +28,7 @@ _INSPECTION = re.compile(
     r"|^[ \t]*\w+[ \t]*!=.*|^.*\b(?:cmp|diff|(?:ck|md5|sha\d*)sum) .*",
     re.MULTILINE,
 )
-_NEW_FOLDER = re.compile(r"\$\(shell mkdir (?!.*\$[({](?:shell|file) )[^;&|`\n]*$", re.MULTILINE)
+_NEW_FOLDER = re.compile(r"\$\(shell (?=mkdir [^;&|`\n]*$)", re.MULTILINE)
 
 
 def describes_the_build(path: PurePosixPath) -> bool:

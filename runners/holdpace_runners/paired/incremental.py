@@ -38,7 +38,7 @@ _STRING_OR_COMMENT = re.compile(r"""("(?>\\.|[^"\\\n])*+"|'\\?.')|//.*|/\*(?s:.*
 # Where a pyproject.toml names code of the project's own that builds it.
 _HOOKS = re.compile(r"(?:cmdclass\]?|build-backend)[^\[]*")
 # As setup.cfg lists them.
-_UNQUOTED_HOOKS = re.compile(r"^cmdclass *[=:].*(?:\n+[ \t]+.*)*", re.MULTILINE)
+_UNQUOTED_HOOKS = re.compile(r"^[ \t]*cmdclass *[=:].*(?:\n[\r\n]*[ \t;].*)*", re.MULTILINE)
 _ABOUT = re.compile(r"__\w+__|_?(get_)?version", re.IGNORECASE)
 # In these, `//` divides.
 _CYTHON = (".pyx", ".pxd", ".pxi")

@@ -157,6 +157,13 @@ def test_whatever_the_rules_take_in_steers_the_build(tmp_path):
             "b.inc",
         ),
         ("Makefile", "X := $(shell mkdir -p build) $(shell grep TILE tiles.h)", "make", "tiles.h"),
+        ("Makefile", "a.o:\n\t$(shell mkdir -p b) cc -DN=$$(grep T tiles.h) a.c", "make", "tiles.h"),
+        (
+            "setup.cfg",
+            "  cmdclass =\r\n\r\n; tables\r\n    build = pkg.hooks.B",
+            "pip install .",
+            "pkg/hooks.py",
+        ),
         ("Makefile", "F ?= b.inc\ninclude $(F)", "make F=arch/avx.inc", "arch/avx.inc"),
         (
             "setup.cfg",
