@@ -10,13 +10,7 @@ from holdpace.importers.logs import LogLine, pattern
 from holdpace.importers.notices import warn
 from holdpace.importers.source import Source
 from holdpace.importers.tools.printed import NUMBER, error_in, failure_in, log_matches, number
-from holdpace.importers.tools.results import (
-    Frame,
-    MetricValue,
-    ToolResult,
-    tool_format,
-    unknown_direction_error,
-)
+from holdpace.importers.tools.results import MetricValue, ToolResult, tool_format, unknown_direction_error
 from holdpace.params import Params
 from holdpace.schema import Better
 from holdpace.units import base_unit
@@ -30,7 +24,6 @@ _UNIT = pattern(r"^Unit (\S++) .{0,200}?\bbetter=(higher|lower)")
 _OUTCOME = pattern(rf"^(?:{_NAME}[ \t]++)?--- (FAIL|SKIP): ({_NAME})")
 _END = pattern(r"^(PASS$|ok(?=\s++\S++\s++[\d(])|FAIL(?=\s++\S))\s*+(\S*+)")
 _HEADER = pattern(r"^goos: \w++$")
-_OPENING = pattern(f"^goos:|{_RESULT.pattern}")
 _LOGGED = re.compile(r"\S+\.go:\d+: ")
 _MARKS = (_RESULT, _HEADER, _OUTCOME)
 _KNOWN = {
@@ -120,12 +113,15 @@ class _Package:
         unfinished = end is None and "goos" in self._settings
         # Go prints a name before it measures, so a cut shows. People often leave out the last lines.
         if (
-            unfinished
+            end is None
             and self.results
-            and not self._running
+            and not (unfinished and self._running)
             and not error_in(line for line in self._other_lines if not _LOGGED.match(line.text))
         ):
-            warn("the output of go test ends without PASS, and may not be whole")
+            for result in self.results:
+                result.cut_short = "likely" if unfinished else "possibly"
+            if unfinished:
+                warn("the output of go test ends without PASS, and may not be whole")
             unfinished = False
         if (failed or unfinished) and (self._running or all(each.status != "crash" for each in self.results)):
             ending = "the package failed" if failed else "the output ends without PASS or FAIL"
@@ -179,4 +175,4 @@ def _recognise(source: Source) -> bool:
     )
 
 
-FORMAT = tool_format("go-bench", _recognise, _find, zero_is_real=True, frame=Frame(_OPENING, _END, _HEADER))
+FORMAT = tool_format("go-bench", _recognise, _find, zero_is_real=True)

@@ -26,7 +26,7 @@ from holdpace.importers.tools.llama_logs import (
     possible_errors,
 )
 from holdpace.importers.tools.printed import NUMBER, file_name, first_match, log_matches, number
-from holdpace.importers.tools.results import Frame, MetricValue, ToolResult, tool_format
+from holdpace.importers.tools.results import MetricValue, ToolResult, tool_format
 from holdpace.validation import validate
 
 _TOOL = "llama-bench"
@@ -148,13 +148,16 @@ def _find_markdown(source: Source) -> Iterator[ToolResult]:
         rows = dict(_markdown_rows(header, below))
         # A launch that finishes names its build below its table.
         build = first_match(below, _BUILD)
+        last = max(rows, default=header).number
+        after = [line for line in below if line.number > last]
+        has_failed = not build and (not rows or possible_errors(after))
         for line, result in rows.items():
             result.environment = card_environment(cards.before(line.number), result.params)
             if build and line.number < build[1].number:
                 result.context.setdefault("build_commit", build[0][1])
+            result.cut_short = None if build or has_failed else "possibly"
             yield result
-        after = [line for line in below if line.number > max(rows, default=header).number]
-        if not build and (not rows or possible_errors(after)):
+        if has_failed:
             yield failed_launch(_TOOL, after if rows else lines[:end])
 
 
@@ -233,7 +236,5 @@ FORMATS = [
     tool_format(
         "llama-bench-csv", lambda source: log_matches(source, _CSV_HEADER), _with_failures(_find_csv)
     ),
-    tool_format(
-        "llama-bench-md", has_markdown, _with_failures(_find_markdown), frame=Frame(_MARKDOWN_HEADER, _BUILD)
-    ),
+    tool_format("llama-bench-md", has_markdown, _with_failures(_find_markdown)),
 ]

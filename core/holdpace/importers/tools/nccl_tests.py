@@ -8,7 +8,7 @@ from holdpace.importers.notices import warn
 from holdpace.importers.source import Source
 from holdpace.importers.tools.crashes import crash_in
 from holdpace.importers.tools.printed import NUMBER, failure_in, first_match, log_matches, number, sections
-from holdpace.importers.tools.results import Frame, MetricValue, ToolResult, tool_format
+from holdpace.importers.tools.results import MetricValue, ToolResult, tool_format
 from holdpace.params import Params
 from holdpace.schema import Status
 
@@ -22,8 +22,6 @@ _BOUNDS = pattern(r"^#? *+Out of bounds values *+: *+(\d++)")
 _ANYWHERE = pattern(
     r"\bnThread \d++ nGpus \d++ minBytes|#wrong\s++\w*time\s++algbw|algbw\s++busbw\s++(?:#wrong|error)"
 )
-_PREAMBLE = pattern(r"\bnThread \d++ nGpus \d")
-_CLOSING = pattern("Out of bounds values")
 _RANK = pattern(r"^# *+Rank ++(\d++) .{0,60}?on ++(\S++) device ++\d++ \[[^\]]*+\] ++(.++)")
 _FAILURE = pattern(r"Test (?:NCCL|CUDA|HIP) failure|: Test (?:timeout|failure)|exited on signal \d")
 _ROW = pattern(r"^\d++\s++\d++\s++[a-z]")
@@ -72,8 +70,11 @@ def _launch(lines: list[LogLine], hosts: set[str]) -> list[ToolResult]:
     if (failure or not results) and all(each.status in ("ok", "wrong_output") for each in results):
         ending = failure or failure_in(lines, "the output ends before its first result")
         results.append(ToolResult(None).with_status(*ending))
-    elif not (bounds or failure) and first_match(lines, _SETTINGS):
-        warn("the output of nccl-tests ends without 'Out of bounds values', and may not be whole")
+    elif not (bounds or failure):
+        has_start = first_match(lines, _SETTINGS)
+        results[-1].cut_short = "likely" if has_start else "possibly"
+        if has_start:
+            warn("the output of nccl-tests ends without 'Out of bounds values', and may not be whole")
     return results
 
 
@@ -134,9 +135,5 @@ def _result(
 
 
 FORMAT = tool_format(
-    "nccl-tests",
-    lambda source: log_matches(source, _ANYWHERE, _HEADER, _STARTING),
-    _find,
-    one_model=True,
-    frame=Frame(_ANYWHERE, _CLOSING, _PREAMBLE),
+    "nccl-tests", lambda source: log_matches(source, _ANYWHERE, _HEADER, _STARTING), _find, one_model=True
 )

@@ -1,7 +1,6 @@
 """The results that a tool's importer finds, and the rules, shared by all tools, that make a run of them."""
 
 import math
-import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
@@ -53,34 +52,14 @@ class ToolResult:
     definition: str | None = None
     # That its failure may be the measurement's, and so does not pass as the base's too.
     unmeasured: bool | None = None
+    # That its launch lacks the tool's closing line, and no failure explains it. That is `likely` a cut if
+    # the launch has the tool's first lines, which results that were picked out of a log would not.
+    cut_short: Literal["likely", "possibly"] | None = None
 
     def with_status(self, status: Status, message: str) -> Self:
         """Give the result a status other than ok, with its message, and return it."""
         self.status, self.message = status, one_line(message, 400)
         return self
-
-
-class Frame(NamedTuple):
-    """A line that opens a tool's results, and the one that it prints when it has finished.
-
-    A file that has the tool's `preamble` too was not picked out of a log, and so should have its end.
-    """
-
-    opening: re.Pattern[str]
-    closing: re.Pattern[str]
-    preamble: re.Pattern[str] | None = None
-
-    def cut_of(self, source: Source) -> Literal["likely", "possibly"] | None:
-        """Whether the file stops early, by the lines after the last that closes."""
-        is_open = False
-        for _, text in reversed(source.lines):
-            if self.preamble and self.preamble.search(text):
-                return "likely"
-            if self.opening.search(text):
-                is_open = True
-            elif self.closing.search(text):
-                break
-        return "possibly" if is_open else None
 
 
 def tool_format(
@@ -90,7 +69,6 @@ def tool_format(
     *,
     one_model: bool = False,
     zero_is_real: bool = False,
-    frame: Frame | None = None,
 ) -> Format:
     """A tool's format, from functions that recognise its output and find its results.
 
@@ -115,8 +93,8 @@ def tool_format(
         cases = _cases(results)
         if cases:
             merged = [_merged_result(repeats) for repeats in cases]
-            # A failure explains an early end, and is judged by itself.
-            cut = frame.cut_of(source) if frame and not _has_failure(results) else None
+            cuts = {result.cut_short for result in results}
+            cut = next((each for each in ("likely", "possibly") if each in cuts), None)
             yield source.run({"results": merged, "environment": _environment(cases), "cut_short": cut})
 
     return Format(name, lambda source: bool(recognise(source)), read)

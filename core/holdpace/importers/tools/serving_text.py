@@ -8,7 +8,7 @@ from holdpace.importers.logs import LogLine, pattern
 from holdpace.importers.source import Source
 from holdpace.importers.tools import sglang_batches
 from holdpace.importers.tools.printed import NUMBER, log_matches, number
-from holdpace.importers.tools.results import Frame, MetricValue, ToolResult, tool_format
+from holdpace.importers.tools.results import MetricValue, ToolResult, tool_format
 from holdpace.importers.tools.serving import (
     count_requests,
     is_one_burst,
@@ -132,6 +132,8 @@ def _result(launch: _Launch) -> ToolResult:
         result.values = [value for value in (*rates, average) if value.number is not None]
     elif "successful requests" in launch.figures:
         _read_block(result, launch)
+        if result.status == "ok" and not launch.is_closed:
+            result.cut_short = "possibly"
     else:
         result.values = [MetricValue("latency_mean", launch.number("avg latency"), "s")]
         for label in filter(None, map(_PERCENTILE.fullmatch, launch.figures)):
@@ -215,10 +217,7 @@ def _find(source: Source) -> list[ToolResult]:
     return results
 
 
-_FRAME = Frame(_TITLE, _CLOSING)
 FORMATS = [
-    tool_format("vllm-text", lambda source: _tool_of(source) == "vllm", _find, one_model=True, frame=_FRAME),
-    tool_format(
-        "sglang-text", lambda source: _tool_of(source) == "sglang", _find, one_model=True, frame=_FRAME
-    ),
+    tool_format("vllm-text", lambda source: _tool_of(source) == "vllm", _find, one_model=True),
+    tool_format("sglang-text", lambda source: _tool_of(source) == "sglang", _find, one_model=True),
 ]
