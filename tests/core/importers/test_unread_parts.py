@@ -1,5 +1,6 @@
 """What a file holds beyond the results that were read of it: doubtful lines, other tables and lost rows."""
 
+import json
 import re
 from contextlib import suppress
 
@@ -118,6 +119,7 @@ def test_a_status_at_the_end_neither_hides_a_row_nor_makes_one(line, expected, h
         "| kernel | time_ms |\n|-|-|\n| a | 1.5 |\n\n+---+\n| stage | ours |\n+---+\n| load | {} |\n+---+\n",
         "| kernel | time_ms |\n|-|-|\n| a | 1.5 |\n| b |\n{} |\n",
         "kernel | time_ms\n-|-\na | 1.5\nloading\nb | {}\n",
+        "| kernel | n | time_ms |\n|-|-|-|\n| a | 8 | 1.5 |\n| b | 8 warning: slow path\n| {} |\n",
         lined_up("step: 100 loss {}"),
         lined_up("[100%] peak usage {}"),
         "| kernel | time_ms | calls |\n|-|-|-|\n| a | 1.5 | 8 |\nloading\n| b | {} |\n",
@@ -126,6 +128,31 @@ def test_a_status_at_the_end_neither_hides_a_row_nor_makes_one(line, expected, h
 def test_a_row_that_is_in_no_table_that_was_read_must_not_change(text):
     base, head = text.format("12.50"), text.format("25.00")
     assert (verdict(base, base), verdict(base, head)) == ("pass", "incomplete")
+
+
+@pytest.mark.parametrize("values", [("31", "94"), ("31.5", "94.5"), ("31.55 ± 0.12", "94.55 ± 0.12")])
+@pytest.mark.parametrize(
+    "other",
+    [
+        "+---+\n| kernel | time (us) |\n+---+\n| gemm   | {}      |\n+---+\n",
+        "| Engine | Version | Decode |\n|-|-|-|\n| vllm | 0.6.1 | {} |\n",
+        "| GPU | Driver | 4096 |\n|-|-|-|\n| H100 | 550.54 | {} |\n",
+    ],
+)
+def test_a_box_or_a_row_with_a_version_hides_no_slowdown(other, values):
+    base, head = map(f"| kernel | time_ms |\n|-|-|\n| a | 1.5 |\n\n{other}".format, values)
+    assert verdict(base, base) in ("pass", "refused")
+    assert verdict(base, head) != "pass"
+
+
+@pytest.mark.parametrize("name", ["SLURM_JOB_ID", "Workflow run ID", "Master port", "Server PID", "RNG seed"])
+@pytest.mark.parametrize(
+    "other",
+    ["| GPU | {} |\n|-|-|\n| H100 | {} |\n", "Done.\n{} | {}\n", "+--+\n| Key | Info |\n| {} | {} |\n"],
+)
+def test_an_id_may_change(other, name):
+    text = "| kernel | time_ms |\n|-|-|\n| a | 1.5 |\n\n" + other
+    assert verdict(text.format(name, 1000), text.format(name, 3000)) == "pass"
 
 
 def test_a_seed_or_a_pull_request_may_change():
@@ -228,6 +255,32 @@ def test_a_base_without_its_closing_line_lets_no_lost_row_pass_as_new(whole):
         held += "cut short" in comparison.summary
         assert comparison.verdict != "pass" or all(row.base for row in comparison.rows if row.gated), end
     assert held
+
+
+def as_events(text):
+    events = ({"Action": "output", "Package": "x", "Output": each} for each in text.splitlines(keepends=True))
+    return "".join(f"{json.dumps(event)}\n" for event in events)
+
+
+GO_FAILS = "goos: linux\npkg: z\n--- FAIL: BenchmarkZ\nFAIL\nFAIL z 0.1s\n"
+
+
+@pytest.mark.parametrize(
+    ("whole", "lost", "around"),
+    [
+        (GO, 2, as_events),
+        (GO, 2, lambda text: text + GO.replace("Benchmark", "BenchmarkOther")),
+        (GO, 2, lambda text: GO_FAILS + text),
+        (GO.replace("BenchmarkA-8 100 12.5 ns/op", "--- FAIL: BenchmarkA").replace("PASS", "FAIL x"), 2, str),
+        (NCCL, 2, lambda text: text + NCCL.replace("all_reduce", "all_gather")),
+        (LLAMA, 3, lambda text: text + LLAMA.replace("| m |", "| other |")),
+    ],
+)
+def test_each_launch_of_a_log_needs_its_own_closing_line(whole, lost, around):
+    head = read(around(whole))
+    cut = read(around("".join(whole.splitlines(keepends=True)[:-lost])))
+    assert compare([head], [head]).verdict == "pass"
+    assert "cut short" in compare([cut], [head]).reason
 
 
 def test_results_that_were_picked_out_of_both_logs_may_add_a_case():

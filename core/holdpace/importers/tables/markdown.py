@@ -12,7 +12,7 @@ from holdpace.importers.tables.grid import GridRow, InputTable, clean_cell, find
 from holdpace.importers.tables.interruptions import continues, has_number
 from holdpace.importers.tables.migraphx_bot import has_accuracy_checks
 from holdpace.importers.tables.reader import read_tables
-from holdpace.importers.tables.result_tables import looks_measured, plain_columns, speed_columns
+from holdpace.importers.tables.result_tables import is_of_a_run, looks_measured, plain_columns, speed_columns
 from holdpace.importers.tables.unread_numbers import keep_unread
 from holdpace.schema import Run
 
@@ -27,6 +27,8 @@ _CROSS = re.compile(
     ":(x|red_circle|no_entry|no_entry_sign|boom):"
     "|[\u2716\u274c\u274e\u2717\u2718\u26d4\U0001f534\U0001f6ab\U0001f4a5]"
 )
+# As where nvidia-smi packs a card's state into one cell.
+_WIDE_GAP = re.compile(r"[^\s|]\s\s++[^|]")
 _LONGEST = 4000
 
 
@@ -116,21 +118,21 @@ def _stray_rows(source: Source, blocks: list[list[GridRow]]) -> Iterator[GridRow
     """The rows and parts of rows below a table's headings that are not read, as a log ran into them."""
     starting = {rows[0].number: rows for rows in blocks}
     widths = {row.number: len(rows[0].cells) for rows in blocks for row in rows}
-    table, is_in_box = None, False
+    table, is_in_box, previous = None, False, "|"
     for number, text in source.lines:
         table = starting.get(number, table)
         is_in_box = text.startswith(("+-", "+=")) or (is_in_box and text.startswith("|"))
-        if not table or "|" not in text or text[0] == "#" or (number in widths and text[0] == "|"):
+        is_row_start, previous = text.startswith("|") and previous.endswith("|"), text
+        if not table or "|" not in text or text[0] == "#" or (number in widths and is_row_start):
             continue
         cells = markdown_cells(text)
         if number in widths:
             is_stray = len(cells) < widths[number] and text[-1] == "|" and has_number(cells)
-        elif is_in_box:
-            # A box mostly holds the state of a card, or settings.
+        elif is_in_box and _WIDE_GAP.search(text):
             is_stray = any(map(looks_measured, cells))
         else:
             is_stray = has_number(cells) and ("|" in (text[0], text[-1]) or continues(table, cells))
-        if is_stray:
+        if is_stray and not is_of_a_run(cells[0]):
             yield GridRow(number, cells)
 
 

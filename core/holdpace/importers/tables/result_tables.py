@@ -17,11 +17,12 @@ from holdpace.units import base_unit
 _FRACTION = re.compile(r"[0-9]+[.,][0-9]{2,}")
 _PLAIN = re.compile(r"[0-9][0-9.,]*(?:[eE][-+]?[0-9]+)?")
 _OF_A_RUN = re.compile(
-    r"(?:(?:random|run|job|build|process|pr)[ _])?(?:seed|pid|id|pr|pull request|port|number)\W*"
-    r"|job|passed|failed|skipped|hits|misses",
+    r"(?:(?:\w+[ _])?(?:random|rng|run|job|build|pipeline|process|pr|master|server|gpu|device)[ _])?"
+    r"(?:seed|pid|id|pr|pull request|port|number)\W*|job|passed|failed|skipped|hits|misses",
     re.IGNORECASE,
 )
 _OF_A_VERSION = re.compile(r"((nvidia|amd\w*|cuda|gpu|rocm) )?driver|.*\bversion", re.IGNORECASE)
+_SOFTWARE = re.compile(r"python|(py)?torch|triton|jax|cuda|cudnn|rocm|hip|[nr]ccl|gcc|clang", re.IGNORECASE)
 _NOT_MEASURED = frozenset(["peak", "theoretical", "limit", "timeout", "price", "cost"])
 
 
@@ -56,22 +57,25 @@ def _unread_cells(table: InputTable, columns: set[int]) -> Iterator[list[str]]:
     for at in sorted(columns):
         for row in table.rows:
             name = next((cell for cell in row.cells if not split_number(cell)), "")
-            if not _OF_A_RUN.fullmatch(name):
+            if not is_of_a_run(name):
                 yield [name, table.headings[at], row.cells[at]]
+
+
+def is_of_a_run(name: str) -> bool:
+    """Whether a name is that of a number which any run may change, such as a seed or a job's id."""
+    return bool(_OF_A_RUN.fullmatch(name))
 
 
 def plain_columns(table: InputTable) -> list[int]:
     """The columns of bare numbers of which nothing says what they are, such as cycles or a setting."""
-    if len(table.rows) == 1 and any(map(_OF_A_VERSION.fullmatch, table.headings)):
-        return []
+    lists_software = len(table.rows) == 1 and any(map(_OF_A_VERSION.fullmatch, table.headings))
     return [
         index
         for index, heading in enumerate(map(read_heading, table.headings))
         if heading.role is None
-        and not (words_of(heading.name) & _NOT_MEASURED or _OF_A_RUN.fullmatch(heading.name))
-        if _is_most(
-            list(filter(_PLAIN.fullmatch, _bare_cells(table, index, heading.name))), _cells(table, index)
-        )
+        and not (words_of(heading.name) & _NOT_MEASURED or is_of_a_run(heading.name))
+        and not (lists_software and (_SOFTWARE.fullmatch(heading.name) or _OF_A_VERSION.match(heading.name)))
+        if _is_most(list(filter(_is_plain, _bare_cells(table, index, heading.name))), _cells(table, index))
     ]
 
 
@@ -99,6 +103,12 @@ def _cells(table: InputTable, index: int) -> list[str]:
 def _bare_cells(table: InputTable, index: int, heading: str) -> list[str]:
     """A column's cells, if numbers without a unit could be times or rates there."""
     return [] if is_aside(heading, "") or _lists_versions(table, heading) else _cells(table, index)
+
+
+def _is_plain(cell: str) -> bool:
+    """Whether a cell is a number with no unit, with or without its spread."""
+    digits, unit = split_number(cell) or ("", None)
+    return not unit and bool(_PLAIN.fullmatch(digits))
 
 
 def _is_most(likely: list[str], cells: list[str]) -> bool:
