@@ -88,9 +88,8 @@ def _blame_without_base(name: str, head: CaseLooks, of_case: Attempts) -> Blame 
     history = FailureHistory(attempts, None)
     blame = history.blame(_looks_at(name, head), platform, moved=True, other_platform=False)
     is_flake = blame is None or blame.outcome == "unsure"
-    if not is_flake and (_failed_last(attempts, platform) or _failed_last(of_case, platform)):
-        return Blame("incomparable", Gap.BASE_MISSING)
-    return blame
+    worked = of_case.before and not (_failed_last(attempts, platform) or _failed_last(of_case, platform))
+    return blame if is_flake or worked else Blame("incomparable", Gap.BASE_MISSING)
 
 
 def _failed_last(attempts: Attempts, platform: str) -> bool:

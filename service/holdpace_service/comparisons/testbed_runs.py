@@ -12,7 +12,7 @@ from holdpace.comparison.gaps import Gap
 from holdpace.comparison.left_out import leaves_all_out, left_out_by
 from holdpace.comparison.table import name_some, quoted
 from holdpace.comparison.testbeds import TestbedRuns
-from holdpace.schema import CaseKey, Run, UploadedRun, same_commit
+from holdpace.schema import EXIT_STATUS, CaseKey, Run, UploadedRun, same_commit
 from holdpace.text import count
 from holdpace_service.comparisons.baselines import Baselines, baseline_runs
 from holdpace_service.comparisons.lineage import Lineage
@@ -156,7 +156,9 @@ def _attempts(lineage: Lineage, bases: Sequence[Run], heads: Sequence[Run]) -> d
     ran = {each.key for run in bases for each in run.results if each.status != "skipped"}
     lacking = {case for case, _ in in_part} - ran
     attempts = lineage.attempts(_failing([*bases, *heads]) | lacking)
-    below = {each for each in _failed_in_part(lineage.last_runs(lacking)) if each[0] in lacking}
+    last = {each for each in _failed_in_part(lineage.last_runs(lacking)) if each[0] in lacking}
+    # A command that ended early may not have reached the benchmark.
+    below = {(case, name) for case, name in in_part if (case, name) in last or (case, EXIT_STATUS) in last}
     for case, printed in lineage.printed_attempts(in_part, _failed_in_part(bases) | below).items():
         attempts[case] = attempts.get(case, Attempts())._replace(printed=printed)
     return attempts

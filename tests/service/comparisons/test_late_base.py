@@ -315,6 +315,7 @@ WORKS, Y_FAILS = printed(x=100, y=100), printed(x=100, y="crash")
         ([printed(x=100)] * 5, [], [Y_FAILS], "fail"),
         ([printed(x=100, z="crash")] * 5, [], [Y_FAILS], "fail"),
         ([Y_FAILS] * 5, [], [Y_FAILS], "incomplete"),
+        ([Y_FAILS] * 4 + [printed(x=100, **{EXIT_STATUS: "crash"})], [], [Y_FAILS], "incomplete"),
         ([WORKS] * 3 + [result("a", "crash")] * 2, [], [Y_FAILS], "incomplete"),
         ([WORKS] * 5, [Y_FAILS] * 2, [Y_FAILS], "incomplete"),
         ([WORKS, Y_FAILS] * 2 + [WORKS], [], [Y_FAILS], "incomplete"),
@@ -328,6 +329,12 @@ def test_the_commits_around_a_base_without_the_case_say_who_broke_a_benchmark(
     upload(api, commits(before), line([STEADY], 5, cases=CASES, left_out=not_due), commits(after, 6))
     found = [look(api, [head, result("steady", 100)], 5, cases=CASES) for head in heads]
     assert found[-1]["verdict"] == expected
+
+
+def test_a_benchmark_that_last_ran_long_ago_is_not_taken_to_have_worked(api):
+    not_due = listed("a", reason="on", event="push")
+    upload(api, commits([WORKS] * 2 + [Y_FAILS] * 3), line([STEADY] * 55, 5, cases=CASES, left_out=not_due))
+    assert look(api, [Y_FAILS, result("steady", 100)], 59, cases=CASES)["verdict"] == "incomplete"
 
 
 def test_a_stack_is_not_blamed_for_a_benchmark_that_a_pull_request_below_it_broke(api):
