@@ -120,6 +120,8 @@ def test_a_status_at_the_end_neither_hides_a_row_nor_makes_one(line, expected, h
         "| kernel | time_ms |\n|-|-|\n| a | 1.5 |\n| b |\n{} |\n",
         "kernel | time_ms\n-|-\na | 1.5\nloading\nb | {}\n",
         "| kernel | n | time_ms |\n|-|-|-|\n| a | 8 | 1.5 |\n| b | 8 warning: slow path\n| {} |\n",
+        "status | kernel | time_ms\n-|-|-\npassed | a | 1.5\nloading\npassed | b | {}\n",
+        "kernel | time_ms\n-|-\nbfs | 1.5\nloading\npr | {}\n",
         lined_up("step: 100 loss {}"),
         lined_up("[100%] peak usage {}"),
         "| kernel | time_ms | calls |\n|-|-|-|\n| a | 1.5 | 8 |\nloading\n| b | {} |\n",
@@ -135,6 +137,9 @@ def test_a_row_that_is_in_no_table_that_was_read_must_not_change(text):
     "other",
     [
         "+---+\n| kernel | time (us) |\n+---+\n| gemm   | {}      |\n+---+\n",
+        "+---+\n| kernel | shape | time (us) |\n+---+\n| gemm | [ 128,  128] | {} |\n+---+\n",
+        "+---+\n| status | kernel | time (us) |\n+---+\n| passed | gemm | {} |\n+---+\n",
+        "| Result | Stage | Ours |\n|-|-|-|\n| passed | load | {} |\n",
         "| Engine | Version | Decode |\n|-|-|-|\n| vllm | 0.6.1 | {} |\n",
         "| GPU | Driver | 4096 |\n|-|-|-|\n| H100 | 550.54 | {} |\n",
     ],
@@ -165,6 +170,7 @@ def test_a_seed_or_a_pull_request_may_change():
     [
         "+------+\n|   0  NVIDIA H100  On | 0000:{}:00.0 Off |   0 |\n+------+\n",
         "| GPU | Driver | Torch |\n|-|-|-|\n| H100 | 550.54 | 2.{} |\n",
+        "| GPU | NVIDIA driver | CUDA Toolkit |\n|-|-|-|\n| H100 | 5{0}0.54 | 12.{0} |\n",
     ],
 )
 def test_the_state_of_the_machine_may_change(other):
@@ -271,6 +277,7 @@ GO_FAILS = "goos: linux\npkg: z\n--- FAIL: BenchmarkZ\nFAIL\nFAIL z 0.1s\n"
         (GO, 2, as_events),
         (GO, 2, lambda text: text + GO.replace("Benchmark", "BenchmarkOther")),
         (GO, 2, lambda text: GO_FAILS + text),
+        (GO.replace("goos: linux", "failed to load the tuning cache"), 2, str),
         (GO.replace("BenchmarkA-8 100 12.5 ns/op", "--- FAIL: BenchmarkA").replace("PASS", "FAIL x"), 2, str),
         (NCCL, 2, lambda text: text + NCCL.replace("all_reduce", "all_gather")),
         (LLAMA, 3, lambda text: text + LLAMA.replace("| m |", "| other |")),

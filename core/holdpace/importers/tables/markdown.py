@@ -12,7 +12,12 @@ from holdpace.importers.tables.grid import GridRow, InputTable, clean_cell, find
 from holdpace.importers.tables.interruptions import continues, has_number
 from holdpace.importers.tables.migraphx_bot import has_accuracy_checks
 from holdpace.importers.tables.reader import read_tables
-from holdpace.importers.tables.result_tables import is_of_a_run, looks_measured, plain_columns, speed_columns
+from holdpace.importers.tables.result_tables import (
+    is_about_the_run,
+    looks_measured,
+    plain_columns,
+    speed_columns,
+)
 from holdpace.importers.tables.unread_numbers import keep_unread
 from holdpace.schema import Run
 
@@ -27,8 +32,8 @@ _CROSS = re.compile(
     ":(x|red_circle|no_entry|no_entry_sign|boom):"
     "|[\u2716\u274c\u274e\u2717\u2718\u26d4\U0001f534\U0001f6ab\U0001f4a5]"
 )
-# As where nvidia-smi packs a card's state into one cell.
-_WIDE_GAP = re.compile(r"[^\s|]\s\s++[^|]")
+# As in nvidia-smi's box, whose rows start with a cell of several columns.
+_PACKED_CELL = re.compile(r"\|[^|]*?[^\s|]\s\s++[^|]")
 _LONGEST = 4000
 
 
@@ -128,11 +133,11 @@ def _stray_rows(source: Source, blocks: list[list[GridRow]]) -> Iterator[GridRow
         cells = markdown_cells(text)
         if number in widths:
             is_stray = len(cells) < widths[number] and text[-1] == "|" and has_number(cells)
-        elif is_in_box and _WIDE_GAP.search(text):
+        elif is_in_box and _PACKED_CELL.match(text):
             is_stray = any(map(looks_measured, cells))
         else:
             is_stray = has_number(cells) and ("|" in (text[0], text[-1]) or continues(table, cells))
-        if is_stray and not is_of_a_run(cells[0]):
+        if is_stray and not is_about_the_run(cells):
             yield GridRow(number, cells)
 
 

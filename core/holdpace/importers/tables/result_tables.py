@@ -22,7 +22,11 @@ _OF_A_RUN = re.compile(
     re.IGNORECASE,
 )
 _OF_A_VERSION = re.compile(r"((nvidia|amd\w*|cuda|gpu|rocm) )?driver|.*\bversion", re.IGNORECASE)
-_SOFTWARE = re.compile(r"python|(py)?torch|triton|jax|cuda|cudnn|rocm|hip|[nr]ccl|gcc|clang", re.IGNORECASE)
+_SOFTWARE = re.compile(
+    r"python|(py)?torch|triton|jax|cuda(_toolkit)?|cudnn|rocm|hip|[nr]ccl|gcc|clang|tensorrt"
+    r"|vllm|transformers|(\w+_)?driver",
+    re.IGNORECASE,
+)
 _NOT_MEASURED = frozenset(["peak", "theoretical", "limit", "timeout", "price", "cost"])
 
 
@@ -56,14 +60,14 @@ def of_results(source: Source, tables: list[InputTable]) -> list[InputTable]:
 def _unread_cells(table: InputTable, columns: set[int]) -> Iterator[list[str]]:
     for at in sorted(columns):
         for row in table.rows:
-            name = next((cell for cell in row.cells if not split_number(cell)), "")
-            if not is_of_a_run(name):
-                yield [name, table.headings[at], row.cells[at]]
+            words = [cell for cell in row.cells if cell and not split_number(cell)]
+            if not is_about_the_run([*words, row.cells[at]]):
+                yield [next(iter(words), ""), table.headings[at], row.cells[at]]
 
 
-def is_of_a_run(name: str) -> bool:
-    """Whether a name is that of a number which any run may change, such as a seed or a job's id."""
-    return bool(_OF_A_RUN.fullmatch(name))
+def is_about_the_run(cells: list[str]) -> bool:
+    """Whether cells are just a name and a number that any run may change, such as a seed or a job's id."""
+    return len(cells) == 2 and cells[1].isdecimal() and bool(_OF_A_RUN.fullmatch(cells[0]))
 
 
 def plain_columns(table: InputTable) -> list[int]:
@@ -73,8 +77,8 @@ def plain_columns(table: InputTable) -> list[int]:
         index
         for index, heading in enumerate(map(read_heading, table.headings))
         if heading.role is None
-        and not (words_of(heading.name) & _NOT_MEASURED or is_of_a_run(heading.name))
-        and not (lists_software and (_SOFTWARE.fullmatch(heading.name) or _OF_A_VERSION.match(heading.name)))
+        and not (words_of(heading.name) & _NOT_MEASURED or _OF_A_RUN.fullmatch(heading.name))
+        and not (lists_software and _SOFTWARE.fullmatch(heading.name))
         if _is_most(list(filter(_is_plain, _bare_cells(table, index, heading.name))), _cells(table, index))
     ]
 

@@ -9,6 +9,7 @@ from holdpace.importers.directions import direction
 from holdpace.importers.logs import LogLine, pattern
 from holdpace.importers.notices import warn
 from holdpace.importers.source import Source
+from holdpace.importers.tools.crashes import crash_in
 from holdpace.importers.tools.printed import NUMBER, error_in, failure_in, log_matches, number
 from holdpace.importers.tools.results import MetricValue, ToolResult, tool_format, unknown_direction_error
 from holdpace.params import Params
@@ -113,16 +114,15 @@ class _Package:
         unfinished = end is None and "goos" in self._settings
         # Go prints a name before it measures, so a cut shows. People often leave out the last lines.
         if (
-            end is None
+            unfinished
             and self.results
-            and not (unfinished and self._running)
+            and not self._running
             and not error_in(line for line in self._other_lines if not _LOGGED.match(line.text))
         ):
-            for result in self.results:
-                result.cut_short = "likely" if unfinished else "possibly"
-            if unfinished:
-                warn("the output of go test ends without PASS, and may not be whole")
-            unfinished = False
+            warn("the output of go test ends without PASS, and may not be whole")
+            self.results, unfinished = [replace(each, cut_short="likely") for each in self.results], False
+        elif not (end or unfinished or crash_in(self._other_lines)):
+            self.results = [replace(each, cut_short="possibly") for each in self.results]
         if (failed or unfinished) and (self._running or all(each.status != "crash" for each in self.results)):
             ending = "the package failed" if failed else "the output ends without PASS or FAIL"
             status, message = failure_in(self._other_lines, ending)
