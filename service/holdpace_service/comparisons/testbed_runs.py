@@ -16,13 +16,12 @@ from holdpace.schema import EXIT_STATUS, CaseKey, Run, UploadedRun, same_commit
 from holdpace.text import count
 from holdpace_service.comparisons.baselines import Baselines, baseline_runs
 from holdpace_service.comparisons.lineage import Lineage
+from holdpace_service.comparisons.stacks import runs_of_own_base, untouched_by
 from holdpace_service.history.ancestry import named_ancestors
 from holdpace_service.projects.store import Project
-from holdpace_service.runs.commits import Commit, stored_commits
+from holdpace_service.runs.commits import Commit
 from holdpace_service.runs.reader import RunReader
 from holdpace_service.runs.store import is_ancestor_after, is_on_default_branch, runs_of_commit
-
-_DEEPEST_STACK = 10
 
 
 @dataclass(frozen=True)
@@ -143,7 +142,7 @@ def runs_on_testbed(
     if lacking:
         successor, next_but_one = lineage.next_results(lacking, platforms)
         runs = replace(runs, expects_base=not is_push, successor=successor, next_but_one=next_but_one)
-    runs = replace(runs, untouched_by_base=_untouched_by(connection, project, bases, heads))
+    runs = replace(runs, untouched_by_base=untouched_by(connection, project, bases, heads))
     if all(run.pull_request or run.branch != project.default_branch for run in bases):
         gap = _doubt_of_stand_in(connection, project, lineage, [base.commit], branches)
         runs = replace(runs, stand_in_gap=gap)
@@ -172,48 +171,6 @@ def _left_all_out(runs: Sequence[UploadedRun], cases: Collection[CaseKey]) -> bo
     on_branch = (run for run in runs if run.pull_request is None)
     pushes = [run for run in on_branch if all(case.event != "nightly" for case in run.left_out or ())]
     return leaves_all_out(pushes) and left_out_by(pushes).keys() >= set(cases)
-
-
-def _untouched_by(
-    connection: Connection, project: Project, runs: Sequence[UploadedRun], heads: Sequence[Run]
-) -> set[CaseKey]:
-    """The cases that runs left out for their paths, as did those below them, down to one that ran them.
-
-    Where that one failed, it may have a gain that the heads undo, unless they fail too.
-    """
-    found, keys = set[CaseKey](), {case.key for run in runs for case in run.left_out or ()}
-    for _ in range(_DEEPEST_STACK):
-        last = next((run for run in reversed(runs) if run.left_out), None)
-        shards = (run for run in runs if last and run.base_commit == last.base_commit)
-        keys &= {case.key for run in shards for case in run.left_out or () if case.reason.endswith("paths")}
-        if not (last and keys):
-            break
-        runs = _runs_of_own_base(connection, project, last)
-        below = baseline_runs(runs)
-        ran = {each.key for run in below for each in run.results if each.status != "skipped"}
-        failing = _never_working(heads)
-        may_work = {key for key, _ in _never_working(below) - failing if (key, None) not in failing}
-        found, keys = found | ((keys & ran) - may_work), keys - ran
-    return found
-
-
-def _never_working(runs: Sequence[Run]) -> set[tuple[CaseKey, str | None]]:
-    """The cases that worked in none of these runs, with no name, and such benchmarks of commands."""
-    results = [each for run in runs for each in run.results]
-    printed: dict[CaseKey, set[str]] = {}
-    for each in (each for each in results if each.status == "ok"):
-        names = {failure.name for failure in each.failures or () if failure.always}
-        printed[each.key] = names & printed.get(each.key, names)
-    whole = {(each.key, None) for each in results if each.failed and each.key not in printed}
-    return {*whole, *((key, name) for key, names in printed.items() for name in names)}
-
-
-def _runs_of_own_base(connection: Connection, project: Project, run: UploadedRun) -> list[UploadedRun]:
-    """The runs of the commit that a run names as its base."""
-    names = stored_commits(connection, project, [run.base_commit])[run.base_commit] if run.base_commit else ()
-    commits = (Commit(name, frozenset([name])) for name in names)
-    found = (runs_of_commit(connection, project, commit, run.testbed) for commit in commits)
-    return [each for runs in found for each in runs]
 
 
 def _without_values(runs: TestbedRuns) -> set[CaseKey]:
@@ -321,7 +278,7 @@ def _own_failures(
     in_part = [(each, failure) for each in run.results for failure in each.failures or () if failure.always]
     known = _failed_in_part([run], of_base=True) | _failed_in_part(kept) if in_part else set()
     if (failed or in_part) and not run.paired:
-        of_base = baseline_runs(_runs_of_own_base(connection, project, run))
+        of_base = baseline_runs(runs_of_own_base(connection, project, run))
         shared = {(each.key, each.status) for other in of_base for each in other.results}
         failed = [each for each in failed if (each.key, each.status) not in shared]
         known |= _failed_in_part(of_base)
