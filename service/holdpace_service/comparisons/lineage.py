@@ -101,7 +101,10 @@ class Lineage:
         return {case: Attempts(before[case], after[case]) for case in cases}
 
     def printed_attempts(
-        self, failed: Collection[tuple[CaseKey, str]], failed_on_base: Collection[tuple[CaseKey, str]]
+        self,
+        failed: Collection[tuple[CaseKey, str]],
+        failed_on_base: Collection[tuple[CaseKey, str]],
+        failed_last: Collection[tuple[CaseKey, str]],
     ) -> dict[CaseKey, dict[str, Attempts]]:
         """Read how these benchmarks of commands ended before the base, and on the default branch since."""
         names: dict[CaseKey, set[str]] = defaultdict(set)
@@ -123,7 +126,8 @@ class Lineage:
                 before += self._printed_off_branch(case, name)
                 if (case, name) not in failed_on_base:
                     # Until a benchmark first works, it may not exist.
-                    before = list(dropwhile(lambda each: each.status != "ok", before))
+                    last = before[-1:] if (case, name) in failed_last else []
+                    before = list(dropwhile(lambda each: each.status != "ok", before)) or last
                 found[case][name] = Attempts(before, after)
         return found
 

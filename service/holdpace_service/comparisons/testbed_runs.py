@@ -158,7 +158,7 @@ def _attempts(lineage: Lineage, bases: Sequence[Run], heads: Sequence[Run]) -> d
     last = {each for each in _failed_in_part(lineage.last_runs(lacking)) if each[0] in lacking}
     # A command that ended early may not have reached the benchmark.
     below = {(case, name) for case, name in in_part if (case, name) in last or (case, EXIT_STATUS) in last}
-    for case, printed in lineage.printed_attempts(in_part, _failed_in_part(bases) | below).items():
+    for case, printed in lineage.printed_attempts(in_part, _failed_in_part(bases), below).items():
         attempts[case] = attempts.get(case, Attempts())._replace(printed=printed)
     return attempts
 

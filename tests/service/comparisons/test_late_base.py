@@ -337,6 +337,17 @@ def test_a_benchmark_that_last_ran_long_ago_is_not_taken_to_have_worked(api):
     assert look(api, [Y_FAILS, result("steady", 100)], 59, cases=CASES)["verdict"] == "incomplete"
 
 
+def test_failures_from_before_a_benchmark_first_worked_do_not_make_it_flaky(api):
+    ended = printed(x=100, **{EXIT_STATUS: "crash"})
+    lowest = {"branch": "lowest", "pull_request": 3, "base_commit": sha(4)}
+    placed = {"branch": "parent", "pull_request": 2, "base_commit": sha(100)}
+    upload(api, commits([Y_FAILS, Y_FAILS, WORKS, WORKS, ended]))
+    upload(api, commits([WORKS], 100, parent=4, cases=CASES, **lowest))
+    upload(api, line([STEADY], 110, 100, cases=CASES, left_out=listed("a", reason="paths"), **placed))
+    found = [look(api, [head, result("steady", 100)], 110, cases=CASES) for head in (Y_FAILS, WORKS)]
+    assert [each["verdict"] for each in found] == ["fail", "incomplete"]
+
+
 def test_a_stack_is_not_blamed_for_a_benchmark_that_a_pull_request_below_it_broke(api):
     lowest = {"branch": "lowest", "pull_request": 3, "base_commit": sha(4)}
     placed = {"branch": "parent", "pull_request": 2, "base_commit": sha(101)}
