@@ -160,6 +160,12 @@ def test_an_id_may_change(other, name):
     assert verdict(text.format(name, 1000), text.format(name, 3000)) == "pass"
 
 
+@pytest.mark.parametrize(("engine", "rates"), [("vLLM", (2400, 800)), ("Torch", (2.9, 2.4))])
+def test_a_number_under_the_name_of_an_engine_may_be_its_rate(engine, rates):
+    text = f"| kernel | time_ms |\n|-|-|\n| a | 1.5 |\n\n| GPU | Driver | {engine} |\n|-|-|-|\n"
+    assert verdict(*(f"{text}| H100 | 550.54 | {rate} |\n" for rate in rates)) == "incomplete"
+
+
 def test_a_seed_or_a_pull_request_may_change():
     text = "| kernel | time_ms |\n|-|-|\n| a | 1.5 |\n\n| Key | Info |\n|-|-|\n| seed | {0} |\n| PR | {0} |\n"
     assert verdict(text.format(120), text.format(450)) == "pass"
@@ -169,8 +175,8 @@ def test_a_seed_or_a_pull_request_may_change():
     "other",
     [
         "+------+\n|   0  NVIDIA H100  On | 0000:{}:00.0 Off |   0 |\n+------+\n",
-        "| GPU | Driver | Torch |\n|-|-|-|\n| H100 | 550.54 | 2.{} |\n",
-        "| GPU | NVIDIA driver | CUDA Toolkit |\n|-|-|-|\n| H100 | 5{0}0.54 | 12.{0} |\n",
+        "| GPU | Driver | Torch |\n|-|-|-|\n| H100 | 550.54 | 2.{}.1 |\n",
+        "| GPU | NVIDIA driver | CUDA version |\n|-|-|-|\n| H100 | 5{0}0.54 | 12.{0} |\n",
     ],
 )
 def test_the_state_of_the_machine_may_change(other):

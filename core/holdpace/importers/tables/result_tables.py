@@ -22,11 +22,6 @@ _OF_A_RUN = re.compile(
     re.IGNORECASE,
 )
 _OF_A_VERSION = re.compile(r"((nvidia|amd\w*|cuda|gpu|rocm) )?driver|.*\bversion", re.IGNORECASE)
-_SOFTWARE = re.compile(
-    r"python|(py)?torch|triton|jax|cuda(_toolkit)?|cudnn|rocm|hip|[nr]ccl|gcc|clang|tensorrt"
-    r"|vllm|transformers|(\w+_)?driver",
-    re.IGNORECASE,
-)
 _NOT_MEASURED = frozenset(["peak", "theoretical", "limit", "timeout", "price", "cost"])
 
 
@@ -72,13 +67,12 @@ def is_about_the_run(cells: list[str]) -> bool:
 
 def plain_columns(table: InputTable) -> list[int]:
     """The columns of bare numbers of which nothing says what they are, such as cycles or a setting."""
-    lists_software = len(table.rows) == 1 and any(map(_OF_A_VERSION.fullmatch, table.headings))
     return [
         index
         for index, heading in enumerate(map(read_heading, table.headings))
         if heading.role is None
         and not (words_of(heading.name) & _NOT_MEASURED or _OF_A_RUN.fullmatch(heading.name))
-        and not (lists_software and _SOFTWARE.fullmatch(heading.name))
+        and not (len(table.rows) == 1 and _OF_A_VERSION.fullmatch(table.headings[index]))
         if _is_most(list(filter(_is_plain, _bare_cells(table, index, heading.name))), _cells(table, index))
     ]
 
