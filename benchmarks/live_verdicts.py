@@ -47,13 +47,15 @@ def resnet(batch):
     model.to(memory_format=torch.channels_last)
     return TorchModel(model, lambda rng: [rng.standard_normal((batch, 3, 224, 224))], items=batch)
 """
+# The slowdown is in a file: if the head edited the command, both sides would run the base's.
+SCRIPT = "sum(range({extra}_000_000))\n"
 
 
 @dataclass(frozen=True)
 class Scenario:
     """A benchmark, and the slowdown that is planted in it.
 
-    `{extra}` in the suite and in `CODE` is the first of `extras` on the base, and the second on the head.
+    `{extra}` in the suite and in the code is the first of `extras` on the base, and the second on the head.
     """
 
     planted: str
@@ -78,9 +80,7 @@ SCENARIOS = {
     ),
     "kernels": Scenario("2% more launches", 'python = "measured:kernels"\nparams.mode = "graph"', (500, 510)),
     "function": Scenario("10% more arithmetic", 'python = "measured:arithmetic"', (0, 10)),
-    "command": Scenario(
-        "20% more arithmetic", 'command = ["{python}", "-S", "-c", "sum(range({extra}_000_000))"]', (10, 12)
-    ),
+    "command": Scenario("20% more arithmetic", 'command = ["{python}", "-S", "script.py"]', (10, 12)),
 }
 
 
@@ -93,6 +93,7 @@ def make_repository(folder: Path, scenario: Scenario) -> None:
             '[[benchmark]]\nname = "case"\n' + scenario.suite.format(extra=extra, python=sys.executable)
         )
         (folder / "measured.py").write_text(CODE.format(extra=extra))
+        (folder / "script.py").write_text(SCRIPT.format(extra=extra))
         git(folder, "add", "--all")
         git(folder, *author, "commit", "--allow-empty", "-m", f"Set extra to {extra}")
 
