@@ -71,7 +71,7 @@ def compare_testbeds(
         checkpoint()
         judged = judge_testbed(name, testbeds[name], only_threshold=rule == "threshold")
         fail_vanished_times(judged.drafts)
-        hold_up_cut_numbers(judged.drafts)
+        hold_up_cut_numbers(judged.drafts, (*testbeds[name].base, *testbeds[name].head))
         hold_up_grown_errors(judged.drafts)
         hold_up_old_samples(judged.drafts)
         add_causes((draft.row for draft in judged.drafts), testbeds[name].head)

@@ -1,13 +1,14 @@
 """Values that show less than they seem to: zero, rounded, cut or old, or times beside a grown error."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from holdpace.comparison.commit_results import MetricLooks
 from holdpace.comparison.confounders import withdraw
 from holdpace.comparison.gaps import Gap
 from holdpace.comparison.rows import Draft, RowValues
 from holdpace.metric_kinds import DIFFERENCES, is_aside, is_numerical_error, words_of
+from holdpace.schema import Run
 from holdpace.statistics.judgement import NOTICEABLE
 
 # That of 0.002, which stands for anything from 0.0015 to 0.0025.
@@ -18,7 +19,7 @@ _TELLING_DIGITS, _TELLING_VALUES = 8, 5
 _ERROR_GROWTH, _ERROR_FLOOR = 10, 1e-4
 # A lost digit makes a value ten times smaller, and a slowdown may make up for some of that.
 _LIKE_A_LOST_DIGIT = 3
-_TINY = 1e-6
+_FLOAT_ERROR = 1e-12
 
 
 def fail_vanished_times(drafts: Sequence[Draft]) -> None:
@@ -61,32 +62,48 @@ def _rounding(values: RowValues) -> float:
     return max(metric.rounding or 0 for side in sides for metric in side.metrics)
 
 
-def hold_up_cut_numbers(drafts: Sequence[Draft]) -> None:
+def hold_up_cut_numbers(drafts: Sequence[Draft], runs: Iterable[Run]) -> None:
     """Hold up the rows that could look better than they are, because a number lost its last digits."""
+    in_cut_files = {result.key for run in runs if run.cut_short for result in run.results}
     for draft in drafts:
         row, values = draft.row, draft.values
         if not values or row.base is None:
             continue
-        base = values.base.value if values.base else row.base
         # A cut makes a number smaller, which flatters the head if its cost or the base's rate is cut.
-        side, other = (values.head, base) if row.better == "lower" else (values.base, values.head.value)
-        if side and any(
-            _looks_cut(each.samples[-1], each.cut_step, side, other) for each in side.metrics if each.cut_step
+        side, other = (values.head, values.base) if row.better == "lower" else (values.base, values.head)
+        if side is None or not (open_numbers := list(_open_numbers(side))):
+            continue
+        level, metrics = (other.value, other.metrics) if other else (row.base, [])
+        others = [value for each in metrics for value in each.samples] or [level]
+        # If the other side ends so too, that is how these files are made.
+        is_cut = draft.key in in_cut_files and not any(each.cut_step for each in metrics)
+        if is_cut or any(
+            value * _LIKE_A_LOST_DIGIT < level or any(_lacks_digits(value, step, each) for each in others)
+            for value, step in open_numbers
         ):
             draft.gap = draft.gap or Gap.CUT_NUMBER
 
 
-def _looks_cut(value: float, step: float, side: MetricLooks, other: float) -> bool:
-    """Whether a sample is far below the other side or has one digit where that has more, and stands alone."""
-    whole = (each for metric in side.metrics for each in metric.samples[: -1 if metric.cut_step else None])
-    if any(math.isclose(value, each, rel_tol=NOTICEABLE) for each in whole):
+def _open_numbers(side: MetricLooks) -> Iterator[tuple[float, float]]:
+    """The samples that ended their file and that no whole one bears out, each with its `cut_step`."""
+    for metric in side.metrics:
+        if not metric.cut_step:
+            continue
+        whole = (value for each in side.metrics for value in each.samples[: -1 if each.cut_step else None])
+        last = metric.samples[-1]
+        if not any(math.isclose(last, each, rel_tol=NOTICEABLE) for each in whole):
+            yield last, metric.cut_step
+
+
+def _lacks_digits(value: float, step: float, other: float) -> bool:
+    """Whether `other` has digits after the place at which a number ends."""
+    if not value:
         return False
-    if value * _LIKE_A_LOST_DIGIT < other:
-        return True
-    if not value or step <= NOTICEABLE:
-        return False
-    steps = min(abs(other / value / step), 1 / _TINY)
-    return abs(steps - round(steps)) > _TINY
+    steps = min(abs(other / value / step), 1 / _FLOAT_ERROR)
+    # One number in ten ends in a zero that a spreadsheet drops. That explains one near the other side's.
+    if step <= NOTICEABLE and math.isclose(value, other, rel_tol=NOTICEABLE):
+        steps *= 10
+    return not math.isclose(steps, round(steps), rel_tol=_FLOAT_ERROR)
 
 
 def hold_up_old_samples(drafts: Sequence[Draft]) -> None:

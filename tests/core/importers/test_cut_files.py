@@ -1,10 +1,11 @@
 """Files that stop early, at any line or byte."""
 
+import random
 import re
 
 import pytest
 
-from holdpace import HoldpaceError, compare
+from holdpace import HoldpaceError, compare, read_runs
 from holdpace.importers.profiles import read_printed_profile
 from tests.core.importers.tool_files import FILES, read
 
@@ -117,6 +118,27 @@ def test_a_whole_table_needs_no_last_newline(text):
         ("time_ns", "900", "1000\n", ["125", "127\n"], "pass"),
         ("time_ns", "900", "1000\n", ["125", "1250\n"], "incomplete"),
         ("tokens/s", "900", "100", ["700\n"], "incomplete"),
+        ("time_ms", "12.25", "95.12\n", ["40"], "incomplete"),
+        ("time_ms", "12.5", "95.1\n", ["40"], "incomplete"),
+        ("time_ms", "12.25", "95.12\n", ["95"], "incomplete"),
+        ("time_ms", "12.50", "95.00\n", ["95"], "incomplete"),
+        ("time_ms", "12.25", "95.12\n", ["40\n"], "pass"),
+        ("time_ms", "12.25", "95.12\n", ["40", "40.31\n"], "pass"),
+        ("time_ms", "12.25", "95.12\n", ["120"], "fail"),
+        ("tokens/s", "12.25", "40", ["95.12\n"], "incomplete"),
+        ("time_ns", "900", "1000\nc,1001\n", ["700"], "pass"),
+        ("time_ms", "12.25", "9.87\nc,10\n", ["4"], "incomplete"),
+        ("time_ms", "12.25", "94.87\nc,95.00\nc,95.12\n", ["40"], "incomplete"),
+        ("time_ns", "12.25", "1234567.89\n", ["500000"], "incomplete"),
+        ("time_ns", "900", "1234567891\n", ["1034567893"], "pass"),
+        ("time_ms", "12.25", "1 414.44\n", ["2 "], "incomplete"),
+        ("time_ms", "12.25", "1\u00a0414.44\n", ["2\u00a0"], "incomplete"),
+        ("time_ms", "1.22e+01", "4.23e+00\n", ["2.96"], "incomplete"),
+        ("time_ms", "1.22e+01", "4.23e+00\n", ["2.96e+0"], "incomplete"),
+        ("time_ms", "1.22e+01", "4.23e+00\n", ["2.96e+00"], "pass"),
+        ("time (ms)", "12.25 ms", "1.26 ms\n", ["1.25"], "incomplete"),
+        ("time (ms)", "12.25 ms", "1.26 ms\n", ["1.25 ms"], "pass"),
+        ("time_ms", "12.50", "1204", ["1204"], "pass"),
     ],
 )
 def test_a_last_number_that_may_be_cut_hides_no_slowdown(heading, above, base, heads, expected):
@@ -124,6 +146,30 @@ def test_a_last_number_that_may_be_cut_hides_no_slowdown(heading, above, base, h
         return read(f"kernel,{heading}\na,{above}\nb,{above}\nc,{last}")
 
     assert compare([run(base)], [*map(run, heads)]).verdict == expected
+
+
+@pytest.mark.parametrize(("last", "expected"), [("40", "incomplete"), ("40.0", "pass")])
+def test_a_cut_number_in_a_file_of_two_commits(tmp_path, last, expected):
+    rows = "aaaaaaa1,a,3.0\naaaaaaa1,z,95.0\nbbbbbbb2,a,3.0\nbbbbbbb2,z,"
+    (path := tmp_path / "results.csv").write_text(f"commit,kernel,time_ms\n{rows}{last}")
+    base, head = read_runs(path)
+    assert compare([base], [head]).verdict == expected
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_no_cut_of_a_measured_number_hides_a_slowdown(seed):
+    draw = random.Random(seed)
+
+    def measured(near):
+        return f"{int(near)}.{draw.randrange(10)}{draw.randrange(1, 10)}"
+
+    above = "kernel,time_ms\n" + "".join(f"k{at},{measured(20)}\n" for at in range(seed % 5 + 1))
+    before = draw.uniform(10, 900)
+    base = read(f"{above}last,{measured(before)}\n")
+    for factor in (1.3, 2, 4, 7, 10, 40, 100):
+        head = f"{above}last,{measured(before * factor)}\n"
+        for cut, run in cut_runs(head, range(len(above), len(head) + 1)):
+            assert compare([base], [run]).verdict != "pass", cut
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,7 @@ _PLAIN_NUMBER = re.compile(r"\d+(?:[.,](\d*))?")
 _OPEN_NUMBER = re.compile(rf"\d[\d.,{GROUPING}]*(?:[eE][-+]?0?)?")
 _WHOLE_NUMBER = re.compile(rf"\d+(?:[,{GROUPING}]\d{{3}})*[.,]?")
 _EXPONENT = re.compile(r"\d[eE][-+]?\d")
+_EXPONENT_OR_UNIT = re.compile(r"\d\s*[^\W\d]")
 # A comment, a fence, a sentence or a labelled figure.
 _WHOLE_LINE = re.compile(r"\s*(?:#|`|$)|.*(?:[a-z][.!]\s*$|: )")
 # Fewer rows or decimals show no pattern, as in a table that was typed.
@@ -52,7 +53,7 @@ def check_last_row(source: Source, table: InputTable, columns: Columns) -> LastN
         is_cut = bool(lacking & checks or (lacking & gated and len(table.rows) > _LEAST_ROWS))
     else:
         is_cut = separator != "|" and len(last.cells) - 1 in checks and _lacks_last_cell(table)
-    ends_in_number = end in columns.metrics and lines[-1].rstrip("\0").endswith(last.cells[end])
+    ends_in_number = end in columns.metrics and lines[-1].rstrip(f"\0{GROUPING}").endswith(last.cells[end])
     if ends_in_number and end in gated:
         # People leave out the separator before a note that they do not write.
         lacks_more = is_short and not (lacking and lacking.isdisjoint(columns.metrics))
@@ -77,7 +78,9 @@ def stops_early(source: Source, table: InputTable, columns: Columns) -> bool:
         )
     end = max((at for at, cell in enumerate(last.cells) if cell), default=0)
     lacks_bar = lines[table.header_number - 1].rstrip().endswith("|") and not lines[-1].rstrip().endswith("|")
-    return lacks_bar or any(at > end for at in columns.metrics) or _has_lost_zeros(table.column(end))
+    column = table.column(end)
+    has_lost_end = _has_lost_zeros(column) or (end in columns.metrics and _has_lost_suffix(column))
+    return lacks_bar or any(at > end for at in columns.metrics) or has_lost_end
 
 
 def _lacks_newline(source: Source, table: InputTable) -> bool:
@@ -97,6 +100,12 @@ def _has_lost_zeros(column: list[str]) -> bool:
     """Whether the last number has fewer decimals than a column that keeps its zeros, or a bare point."""
     last, others = _PLAIN_NUMBER.fullmatch(column[-1]), _decimals(column[:-1])
     return bool(last and (last[1] == "" or (_keeps_zeros(others) and len(last[1] or "") < len(others[0]))))
+
+
+def _has_lost_suffix(column: list[str]) -> bool:
+    """Whether the last number alone lacks an exponent or a unit."""
+    *others, cell = column
+    return bool(others and _OPEN_NUMBER.fullmatch(cell) and all(map(_EXPONENT_OR_UNIT.search, others)))
 
 
 def _decimals(cells: list[str]) -> list[str]:
@@ -129,13 +138,14 @@ def _lacks_digits(table: InputTable, index: int, *, lacks_more: bool) -> bool:
 
 
 def _may_go_on(column: list[str]) -> bool:
-    """Whether a further digit, group of digits or exponent could make the last number another one."""
+    """Whether a further digit, group of digits, exponent or unit could make the last number another one."""
     *others, cell = column
     if cell == "0":
         return not all(each.isdigit() for each in others)
     if not _OPEN_NUMBER.fullmatch(cell):
         return False
-    return bool(_WHOLE_NUMBER.fullmatch(cell) or _has_one_digit(cell) or any(map(_EXPONENT.search, column)))
+    may_lack_suffix = any(map(_EXPONENT.search, column)) or _has_lost_suffix(column)
+    return bool(_WHOLE_NUMBER.fullmatch(cell) or _has_one_digit(cell) or may_lack_suffix)
 
 
 def _has_one_digit(number: str) -> bool:

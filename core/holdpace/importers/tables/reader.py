@@ -86,7 +86,7 @@ def read_laid_out(
         warn("no case is in two runs; if a column changes with every commit, give it to --ignore-columns")
     around = {name: value for table, _ in tables for name, value in table.environment.items()}
     unread = numbers_by_name(words for table, _ in tables for words in table.unread)
-    is_cut = len(runs) == 1 and any(stops_early(source, table, columns) for table, columns, _ in assigned)
+    stops = any(stops_early(source, table, columns) for table, columns, _ in assigned)
     documents = [
         {**dict(key), **run.dates, "environment": around | environments.get(key, {}), "results": run}
         for key, run in runs.items()
@@ -99,7 +99,13 @@ def read_laid_out(
             results = [_result(name, case) for (name, _), case in own.items()]
             if unread:
                 next((each for each in results if each["status"] == "ok"), results[0])["unread"] = unread
+            # Of several runs, it is the one with the file's last number.
+            is_cut = stops and (len(documents) == 1 or any(map(_ends_the_file, results)))
             yield source.run(fields | {"cut_short": "possibly" if is_cut else None, "results": results})
+
+
+def _ends_the_file(result: dict[str, Any]) -> bool:
+    return any("cut_step" in metric for metric in result.get("metrics", ()))
 
 
 def _add_table(
