@@ -8,8 +8,8 @@ from holdpace.comparison.confounders import withdraw
 from holdpace.comparison.gaps import Gap
 from holdpace.comparison.rows import Draft, RowValues
 from holdpace.metric_kinds import DIFFERENCES, is_aside, is_numerical_error, words_of
-from holdpace.schema import Run
-from holdpace.statistics.judgement import NOTICEABLE
+from holdpace.schema import Metric, Run
+from holdpace.statistics.judgement import NOTICEABLE, THRESHOLD
 
 # That of 0.002, which stands for anything from 0.0015 to 0.0025.
 _ONE_DIGIT = 0.49
@@ -19,6 +19,8 @@ _TELLING_DIGITS, _TELLING_VALUES = 8, 5
 _ERROR_GROWTH, _ERROR_FLOOR = 10, 1e-4
 # A lost digit makes a value ten times smaller, and a slowdown may make up for some of that.
 _LIKE_A_LOST_DIGIT = 3
+# `%.3g` writes an exponent from 1,000 on. Without it, even a hundredfold slowdown is such a gain.
+_LIKE_A_LOST_EXPONENT = 10
 _FLOAT_ERROR = 1e-12
 
 
@@ -71,28 +73,38 @@ def hold_up_cut_numbers(drafts: Sequence[Draft], runs: Iterable[Run]) -> None:
             continue
         # A cut makes a number smaller, which flatters the head if its cost or the base's rate is cut.
         side, other = (values.head, values.base) if row.better == "lower" else (values.base, values.head)
-        if side is None or not (open_numbers := list(_open_numbers(side))):
+        if side is None:
             continue
-        level, metrics = (other.value, other.metrics) if other else (row.base, [])
-        others = [value for each in metrics for value in each.samples] or [level]
-        # If the other side ends so too, that is how these files are made.
-        is_cut = draft.key in in_cut_files and not any(each.cut_step for each in metrics)
-        if is_cut or any(
-            value * _LIKE_A_LOST_DIGIT < level or any(_lacks_digits(value, step, each) for each in others)
-            for value, step in open_numbers
-        ):
+        level, others = (other.value, other.metrics) if other else (row.base, [])
+        if any(_may_be_cut(each, level, others, draft.key in in_cut_files) for each in _open_metrics(side)):
             draft.gap = draft.gap or Gap.CUT_NUMBER
 
 
-def _open_numbers(side: MetricLooks) -> Iterator[tuple[float, float]]:
-    """The samples that ended their file and that no whole one bears out, each with its `cut_step`."""
+def _open_metrics(side: MetricLooks) -> Iterator[Metric]:
+    """The looks whose last sample ended its file, unless a whole one bears it out."""
     for metric in side.metrics:
         if not metric.cut_step:
             continue
         whole = (value for each in side.metrics for value in each.samples[: -1 if each.cut_step else None])
-        last = metric.samples[-1]
-        if not any(math.isclose(last, each, rel_tol=NOTICEABLE) for each in whole):
-            yield last, metric.cut_step
+        if not any(math.isclose(metric.samples[-1], each, rel_tol=NOTICEABLE) for each in whole):
+            yield metric
+
+
+def _may_be_cut(metric: Metric, level: float, others: Sequence[Metric], is_in_cut_file: bool) -> bool:
+    """Whether a look's last sample shows a sign of a cut. `level` and `others` are the other side's."""
+    value, step = metric.samples[-1], metric.cut_step or 1
+    if metric.cut_loss == "exponent":
+        return value * _LIKE_A_LOST_EXPONENT < level
+    # If the other side ends so too, that is how these files are made.
+    is_usual = any(each.cut_step for each in others)
+    if is_in_cut_file and not is_usual:
+        return True
+    if metric.cut_loss != "decimals":
+        is_near = math.isclose(value, level, rel_tol=THRESHOLD)
+        if value * _LIKE_A_LOST_DIGIT < level or not (is_usual or is_near):
+            return True
+    samples = [sample for each in others for sample in each.samples] or [level]
+    return any(_lacks_digits(value, step, each) for each in samples)
 
 
 def _lacks_digits(value: float, step: float, other: float) -> bool:
@@ -100,9 +112,6 @@ def _lacks_digits(value: float, step: float, other: float) -> bool:
     if not value:
         return False
     steps = min(abs(other / value / step), 1 / _FLOAT_ERROR)
-    # One number in ten ends in a zero that a spreadsheet drops. That explains one near the other side's.
-    if step <= NOTICEABLE and math.isclose(value, other, rel_tol=NOTICEABLE):
-        steps *= 10
     return not math.isclose(steps, round(steps), rel_tol=_FLOAT_ERROR)
 
 

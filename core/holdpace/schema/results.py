@@ -14,6 +14,7 @@ from holdpace.schema.cases import Case
 from holdpace.schema.fields import BoundedName, Many, Name, Printable, Strict, first_repeat, is_unset
 from holdpace.units import base_unit
 
+CutLoss = Literal["decimals", "digits", "exponent"]
 Status = Literal[
     "ok",
     "wrong_output",
@@ -72,6 +73,11 @@ class Metric(Strict):
         gt=0,
         le=1,
         description="As `rounding`, of a last sample that ended its file and so may have lost digits.",
+    )
+    cut_loss: CutLoss | None = Field(
+        default=None,
+        exclude_if=is_unset,
+        description="What that sample may have lost. Without it, `digits`.",
     )
 
     @model_validator(mode="after")

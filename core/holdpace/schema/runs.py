@@ -110,8 +110,8 @@ class Run(Strict):
         for result in content.get("results", ()):
             result.pop("unread", None)
             for metric in result.get("metrics", ()):
-                metric.pop("rounding", None)
-                metric.pop("cut_step", None)
+                for name in ("rounding", "cut_step", "cut_loss"):
+                    metric.pop(name, None)
         return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).digest()
 
     @model_validator(mode="after")

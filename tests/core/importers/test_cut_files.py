@@ -101,9 +101,14 @@ def test_a_whole_table_needs_no_last_newline(text):
     [
         ("time_ms", "12.25", "10.51\n", ["1"], "incomplete"),
         ("time_ms", "12.25", "1.02\n", ["1"], "incomplete"),
-        ("time_ms", "12.25", "12.1\n", ["12"], "pass"),
+        ("time_ms", "12.25", "12.1\n", ["12"], "incomplete"),
+        ("time_ms", "12.25", "12.0\n", ["12"], "pass"),
+        ("time_ns", "900", "1000\n", ["950"], "incomplete"),
         ("time_ms", "1.5", "1.2\n", ["1."], "incomplete"),
-        ("time_ms", "9", "8\n", ["7"], "pass"),
+        ("time_ms", "9", "8\n", ["7"], "incomplete"),
+        ("time_ms", "9", "8", ["7"], "pass"),
+        ("time_ms", "1.5", "1.2", ["0.8"], "pass"),
+        ("time_ms", "1.5", "2.0", ["0.5"], "pass"),
         ("time_ms", "1.251", "0.01234\n", ["0.01"], "incomplete"),
         ("time_ns", "1.2e+06", "1.051e+06\n", ["1.977"], "incomplete"),
         ("time_ns", "1.2e+06", "1.051e+06\n", ["1.977e+0"], "incomplete"),
@@ -113,7 +118,19 @@ def test_a_whole_table_needs_no_last_newline(text):
         ("time_ms,max_err", "1.5,0.001", "1.5,0.002\n", ["1.5,0"], "incomplete"),
         ("memory_gb", "1.5", "0.5\n", ["0"], "incomplete"),
         ("time_ns", "900", "1000\n", ["125"], "incomplete"),
-        ("time_ns", "900", "1000\n", ["700"], "pass"),
+        ("time_ns", "900", "1000\n", ["700"], "incomplete"),
+        ("time_ns", "900", "1000\n", ["1003"], "pass"),
+        ("time_ns", "900", "1000", ["700"], "pass"),
+        ("time_ns", "900", "1000", ["125"], "incomplete"),
+        ("tokens/s", "900", "700", ["1000\n"], "incomplete"),
+        ("time_ms", "12.25", "95\n", ["40"], "incomplete"),
+        ("time_ns", "12.5", "951234\n", ["1.902"], "incomplete"),
+        ("time_ns", "12.5", "951234\nc,951301\n", ["1.902"], "incomplete"),
+        ("time_ns", "12.5", "951234\n", ["1.902\n"], "pass"),
+        ("time_ns", "12.50", "951234\n", ["1.92"], "pass"),
+        ("time_ms", "12.5", "9.25", ["2.5"], "pass"),
+        ("time_ms", "12.5", "353\n", ["2.48"], "incomplete"),
+        ("tokens/s", "12.5", "1.902", ["951234\n"], "incomplete"),
         ("time_ns", "900", "1000", ["9000"], "fail"),
         ("time_ns", "900", "1000\n", ["125", "127\n"], "pass"),
         ("time_ns", "900", "1000\n", ["125", "1250\n"], "incomplete"),
@@ -126,11 +143,11 @@ def test_a_whole_table_needs_no_last_newline(text):
         ("time_ms", "12.25", "95.12\n", ["40", "40.31\n"], "pass"),
         ("time_ms", "12.25", "95.12\n", ["120"], "fail"),
         ("tokens/s", "12.25", "40", ["95.12\n"], "incomplete"),
-        ("time_ns", "900", "1000\nc,1001\n", ["700"], "pass"),
+        ("time_ns", "900", "1000\nc,1001", ["700"], "pass"),
         ("time_ms", "12.25", "9.87\nc,10\n", ["4"], "incomplete"),
         ("time_ms", "12.25", "94.87\nc,95.00\nc,95.12\n", ["40"], "incomplete"),
         ("time_ns", "12.25", "1234567.89\n", ["500000"], "incomplete"),
-        ("time_ns", "900", "1234567891\n", ["1034567893"], "pass"),
+        ("time_ns", "900", "1234567891", ["1034567893"], "pass"),
         ("time_ms", "12.25", "1 414.44\n", ["2 "], "incomplete"),
         ("time_ms", "12.25", "1\u00a0414.44\n", ["2\u00a0"], "incomplete"),
         ("time_ms", "1.22e+01", "4.23e+00\n", ["2.96"], "incomplete"),
@@ -156,12 +173,23 @@ def test_a_cut_number_in_a_file_of_two_commits(tmp_path, last, expected):
     assert compare([base], [head]).verdict == expected
 
 
+@pytest.mark.parametrize("style", ["{:.0f}", "{:,.0f}", "{:g}"])
+@pytest.mark.parametrize("seed", range(8))
+def test_no_cut_of_a_large_number_hides_a_slowdown(seed, style):
+    above, before = "kernel\ttime_ns\nfirst\t12.5\nlast\t", 10 ** random.Random(seed).uniform(5, 6)
+    base = read(f"{above}{before:.0f}\n")
+    for factor in (1.3, 2, 4, 7, 40, 80):
+        head = f"{above}{style.format(before * factor)}\n"
+        for cut, run in cut_runs(head, range(len(above), len(head) + 1)):
+            assert compare([base], [run]).verdict != "pass", cut
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_no_cut_of_a_measured_number_hides_a_slowdown(seed):
     draw = random.Random(seed)
 
     def measured(near):
-        return f"{int(near)}.{draw.randrange(10)}{draw.randrange(1, 10)}"
+        return f"{int(near)}.{draw.randrange(10) if seed % 2 else ''}{draw.randrange(1, 10)}"
 
     above = "kernel,time_ms\n" + "".join(f"k{at},{measured(20)}\n" for at in range(seed % 5 + 1))
     before = draw.uniform(10, 900)

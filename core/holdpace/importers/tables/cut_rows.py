@@ -14,11 +14,13 @@ from holdpace.importers.tables.grid import GridRow, InputTable
 from holdpace.importers.tables.interruptions import has_number
 from holdpace.importers.tables.number_cells import GROUPING
 from holdpace.importers.tables.statuses import read_note
+from holdpace.schema.results import CutLoss
 
 _PLAIN_NUMBER = re.compile(r"\d+(?:[.,](\d*))?")
 # Programs write two digits of an exponent.
 _OPEN_NUMBER = re.compile(rf"\d[\d.,{GROUPING}]*(?:[eE][-+]?0?)?")
 _WHOLE_NUMBER = re.compile(rf"\d+(?:[,{GROUPING}]\d{{3}})*[.,]?")
+_MANTISSA = re.compile(r"[1-9][.,]\d+(?:[eE][-+]?)?")
 _EXPONENT = re.compile(r"\d[eE][-+]?\d")
 _EXPONENT_OR_UNIT = re.compile(r"\d\s*[^\W\d]")
 # A comment, a fence, a sentence or a labelled figure.
@@ -34,6 +36,7 @@ class LastNumber(NamedTuple):
 
     row: GridRow
     column: int
+    loss: CutLoss
 
 
 def check_last_row(source: Source, table: InputTable, columns: Columns) -> LastNumber | None:
@@ -62,7 +65,8 @@ def check_last_row(source: Source, table: InputTable, columns: Columns) -> LastN
         raise HoldpaceError(
             f"{table.location(last)}: the file stops within this row; if it is whole, end it with a newline"
         )
-    return LastNumber(last, end) if ends_in_number and _may_go_on(table.column(end)) else None
+    loss = _possible_loss(table.column(end)) if ends_in_number else None
+    return LastNumber(last, end, loss) if loss else None
 
 
 def stops_early(source: Source, table: InputTable, columns: Columns) -> bool:
@@ -137,15 +141,18 @@ def _lacks_digits(table: InputTable, index: int, *, lacks_more: bool) -> bool:
     return _has_lost_zeros(table.column(index)) or fewest - decimals >= _UNLIKELY_ZEROS
 
 
-def _may_go_on(column: list[str]) -> bool:
-    """Whether a further digit, group of digits, exponent or unit could make the last number another one."""
+def _possible_loss(column: list[str]) -> CutLoss | None:
+    """What could have followed the last number, and made it another one."""
     *others, cell = column
-    if cell == "0":
-        return not all(each.isdigit() for each in others)
-    if not _OPEN_NUMBER.fullmatch(cell):
-        return False
-    may_lack_suffix = any(map(_EXPONENT.search, column)) or _has_lost_suffix(column)
-    return bool(_WHOLE_NUMBER.fullmatch(cell) or _has_one_digit(cell) or may_lack_suffix)
+    if not _OPEN_NUMBER.fullmatch(cell) or (cell == "0" and all(each.isdigit() for each in others)):
+        return None
+    if _WHOLE_NUMBER.fullmatch(cell) or any(map(_EXPONENT.search, column)) or _has_lost_suffix(column):
+        return "digits"
+    if _has_one_digit(cell):
+        return "decimals"
+    # `%g` gives only its large numbers an exponent, and drops last zeros.
+    drops_zeros = not any(each.endswith("0") for each in _decimals(others))
+    return "exponent" if drops_zeros and _MANTISSA.fullmatch(cell) else None
 
 
 def _has_one_digit(number: str) -> bool:

@@ -21,6 +21,7 @@ from holdpace.importers.tables.statuses import is_not_a_number, read_note, statu
 from holdpace.metric_kinds import is_aside
 from holdpace.params import Params, Scalar, canonical
 from holdpace.schema import Better, Status
+from holdpace.schema.results import CutLoss
 from holdpace.text import one_line
 from holdpace.units import base_unit
 
@@ -44,6 +45,7 @@ class MetricCell:
     gated: bool | None = None
     rounding: float | None = field(default=None, compare=False)
     cut_step: float | None = field(default=None, compare=False)
+    cut_loss: CutLoss | None = field(default=None, compare=False)
 
 
 class Measurement(NamedTuple):
@@ -143,7 +145,8 @@ class RowReader:
                     return Measurement("crash", message or f"{name} is {cell}")
                 if self._last and self._last.row is row and self._last.column == index:
                     step = last_digit(cell, self._marks[index] or ".")
-                    metric_cell = replace(metric_cell, cut_step=min(step / found[0], 1) if found[0] else 1)
+                    share = min(step / found[0], 1) if found[0] else 1
+                    metric_cell = replace(metric_cell, cut_step=share, cut_loss=self._last.loss)
                 rounding = rounding_of(found[0], self._steps.get(index, 0))
                 if rounding and not is_aside(name, metric_cell.unit):
                     metric_cell = replace(metric_cell, rounding=rounding)
