@@ -110,7 +110,7 @@ def _may_be_cut(metric: Metric, level: float, others: Sequence[Metric], is_in_cu
 def _lacks_digits(value: float, step: float, other: float) -> bool:
     """Whether `other` has digits after the place at which a number ends."""
     if not value:
-        return False
+        return bool(other)
     steps = min(abs(other / value / step), 1 / _FLOAT_ERROR)
     return not math.isclose(steps, round(steps), rel_tol=_FLOAT_ERROR)
 

@@ -117,6 +117,13 @@ def test_a_whole_table_needs_no_last_newline(text):
         ("time_ms", "2.51", "2.02\n", ["2.01\nc,2"], "pass"),
         ("time_ms,max_err", "1.5,0.001", "1.5,0.002\n", ["1.5,0"], "incomplete"),
         ("memory_gb", "1.5", "0.5\n", ["0"], "incomplete"),
+        ("memory_gb", "0.0256", "0.0623\n", ["0.0"], "incomplete"),
+        ("time_ms,max_err", "1.5,0.0012", "1.5,0.0011\n", ["1.5,0.0"], "incomplete"),
+        ("time_ms,max_err", "1.5,1e-05", "1.5,0.0\n", ["1.5,0.0"], "pass"),
+        ("time_ms,it/s", "1.5,0.0256", "1.5,0.0", ["1.5,0.0311\n"], "incomplete"),
+        ("time_s", "5.1e-05", "0.00013\n", ["0.00013"], "pass"),
+        ("time_s", "5.1e-05", "0.0001351\n", ["0.0001283"], "pass"),
+        ("time_ns", "9.525.031", "6.065.560\n", ["12.131"], "incomplete"),
         ("time_ns", "900", "1000\n", ["125"], "incomplete"),
         ("time_ns", "900", "1000\n", ["700"], "incomplete"),
         ("time_ns", "900", "1000\n", ["1003"], "pass"),
@@ -207,6 +214,8 @@ def test_no_cut_of_a_measured_number_hides_a_slowdown(seed):
         "kernel,time_ms,memory_gb\na,125,2\nb,1",
         "kernel,time_ms,tokens/s\na,1.25,20\nb,1.25,20\nc,1.25,20\nd,1.25",
         "kernel,time_ms,check\na,1.25,pass\nb,1.25",
+        "kernel,time\na,1.22e-04\nb,2.96e",
+        "kernel,time_ms,max_err\na,1.5,1.22e-04\nb,1.5,1.31e-04\nc,1.5,2E",
     ],
 )
 def test_a_last_row_that_no_dropped_zeros_explain(text):

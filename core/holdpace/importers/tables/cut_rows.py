@@ -13,6 +13,7 @@ from holdpace.importers.tables.columns import Columns
 from holdpace.importers.tables.grid import GridRow, InputTable
 from holdpace.importers.tables.interruptions import has_number
 from holdpace.importers.tables.number_cells import GROUPING
+from holdpace.importers.tables.numbers import decimal_marks
 from holdpace.importers.tables.statuses import read_note
 from holdpace.schema.results import CutLoss
 
@@ -20,7 +21,8 @@ _PLAIN_NUMBER = re.compile(r"\d+(?:[.,](\d*))?")
 # Programs write two digits of an exponent.
 _OPEN_NUMBER = re.compile(rf"\d[\d.,{GROUPING}]*(?:[eE][-+]?0?)?")
 _WHOLE_NUMBER = re.compile(rf"\d+(?:[,{GROUPING}]\d{{3}})*[.,]?")
-_MANTISSA = re.compile(r"[1-9][.,]\d+(?:[eE][-+]?)?")
+_MANTISSA = re.compile(r"[1-9][.,]\d+")
+_BARE_EXPONENT = re.compile(r"\d[\d.,]*[eE]")
 _EXPONENT = re.compile(r"\d[eE][-+]?\d")
 _EXPONENT_OR_UNIT = re.compile(r"\d\s*[^\W\d]")
 # A comment, a fence, a sentence or a labelled figure.
@@ -61,11 +63,13 @@ def check_last_row(source: Source, table: InputTable, columns: Columns) -> LastN
         # People leave out the separator before a note that they do not write.
         lacks_more = is_short and not (lacking and lacking.isdisjoint(columns.metrics))
         is_cut = is_cut or _lacks_digits(table, end, lacks_more=lacks_more)
-    if is_cut:
+    if is_cut or (ends_in_number and _BARE_EXPONENT.fullmatch(last.cells[end])):
         raise HoldpaceError(
             f"{table.location(last)}: the file stops within this row; if it is whole, end it with a newline"
         )
-    loss = _possible_loss(table.column(end)) if ends_in_number else None
+    if not ends_in_number:
+        return None
+    loss = _possible_loss(table.column(end), decimal_marks(table, list(columns.metrics))[end])
     return LastNumber(last, end, loss) if loss else None
 
 
@@ -109,6 +113,9 @@ def _has_lost_zeros(column: list[str]) -> bool:
 def _has_lost_suffix(column: list[str]) -> bool:
     """Whether the last number alone lacks an exponent or a unit."""
     *others, cell = column
+    # No exponent follows `0.00013`.
+    if cell.startswith("0") and any(map(_EXPONENT.search, others)):
+        return False
     return bool(others and _OPEN_NUMBER.fullmatch(cell) and all(map(_EXPONENT_OR_UNIT.search, others)))
 
 
@@ -141,12 +148,14 @@ def _lacks_digits(table: InputTable, index: int, *, lacks_more: bool) -> bool:
     return _has_lost_zeros(table.column(index)) or fewest - decimals >= _UNLIKELY_ZEROS
 
 
-def _possible_loss(column: list[str]) -> CutLoss | None:
+def _possible_loss(column: list[str], mark: str | None) -> CutLoss | None:
     """What could have followed the last number, and made it another one."""
     *others, cell = column
     if not _OPEN_NUMBER.fullmatch(cell) or (cell == "0" and all(each.isdigit() for each in others)):
         return None
-    if _WHOLE_NUMBER.fullmatch(cell) or any(map(_EXPONENT.search, column)) or _has_lost_suffix(column):
+    is_whole = _WHOLE_NUMBER.fullmatch(cell) or (mark == "," and "," not in cell)
+    may_lack_exponent = any(map(_EXPONENT.search, column)) and not cell.startswith("0")
+    if is_whole or may_lack_exponent or _has_lost_suffix(column):
         return "digits"
     if _has_one_digit(cell):
         return "decimals"
