@@ -93,12 +93,15 @@ def _open_metrics(side: MetricLooks) -> Iterator[Metric]:
 def _may_be_cut(metric: Metric, level: float, others: Sequence[Metric], is_in_cut_file: bool) -> bool:
     """Whether a look's last sample shows a sign of a cut. `level` and `others` are the other side's."""
     value, step = metric.samples[-1], metric.cut_step or 1
-    if metric.cut_loss == "exponent":
-        return value * _LIKE_A_LOST_EXPONENT < level
     # If the other side ends so too, that is how these files are made.
     is_usual = any(each.cut_step for each in others)
-    if is_in_cut_file and not is_usual:
+    if metric.cut_loss == "suffix":
+        return value * (_LIKE_A_LOST_EXPONENT if is_usual else _LIKE_A_LOST_DIGIT) < level
+    if is_in_cut_file and not any(each.cut_step and each.cut_loss != "suffix" for each in others):
         return True
+    if not value:
+        # It stands for less than 1, which beats any count.
+        return level > 0 and bool(metric.unit or level < 1)
     if metric.cut_loss != "decimals":
         is_near = math.isclose(value, level, rel_tol=THRESHOLD)
         if value * _LIKE_A_LOST_DIGIT < level or not (is_usual or is_near):
@@ -109,8 +112,6 @@ def _may_be_cut(metric: Metric, level: float, others: Sequence[Metric], is_in_cu
 
 def _lacks_digits(value: float, step: float, other: float) -> bool:
     """Whether `other` has digits after the place at which a number ends."""
-    if not value:
-        return bool(other)
     steps = min(abs(other / value / step), 1 / _FLOAT_ERROR)
     return not math.isclose(steps, round(steps), rel_tol=_FLOAT_ERROR)
 

@@ -14,7 +14,7 @@ from holdpace.schema.cases import Case
 from holdpace.schema.fields import BoundedName, Many, Name, Printable, Strict, first_repeat, is_unset
 from holdpace.units import base_unit
 
-CutLoss = Literal["decimals", "digits", "exponent"]
+CutLoss = Literal["decimals", "digits", "suffix"]
 Status = Literal[
     "ok",
     "wrong_output",

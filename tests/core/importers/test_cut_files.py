@@ -172,6 +172,26 @@ def test_a_last_number_that_may_be_cut_hides_no_slowdown(heading, above, base, h
     assert compare([run(base)], [*map(run, heads)]).verdict == expected
 
 
+@pytest.mark.parametrize(
+    ("above", "base", "head", "expected"),
+    [
+        ("time_ms\n", "149.47 s\n", "298.9", "incomplete"),
+        ("time_ms\na\t1.5 s\nb\t12.5\n", "149.47 s\n", "298.9", "incomplete"),
+        ("time_ms\n", "3.57e+01\n", "5.3", "incomplete"),
+        ("time_ns\n", "8,730,827\n", "34,9", "incomplete"),
+        ("memory_gb\n", "0.5269\n", "0", "incomplete"),
+        ("memory_gb\na\t0\n", "0.5269\n", "0", "incomplete"),
+        ("time_ns\na\t512\n", "766\n", "22.9", "incomplete"),
+        ("time_ms\n", "1.00", "1.", "incomplete"),
+        ("time_ms\n", "100.5", "20.25", "pass"),
+        ("time_ms\n", "100.5\n", "50.25", "pass"),
+    ],
+)
+def test_a_last_number_in_a_column_with_no_pattern(above, base, head, expected):
+    before, after = (read(f"kernel\t{above}z\t{last}") for last in (base, head))
+    assert compare([before], [after]).verdict == expected
+
+
 @pytest.mark.parametrize(("last", "expected"), [("40", "incomplete"), ("40.0", "pass")])
 def test_a_cut_number_in_a_file_of_two_commits(tmp_path, last, expected):
     rows = "aaaaaaa1,a,3.0\naaaaaaa1,z,95.0\nbbbbbbb2,a,3.0\nbbbbbbb2,z,"

@@ -151,7 +151,7 @@ def _lacks_digits(table: InputTable, index: int, *, lacks_more: bool) -> bool:
 def _possible_loss(column: list[str], mark: str | None) -> CutLoss | None:
     """What could have followed the last number, and made it another one."""
     *others, cell = column
-    if not _OPEN_NUMBER.fullmatch(cell) or (cell == "0" and all(each.isdigit() for each in others)):
+    if not _OPEN_NUMBER.fullmatch(cell):
         return None
     is_whole = _WHOLE_NUMBER.fullmatch(cell) or (mark == "," and "," not in cell)
     may_lack_exponent = any(map(_EXPONENT.search, column)) and not cell.startswith("0")
@@ -160,8 +160,10 @@ def _possible_loss(column: list[str], mark: str | None) -> CutLoss | None:
     if _has_one_digit(cell):
         return "decimals"
     # `%g` gives only its large numbers an exponent, and drops last zeros.
-    drops_zeros = not any(each.endswith("0") for each in _decimals(others))
-    return "exponent" if drops_zeros and _MANTISSA.fullmatch(cell) else None
+    if _MANTISSA.fullmatch(cell) and not any(each.endswith("0") for each in _decimals(others)):
+        return "suffix"
+    has_no_decimals = all(each.isdigit() for each in others)
+    return "suffix" if has_no_decimals or any(map(_EXPONENT_OR_UNIT.search, others)) else None
 
 
 def _has_one_digit(number: str) -> bool:
