@@ -6,13 +6,13 @@ from typing import Literal
 
 from holdpace.cancellation import checkpoint
 from holdpace.comparison.confounders import allow_for_machine_in_mean
+from holdpace.comparison.cut_numbers import hold_up_cut_numbers
 from holdpace.comparison.explanations import add_causes
 from holdpace.comparison.gaps import Gap
 from holdpace.comparison.left_out import leaves_all_out, left_out_by, left_out_notes
 from holdpace.comparison.misleading_values import (
     allow_for_rounding,
     fail_vanished_times,
-    hold_up_cut_numbers,
     hold_up_grown_errors,
     hold_up_old_samples,
 )
@@ -71,7 +71,7 @@ def compare_testbeds(
         checkpoint()
         judged = judge_testbed(name, testbeds[name], only_threshold=rule == "threshold")
         fail_vanished_times(judged.drafts)
-        hold_up_cut_numbers(judged.drafts, (*testbeds[name].base, *testbeds[name].head))
+        hold_up_cut_numbers(judged.drafts, testbeds[name].base, testbeds[name].head)
         hold_up_grown_errors(judged.drafts)
         hold_up_old_samples(judged.drafts)
         add_causes((draft.row for draft in judged.drafts), testbeds[name].head)

@@ -1,15 +1,11 @@
-"""Values that show less than they seem to: zero, rounded, cut or old, or times beside a grown error."""
+"""Values that show less than they seem to: zero, rounded or old, or times beside a grown error."""
 
-import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 
-from holdpace.comparison.commit_results import MetricLooks
 from holdpace.comparison.confounders import withdraw
 from holdpace.comparison.gaps import Gap
 from holdpace.comparison.rows import Draft, RowValues
 from holdpace.metric_kinds import DIFFERENCES, is_aside, is_numerical_error, words_of
-from holdpace.schema import Metric, Run
-from holdpace.statistics.judgement import NOTICEABLE, THRESHOLD
 
 # That of 0.002, which stands for anything from 0.0015 to 0.0025.
 _ONE_DIGIT = 0.49
@@ -17,11 +13,6 @@ _ONE_DIGIT = 0.49
 _TELLING_DIGITS, _TELLING_VALUES = 8, 5
 # An error moves with the inputs and the order of a sum, and one below the floor is that of 32-bit floats.
 _ERROR_GROWTH, _ERROR_FLOOR = 10, 1e-4
-# A lost digit makes a value ten times smaller, and a slowdown may make up for some of that.
-_LIKE_A_LOST_DIGIT = 3
-# `%.3g` writes an exponent from 1,000 on. Without it, even a hundredfold slowdown is such a gain.
-_LIKE_A_LOST_EXPONENT = 10
-_FLOAT_ERROR = 1e-12
 
 
 def fail_vanished_times(drafts: Sequence[Draft]) -> None:
@@ -62,58 +53,6 @@ def allow_for_rounding(drafts: Sequence[Draft]) -> None:
 def _rounding(values: RowValues) -> float:
     sides = (values.head, values.base) if values.base else (values.head,)
     return max(metric.rounding or 0 for side in sides for metric in side.metrics)
-
-
-def hold_up_cut_numbers(drafts: Sequence[Draft], runs: Iterable[Run]) -> None:
-    """Hold up the rows that could look better than they are, because a number lost its last digits."""
-    in_cut_files = {result.key for run in runs if run.cut_short for result in run.results}
-    for draft in drafts:
-        row, values = draft.row, draft.values
-        if not values or row.base is None:
-            continue
-        # A cut makes a number smaller, which flatters the head if its cost or the base's rate is cut.
-        side, other = (values.head, values.base) if row.better == "lower" else (values.base, values.head)
-        if side is None:
-            continue
-        level, others = (other.value, other.metrics) if other else (row.base, [])
-        if any(_may_be_cut(each, level, others, draft.key in in_cut_files) for each in _open_metrics(side)):
-            draft.gap = draft.gap or Gap.CUT_NUMBER
-
-
-def _open_metrics(side: MetricLooks) -> Iterator[Metric]:
-    """The looks whose last sample ended its file, unless a whole one bears it out."""
-    for metric in side.metrics:
-        if not metric.cut_step:
-            continue
-        whole = (value for each in side.metrics for value in each.samples[: -1 if each.cut_step else None])
-        if not any(math.isclose(metric.samples[-1], each, rel_tol=NOTICEABLE) for each in whole):
-            yield metric
-
-
-def _may_be_cut(metric: Metric, level: float, others: Sequence[Metric], is_in_cut_file: bool) -> bool:
-    """Whether a look's last sample shows a sign of a cut. `level` and `others` are the other side's."""
-    value, step = metric.samples[-1], metric.cut_step or 1
-    # If the other side ends so too, that is how these files are made.
-    is_usual = any(each.cut_step for each in others)
-    if metric.cut_loss == "suffix":
-        return value * (_LIKE_A_LOST_EXPONENT if is_usual else _LIKE_A_LOST_DIGIT) < level
-    if is_in_cut_file and not any(each.cut_step and each.cut_loss != "suffix" for each in others):
-        return True
-    if not value:
-        # It stands for less than 1, which beats any count.
-        return level > 0 and bool(metric.unit or level < 1)
-    if metric.cut_loss != "decimals":
-        is_near = math.isclose(value, level, rel_tol=THRESHOLD)
-        if value * _LIKE_A_LOST_DIGIT < level or not (is_usual or is_near):
-            return True
-    samples = [sample for each in others for sample in each.samples] or [level]
-    return any(_lacks_digits(value, step, each) for each in samples)
-
-
-def _lacks_digits(value: float, step: float, other: float) -> bool:
-    """Whether `other` has digits after the place at which a number ends."""
-    steps = min(abs(other / value / step), 1 / _FLOAT_ERROR)
-    return not math.isclose(steps, round(steps), rel_tol=_FLOAT_ERROR)
 
 
 def hold_up_old_samples(drafts: Sequence[Draft]) -> None:

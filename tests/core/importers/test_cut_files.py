@@ -183,6 +183,15 @@ def test_a_last_number_that_may_be_cut_hides_no_slowdown(heading, above, base, h
         ("memory_gb\na\t0\n", "0.5269\n", "0", "incomplete"),
         ("time_ns\na\t512\n", "766\n", "22.9", "incomplete"),
         ("time_ms\n", "1.00", "1.", "incomplete"),
+        ("time_ms\na\t0.1200E+01\n", "0.2050E+01\n", "0.82", "incomplete"),
+        ("time_ms\na\t0.1200E+01\n", "0.2050E+01\n", "0.8202E+0", "incomplete"),
+        ("time_ms\n", "351 ms\n", "0.5", "incomplete"),
+        ("time_ms\na\t1.20e-01\n", "2.1", "8.20e-01\n", "incomplete"),
+        ("time_ms\na\t1.20e-01\n", "2.1", "2.10e+00\n", "incomplete"),
+        ("time_s\na\t0.0012\n", "2.1", "8.2e-05\n", "incomplete"),
+        ("tokens/s\na\t1.20e-01\n", "8.20e-01\n", "2.1", "incomplete"),
+        ("time_ms\na\t300\n", "5000", "400\n", "pass"),
+        ("time_ms\n", "1000\na\t100", "950\na\t100\nz\t700", "pass"),
         ("time_ms\n", "100.5", "20.25", "pass"),
         ("time_ms\n", "100.5\n", "50.25", "pass"),
     ],
@@ -192,9 +201,12 @@ def test_a_last_number_in_a_column_with_no_pattern(above, base, head, expected):
     assert compare([before], [after]).verdict == expected
 
 
-@pytest.mark.parametrize(("last", "expected"), [("40", "incomplete"), ("40.0", "pass")])
-def test_a_cut_number_in_a_file_of_two_commits(tmp_path, last, expected):
-    rows = "aaaaaaa1,a,3.0\naaaaaaa1,z,95.0\nbbbbbbb2,a,3.0\nbbbbbbb2,z,"
+@pytest.mark.parametrize(
+    ("decimals", "last", "expected"),
+    [(".0", "40", "incomplete"), (".0", "40.0", "pass"), ("", "80", "pass"), ("", "12", "incomplete")],
+)
+def test_a_cut_number_in_a_file_of_two_commits(tmp_path, decimals, last, expected):
+    rows = f"aaaaaaa1,a,3{decimals}\naaaaaaa1,z,95{decimals}\nbbbbbbb2,a,3{decimals}\nbbbbbbb2,z,"
     (path := tmp_path / "results.csv").write_text(f"commit,kernel,time_ms\n{rows}{last}")
     base, head = read_runs(path)
     assert compare([base], [head]).verdict == expected

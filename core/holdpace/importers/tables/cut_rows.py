@@ -22,6 +22,7 @@ _PLAIN_NUMBER = re.compile(r"\d+(?:[.,](\d*))?")
 _OPEN_NUMBER = re.compile(rf"\d[\d.,{GROUPING}]*(?:[eE][-+]?0?)?")
 _WHOLE_NUMBER = re.compile(rf"\d+(?:[,{GROUPING}]\d{{3}})*[.,]?")
 _MANTISSA = re.compile(r"[1-9][.,]\d+")
+_FRACTION = re.compile(r"0[.,]0*[1-9]")
 _BARE_EXPONENT = re.compile(r"\d[\d.,]*[eE]")
 _EXPONENT = re.compile(r"\d[eE][-+]?\d")
 _EXPONENT_OR_UNIT = re.compile(r"\d\s*[^\W\d]")
@@ -69,7 +70,11 @@ def check_last_row(source: Source, table: InputTable, columns: Columns) -> LastN
         )
     if not ends_in_number:
         return None
-    loss = _possible_loss(table.column(end), decimal_marks(table, list(columns.metrics))[end])
+    column = table.column(end)
+    # Where one file holds both sides, only the size of a whole number among others can show a cut.
+    if _holds_several_commits(table, columns) and all(each.isdigit() for each in column):
+        return LastNumber(last, end, "suffix")
+    loss = _possible_loss(column, decimal_marks(table, list(columns.metrics))[end])
     return LastNumber(last, end, loss) if loss else None
 
 
@@ -95,6 +100,12 @@ def _lacks_newline(source: Source, table: InputTable) -> bool:
     return bool(table.rows) and not (source.is_zip or source.log.endswith("\n"))
 
 
+def _holds_several_commits(table: InputTable, columns: Columns) -> bool:
+    return any(
+        len(set(table.column(at))) > 1 for role, at in columns.roles.items() if role in ("commit", "side")
+    )
+
+
 def _last_separators(lines: list[str], table: InputTable) -> tuple[str, bool]:
     """The table's separator, and whether the file's last line has fewer of them than any other row."""
     numbers = (table.header_number, *(row.number for row in table.rows if row.number < len(lines)))
@@ -113,10 +124,17 @@ def _has_lost_zeros(column: list[str]) -> bool:
 def _has_lost_suffix(column: list[str]) -> bool:
     """Whether the last number alone lacks an exponent or a unit."""
     *others, cell = column
-    # No exponent follows `0.00013`.
-    if cell.startswith("0") and any(map(_EXPONENT.search, others)):
+    if any(map(_EXPONENT.search, others)) and not _may_lack_exponent(column):
         return False
     return bool(others and _OPEN_NUMBER.fullmatch(cell) and all(map(_EXPONENT_OR_UNIT.search, others)))
+
+
+def _may_lack_exponent(column: list[str]) -> bool:
+    """Whether the column has exponents, and one could follow its last number. Fortran writes `0.8E+01`."""
+    with_exponent = [each for each in column if _EXPONENT.search(each)]
+    if not column[-1].startswith("0"):
+        return bool(with_exponent)
+    return any(_FRACTION.match(each) for each in with_exponent)
 
 
 def _decimals(cells: list[str]) -> list[str]:
@@ -154,8 +172,7 @@ def _possible_loss(column: list[str], mark: str | None) -> CutLoss | None:
     if not _OPEN_NUMBER.fullmatch(cell):
         return None
     is_whole = _WHOLE_NUMBER.fullmatch(cell) or (mark == "," and "," not in cell)
-    may_lack_exponent = any(map(_EXPONENT.search, column)) and not cell.startswith("0")
-    if is_whole or may_lack_exponent or _has_lost_suffix(column):
+    if is_whole or _may_lack_exponent(column) or _has_lost_suffix(column):
         return "digits"
     if _has_one_digit(cell):
         return "decimals"
