@@ -31,8 +31,14 @@ class _Files:
         return {result.key for run in self.runs if run.cut_short for result in run.results}
 
     @cached_property
-    def end_in_number(self) -> bool:
-        return any(each.cut_step for run in self.runs for result in run.results for each in result.metrics)
+    def open_cases(self) -> set[CaseKey]:
+        """The cases of the files that end in a number, whichever row it is in."""
+        return {
+            result.key
+            for run in self.runs
+            if any(metric.cut_step for each in run.results for metric in each.metrics)
+            for result in run.results
+        }
 
 
 def hold_up_cut_numbers(drafts: Sequence[Draft], base: Sequence[Run], head: Sequence[Run]) -> None:
@@ -49,13 +55,14 @@ def hold_up_cut_numbers(drafts: Sequence[Draft], base: Sequence[Run], head: Sequ
             for metric in _open_metrics(side) if side else ():
                 level, others = (other.value, other.metrics) if other else (row.base, [])
                 # If the other side ends so too, that is how these files are made.
-                is_odd_end = draft.key in files.cut_cases and not any(map(_may_lack_digits, others))
-                if is_odd_end and _may_lack_digits(metric):
-                    is_cut = is_smaller_flattering or metric.cut_loss != "decimals"
-                elif is_smaller_flattering:
-                    is_cut = _may_have_shrunk(metric, level, others, is_usual=other_files.end_in_number)
+                is_odd = draft.key in files.cut_cases and not any(map(_may_lack_digits, others))
+                is_odd = is_odd and _may_lack_digits(metric)
+                if is_smaller_flattering:
+                    is_usual = draft.key in other_files.open_cases
+                    is_cut = is_odd or _may_have_shrunk(metric, level, others, is_usual=is_usual)
                 else:
-                    is_cut = 0 < level * _LIKE_A_LOST_SMALL_UNIT < metric.samples[-1]
+                    factor = 1 + THRESHOLD if is_odd else _LIKE_A_LOST_SMALL_UNIT
+                    is_cut = 0 < level * factor < metric.samples[-1]
                 if is_cut:
                     draft.gap = Gap.CUT_NUMBER
 

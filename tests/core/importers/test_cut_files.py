@@ -187,7 +187,8 @@ def test_a_last_number_that_may_be_cut_hides_no_slowdown(heading, above, base, h
         ("time_ms\na\t0.1200E+01\n", "0.2050E+01\n", "0.8202E+0", "incomplete"),
         ("time_ms\n", "351 ms\n", "0.5", "incomplete"),
         ("time_ms\na\t1.20e-01\n", "2.1", "8.20e-01\n", "incomplete"),
-        ("time_ms\na\t1.20e-01\n", "2.1", "2.10e+00\n", "incomplete"),
+        ("time_ms\na\t1.20e-01\nb\tskipped\n", "2.10", "3.00e-01\n", "incomplete"),
+        ("time_ms\na\t1.50\n", "12", "12\n", "pass"),
         ("time_s\na\t0.0012\n", "2.1", "8.2e-05\n", "incomplete"),
         ("tokens/s\na\t1.20e-01\n", "8.20e-01\n", "2.1", "incomplete"),
         ("time_ms\na\t300\n", "5000", "400\n", "pass"),
@@ -203,13 +204,18 @@ def test_a_last_number_in_a_column_with_no_pattern(above, base, head, expected):
 
 @pytest.mark.parametrize(
     ("decimals", "last", "expected"),
-    [(".0", "40", "incomplete"), (".0", "40.0", "pass"), ("", "80", "pass"), ("", "12", "incomplete")],
+    [(".0", "40", "incomplete"), (".0", "40.0", "pass"), ("", "94", "pass"), ("", "40", "incomplete")],
 )
 def test_a_cut_number_in_a_file_of_two_commits(tmp_path, decimals, last, expected):
     rows = f"aaaaaaa1,a,3{decimals}\naaaaaaa1,z,95{decimals}\nbbbbbbb2,a,3{decimals}\nbbbbbbb2,z,"
     (path := tmp_path / "results.csv").write_text(f"commit,kernel,time_ms\n{rows}{last}")
     base, head = read_runs(path)
     assert compare([base], [head]).verdict == expected
+
+
+def test_the_end_of_another_shard_says_nothing_of_a_cut():
+    base, head, shard = (read(f"kernel,time_ms\n{row}") for row in ("z,95\n", "z,40", "y,7"))
+    assert compare([base, shard], [head, shard]).verdict == "incomplete"
 
 
 @pytest.mark.parametrize("style", ["{:.0f}", "{:,.0f}", "{:g}"])

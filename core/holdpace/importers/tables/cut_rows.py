@@ -12,7 +12,7 @@ from holdpace.importers.source import Source
 from holdpace.importers.tables.columns import Columns
 from holdpace.importers.tables.grid import GridRow, InputTable
 from holdpace.importers.tables.interruptions import has_number
-from holdpace.importers.tables.number_cells import GROUPING
+from holdpace.importers.tables.number_cells import GROUPING, split_number
 from holdpace.importers.tables.numbers import decimal_marks
 from holdpace.importers.tables.statuses import read_note
 from holdpace.schema.results import CutLoss
@@ -70,11 +70,7 @@ def check_last_row(source: Source, table: InputTable, columns: Columns) -> LastN
         )
     if not ends_in_number:
         return None
-    column = table.column(end)
-    # Where one file holds both sides, only the size of a whole number among others can show a cut.
-    if _holds_several_commits(table, columns) and all(each.isdigit() for each in column):
-        return LastNumber(last, end, "suffix")
-    loss = _possible_loss(column, decimal_marks(table, list(columns.metrics))[end])
+    loss = _possible_loss(_numbers(table.column(end)), decimal_marks(table, list(columns.metrics))[end])
     return LastNumber(last, end, loss) if loss else None
 
 
@@ -91,7 +87,7 @@ def stops_early(source: Source, table: InputTable, columns: Columns) -> bool:
         )
     end = max((at for at, cell in enumerate(last.cells) if cell), default=0)
     lacks_bar = lines[table.header_number - 1].rstrip().endswith("|") and not lines[-1].rstrip().endswith("|")
-    column = table.column(end)
+    column = _numbers(table.column(end))
     has_lost_end = _has_lost_zeros(column) or (end in columns.metrics and _has_lost_suffix(column))
     return lacks_bar or any(at > end for at in columns.metrics) or has_lost_end
 
@@ -100,10 +96,9 @@ def _lacks_newline(source: Source, table: InputTable) -> bool:
     return bool(table.rows) and not (source.is_zip or source.log.endswith("\n"))
 
 
-def _holds_several_commits(table: InputTable, columns: Columns) -> bool:
-    return any(
-        len(set(table.column(at))) > 1 for role, at in columns.roles.items() if role in ("commit", "side")
-    )
+def _numbers(column: list[str]) -> list[str]:
+    """A column without the words and empty cells above its last."""
+    return [*filter(split_number, column[:-1]), column[-1]]
 
 
 def _last_separators(lines: list[str], table: InputTable) -> tuple[str, bool]:
