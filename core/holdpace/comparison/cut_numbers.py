@@ -54,9 +54,10 @@ def hold_up_cut_numbers(drafts: Sequence[Draft], base: Sequence[Run], head: Sequ
         ):
             for metric in _open_metrics(side) if side else ():
                 level, others = (other.value, other.metrics) if other else (row.base, [])
+                # The head's runs hold both halves of a pair.
+                is_odd = draft.key in (head_files if draft.paired else files).cut_cases
                 # If the other side ends so too, that is how these files are made.
-                is_odd = draft.key in files.cut_cases and not any(map(_may_lack_digits, others))
-                is_odd = is_odd and _may_lack_digits(metric)
+                is_odd = is_odd and _may_lack_digits(metric) and not any(map(_may_lack_digits, others))
                 if is_smaller_flattering:
                     is_usual = draft.key in other_files.open_cases
                     is_cut = is_odd or _may_have_shrunk(metric, level, others, is_usual=is_usual)

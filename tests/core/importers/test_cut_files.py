@@ -185,6 +185,7 @@ def test_a_last_number_that_may_be_cut_hides_no_slowdown(heading, above, base, h
         ("time_ms\n", "1.00", "1.", "incomplete"),
         ("time_ms\na\t0.1200E+01\n", "0.2050E+01\n", "0.82", "incomplete"),
         ("time_ms\na\t0.1200E+01\n", "0.2050E+01\n", "0.8202E+0", "incomplete"),
+        ("time_ms\na\t120 s\n", "900 s\n", "1.87e+03", "incomplete"),
         ("time_ms\n", "351 ms\n", "0.5", "incomplete"),
         ("time_ms\na\t1.20e-01\n", "2.1", "8.20e-01\n", "incomplete"),
         ("time_ms\na\t1.20e-01\nb\tskipped\n", "2.10", "3.00e-01\n", "incomplete"),
@@ -211,6 +212,13 @@ def test_a_cut_number_in_a_file_of_two_commits(tmp_path, decimals, last, expecte
     (path := tmp_path / "results.csv").write_text(f"commit,kernel,time_ms\n{rows}{last}")
     base, head = read_runs(path)
     assert compare([base], [head]).verdict == expected
+
+
+@pytest.mark.parametrize(("last", "expected"), [("8.70", "incomplete"), ("8.70e+00", "pass")])
+def test_a_cut_number_in_the_base_of_a_pair(last, expected):
+    pair = "bbbbbbb2,aaaaaaa1,{},z,{}".format
+    rows = ("commit,base_commit,side,kernel,time_ms", pair("head", "1.31e+00"), pair("base", last))
+    assert compare([], [read("\n".join(rows))]).verdict == expected
 
 
 def test_the_end_of_another_shard_says_nothing_of_a_cut():

@@ -23,6 +23,7 @@ _OPEN_NUMBER = re.compile(rf"\d[\d.,{GROUPING}]*(?:[eE][-+]?0?)?")
 _WHOLE_NUMBER = re.compile(rf"\d+(?:[,{GROUPING}]\d{{3}})*[.,]?")
 _MANTISSA = re.compile(r"[1-9][.,]\d+")
 _FRACTION = re.compile(r"0[.,]0*[1-9]")
+_WITH_EXPONENT = re.compile(r"\d[\d.,]*[eE][-+]?\d\d")
 _BARE_EXPONENT = re.compile(r"\d[\d.,]*[eE]")
 _EXPONENT = re.compile(r"\d[eE][-+]?\d")
 _EXPONENT_OR_UNIT = re.compile(r"\d\s*[^\W\d]")
@@ -165,7 +166,8 @@ def _possible_loss(column: list[str], mark: str | None) -> CutLoss | None:
     """What could have followed the last number, and made it another one."""
     *others, cell = column
     if not _OPEN_NUMBER.fullmatch(cell):
-        return None
+        has_units = any(parts and parts[1] for parts in map(split_number, others))
+        return "suffix" if has_units and _WITH_EXPONENT.fullmatch(cell) else None
     is_whole = _WHOLE_NUMBER.fullmatch(cell) or (mark == "," and "," not in cell)
     if is_whole or _may_lack_exponent(column) or _has_lost_suffix(column):
         return "digits"
