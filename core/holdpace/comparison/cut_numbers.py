@@ -45,31 +45,35 @@ def hold_up_cut_numbers(drafts: Sequence[Draft], base: Sequence[Run], head: Sequ
     """Hold up each row whose last number shows a sign of a cut that would flatter the head."""
     base_files, head_files = _Files(base), _Files(head)
     for draft in drafts:
-        row, values = draft.row, draft.values
-        if not values or row.base is None or draft.gap:
-            continue
-        for side, files, other, other_files, is_smaller_flattering in (
-            (values.head, head_files, values.base, base_files, row.better == "lower"),
-            (values.base, base_files, values.head, head_files, row.better != "lower"),
-        ):
-            for metric in _open_metrics(side) if side else ():
-                level, others = (other.value, other.metrics) if other else (row.base, [])
-                # The head's runs hold both halves of a pair.
-                is_odd = draft.key in (head_files if draft.paired else files).cut_cases
-                # If the other side ends so too, that is how these files are made.
-                is_odd = is_odd and _may_lack_digits(metric) and not any(map(_may_lack_digits, others))
-                if is_smaller_flattering:
-                    is_usual = draft.key in other_files.open_cases
-                    is_cut = is_odd or _may_have_shrunk(metric, level, others, is_usual=is_usual)
-                else:
-                    factor = 1 + THRESHOLD if is_odd else _LIKE_A_LOST_SMALL_UNIT
-                    is_cut = 0 < level * factor < metric.samples[-1]
-                if is_cut:
-                    draft.gap = Gap.CUT_NUMBER
+        if not draft.gap and _may_be_flattered(draft, base_files, head_files):
+            draft.gap = Gap.CUT_NUMBER
+
+
+def _may_be_flattered(draft: Draft, base_files: _Files, head_files: _Files) -> bool:
+    row, values = draft.row, draft.values
+    if not values or row.base is None:
+        return False
+    for side, files, other, other_files, is_smaller_flattering in (
+        (values.head, head_files, values.base, base_files, row.better == "lower"),
+        (values.base, base_files, values.head, head_files, row.better != "lower"),
+    ):
+        for metric in _open_metrics(side) if side else ():
+            level, others = (other.value, other.metrics) if other else (row.base, [])
+            # The head's runs hold both halves of a pair.
+            is_odd = draft.key in (head_files if draft.paired else files).cut_cases
+            # If the other side ends so too, that is how these files are made.
+            is_odd = is_odd and _may_lack_digits(metric) and not any(map(_may_lack_digits, others))
+            if is_smaller_flattering:
+                is_usual = draft.key in other_files.open_cases
+                if is_odd or _may_have_shrunk(metric, level, others, is_usual=is_usual):
+                    return True
+            elif 0 < level * (1 + THRESHOLD if is_odd else _LIKE_A_LOST_SMALL_UNIT) < metric.samples[-1]:
+                return True
+    return False
 
 
 def _open_metrics(side: MetricLooks) -> Iterator[Metric]:
-    """The looks whose last sample ended its file, unless a whole one bears it out."""
+    """The metrics whose last sample ended its file, unless another sample is close to it."""
     for metric in side.metrics:
         if not metric.cut_step:
             continue
@@ -83,7 +87,7 @@ def _may_lack_digits(metric: Metric) -> bool:
 
 
 def _may_have_shrunk(metric: Metric, level: float, others: Sequence[Metric], *, is_usual: bool) -> bool:
-    """Whether a last sample is too small or too coarse beside the other side's `level` and looks."""
+    """Whether a last sample is too small or too coarse beside the other side's value and samples."""
     value, step = metric.samples[-1], metric.cut_step or 1
     if not value:
         # It stands for less than 1, which beats any count.

@@ -13,7 +13,6 @@ from holdpace.importers.tables.columns import Columns
 from holdpace.importers.tables.grid import GridRow, InputTable
 from holdpace.importers.tables.interruptions import has_number
 from holdpace.importers.tables.number_cells import GROUPING, split_number
-from holdpace.importers.tables.numbers import decimal_marks
 from holdpace.importers.tables.statuses import read_note
 from holdpace.schema.results import CutLoss
 
@@ -36,11 +35,10 @@ _UNLIKELY_ZEROS = 4
 
 
 class LastNumber(NamedTuple):
-    """The cell that a file ends in, if it may have lost digits that count."""
+    """The metric's cell that a file ends in."""
 
     row: GridRow
     column: int
-    loss: CutLoss
 
 
 def check_last_row(source: Source, table: InputTable, columns: Columns) -> LastNumber | None:
@@ -69,10 +67,7 @@ def check_last_row(source: Source, table: InputTable, columns: Columns) -> LastN
         raise HoldpaceError(
             f"{table.location(last)}: the file stops within this row; if it is whole, end it with a newline"
         )
-    if not ends_in_number:
-        return None
-    loss = _possible_loss(_numbers(table.column(end)), decimal_marks(table, list(columns.metrics))[end])
-    return LastNumber(last, end, loss) if loss else None
+    return LastNumber(last, end) if ends_in_number else None
 
 
 def stops_early(source: Source, table: InputTable, columns: Columns) -> bool:
@@ -162,8 +157,9 @@ def _lacks_digits(table: InputTable, index: int, *, lacks_more: bool) -> bool:
     return _has_lost_zeros(table.column(index)) or fewest - decimals >= _UNLIKELY_ZEROS
 
 
-def _possible_loss(column: list[str], mark: str | None) -> CutLoss | None:
+def possible_loss(cells: list[str], mark: str | None) -> CutLoss | None:
     """What could have followed the last number, and made it another one."""
+    column = _numbers(cells)
     *others, cell = column
     if not _OPEN_NUMBER.fullmatch(cell):
         has_units = any(parts and parts[1] for parts in map(split_number, others))
