@@ -261,6 +261,7 @@ def test_no_cut_of_a_measured_number_hides_a_slowdown(seed):
         "kernel,time_ms,tokens/s\na,1.25,20\nb,1.25,20\nc,1.25,20\nd,1.25",
         "kernel,time_ms,check\na,1.25,pass\nb,1.25",
         "kernel,time\na,1.22e-04\nb,2.96e",
+        "kernel,time_ms\nz,2.21e-0",
         "kernel,time_ms,max_err\na,1.5,1.22e-04\nb,1.5,1.31e-04\nc,1.5,2E",
     ],
 )

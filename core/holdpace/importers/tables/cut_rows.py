@@ -23,7 +23,8 @@ _WHOLE_NUMBER = re.compile(rf"\d+(?:[,{GROUPING}]\d{{3}})*[.,]?")
 _MANTISSA = re.compile(r"[1-9][.,]\d+")
 _FRACTION = re.compile(r"0[.,]0*[1-9]")
 _WITH_EXPONENT = re.compile(r"\d[\d.,]*[eE][-+]?\d\d")
-_BARE_EXPONENT = re.compile(r"\d[\d.,]*[eE]")
+# JavaScript writes `e+0`, but nothing writes `e-0`.
+_BARE_EXPONENT = re.compile(r"\d[\d.,]*[eE](?:-0)?")
 _EXPONENT = re.compile(r"\d[eE][-+]?\d")
 _EXPONENT_OR_UNIT = re.compile(r"\d\s*[^\W\d]")
 # A comment, a fence, a sentence or a labelled figure.
