@@ -11,12 +11,8 @@ from holdpace.comparison.rows import Draft
 from holdpace.schema import CaseKey, Metric, Run
 from holdpace.statistics.judgement import NOTICEABLE, THRESHOLD
 
-# A lost digit makes a value ten times smaller, and a slowdown may make up for some of that.
-_LIKE_A_LOST_DIGIT = 3
-# `%.3g` writes an exponent from 1,000 on. Without it, even a hundredfold slowdown is such a gain.
-_LIKE_A_LOST_EXPONENT = 10
-# Without `us` or `e-05`, a value is at least 1,000 times larger.
-_LIKE_A_LOST_SMALL_UNIT = 100
+# A lost digit is worth ten times, and an exponent or a unit mostly 1,000. A slowdown makes up for some of it.
+_LIKE_A_LOST_DIGIT, _LIKE_A_LOST_SUFFIX = 3, 10
 _FLOAT_ERROR = 1e-12
 
 
@@ -41,6 +37,58 @@ class _Files:
         }
 
 
+@dataclass
+class _LastNumber:
+    """A sample that ended its file, beside the other side's value (`level`) and metrics."""
+
+    metric: Metric
+    level: float
+    others: Sequence[Metric]
+    stops_early: bool
+    is_usual: bool
+    """Whether the other side's file ends in a number too, so that a missing newline is no sign of a cut."""
+
+    def may_have_shrunk(self) -> bool:
+        """Whether it may be larger than it reads, and than `level`."""
+        value, step = self.metric.samples[-1], self.metric.cut_step or 1
+        if not value:
+            # It stands for less than 1, which beats any count.
+            return bool(self.metric.unit or self.level < 1)
+        may_lack_digits = "digits" in self.metric.cut_losses
+        if value * (_LIKE_A_LOST_DIGIT if may_lack_digits else _LIKE_A_LOST_SUFFIX) < self.level:
+            return True
+        if self._differs and (self._may_lack_suffix or (may_lack_digits and not self.is_usual)):
+            return True
+        hides_little = value * (1 + step) <= self.level * (1 + THRESHOLD)
+        return (may_lack_digits or self._may_lack_suffix or not hides_little) and self._is_odd
+
+    def may_have_grown(self) -> bool:
+        """Whether it may be smaller than it reads, as it is if `e-05` or `us` was lost."""
+        value = self.metric.samples[-1]
+        if value and self._may_lack_suffix:
+            return self._differs or self._is_odd
+        return value > self.level * _LIKE_A_LOST_SUFFIX
+
+    @property
+    def _differs(self) -> bool:
+        return not math.isclose(self.metric.samples[-1], self.level, rel_tol=THRESHOLD)
+
+    @property
+    def _may_lack_suffix(self) -> bool:
+        """If the other side's file ends without an exponent or a unit too, this row has none."""
+        is_shared = any("suffix" in each.cut_losses for each in self.others)
+        return "suffix" in self.metric.cut_losses and not is_shared
+
+    @property
+    def _is_odd(self) -> bool:
+        """Whether it is written otherwise than the other side's, or alone ends a file that stops early."""
+        samples = [sample for each in self.others for sample in each.samples] or [self.level]
+        if any(_lacks_digits(self.metric, each) for each in samples):
+            return True
+        endings = [each.cut_losses for each in self.others if each.cut_step]
+        return self.metric.cut_losses not in endings if endings else self.stops_early
+
+
 def hold_up_cut_numbers(drafts: Sequence[Draft], base: Sequence[Run], head: Sequence[Run]) -> None:
     """Hold up each row whose last number shows a sign of a cut that would flatter the head."""
     base_files, head_files = _Files(base), _Files(head)
@@ -60,14 +108,10 @@ def _may_be_flattered(draft: Draft, base_files: _Files, head_files: _Files) -> b
         for metric in _open_metrics(side) if side else ():
             level, others = (other.value, other.metrics) if other else (row.base, [])
             # The head's runs hold both halves of a pair.
-            is_odd = draft.key in (head_files if draft.paired else files).cut_cases
-            # If the other side ends so too, that is how these files are made.
-            is_odd = is_odd and _may_lack_digits(metric) and not any(map(_may_lack_digits, others))
-            if is_smaller_flattering:
-                is_usual = draft.key in other_files.open_cases
-                if is_odd or _may_have_shrunk(metric, level, others, is_usual=is_usual):
-                    return True
-            elif 0 < level * (1 + THRESHOLD if is_odd else _LIKE_A_LOST_SMALL_UNIT) < metric.samples[-1]:
+            stops_early = draft.key in (head_files if draft.paired else files).cut_cases
+            is_usual = not draft.paired and draft.key in other_files.open_cases
+            last = _LastNumber(metric, level, others, stops_early, is_usual)
+            if level > 0 and (last.may_have_shrunk() if is_smaller_flattering else last.may_have_grown()):
                 return True
     return False
 
@@ -82,27 +126,7 @@ def _open_metrics(side: MetricLooks) -> Iterator[Metric]:
             yield metric
 
 
-def _may_lack_digits(metric: Metric) -> bool:
-    return bool(metric.cut_step) and metric.cut_loss != "suffix"
-
-
-def _may_have_shrunk(metric: Metric, level: float, others: Sequence[Metric], *, is_usual: bool) -> bool:
-    """Whether a last sample is too small or too coarse beside the other side's value and samples."""
-    value, step = metric.samples[-1], metric.cut_step or 1
-    if not value:
-        # It stands for less than 1, which beats any count.
-        return level > 0 and bool(metric.unit or level < 1)
-    may_lack_whole_digits = metric.cut_loss in ("digits", None)
-    factor = _LIKE_A_LOST_EXPONENT if is_usual and not may_lack_whole_digits else _LIKE_A_LOST_DIGIT
-    if value * factor < level:
-        return True
-    if may_lack_whole_digits and not (is_usual or math.isclose(value, level, rel_tol=THRESHOLD)):
-        return True
-    samples = [sample for each in others for sample in each.samples] or [level]
-    return _may_lack_digits(metric) and any(_lacks_digits(value, step, each) for each in samples)
-
-
-def _lacks_digits(value: float, step: float, other: float) -> bool:
-    """Whether `other` has digits after the place at which a number ends."""
-    steps = min(abs(other / value / step), 1 / _FLOAT_ERROR)
+def _lacks_digits(metric: Metric, other: float) -> bool:
+    """Whether `other` has digits after the place at which a last sample ends."""
+    steps = min(abs(other / metric.samples[-1] / (metric.cut_step or 1)), 1 / _FLOAT_ERROR)
     return not math.isclose(steps, round(steps), rel_tol=_FLOAT_ERROR)

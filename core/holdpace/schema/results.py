@@ -1,6 +1,7 @@
 """What came of measuring a case: its status, its metrics and their samples."""
 
 import math
+from operator import not_
 from typing import Annotated, Literal, Self
 
 from pydantic import (
@@ -14,7 +15,7 @@ from holdpace.schema.cases import Case
 from holdpace.schema.fields import BoundedName, Many, Name, Printable, Strict, first_repeat, is_unset
 from holdpace.units import base_unit
 
-CutLoss = Literal["decimals", "digits", "suffix"]
+CutLoss = Literal["digits", "suffix"]
 Status = Literal[
     "ok",
     "wrong_output",
@@ -74,10 +75,11 @@ class Metric(Strict):
         le=1,
         description="As `rounding`, of a last sample that ended its file and so may have lost digits.",
     )
-    cut_loss: CutLoss | None = Field(
-        default=None,
-        exclude_if=is_unset,
-        description="What that sample may have lost. Without it, `digits`.",
+    cut_losses: list[CutLoss] = Field(
+        default_factory=list,
+        exclude_if=not_,
+        max_length=2,
+        description="What that sample may have lost besides decimals: whole digits, or an exponent or unit.",
     )
 
     @model_validator(mode="after")

@@ -110,7 +110,7 @@ class Run(Strict):
         for result in content.get("results", ()):
             result.pop("unread", None)
             for metric in result.get("metrics", ()):
-                for name in ("rounding", "cut_step", "cut_loss"):
+                for name in ("rounding", "cut_step", "cut_losses"):
                     metric.pop(name, None)
         return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).digest()
 

@@ -87,7 +87,7 @@ def test_a_last_row_that_lacks_only_its_status():
         "kernel,time_ms\na,0.125\nb,0.031\nc,0.015\nd,0.02",
         "kernel,time_ms,memory_gb\na,1.5,1.50\nb,2.5,2.75\nc,3.5,3.25\nd,4.5,8",
         "kernel,time_ms,notes\na,15,fast\nb,25,\nc,35",
-        "kernel,time_ms,memory_gb\na,1.5,2\nb,2.5",
+        "kernel,time_ms,memory_gb\na,1.5,2\nb,12.5",
         "| kernel | time_ms |\n|--|--|\n| a | 1.25 |\n| b | 2.25",
     ],
 )
@@ -134,7 +134,11 @@ def test_a_whole_table_needs_no_last_newline(text):
         ("time_ns", "12.5", "951234\n", ["1.902"], "incomplete"),
         ("time_ns", "12.5", "951234\nc,951301\n", ["1.902"], "incomplete"),
         ("time_ns", "12.5", "951234\n", ["1.902\n"], "pass"),
-        ("time_ns", "12.50", "951234\n", ["1.92"], "pass"),
+        ("time_ns", "12.50", "951234\n", ["1.92"], "incomplete"),
+        ("time_ms", "12.50", "9.51\n", ["1.92"], "pass"),
+        ("time_ms", "12.5", "12.0", ["8"], "incomplete"),
+        ("time_ms", "12.5", "1.0", ["1"], "incomplete"),
+        ("time_ms", "12.25", "1.21\n", ["1.2"], "incomplete"),
         ("time_ms", "12.5", "9.25", ["2.5"], "pass"),
         ("time_ms", "12.5", "353\n", ["2.48"], "incomplete"),
         ("tokens/s", "12.5", "1.902", ["951234\n"], "incomplete"),
@@ -192,10 +196,17 @@ def test_a_last_number_that_may_be_cut_hides_no_slowdown(heading, above, base, h
         ("time_ms\na\t1.50\n", "12", "12\n", "pass"),
         ("time_s\na\t0.0012\n", "2.1", "8.2e-05\n", "incomplete"),
         ("tokens/s\na\t1.20e-01\n", "8.20e-01\n", "2.1", "incomplete"),
-        ("time_ms\na\t300\n", "5000", "400\n", "pass"),
+        ("time_ms\na\t300\n", "5000", "600\n", "pass"),
+        ("time_ms\n", "2.21", "4.43e-01\n", "incomplete"),
+        ("time_ms\n", "2.21", "8.84e-01", "incomplete"),
+        ("time_ms\n", "900 s\n", "1.87e+03", "incomplete"),
+        ("time_ns\n", "5,059,208\n", "10,1", "incomplete"),
+        ("time_ms\n", "1", "1.02 ms\n", "incomplete"),
+        ("time_ms\n", "12.5", "9.5", "pass"),
+        ("time_ms\n", "100", "90", "pass"),
         ("time_ms\n", "1000\na\t100", "950\na\t100\nz\t700", "pass"),
         ("time_ms\n", "100.5", "20.25", "pass"),
-        ("time_ms\n", "100.5\n", "50.25", "pass"),
+        ("time_ms\na\t1.5\n", "100.5\n", "50.25", "pass"),
     ],
 )
 def test_a_last_number_in_a_column_with_no_pattern(above, base, head, expected):
@@ -226,31 +237,31 @@ def test_the_end_of_another_shard_says_nothing_of_a_cut():
     assert compare([base, shard], [head, shard]).verdict == "incomplete"
 
 
-@pytest.mark.parametrize("style", ["{:.0f}", "{:,.0f}", "{:g}"])
-@pytest.mark.parametrize("seed", range(8))
-def test_no_cut_of_a_large_number_hides_a_slowdown(seed, style):
-    above, before = "kernel\ttime_ns\nfirst\t12.5\nlast\t", 10 ** random.Random(seed).uniform(5, 6)
-    base = read(f"{above}{before:.0f}\n")
-    for factor in (1.3, 2, 4, 7, 40, 80):
-        head = f"{above}{style.format(before * factor)}\n"
-        for cut, run in cut_runs(head, range(len(above), len(head) + 1)):
-            assert compare([base], [run]).verdict != "pass", cut
+def with_unit(ms):
+    return f"{ms / 1000:.3f} s" if ms >= 1000 else f"{ms:.2f} ms" if ms >= 1 else f"{ms * 1000:.1f} us"
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_no_cut_of_a_measured_number_hides_a_slowdown(seed):
-    draw = random.Random(seed)
+STYLES = {each: each.format for each in ("{:.0f}", "{:,.0f}", "{:.1f}", "{:.4f}", "{:g}", "{:.2e}", "{!r}")}
 
-    def measured(near):
-        return f"{int(near)}.{draw.randrange(10) if seed % 2 else ''}{draw.randrange(1, 10)}"
 
-    above = "kernel,time_ms\n" + "".join(f"k{at},{measured(20)}\n" for at in range(seed % 5 + 1))
-    before = draw.uniform(10, 900)
-    base = read(f"{above}last,{measured(before)}\n")
-    for factor in (1.3, 2, 4, 7, 10, 40, 100):
-        head = f"{above}last,{measured(before * factor)}\n"
-        for cut, run in cut_runs(head, range(len(above), len(head) + 1)):
-            assert compare([base], [run]).verdict != "pass", cut
+@pytest.mark.parametrize("style", [*STYLES, "unit"])
+@pytest.mark.parametrize("rows_above", [0, 1, 4])
+@pytest.mark.parametrize("cut_side", [0, 1])
+def test_a_cut_passes_only_if_it_leaves_the_other_sides_value(style, rows_above, cut_side):
+    draw, write = random.Random(f"{style} {rows_above} {cut_side}"), STYLES.get(style, with_unit)
+    for factor in (1.3, 2, 4, 7, 40):
+        is_rate = style != "unit" and draw.random() < 0.5
+        before = 10 ** draw.uniform(3 if style.endswith("f}") else -3, 6)
+        above = "".join(f"k{at}\t{write(before * draw.uniform(0.5, 2))}\n" for at in range(rows_above))
+        above = f"decimal=point\nkernel\t{'tokens/s' if is_rate else 'time_ms'}\n{above}last\t"
+        texts = [f"{above}{write(each)}\n" for each in (before, before * factor ** (-1 if is_rate else 1))]
+        sides = [[read(text)] for text in texts]
+        assert compare(*sides).verdict == "fail"
+        for cut, run in cut_runs(texts[cut_side], range(len(above), len(texts[cut_side]))):
+            sides[cut_side] = [run]
+            comparison = compare(*sides)
+            last = next(row for row in comparison.rows if row.benchmark == "last")
+            assert comparison.verdict != "pass" or last.head == pytest.approx(last.base, rel=0.03), cut
 
 
 @pytest.mark.parametrize(

@@ -20,9 +20,9 @@ _PLAIN_NUMBER = re.compile(r"\d+(?:[.,](\d*))?")
 # Programs write two digits of an exponent.
 _OPEN_NUMBER = re.compile(rf"\d[\d.,{GROUPING}]*(?:[eE][-+]?0?)?")
 _WHOLE_NUMBER = re.compile(rf"\d+(?:[,{GROUPING}]\d{{3}})*[.,]?")
-_MANTISSA = re.compile(r"[1-9][.,]\d+")
 _FRACTION = re.compile(r"0[.,]0*[1-9]")
-_WITH_EXPONENT = re.compile(r"\d[\d.,]*[eE][-+]?\d\d")
+# A number that could go on, if only with a unit.
+_UNITLESS = re.compile(rf"\d[\d.,{GROUPING}]*(?:[eE][-+]?\d{{1,2}})?")
 # JavaScript writes `e+0`, but nothing writes `e-0`.
 _BARE_EXPONENT = re.compile(r"\d[\d.,]*[eE](?:-0)?")
 _EXPONENT = re.compile(r"\d[eE][-+]?\d")
@@ -68,7 +68,7 @@ def check_last_row(source: Source, table: InputTable, columns: Columns) -> LastN
         raise HoldpaceError(
             f"{table.location(last)}: the file stops within this row; if it is whole, end it with a newline"
         )
-    return LastNumber(last, end) if ends_in_number else None
+    return LastNumber(last, end) if ends_in_number and _UNITLESS.fullmatch(last.cells[end]) else None
 
 
 def stops_early(source: Source, table: InputTable, columns: Columns) -> bool:
@@ -158,23 +158,17 @@ def _lacks_digits(table: InputTable, index: int, *, lacks_more: bool) -> bool:
     return _has_lost_zeros(table.column(index)) or fewest - decimals >= _UNLIKELY_ZEROS
 
 
-def possible_loss(cells: list[str], mark: str | None) -> CutLoss | None:
-    """What could have followed the last number, and made it another one."""
+def possible_losses(cells: list[str], mark: str | None) -> tuple[CutLoss, ...]:
+    """What could have followed a column's last number, besides further decimals."""
     column = _numbers(cells)
     *others, cell = column
     if not _OPEN_NUMBER.fullmatch(cell):
-        has_units = any(parts and parts[1] for parts in map(split_number, others))
-        return "suffix" if has_units and _WITH_EXPONENT.fullmatch(cell) else None
+        return ()
     is_whole = _WHOLE_NUMBER.fullmatch(cell) or (mark == "," and "," not in cell)
-    if is_whole or _may_lack_exponent(column) or _has_lost_suffix(column):
-        return "digits"
-    if _has_one_digit(cell):
-        return "decimals"
-    # `%g` gives only its large numbers an exponent, and drops last zeros.
-    if _MANTISSA.fullmatch(cell) and not any(each.endswith("0") for each in _decimals(others)):
-        return "suffix"
-    has_no_decimals = all(each.isdigit() for each in others)
-    return "suffix" if has_no_decimals or any(map(_EXPONENT_OR_UNIT.search, others)) else None
+    has_units = any(parts and parts[1] for parts in map(split_number, others))
+    # A single row does not show how its numbers are written.
+    may_lack_suffix = not others or has_units or _may_lack_exponent(column)
+    return (*(("digits",) if is_whole else ()), *(("suffix",) if may_lack_suffix else ()))
 
 
 def _has_one_digit(number: str) -> bool:

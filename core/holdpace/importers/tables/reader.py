@@ -185,7 +185,7 @@ def _measurement(benchmark: str, case: _Case) -> dict[str, Any]:
             if metric_cell.rounding:
                 metric["rounding"] = max(metric_cell.rounding, metric.get("rounding", 0))
             if metric_cell.cut_step:
-                metric |= {"cut_step": metric_cell.cut_step, "cut_loss": metric_cell.cut_loss}
+                metric |= {"cut_step": metric_cell.cut_step, "cut_losses": [*metric_cell.cut_losses]}
     return {
         "status": "skipped" if case.status == "ok" and not metrics else case.status,
         "message": case.message,

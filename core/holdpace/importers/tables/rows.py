@@ -12,7 +12,7 @@ from holdpace.importers.long_names import fitted
 from holdpace.importers.rounding import last_digit, rounding_of
 from holdpace.importers.source import Source
 from holdpace.importers.tables.columns import Columns
-from holdpace.importers.tables.cut_rows import check_last_row, possible_loss
+from holdpace.importers.tables.cut_rows import check_last_row, possible_losses
 from holdpace.importers.tables.grid import GridRow, InputTable, WorkbookNumber
 from holdpace.importers.tables.headings import Heading, known_unit, word_of
 from holdpace.importers.tables.number_cells import split_number
@@ -45,7 +45,7 @@ class MetricCell:
     gated: bool | None = None
     rounding: float | None = field(default=None, compare=False)
     cut_step: float | None = field(default=None, compare=False)
-    cut_loss: CutLoss | None = field(default=None, compare=False)
+    cut_losses: tuple[CutLoss, ...] = field(default=(), compare=False)
 
 
 class Measurement(NamedTuple):
@@ -143,11 +143,11 @@ class RowReader:
                     and metric_cell.gated is not False
                 ):
                     return Measurement("crash", message or f"{name} is {cell}")
-                is_last = self._last and self._last.row is row and self._last.column == index
-                if is_last and (loss := possible_loss(self._table.column(index), self._marks[index])):
+                if self._last and self._last.row is row and self._last.column == index:
+                    losses = possible_losses(self._table.column(index), self._marks[index])
                     step = last_digit(cell, self._marks[index] or ".")
                     share = min(step / found[0], 1) if found[0] else 1
-                    metric_cell = replace(metric_cell, cut_step=share, cut_loss=loss)
+                    metric_cell = replace(metric_cell, cut_step=share, cut_losses=losses)
                 rounding = rounding_of(found[0], self._steps.get(index, 0))
                 if rounding and not is_aside(name, metric_cell.unit):
                     metric_cell = replace(metric_cell, rounding=rounding)
