@@ -54,13 +54,14 @@ class _LastNumber:
         if not value:
             # It stands for less than 1, which beats any count.
             return bool(self.metric.unit or self.level < 1)
-        may_lack_digits = "digits" in self.metric.cut_losses
-        if value * (_LIKE_A_LOST_DIGIT if may_lack_digits else _LIKE_A_LOST_SUFFIX) < self.level:
+        losses = self.metric.cut_losses
+        is_plain = self.is_usual and not {"digits", "suffix"}.intersection(losses)
+        if value * (_LIKE_A_LOST_SUFFIX if is_plain else _LIKE_A_LOST_DIGIT) < self.level:
             return True
-        if self._differs and (self._may_lack_suffix or (may_lack_digits and not self.is_usual)):
+        if self._differs and (self._may_lack_suffix or ("digits" in losses and not self.is_usual)):
             return True
-        hides_little = value * (1 + step) <= self.level * (1 + THRESHOLD)
-        return (may_lack_digits or self._may_lack_suffix or not hides_little) and self._is_odd
+        decimals_count = "decimals" in losses and value * (1 + step) > self.level * (1 + THRESHOLD)
+        return (decimals_count or "digits" in losses or self._may_lack_suffix) and self._is_odd
 
     def may_have_grown(self) -> bool:
         """Whether it may be smaller than it reads, as it is if `e-05` or `us` was lost."""
@@ -76,17 +77,18 @@ class _LastNumber:
     @property
     def _may_lack_suffix(self) -> bool:
         """If the other side's file ends without an exponent or a unit too, this row has none."""
-        is_shared = any("suffix" in each.cut_losses for each in self.others)
+        is_shared = any("decimals" in each.cut_losses for each in self.others)
         return "suffix" in self.metric.cut_losses and not is_shared
 
     @property
     def _is_odd(self) -> bool:
         """Whether it is written otherwise than the other side's, or alone ends a file that stops early."""
         samples = [sample for each in self.others for sample in each.samples] or [self.level]
-        if any(_lacks_digits(self.metric, each) for each in samples):
+        is_repeated = self.metric.samples[-1] in samples
+        if not is_repeated and any(_lacks_digits(self.metric, each) for each in samples):
             return True
-        endings = [each.cut_losses for each in self.others if each.cut_step]
-        return self.metric.cut_losses not in endings if endings else self.stops_early
+        endings = [{*each.cut_losses} - {"suffix"} for each in self.others if each.cut_step]
+        return {*self.metric.cut_losses} - {"suffix"} not in endings if endings else self.stops_early
 
 
 def hold_up_cut_numbers(drafts: Sequence[Draft], base: Sequence[Run], head: Sequence[Run]) -> None:

@@ -15,7 +15,7 @@ from holdpace.schema.cases import Case
 from holdpace.schema.fields import BoundedName, Many, Name, Printable, Strict, first_repeat, is_unset
 from holdpace.units import base_unit
 
-CutLoss = Literal["digits", "suffix"]
+CutLoss = Literal["decimals", "digits", "suffix"]
 Status = Literal[
     "ok",
     "wrong_output",
@@ -78,8 +78,8 @@ class Metric(Strict):
     cut_losses: list[CutLoss] = Field(
         default_factory=list,
         exclude_if=not_,
-        max_length=2,
-        description="What that sample may have lost besides decimals: whole digits, or an exponent or unit.",
+        max_length=3,
+        description="What that sample may have lost. A `suffix` is an exponent or a unit.",
     )
 
     @model_validator(mode="after")

@@ -17,12 +17,13 @@ from holdpace.importers.tables.statuses import read_note
 from holdpace.schema.results import CutLoss
 
 _PLAIN_NUMBER = re.compile(r"\d+(?:[.,](\d*))?")
-# Programs write two digits of an exponent.
+# Most programs write two digits of an exponent.
 _OPEN_NUMBER = re.compile(rf"\d[\d.,{GROUPING}]*(?:[eE][-+]?0?)?")
 _WHOLE_NUMBER = re.compile(rf"\d+(?:[,{GROUPING}]\d{{3}})*[.,]?")
 _FRACTION = re.compile(r"0[.,]0*[1-9]")
-# A number that could go on, if only with a unit.
-_UNITLESS = re.compile(rf"\d[\d.,{GROUPING}]*(?:[eE][-+]?\d{{1,2}})?")
+_MANTISSA = re.compile(r"\d(?:[.,]\d*)?")
+_WITH_EXPONENT = re.compile(r"\d[\d.,]*[eE][-+]?\d\d?")
+_SHORT_EXPONENT = re.compile(r"\d[eE][-+]?\d$")
 # JavaScript writes `e+0`, but nothing writes `e-0`.
 _BARE_EXPONENT = re.compile(r"\d[\d.,]*[eE](?:-0)?")
 _EXPONENT = re.compile(r"\d[eE][-+]?\d")
@@ -68,7 +69,7 @@ def check_last_row(source: Source, table: InputTable, columns: Columns) -> LastN
         raise HoldpaceError(
             f"{table.location(last)}: the file stops within this row; if it is whole, end it with a newline"
         )
-    return LastNumber(last, end) if ends_in_number and _UNITLESS.fullmatch(last.cells[end]) else None
+    return LastNumber(last, end) if ends_in_number else None
 
 
 def stops_early(source: Source, table: InputTable, columns: Columns) -> bool:
@@ -158,17 +159,22 @@ def _lacks_digits(table: InputTable, index: int, *, lacks_more: bool) -> bool:
     return _has_lost_zeros(table.column(index)) or fewest - decimals >= _UNLIKELY_ZEROS
 
 
-def possible_losses(cells: list[str], mark: str | None) -> tuple[CutLoss, ...]:
-    """What could have followed a column's last number, besides further decimals."""
+def possible_losses(cells: list[str], mark: str | None) -> tuple[CutLoss, ...] | None:
+    """What could have followed a column's last number. It is None if nothing could, not even a unit."""
     column = _numbers(cells)
     *others, cell = column
-    if not _OPEN_NUMBER.fullmatch(cell):
-        return ()
-    is_whole = _WHOLE_NUMBER.fullmatch(cell) or (mark == "," and "," not in cell)
     has_units = any(parts and parts[1] for parts in map(split_number, others))
+    if _EXPONENT.search(cell):
+        if _OPEN_NUMBER.fullmatch(cell) and not any(map(_SHORT_EXPONENT.search, others)):
+            return ("digits",)
+        return () if (has_units or not others) and _WITH_EXPONENT.fullmatch(cell) else None
+    if not _OPEN_NUMBER.fullmatch(cell):
+        return None
+    is_whole = _WHOLE_NUMBER.fullmatch(cell) or (mark == "," and "," not in cell)
+    losses: tuple[CutLoss, ...] = ("decimals", "digits") if is_whole else ("decimals",)
     # A single row does not show how its numbers are written.
-    may_lack_suffix = not others or has_units or _may_lack_exponent(column)
-    return (*(("digits",) if is_whole else ()), *(("suffix",) if may_lack_suffix else ()))
+    may_lack_suffix = (has_units or _may_lack_exponent(column)) if others else _MANTISSA.fullmatch(cell)
+    return (*losses, "suffix") if may_lack_suffix else losses
 
 
 def _has_one_digit(number: str) -> bool:

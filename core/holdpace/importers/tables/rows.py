@@ -143,8 +143,9 @@ class RowReader:
                     and metric_cell.gated is not False
                 ):
                     return Measurement("crash", message or f"{name} is {cell}")
-                if self._last and self._last.row is row and self._last.column == index:
-                    losses = possible_losses(self._table.column(index), self._marks[index])
+                is_last = self._last and self._last.row is row and self._last.column == index
+                losses = possible_losses(self._table.column(index), self._marks[index]) if is_last else None
+                if losses is not None:
                     step = last_digit(cell, self._marks[index] or ".")
                     share = min(step / found[0], 1) if found[0] else 1
                     metric_cell = replace(metric_cell, cut_step=share, cut_losses=losses)
