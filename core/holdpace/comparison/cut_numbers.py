@@ -9,6 +9,7 @@ from holdpace.comparison.commit_results import MetricLooks
 from holdpace.comparison.gaps import Gap
 from holdpace.comparison.rows import Draft
 from holdpace.schema import CaseKey, Metric, Run
+from holdpace.schema.results import CutLoss
 from holdpace.statistics.judgement import NOTICEABLE, THRESHOLD
 
 # A lost digit is worth ten times, and an exponent or a unit mostly 1,000. A slowdown makes up for some of it.
@@ -60,7 +61,9 @@ class _LastNumber:
             return True
         if self._differs and (self._may_lack_suffix or ("digits" in losses and not self.is_usual)):
             return True
-        decimals_count = "decimals" in losses and value * (1 + step) > self.level * (1 + THRESHOLD)
+        # A slowdown that shows already is judged as it reads, unless much more of it may be lost.
+        judged = value if self._differs and value > self.level else self.level
+        decimals_count = "decimals" in losses and value * (1 + step) > judged * (1 + THRESHOLD)
         return (decimals_count or "digits" in losses or self._may_lack_suffix) and self._is_odd
 
     def may_have_grown(self) -> bool:
@@ -77,7 +80,7 @@ class _LastNumber:
     @property
     def _may_lack_suffix(self) -> bool:
         """If the other side's file ends without an exponent or a unit too, this row has none."""
-        is_shared = any("decimals" in each.cut_losses for each in self.others)
+        is_shared = any("decimals" in each for each in self._endings) if self._endings else self.is_usual
         return "suffix" in self.metric.cut_losses and not is_shared
 
     @property
@@ -87,8 +90,11 @@ class _LastNumber:
         is_repeated = self.metric.samples[-1] in samples
         if not is_repeated and any(_lacks_digits(self.metric, each) for each in samples):
             return True
-        endings = [{*each.cut_losses} - {"suffix"} for each in self.others if each.cut_step]
-        return {*self.metric.cut_losses} - {"suffix"} not in endings if endings else self.stops_early
+        return _ending(self.metric) not in self._endings if self._endings else self.stops_early
+
+    @property
+    def _endings(self) -> list[set[CutLoss]]:
+        return [_ending(each) for each in self.others if each.cut_step]
 
 
 def hold_up_cut_numbers(drafts: Sequence[Draft], base: Sequence[Run], head: Sequence[Run]) -> None:
@@ -126,6 +132,11 @@ def _open_metrics(side: MetricLooks) -> Iterator[Metric]:
         whole = (value for each in side.metrics for value in each.samples[: -1 if each.cut_step else None])
         if not any(math.isclose(metric.samples[-1], each, rel_tol=NOTICEABLE) for each in whole):
             yield metric
+
+
+def _ending(metric: Metric) -> set[CutLoss]:
+    """How a last number is written. Whether it may lack a suffix depends on its column instead."""
+    return {*metric.cut_losses} - {"suffix"}
 
 
 def _lacks_digits(metric: Metric, other: float) -> bool:

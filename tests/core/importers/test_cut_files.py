@@ -137,6 +137,8 @@ def test_a_whole_table_needs_no_last_newline(text):
         ("time_ns", "12.50", "951234\n", ["1.92"], "incomplete"),
         ("time_ms", "12.50", "9.51", ["1.92"], "pass"),
         ("time_ms", "3.51", "8.52\n", ["1.23"], "incomplete"),
+        ("time_ms,max_err", "1.51,0.00121", "2.51,0.000853", ["2.51,0.00219"], "pass"),
+        ("time_ms", "12.25", "10.01", ["10.3"], "incomplete"),
         ("time_ms", "1.5 s", "9.5", ["1.5"], "incomplete"),
         ("time_ms", "9.53e+0", "3.43e+0", ["1.3"], "incomplete"),
         ("time_ms", "9.53e+0", "3.43e+0\n", ["3.43e+0"], "pass"),
@@ -215,6 +217,8 @@ def test_a_last_number_that_may_be_cut_hides_no_slowdown(heading, above, base, h
         ("time_ms\n", "100.5\n", "50.25", "pass"),
         ("time_ms\n", "3.43e+0", "1.3", "incomplete"),
         ("time_ms\n", "12.57", "11.93\n", "pass"),
+        ("time_ms\n", "1.7312", "1.5531\ny\t4.1562", "pass"),
+        ("time_ms\n", "0.0464\n", "0.0417", "pass"),
         ("time_ms\n", "2.57", "2.57\ny\t3.51", "pass"),
     ],
 )

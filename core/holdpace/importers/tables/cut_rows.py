@@ -21,7 +21,7 @@ _PLAIN_NUMBER = re.compile(r"\d+(?:[.,](\d*))?")
 _OPEN_NUMBER = re.compile(rf"\d[\d.,{GROUPING}]*(?:[eE][-+]?0?)?")
 _WHOLE_NUMBER = re.compile(rf"\d+(?:[,{GROUPING}]\d{{3}})*[.,]?")
 _FRACTION = re.compile(r"0[.,]0*[1-9]")
-_MANTISSA = re.compile(r"\d(?:[.,]\d*)?")
+_MANTISSA = re.compile(r"(?!0[.,]0)\d(?:[.,]\d*)?")
 _WITH_EXPONENT = re.compile(r"\d[\d.,]*[eE][-+]?\d\d?")
 _SHORT_EXPONENT = re.compile(r"\d[eE][-+]?\d$")
 # JavaScript writes `e+0`, but nothing writes `e-0`.
