@@ -210,6 +210,7 @@ def test_a_last_number_that_may_be_cut_hides_no_slowdown(heading, above, base, h
         ("time_ms\n", "900 s\n", "1.87e+03", "incomplete"),
         ("time_ns\n", "5,059,208\n", "10,1", "incomplete"),
         ("time_ms\n", "1", "1.02 ms\n", "incomplete"),
+        ("time_ms\n", "11", "4.59 ms\n", "incomplete"),
         ("time_ms\n", "12.5", "9.5", "pass"),
         ("time_ms\n", "100", "90", "pass"),
         ("time_ms\n", "1000\na\t100", "950\na\t100\nz\t700", "pass"),

@@ -173,7 +173,8 @@ def possible_losses(cells: list[str], mark: str | None) -> tuple[CutLoss, ...] |
     is_whole = _WHOLE_NUMBER.fullmatch(cell) or (mark == "," and "," not in cell)
     losses: tuple[CutLoss, ...] = ("decimals", "digits") if is_whole else ("decimals",)
     # A single row does not show how its numbers are written.
-    may_lack_suffix = (has_units or _may_lack_exponent(column)) if others else _MANTISSA.fullmatch(cell)
+    is_unclear = not others and (is_whole or _MANTISSA.fullmatch(cell))
+    may_lack_suffix = is_unclear or has_units or _may_lack_exponent(column)
     return (*losses, "suffix") if may_lack_suffix else losses
 
 
