@@ -59,23 +59,30 @@ class _LastNumber:
         is_plain = self.is_usual and not {"digits", "suffix"}.intersection(losses)
         if value * (_LIKE_A_LOST_SUFFIX if is_plain else _LIKE_A_LOST_DIGIT) < self.level:
             return True
-        if self._differs and (self._may_lack_suffix or ("digits" in losses and not self.is_usual)):
+        if self._may_lack_suffix:
+            return self._is_own or self._is_odd
+        if self._differs and "digits" in losses and not self.is_usual:
             return True
         # A slowdown that shows already is judged as it reads, unless much more of it may be lost.
         judged = value if self._differs and value > self.level else self.level
         decimals_count = "decimals" in losses and value * (1 + step) > judged * (1 + THRESHOLD)
-        return (decimals_count or "digits" in losses or self._may_lack_suffix) and self._is_odd
+        return (decimals_count or "digits" in losses) and self._is_odd
 
     def may_have_grown(self) -> bool:
         """Whether it may be smaller than it reads, as it is if `e-05` or `us` was lost."""
         value = self.metric.samples[-1]
         if value and self._may_lack_suffix:
-            return self._differs or self._is_odd
+            return self._is_own or self._is_odd
         return value > self.level * _LIKE_A_LOST_SUFFIX
 
     @property
     def _differs(self) -> bool:
         return not math.isclose(self.metric.samples[-1], self.level, rel_tol=THRESHOLD)
+
+    @property
+    def _is_own(self) -> bool:
+        """Whether it is not just the other side's number. With a suffix lost, being close says nothing."""
+        return self.metric.samples[-1] != self.level
 
     @property
     def _may_lack_suffix(self) -> bool:
