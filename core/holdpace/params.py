@@ -54,3 +54,16 @@ def value_text(value: Scalar) -> str:
 def params_text(params: Mapping[str, Scalar]) -> str:
     """Params as people read them, such as `batch=8 dtype=fp16`."""
     return " ".join(f"{name}={value_text(value)}" for name, value in sorted(params.items()))
+
+
+def params_from_text(text: str) -> Params:
+    """The params in a JSON object, or in `name=value` words. Raises ValueError if it is neither."""
+    params: Params
+    if text.startswith("{"):
+        params = json.loads(text)
+    else:
+        words = (word.split("=", 1) for word in re.split(r"[ ,;](?=[^ ,;=]++=)", text) if word)
+        params = {name: None if value == "null" else value.rstrip(" ,;") for name, value in words}
+    if not all(isinstance(value, Scalar) for value in params.values()):
+        raise ValueError(text)
+    return {name: canonical(value) for name, value in params.items()}

@@ -16,6 +16,7 @@ from holdpace.importers.logged_crashes import fail_logged_crashes
 from holdpace.importers.notices import warn
 from holdpace.importers.plugin import plugin_format
 from holdpace.importers.source import Format, Source
+from holdpace.importers.tables.delimited import holds_export
 from holdpace.importers.tools import crash_logs
 from holdpace.limits import Limits
 from holdpace.plugins import Registry
@@ -97,14 +98,15 @@ def read_source(
     runs = list(form.read(source))
     if not runs:
         raise HoldpaceError(f"no {form.name} results found")
-    if len(runs) == 1 and form in (*tools.FORMATS, *tables.FORMATS):
+    # A run that was stored opens unchanged, and the comparison does not pass its zeros.
+    was_stored = form is run_files.FORMAT or holds_export(source)
+    if len(runs) == 1 and form in (*tools.FORMATS, *tables.FORMATS) and not was_stored:
         fail_logged_crashes(runs[0], source, form)
     if form in tools.FORMATS and not is_whole:
         doubt_early_ends(runs)
     if gate:
         gate_only(runs, gate)
-    # A run that was stored opens unchanged, and the comparison does not pass its zeros.
-    if form is not run_files.FORMAT:
+    if not was_stored:
         fail_unmeasured(runs, each_sample=form in tables.FORMATS)
     return runs
 
@@ -119,6 +121,8 @@ def format_named(name: str) -> Format:
 
 def recognise(source: Source) -> Format:
     """The first format that recognises the file."""
+    if holds_export(source):
+        return FORMATS["csv"]
     first_error = None
     for form in FORMATS.values():
         try:

@@ -1,5 +1,6 @@
 import json
 
+from holdpace import compare
 from holdpace.run_metadata import for_upload, with_metadata
 from tests.support.tables import read
 
@@ -52,3 +53,11 @@ def test_the_exported_csv_reads_back(api):
     for run in runs:
         api.post(run)
     assert read(api.get("export", format="csv")) == read("\n".join(map(json.dumps, runs)))
+
+
+def test_a_doubt_outlives_the_exported_csv(api):
+    send(api, "kernel,time_ms\na,12\nz,100\n", commit="aaaaaa")
+    send(api, "kernel,time_ms\na,12\nz,90", commit="bbbbbb")
+    stored = api.get("compare", base="aaaaaa", head="bbbbbb")["verdict"]
+    base, head = read(api.get("export", format="csv"))
+    assert (stored, compare([base], [head]).verdict) == ("incomplete", "incomplete")

@@ -8,7 +8,9 @@ from contextlib import suppress
 from itertools import islice
 
 from holdpace.errors import HoldpaceError
+from holdpace.export_table import DETAILS
 from holdpace.importers.source import Format, Source
+from holdpace.importers.tables.exports import is_export
 from holdpace.importers.tables.grid import (
     ROWS_ABOVE_HEADER,
     GridRow,
@@ -66,6 +68,14 @@ def _separator(source: Source) -> str | None:
 
     best = max(_SEPARATORS, key=score)
     return best if any(score(best)) else None
+
+
+def holds_export(source: Source) -> bool:
+    """Whether the file is a project's export, whose messages may quote any tool's output."""
+    if DETAILS not in source.text[:_SNIFFED_LENGTH]:
+        return False
+    rows = _first_rows(source.text, _separator(source) or ",", ROWS_ABOVE_HEADER)
+    return any(is_export(source, cells) for cells in rows)
 
 
 def _recognise(source: Source) -> bool:

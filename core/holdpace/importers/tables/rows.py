@@ -1,10 +1,8 @@
 """Reading one row of a table: its benchmark, params, status and metrics."""
 
-import json
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from holdpace.errors import HoldpaceError
 from holdpace.importers.directions import direction
@@ -19,7 +17,7 @@ from holdpace.importers.tables.number_cells import split_number
 from holdpace.importers.tables.numbers import decimal_marks, number, read_number
 from holdpace.importers.tables.statuses import is_not_a_number, read_note, status_in
 from holdpace.metric_kinds import is_aside
-from holdpace.params import Params, Scalar, canonical
+from holdpace.params import Params, Scalar, canonical, params_from_text
 from holdpace.schema import Better, Status
 from holdpace.schema.results import CutLoss
 from holdpace.text import one_line
@@ -31,7 +29,7 @@ _BETTER: dict[str, Better] = {
 }
 # So few do not show that anything was rounded.
 _FEW_WHOLE_NUMBERS = 3
-_TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
 @dataclass(frozen=True)
@@ -77,7 +75,7 @@ class RowReader:
             index: {cell: _param(fitted(cell, source.limits), mark) for cell in table.column(index) if cell}
             for index in columns.params
         }
-        self._listed_params: dict[str, Params] = {"": {}}
+        self._listed_params: dict[str, Params] = {}
         without_unit = [heading for heading in columns.metrics.values() if heading.unit is None]
         if "unit" in columns.roles and len(without_unit) > 1:
             raise HoldpaceError("one unit column cannot serve several metrics; put each unit in its heading")
@@ -99,7 +97,7 @@ class RowReader:
         listed = self._cell(row, "params")
         if listed not in self._listed_params:
             try:
-                self._listed_params[listed] = _listed_params(listed)
+                self._listed_params[listed] = params_from_text(listed)
             except (ValueError, RecursionError):
                 raise self._cell_error(
                     row, "params", "is neither a JSON object nor name=value words"
@@ -113,7 +111,7 @@ class RowReader:
         return side
 
     def is_excluded(self, row: GridRow) -> bool:
-        return _TRUTH.get(self._cell(row, "excluded").lower(), False)
+        return TRUTH.get(self._cell(row, "excluded").lower(), False)
 
     def measurement(self, row: GridRow) -> Measurement:
         """The row's status, message and metrics. A failure in any cell fails the whole case."""
@@ -202,7 +200,7 @@ class RowReader:
         gated = self._cell(row, "gated").lower()
         if written and written not in _BETTER:
             raise self._cell_error(row, "better", "is neither higher nor lower")
-        if gated and gated not in _TRUTH:
+        if gated and gated not in TRUTH:
             raise self._cell_error(row, "gated", "is neither true nor false")
         is_first = heading is next(iter(self._columns.metrics.values()))
         stated_better = heading.better or (_BETTER.get(written) if is_first else None)
@@ -214,7 +212,7 @@ class RowReader:
             )
         value = value * factor.numerator / factor.denominator
         return MetricCell(
-            name, value, unit, better, _TRUTH.get(gated, heading.gated) if is_first else heading.gated
+            name, value, unit, better, TRUTH.get(gated, heading.gated) if is_first else heading.gated
         )
 
     def _cell(self, row: GridRow, role: str) -> str:
@@ -243,16 +241,3 @@ def _param(cell: str, mark: str | None) -> Scalar:
         if value is not None and ("," in cell or value.is_integer()) and "e" not in cell.lower():
             return canonical(value)
     return canonical(cell.lower() if cell.lower() in ("true", "false") else str(cell))
-
-
-def _listed_params(text: str) -> Params:
-    """The params in one cell: a JSON object, or `name=value` words."""
-    params: dict[str, Any]
-    if text.startswith("{"):
-        params = json.loads(text)
-    else:
-        words = (word.split("=", 1) for word in re.split(r"[ ,;](?=[^ ,;=]++=)", text))
-        params = {name: None if value == "null" else value.rstrip(" ,;") for name, value in words}
-    if not all(isinstance(value, Scalar) for value in params.values()):
-        raise ValueError(text)
-    return {name: canonical(value) for name, value in params.items()}

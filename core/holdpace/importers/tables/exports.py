@@ -1,0 +1,172 @@
+"""Reading a project's CSV export back. Nothing in it is guessed, and a run that lacks a row is refused."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from pydantic import Field
+
+from holdpace.errors import HoldpaceError
+from holdpace.export_table import COLUMNS, CONTINUED, DATE_COLUMNS, DETAILS, RUN_COLUMNS
+from holdpace.files import naming
+from holdpace.importers.notices import warn
+from holdpace.importers.source import Source
+from holdpace.importers.tables.chosen_columns import chosen_columns
+from holdpace.importers.tables.grid import DECIMAL_MARKS, GridRow, InputTable
+from holdpace.importers.tables.numbers import decimal_marks, read_number
+from holdpace.importers.tables.rows import TRUTH
+from holdpace.importers.tables.run_groups import RunGrouping, RunKey, check_commits
+from holdpace.params import Params, params_from_text, params_key
+from holdpace.run_json import json_documents
+from holdpace.schema import CaseKey, Run, Strict
+from holdpace.text import count
+from holdpace.validation import validate
+
+_AS_PLAIN_TABLE = f"to read an edited export as a plain table, give --ignore-columns '{DETAILS}'"
+
+
+class _Details(Strict):
+    """What a row holds besides its cells. `cells` are those whose text is not exact in the table."""
+
+    cells: dict[str, str] = Field(default_factory=dict)
+    metric: dict[str, Any] = Field(default_factory=dict)
+    case: dict[str, Any] = Field(default_factory=dict)
+    run: dict[str, Any] = Field(default_factory=dict)
+    rows: int = 0
+    position: int = 0
+
+
+_NO_DETAILS = _Details()
+_Rows = list[tuple[GridRow, _Details]]
+
+
+def is_export(source: Source, headings: Sequence[str]) -> bool:
+    """Whether these are an export's headings, and the user has not asked for a plain table."""
+    if not {DETAILS, "side", "base_commit"}.issubset(headings):
+        return False
+    return chosen_columns(source.columns, headings).get(headings.index(DETAILS)) != "ignored"
+
+
+def read_export(source: Source, tables: Sequence[InputTable]) -> Iterator[Run]:
+    """The runs of an export that are not excluded, in the order in which they arrived."""
+    table = tables[0]
+    # Data frames write their index under no heading.
+    if tables[1:] or source.columns or sorted(filter(None, table.headings)) != sorted(COLUMNS):
+        raise HoldpaceError(f"an export is read alone, and with its own columns; {_AS_PLAIN_TABLE}")
+    if decimal := source.columns.decimal:
+        table = replace(table, decimal_mark=DECIMAL_MARKS[decimal])
+    at = {heading: index for index, heading in enumerate(table.headings)}
+    check_commits(table, at["commit"], lengths_vary=True)
+    grouping = RunGrouping(table, {name: at[name] for name in (*RUN_COLUMNS, *DATE_COLUMNS, "side")})
+    runs: dict[RunKey, _Rows] = defaultdict(list)
+    excluded = set()
+    for row, details in _with_details(source, table, at):
+        if TRUTH.get(row.cells[at["excluded"]].lower()):
+            excluded.add(grouping.key(row))
+        else:
+            runs[grouping.key(row)].append((row, details))
+    if excluded:
+        warn(f"left out {count(len(excluded), 'excluded run')}")
+    closings = {key: _closing(table, rows) for key, rows in runs.items()}
+    if table.footers:
+        raise HoldpaceError(f"{table.location(table.footers[0])}: the row is not whole; {_AS_PLAIN_TABLE}")
+    reader = _CaseReader(table, at)
+    for key in sorted(runs, key=lambda each: closings[each].position):
+        rows = runs.pop(key)
+        fields = closings[key].run | dict(key) | grouping.dates(rows[0][0])
+        with naming(f"the run that starts at {table.location(rows[0][0])}"):
+            yield source.run(fields | {"results": reader.results(rows)})
+
+
+def _with_details(
+    source: Source, table: InputTable, at: dict[str, int]
+) -> Iterator[tuple[GridRow, _Details]]:
+    """Each row with its exact cells, and its details, which may go on in the rows below it."""
+    rows = iter(table.rows)
+    for row in rows:
+        pieces = [row.cells[at[DETAILS]]]
+        if not pieces[0]:
+            yield row, _NO_DETAILS
+            continue
+        while pieces[-1].endswith(CONTINUED) and (following := next(rows, None)):
+            pieces[-1] = pieces[-1].removesuffix(CONTINUED)
+            pieces.append(following.cells[at[DETAILS]].removeprefix(CONTINUED))
+        try:
+            [(_, document)] = json_documents("".join(pieces), source.limits)
+            details = validate(_Details, document)
+        except (HoldpaceError, ValueError):
+            raise HoldpaceError(
+                f"{table.location(row)}: the {DETAILS} are cut short or changed; {_AS_PLAIN_TABLE}"
+            ) from None
+        row.cells[:] = map(details.cells.get, table.headings, row.cells)
+        yield row, details
+
+
+def _closing(table: InputTable, rows: _Rows) -> _Details:
+    """The details of a run itself, which say how many rows it has."""
+    found = [details for _, details in rows if details.rows]
+    if [each.rows for each in found] != [len(rows)]:
+        raise HoldpaceError(
+            f"{table.location(rows[0][0])}: the run that starts here has lost or gained rows, "
+            f"so the export may be cut short; {_AS_PLAIN_TABLE}"
+        )
+    return found[0]
+
+
+class _CaseReader:
+    """Puts the rows of a run together as its results."""
+
+    def __init__(self, table: InputTable, at: dict[str, int]) -> None:
+        self._table, self._at = table, at
+        self._mark = decimal_marks(table, [at["value"]])[at["value"]]
+
+    def results(self, rows: _Rows) -> list[dict[str, Any]]:
+        cases: dict[CaseKey, dict[str, Any]] = {}
+        sides: dict[tuple[CaseKey, bool], _Rows] = defaultdict(list)
+        for row, details in rows:
+            # A run with no results has one row, for its details.
+            if benchmark := self._cell(row, "benchmark"):
+                params = self._params(row)
+                key = benchmark, params_key(params)
+                cases.setdefault(key, {"benchmark": benchmark, "params": params})
+                sides[key, self._cell(row, "side") == "base"].append((row, details))
+        for (key, is_base), own in sides.items():
+            measurement = self._measurement(own)
+            cases[key] |= {"base": measurement} if is_base else measurement
+        return list(cases.values())
+
+    def _measurement(self, rows: _Rows) -> dict[str, Any]:
+        fields: dict[str, Any] = {}
+        metrics: dict[str, dict[str, Any]] = {}
+        for _, details in rows:
+            fields |= details.case
+        status = self._cell(rows[0][0], "status")
+        if status != "ok":
+            return fields | {"status": status}
+        # A spreadsheet may have sorted them.
+        for row, details in sorted(rows, key=lambda each: self._number(each[0], "sample")):
+            name, gated = self._cell(row, "metric"), TRUTH.get(self._cell(row, "gated").lower(), True)
+            kind = {"unit": self._cell(row, "unit"), "better": self._cell(row, "better"), "gated": gated}
+            metric = metrics.setdefault(name, details.metric | kind | {"name": name, "samples": []})
+            metric["samples"].append(self._number(row, "value"))
+        return fields | {"metrics": list(metrics.values())}
+
+    def _params(self, row: GridRow) -> Params:
+        try:
+            return params_from_text(self._cell(row, "params"))
+        except (ValueError, RecursionError):
+            raise self._error(row, "params", "is neither a JSON object nor name=value words") from None
+
+    def _number(self, row: GridRow, column: str) -> float:
+        mark = self._mark if column == "value" else "."
+        found = read_number(self._table, self._at[column], self._cell(row, column), mark)
+        if found is None or found[1]:
+            raise self._error(row, column, "is not a number")
+        return found[0]
+
+    def _cell(self, row: GridRow, column: str) -> str:
+        return row.cells[self._at[column]]
+
+    def _error(self, row: GridRow, column: str, cause: str) -> HoldpaceError:
+        return self._table.cell_error(self._at[column], self._cell(row, column), cause)

@@ -1,0 +1,220 @@
+"""A project's CSV export reads back with all that its verdicts rest on."""
+
+import csv
+import io
+import random
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from holdpace import HoldpaceError, Run
+from holdpace.column_options import ColumnOptions
+from holdpace.export_table import COLUMNS, export_rows
+from holdpace.reports.spreadsheet import render_csv
+from holdpace.schema import Measurement, Metric
+from holdpace.text import CONTROL_CHARACTER
+from tests.support.runs import BASE, HEAD, metric, result, run
+from tests.support.tables import read, values, workbook
+
+MARKED = metric(
+    0.0, -2.5, 1e-9, name="time", unit="s", better="lower", rounding=0.5, cut_step=0.1, cut_losses=["digits"]
+) | {"gated": False, "iterations": [[1.0, 2.0], [], [3.0]]}
+DOUBTFUL = {
+    "message": 'RuntimeError: "CUDA error"\nSegmentation fault (core dumped)\n',
+    "conditions": [{"disturbed": "another process"}],
+    "definition": "f00",
+    "failed_launches": 1,
+    "failures": [{"name": "part", "status": "crash", "message": "gone"}],
+    "unmeasured": True,
+    "output_checked": False,
+    "output_change": {"message": "differs", "required": True, "fingerprint": {"digest": "d"}},
+    "output_doubt": "does not repeat",
+    "output_digest": "abc",
+    "omitted_metrics": ["p99"],
+    "unread": {"cycles": 5.0},
+    "note": "a remark",
+    "metrics": [MARKED],
+}
+OF_A_RUN = {
+    "pull_request": 7,
+    "base_commit": BASE,
+    "base_branch": "main",
+    "merge_commit": "cccccc",
+    "base_ancestors": ["dddddd"],
+    "parents": ["eeeeee"],
+    "ancestors": ["eeeeee", BASE],
+    "tags": ["v1"],
+    "subject": "Make it faster",
+    "committed_at": "2026-01-05T10:00:00.25Z",
+    "measured_at": "2026-01-06T10:00:00Z",
+    "environment": {"gpu": "H200", "cards": [1, {"power": None}]},
+    "base_environment": {},
+    "max_looks": 3,
+    "max_pairs": 12,
+    "rules": [{"match": "net", "at_most": "2 ms"}, {}],
+    "head_rules": [],
+    "cases": [{"benchmark": "net"}, {"benchmark": "absent", "params": {"n": 1}}],
+    "left_out": [{"benchmark": "absent", "params": {"n": 1}, "reason": "paths"}],
+    "cut_short": "likely",
+}
+FULL = run(
+    HEAD,
+    [
+        result("net", 1, base=DOUBTFUL) | DOUBTFUL,
+        result("wrong", "wrong_output", base={"status": "timeout"}) | DOUBTFUL,
+    ],
+    **OF_A_RUN,
+)
+
+
+def exported(*documents, excluded=()):
+    runs = list(map(Run.model_validate, documents))
+    rows = (
+        row for at, each in enumerate(runs, 1) for row in export_rows(each, at, excluded=each.id in excluded)
+    )
+    return runs, render_csv(COLUMNS, rows)
+
+
+def cells_of(text):
+    return list(csv.reader(io.StringIO(text)))
+
+
+def saved(rows, **dialect):
+    text = io.StringIO()
+    csv.writer(text, **dialect).writerows(rows)
+    return text.getvalue()
+
+
+def test_every_field_but_logs_and_causes_reads_back():
+    assert set(FULL) == set(Run.model_fields)
+    assert set(Measurement.model_fields) - set(DOUBTFUL) == {"status", "log"}
+    assert set(MARKED) == set(Metric.model_fields)
+    runs, text = exported(FULL)
+    assert read(text) == runs
+
+
+def test_iterations_are_kept_only_where_they_are_judged():
+    _, text = exported(run(BASE, [result("net", metric(2, iterations=[[1, 3]]), log="a long log")]))
+    assert "iterations" not in text
+    assert "a long log" not in text
+
+
+ODD_NAMES = [
+    "nan",
+    "total",
+    "# a",
+    "a",
+    "a ",
+    "'a",
+    "=a'b",
+    "e\u0301",
+    "é",
+    "a=1 b",
+    "null",
+    "{",
+    "1.10",
+    "...",
+]
+NAMES = st.sampled_from(ODD_NAMES) | st.text(st.characters(codec="utf-8"), min_size=1, max_size=5).filter(
+    lambda text: text.strip() and not CONTROL_CHARACTER.search(text)
+)
+NUMBERS = st.floats(allow_nan=False, allow_infinity=False)
+METRICS = st.fixed_dictionaries(
+    {
+        "name": NAMES,
+        "unit": st.sampled_from(["", "s", "%", "1000 tokens", "MS", " x"]),
+        "better": st.sampled_from(["higher", "lower"]),
+        "gated": st.booleans(),
+        "samples": st.lists(NUMBERS, min_size=1, max_size=3),
+    }
+)
+RESULTS = st.fixed_dictionaries(
+    {
+        "benchmark": NAMES,
+        "params": st.dictionaries(NAMES, NAMES | st.none() | st.booleans() | st.integers(), max_size=2),
+        "status": st.sampled_from(["ok", "ok", "crash", "skipped"]),
+        "metrics": st.lists(METRICS, min_size=1, max_size=2, unique_by=lambda each: each["name"]),
+    }
+)
+RUNS = st.fixed_dictionaries(
+    {
+        "id": NAMES,
+        "commit": st.sampled_from([BASE, "012345", "123e45", "f" * 40]),
+        "branch": NAMES,
+        "testbed": NAMES,
+        "measured_at": st.sampled_from([None, "2026-01-05T10:00:00Z", "0001-01-01T00:00:00Z"]),
+        "results": st.lists(RESULTS, max_size=3, unique_by=lambda each: each["benchmark"]),
+    }
+)
+
+
+@settings(max_examples=150)
+@given(st.lists(RUNS, min_size=1, max_size=3, unique_by=lambda each: each["id"]))
+def test_any_runs_read_back_in_their_order(documents):
+    runs, text = exported(*documents)
+    assert read(text) == runs
+
+
+def test_messages_that_quote_a_tool_are_not_read_as_its_output():
+    files = sorted(each for each in (Path(__file__).parent / "tool_output").rglob("*") if each.is_file())
+    assert files
+    for file in files:
+        quoted = file.read_text(errors="replace")[:20_000]
+        runs, text = exported(run(BASE, [result("net", 1, message=quoted)]))
+        assert read(text) == runs, file.name
+
+
+def test_long_details_go_on_in_rows_without_a_case():
+    cases = [{"benchmark": f"kernel ... {at}"} for at in range(5000)]
+    runs, text = exported(run(BASE, {"net": 1}, cases=cases), run(HEAD, {"net": 2}))
+    rows = cells_of(text)[1:]
+    assert max(len(row[-1]) for row in rows) < 32_767
+    assert [row[COLUMNS.index("benchmark")] for row in rows] == ["net", *[""] * 5, "net"]
+    assert read(text) == runs
+    with pytest.raises(HoldpaceError, match="cut short"):
+        read(saved([COLUMNS, *rows[:3]]))
+
+
+def test_an_export_that_stops_within_a_run_is_refused():
+    runs, text = exported(run(BASE, {"a": 12.5}), run(HEAD, [result("a", metric(12.5, 13)), result("b", 7)]))
+    first_run = len("".join(text.splitlines(keepends=True)[:2]))
+    for length in range(first_run + 2, len(text.rstrip()) - 1):
+        with pytest.raises(HoldpaceError):
+            read(text[:length])
+    assert read(text.rstrip()) == runs
+
+
+def test_an_export_reads_back_after_a_spreadsheet_has_sorted_and_saved_it():
+    runs, text = exported(run(BASE, [result("net", metric(1.5, 2.5, 3.5))]), FULL, run(BASE, {"net": 4.5}))
+    headings, *rows = cells_of(text)
+    random.Random(0).shuffle(rows)
+    value = COLUMNS.index("value")
+    with_commas = [[*row[:value], row[value].replace(".", ","), row[-1]] for row in rows]
+    for file in (
+        saved([headings, *rows]),
+        saved([headings, *with_commas], delimiter=";").encode("utf-8-sig"),
+        saved([["", *headings], *([at, *row] for at, row in enumerate(rows))], delimiter="\t"),
+    ):
+        again = read(file)
+        for each in again:
+            each.results.sort(key=lambda case: case.benchmark)
+        assert again == runs
+    assert read(workbook(runs=[headings, *rows]))[1].rules == runs[1].rules
+
+
+def test_whole_runs_may_be_left_out_but_an_edited_one_is_read_only_on_request():
+    kept, dropped = run(BASE, {"a": 1, "b": 2}), run(HEAD, {"a": 3})
+    runs, text = exported(kept, dropped, excluded=[dropped["id"]])
+    assert read(text) == runs[:1]
+    headings, first, second, _ = cells_of(text)
+    plain = ColumnOptions(ignore_columns=["#details"])
+    for rows in (
+        [headings, first],
+        [headings, second],
+        [[*headings, "dtype"], [*first, "fp16"], [*second, ""]],
+    ):
+        with pytest.raises(HoldpaceError, match="--ignore-columns '#details'"):
+            read(saved(rows))
+    assert values(*read(saved([headings, first]), columns=plain)) == {"a": {"rate": [1]}}
