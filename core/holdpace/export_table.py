@@ -5,7 +5,8 @@ Verdicts rest on more than the samples, so the last column holds the rest of eac
 
 import json
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain, pairwise
 from typing import Any
 
 from holdpace.params import Scalar, params_from_text, params_key, params_text
@@ -29,8 +30,14 @@ _METRIC_LEFT_OUT = {"name", "unit", "better", "gated", "samples"}
 _Row = tuple[list[Scalar], dict[str, Any]]
 
 
-def export_rows(run: Run, position: int, *, excluded: bool) -> Iterator[list[Scalar]]:
-    """A row for each of a run's samples. `position` is the run's among all, in the order of arrival."""
+def export_rows(runs: Iterable[tuple[Run, bool]]) -> Iterator[list[Scalar]]:
+    """A row for each sample of these runs, each given with whether it is excluded."""
+    for position, (each, following) in enumerate(pairwise(chain(runs, [None])), 1):
+        if each:
+            yield from _run_rows(*each, {"position": position, "last": following is None})
+
+
+def _run_rows(run: Run, excluded: bool, place: dict[str, Any]) -> Iterator[list[Scalar]]:
     names = {"run": run.id, "branch": run.branch, "testbed": run.testbed}
     dates = [moment.isoformat() if moment else None for moment in (run.committed_at, run.measured_at)]
     start = [run.id, run.commit, run.branch, run.testbed, run.pull_request, run.base_commit, *dates, excluded]
@@ -43,8 +50,7 @@ def export_rows(run: Run, position: int, *, excluded: bool) -> Iterator[list[Sca
         count, (cells, details) = count + 1, following
     # They go in the last row, so that a file which is cut short lacks them.
     fields = run.model_dump(mode="json", exclude=_RUN_LEFT_OUT, exclude_defaults=True)
-    closing = {"position": position, "rows": count, "run": fields}
-    yield from _with_details(start, cells, details | closing, blank)
+    yield from _with_details(start, cells, details | place | {"rows": count, "run": fields}, blank)
 
 
 def _case_rows(result: Result, exact: dict[str, str], is_paired: bool) -> Iterator[_Row]:

@@ -17,6 +17,7 @@ from holdpace.importers.notices import warn
 from holdpace.importers.plugin import plugin_format
 from holdpace.importers.source import Format, Source
 from holdpace.importers.tables.delimited import holds_export
+from holdpace.importers.tables.exports import StoredRuns
 from holdpace.importers.tools import crash_logs
 from holdpace.limits import Limits
 from holdpace.plugins import Registry
@@ -95,11 +96,12 @@ def read_source(
         change = diff() if callable(diff) else diff
         if change:
             source = replace(source, changed=changed_lines(change, source.limits))
-    runs = list(form.read(source))
+    found = form.read(source)
+    runs = list(found)
     if not runs:
         raise HoldpaceError(f"no {form.name} results found")
     # A run that was stored opens unchanged, and the comparison does not pass its zeros.
-    was_stored = form is run_files.FORMAT or holds_export(source)
+    was_stored = form is run_files.FORMAT or isinstance(found, StoredRuns)
     if len(runs) == 1 and form in (*tools.FORMATS, *tables.FORMATS) and not was_stored:
         fail_logged_crashes(runs[0], source, form)
     if form in tools.FORMATS and not is_whole:

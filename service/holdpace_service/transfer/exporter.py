@@ -38,9 +38,7 @@ def csv_table(database: Database, project: Project) -> Iterator[bytes]:
     heading = render_csv(COLUMNS, [])
     yield heading.encode()
     runs = runs_in_arrival_order(database, project, _PIECE_BYTES)
-    rows = chain.from_iterable(
-        export_rows(run, position, excluded=excluded) for position, (run, _, excluded) in enumerate(runs, 1)
-    )
+    rows = export_rows((run, excluded) for run, _, excluded in runs)
     while some := list(islice(rows, _ROWS_AT_ONCE)):
         yield render_csv(COLUMNS, some).removeprefix(heading).encode()
 

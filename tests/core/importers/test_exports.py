@@ -71,10 +71,7 @@ FULL = run(
 
 def exported(*documents, excluded=()):
     runs = list(map(Run.model_validate, documents))
-    rows = (
-        row for at, each in enumerate(runs, 1) for row in export_rows(each, at, excluded=each.id in excluded)
-    )
-    return runs, render_csv(COLUMNS, rows)
+    return runs, render_csv(COLUMNS, export_rows((each, each.id in excluded) for each in runs))
 
 
 def cells_of(text):
@@ -177,13 +174,14 @@ def test_long_details_go_on_in_rows_without_a_case():
         read(saved([COLUMNS, *rows[:3]]))
 
 
-def test_an_export_that_stops_within_a_run_is_refused():
-    runs, text = exported(run(BASE, {"a": 12.5}), run(HEAD, [result("a", metric(12.5, 13)), result("b", 7)]))
-    first_run = len("".join(text.splitlines(keepends=True)[:2]))
-    for length in range(first_run + 2, len(text.rstrip()) - 1):
+@pytest.mark.parametrize("excluded", [[], ["second"]])
+def test_an_export_that_stops_anywhere_is_refused(excluded):
+    second = run(HEAD, [result("a", metric(12.5, 13)), result("b", 7)], id="second")
+    _, text = exported(run(BASE, {"a": 12.5}), second, run(HEAD, {"a": "crash"}), excluded=excluded)
+    for length in range(len(text.rstrip()) - 1):
         with pytest.raises(HoldpaceError):
             read(text[:length])
-    assert read(text.rstrip()) == runs
+    assert read(text.rstrip()) == read(text)
 
 
 def test_an_export_reads_back_after_a_spreadsheet_has_sorted_and_saved_it():
@@ -193,7 +191,9 @@ def test_an_export_reads_back_after_a_spreadsheet_has_sorted_and_saved_it():
     value = COLUMNS.index("value")
     with_commas = [[*row[:value], row[value].replace(".", ","), row[-1]] for row in rows]
     for file in (
-        saved([headings, *rows]),
+        saved([headings, *rows]).replace(",7,", ",7.0,"),
+        saved([[each.title() for each in headings], *rows]),
+        workbook(runs=[headings, *rows]),
         saved([headings, *with_commas], delimiter=";").encode("utf-8-sig"),
         saved([["", *headings], *([at, *row] for at, row in enumerate(rows))], delimiter="\t"),
     ):
@@ -201,20 +201,45 @@ def test_an_export_reads_back_after_a_spreadsheet_has_sorted_and_saved_it():
         for each in again:
             each.results.sort(key=lambda case: case.benchmark)
         assert again == runs
-    assert read(workbook(runs=[headings, *rows]))[1].rules == runs[1].rules
 
 
-def test_whole_runs_may_be_left_out_but_an_edited_one_is_read_only_on_request():
-    kept, dropped = run(BASE, {"a": 1, "b": 2}), run(HEAD, {"a": 3})
-    runs, text = exported(kept, dropped, excluded=[dropped["id"]])
-    assert read(text) == runs[:1]
-    headings, first, second, _ = cells_of(text)
-    plain = ColumnOptions(ignore_columns=["#details"])
-    for rows in (
+def test_whole_runs_may_be_left_out():
+    runs, text = exported(*(run(BASE, {"a": 1}, id=name) for name in "xyzw"), excluded=["x"])
+    rows = cells_of(text)
+    assert read(text) == runs[1:]
+    assert read(saved([*rows[:2], rows[3]])) == [runs[2]]
+
+
+def test_an_export_with_other_rows_or_columns_is_read_only_on_request():
+    headings, first, second = rows = cells_of(exported(run(BASE, {"a": 1, "b": 2}))[1])
+    at = COLUMNS.index("base_commit")
+    for edited in (
         [headings, first],
         [headings, second],
-        [[*headings, "dtype"], [*first, "fp16"], [*second, ""]],
+        [*rows, first],
+        [[*row, "dtype"] for row in rows],
+        [[*row[:at], *row[at + 1 :]] for row in rows],
     ):
-        with pytest.raises(HoldpaceError, match="--ignore-columns '#details'"):
-            read(saved(rows))
+        with pytest.raises(HoldpaceError, match="export it again"):
+            read(saved(edited))
+    plain = ColumnOptions(ignore_columns=["#details"])
     assert values(*read(saved([headings, first]), columns=plain)) == {"a": {"rate": [1]}}
+
+
+@pytest.mark.parametrize(
+    ("column", "cell"),
+    [
+        ("benchmark", ""),
+        ("excluded", "true"),
+        ("side", "x"),
+        ("status", "crash"),
+        ("unit", "ms"),
+        ("value", ""),
+        ("value", "2 ms"),
+    ],
+)
+def test_an_edit_that_would_be_lost_is_refused(column, cell):
+    rows = cells_of(exported(run(BASE, [result("a", metric(1, 2))]))[1])
+    rows[2][COLUMNS.index(column)] = cell
+    with pytest.raises(HoldpaceError, match=f"line 3.*{column}"):
+        read(saved(rows))

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable
 from itertools import groupby
 
 from holdpace.errors import HoldpaceError
@@ -78,7 +78,7 @@ def _add_footers(table: InputTable, rows: list[GridRow]) -> None:
             number += 1
 
 
-def _read(source: Source) -> Iterator[Run]:
+def _read(source: Source) -> Iterable[Run]:
     found = _tables(source)
     # Split again, since finding the tables took the `#` off comments that might have been headers.
     _refuse_misfits(found, _rows(source))

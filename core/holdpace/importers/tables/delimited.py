@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 
@@ -102,7 +102,7 @@ def table_in(source: Source) -> InputTable | None:
     return find_table(_rows(source.text, separator), source.columns, comma_separated=separator == ",")
 
 
-def read(source: Source) -> Iterator[Run]:
+def read(source: Source) -> Iterable[Run]:
     return read_tables(source, [table_in(source)])
 
 

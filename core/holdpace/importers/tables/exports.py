@@ -1,8 +1,9 @@
 """Reading a project's CSV export back. Nothing in it is guessed, and a run that lacks a row is refused."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 from pydantic import Field
@@ -23,7 +24,14 @@ from holdpace.schema import CaseKey, Run, Strict
 from holdpace.text import count
 from holdpace.validation import validate
 
-_AS_PLAIN_TABLE = f"to read an edited export as a plain table, give --ignore-columns '{DETAILS}'"
+_NEXT_STEP = (
+    f"export it again. --ignore-columns '{DETAILS}' reads what is there as a plain table, "
+    "but without rules and doubts, so that a comparison may wrongly pass"
+)
+
+
+class StoredRuns(list[Run]):
+    """Runs that a service has stored, which open unchanged."""
 
 
 class _Details(Strict):
@@ -35,6 +43,7 @@ class _Details(Strict):
     run: dict[str, Any] = Field(default_factory=dict)
     rows: int = 0
     position: int = 0
+    last: bool = False
 
 
 _NO_DETAILS = _Details()
@@ -43,40 +52,45 @@ _Rows = list[tuple[GridRow, _Details]]
 
 def is_export(source: Source, headings: Sequence[str]) -> bool:
     """Whether these are an export's headings, and the user has not asked for a plain table."""
-    if not {DETAILS, "side", "base_commit"}.issubset(headings):
+    words = [heading.lower() for heading in headings]
+    if DETAILS not in words or 2 * len(set(words).intersection(COLUMNS)) <= len(COLUMNS):
         return False
-    return chosen_columns(source.columns, headings).get(headings.index(DETAILS)) != "ignored"
+    return chosen_columns(source.columns, headings).get(words.index(DETAILS)) != "ignored"
 
 
-def read_export(source: Source, tables: Sequence[InputTable]) -> Iterator[Run]:
+def read_export(source: Source, tables: Sequence[InputTable]) -> StoredRuns:
     """The runs of an export that are not excluded, in the order in which they arrived."""
-    table = tables[0]
+    table = replace(tables[0], headings=[heading.lower() for heading in tables[0].headings])
     # Data frames write their index under no heading.
     if tables[1:] or source.columns or sorted(filter(None, table.headings)) != sorted(COLUMNS):
-        raise HoldpaceError(f"an export is read alone, and with its own columns; {_AS_PLAIN_TABLE}")
+        raise HoldpaceError(f"an export is read alone, and with just its own columns; {_NEXT_STEP}")
     if decimal := source.columns.decimal:
         table = replace(table, decimal_mark=DECIMAL_MARKS[decimal])
     at = {heading: index for index, heading in enumerate(table.headings)}
     check_commits(table, at["commit"], lengths_vary=True)
     grouping = RunGrouping(table, {name: at[name] for name in (*RUN_COLUMNS, *DATE_COLUMNS, "side")})
-    runs: dict[RunKey, _Rows] = defaultdict(list)
-    excluded = set()
+    grouped: dict[RunKey, _Rows] = defaultdict(list)
     for row, details in _with_details(source, table, at):
-        if TRUTH.get(row.cells[at["excluded"]].lower()):
-            excluded.add(grouping.key(row))
-        else:
-            runs[grouping.key(row)].append((row, details))
-    if excluded:
-        warn(f"left out {count(len(excluded), 'excluded run')}")
-    closings = {key: _closing(table, rows) for key, rows in runs.items()}
-    if table.footers:
-        raise HoldpaceError(f"{table.location(table.footers[0])}: the row is not whole; {_AS_PLAIN_TABLE}")
-    reader = _CaseReader(table, at)
-    for key in sorted(runs, key=lambda each: closings[each].position):
-        rows = runs.pop(key)
-        fields = closings[key].run | dict(key) | grouping.dates(rows[0][0])
-        with naming(f"the run that starts at {table.location(rows[0][0])}"):
-            yield source.run(fields | {"results": reader.results(rows)})
+        grouped[grouping.key(row)].append((row, details))
+    closings = {key: _closing(table, rows) for key, rows in grouped.items()}
+    if table.footers or _lacks_last_runs(closings.values()):
+        raise HoldpaceError(f"the export stops before its last run, so it may be cut short; {_NEXT_STEP}")
+    reader, runs = _RunReader(table, at), StoredRuns()
+    for key in sorted(grouped, key=lambda each: closings[each].position):
+        rows = grouped.pop(key)
+        if not reader.is_excluded(rows):
+            fields = closings[key].run | dict(key) | grouping.dates(rows[0][0])
+            with naming(f"the run that starts at {table.location(rows[0][0])}"):
+                runs.append(source.run(fields | {"results": reader.results(rows)}))
+    if len(runs) < len(closings):
+        warn(f"left out {count(len(closings) - len(runs), 'excluded run')}")
+    return runs
+
+
+def _lacks_last_runs(closings: Collection[_Details]) -> bool:
+    """Whether only the first runs are there. Those that someone picked mostly have gaps between them."""
+    are_the_first = {each.position for each in closings} == set(range(1, len(closings) + 1))
+    return are_the_first and not any(each.last for each in closings)
 
 
 def _with_details(
@@ -97,7 +111,7 @@ def _with_details(
             details = validate(_Details, document)
         except (HoldpaceError, ValueError):
             raise HoldpaceError(
-                f"{table.location(row)}: the {DETAILS} are cut short or changed; {_AS_PLAIN_TABLE}"
+                f"{table.location(row)}: the {DETAILS} are cut short or changed; {_NEXT_STEP}"
             ) from None
         row.cells[:] = map(details.cells.get, table.headings, row.cells)
         yield row, details
@@ -109,28 +123,39 @@ def _closing(table: InputTable, rows: _Rows) -> _Details:
     if [each.rows for each in found] != [len(rows)]:
         raise HoldpaceError(
             f"{table.location(rows[0][0])}: the run that starts here has lost or gained rows, "
-            f"so the export may be cut short; {_AS_PLAIN_TABLE}"
+            f"so the export may be cut short; {_NEXT_STEP}"
         )
     return found[0]
 
 
-class _CaseReader:
+class _RunReader:
     """Puts the rows of a run together as its results."""
 
     def __init__(self, table: InputTable, at: dict[str, int]) -> None:
         self._table, self._at = table, at
         self._mark = decimal_marks(table, [at["value"]])[at["value"]]
 
+    def is_excluded(self, rows: _Rows) -> bool:
+        excluded = [row for row, _ in rows if TRUTH.get(self._cell(row, "excluded").lower())]
+        if 0 < len(excluded) < len(rows):
+            raise HoldpaceError(f"{self._table.location(excluded[0])}: only a whole run can be excluded")
+        return bool(excluded)
+
     def results(self, rows: _Rows) -> list[dict[str, Any]]:
+        # A run with no results has one row, for its details.
+        if len(rows) == 1 and not (self._cell(rows[0][0], "status") or self._cell(rows[0][0], "value")):
+            return []
         cases: dict[CaseKey, dict[str, Any]] = {}
         sides: dict[tuple[CaseKey, bool], _Rows] = defaultdict(list)
         for row, details in rows:
-            # A run with no results has one row, for its details.
-            if benchmark := self._cell(row, "benchmark"):
-                params = self._params(row)
-                key = benchmark, params_key(params)
-                cases.setdefault(key, {"benchmark": benchmark, "params": params})
-                sides[key, self._cell(row, "side") == "base"].append((row, details))
+            benchmark, params, side = self._cell(row, "benchmark"), self._params(row), self._cell(row, "side")
+            if not benchmark:
+                raise self._error(row, "benchmark", "names no benchmark")
+            if side not in ("head", "base"):
+                raise self._error(row, "side", "is neither head nor base")
+            key = benchmark, params_key(params)
+            cases.setdefault(key, {"benchmark": benchmark, "params": params})
+            sides[key, side == "base"].append((row, details))
         for (key, is_base), own in sides.items():
             measurement = self._measurement(own)
             cases[key] |= {"base": measurement} if is_base else measurement
@@ -141,8 +166,8 @@ class _CaseReader:
         metrics: dict[str, dict[str, Any]] = {}
         for _, details in rows:
             fields |= details.case
-        status = self._cell(rows[0][0], "status")
-        if status != "ok":
+        self._require_alike(rows)
+        if (status := self._cell(rows[0][0], "status")) != "ok":
             return fields | {"status": status}
         # A spreadsheet may have sorted them.
         for row, details in sorted(rows, key=lambda each: self._number(each[0], "sample")):
@@ -151,6 +176,14 @@ class _CaseReader:
             metric = metrics.setdefault(name, details.metric | kind | {"name": name, "samples": []})
             metric["samples"].append(self._number(row, "value"))
         return fields | {"metrics": list(metrics.values())}
+
+    def _require_alike(self, rows: _Rows) -> None:
+        """Refuse an edit of only some rows of a case or a metric, which would be lost."""
+        first: dict[tuple[str, str], str] = {}
+        for (row, _), column in product(rows, ("status", "unit", "better", "gated")):
+            key = column, "" if column == "status" else self._cell(row, "metric")
+            if first.setdefault(key, self._cell(row, column)) != self._cell(row, column):
+                raise HoldpaceError(f"{self._table.location(row)}: {column!r} differs within one case")
 
     def _params(self, row: GridRow) -> Params:
         try:

@@ -143,7 +143,7 @@ def _body(headings: list[str], rows: Iterable[GridRow], row_label: str) -> Itera
     """The rows below the header, each filled up to its width, without comments and repeated headers."""
     width = len(headings)
     # An export's rows start with a run's id, which may be anything.
-    comments = () if headings[0] == COLUMNS[0] and DETAILS in headings else ("# ", "```")
+    comments = () if headings[0].lower() == COLUMNS[0] and headings[-1].lower() == DETAILS else ("# ", "```")
     for row in rows:
         cells = row.cells
         if cells[0].startswith(comments) or cells[:width] == headings:

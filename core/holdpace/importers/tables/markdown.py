@@ -2,7 +2,7 @@
 
 import html
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import groupby
 
@@ -102,7 +102,7 @@ def _tables(source: Source, blocks: list[list[GridRow]]) -> list[InputTable | No
     return [find_table(rows, source.columns, is_header_first=True) for rows in blocks]
 
 
-def _read(source: Source) -> Iterator[Run]:
+def _read(source: Source) -> Iterable[Run]:
     blocks = _blocks(source)
     tables = _tables(source, blocks)
     has_known = any(table.has_known_headings for table in tables if table)

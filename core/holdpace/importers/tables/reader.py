@@ -52,7 +52,7 @@ class _Run:
 
 def read_tables(
     source: Source, found: Iterable[InputTable | None], layout: Layout | None = None
-) -> Iterator[Run]:
+) -> Iterable[Run]:
     """The runs in a file's tables, oldest first. Repeated rows of a case are its samples."""
     tables = [table for table in found if table and table.rows]
     if layout:

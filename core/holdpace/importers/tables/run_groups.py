@@ -42,9 +42,10 @@ class RunGrouping:
             # It counts repetitions.
             del fields["run"]
         if number := fields.get("pull_request"):
-            if not re.fullmatch("#?[0-9]{1,9}", number):
+            # Data frames write a column with empty cells as fractions.
+            if not (found := re.fullmatch("#?([0-9]{1,9})(?:[.,]0)?", number)):
                 raise self._table.cell_error(self._identity["pull_request"], number, "is not a number")
-            fields["pull_request"] = int(number.lstrip("#"))
+            fields["pull_request"] = int(found[1])
         return tuple((role, value) for role, value in fields.items() if value)
 
     def dates(self, row: GridRow) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import io
 import re
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import date
 from typing import Any
 
@@ -21,7 +21,7 @@ _MOST_ROWS = 1 << 20
 _BYTES_PER_CELL = 32
 
 
-def _read(source: Source) -> Iterator[Run]:
+def _read(source: Source) -> Iterable[Run]:
     try:
         with warnings.catch_warnings(action="ignore"):
             tables = _tables(source)
