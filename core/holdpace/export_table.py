@@ -30,6 +30,12 @@ _METRIC_LEFT_OUT = {"name", "unit", "better", "gated", "samples"}
 _Row = tuple[list[Scalar], dict[str, Any]]
 
 
+def are_export_headings(headings: Iterable[str]) -> bool:
+    """Whether a table was an export, even if it has since lost or gained some columns."""
+    words = {heading.lower() for heading in headings}
+    return DETAILS in words and 2 * len(words.intersection(COLUMNS)) > len(COLUMNS)
+
+
 def export_rows(runs: Iterable[tuple[Run, bool]]) -> Iterator[list[Scalar]]:
     """A row for each sample of these runs, each given with whether it is excluded."""
     for position, (each, following) in enumerate(pairwise(chain(runs, [None])), 1):

@@ -13,6 +13,7 @@ from holdpace.client import Client
 from holdpace.errors import HoldpaceError
 from holdpace.files import naming
 from holdpace.importers.coverage.diffs import fork_point
+from holdpace.importers.tables.exports import StoredRuns
 from holdpace.run_metadata import MetadataOverride, for_upload, require_metadata
 from holdpace.schema import Run
 from holdpace.text import count, one_line
@@ -65,6 +66,11 @@ class Uploader:
             described = [self._job.add_metadata(run, self._flags_for(run)) for run in runs]
         else:
             described = [self._flags_for(run)(run) for run in runs]
+        if len({run.testbed for run in described}) < len({run.testbed for run in runs} - {None}):
+            merging = "--testbed or HOLDPACE_TESTBED puts the runs of several testbeds on one"
+            if isinstance(runs, StoredRuns):
+                raise HoldpaceError(f"{merging}: upload an export without them")
+            warn(merging)
         for run in described:
             if is_history and not run.branch:
                 run.branch = self._terms.default_branch

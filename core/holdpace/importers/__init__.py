@@ -97,7 +97,7 @@ def read_source(
         if change:
             source = replace(source, changed=changed_lines(change, source.limits))
     found = form.read(source)
-    runs = list(found)
+    runs = found if isinstance(found, StoredRuns) else list(found)
     if not runs:
         raise HoldpaceError(f"no {form.name} results found")
     # A run that was stored opens unchanged, and the comparison does not pass its zeros.

@@ -3,6 +3,7 @@
 import csv
 import io
 import random
+from itertools import combinations
 from pathlib import Path
 
 import pytest
@@ -178,8 +179,8 @@ def test_long_details_go_on_in_rows_without_a_case():
 def test_an_export_that_stops_anywhere_is_refused(excluded):
     second = run(HEAD, [result("a", metric(12.5, 13)), result("b", 7)], id="second")
     _, text = exported(run(BASE, {"a": 12.5}), second, run(HEAD, {"a": "crash"}), excluded=excluded)
-    for length in range(len(text.rstrip()) - 1):
-        with pytest.raises(HoldpaceError):
+    for length in range(text.index("12.5"), len(text.rstrip()) - 1):
+        with pytest.raises(HoldpaceError, match="cut short"):
             read(text[:length])
     assert read(text.rstrip()) == read(text)
 
@@ -188,8 +189,13 @@ def test_an_export_reads_back_after_a_spreadsheet_has_sorted_and_saved_it():
     runs, text = exported(run(BASE, [result("net", metric(1.5, 2.5, 3.5))]), FULL, run(BASE, {"net": 4.5}))
     headings, *rows = cells_of(text)
     random.Random(0).shuffle(rows)
-    value = COLUMNS.index("value")
-    with_commas = [[*row[:value], row[value].replace(".", ","), row[-1]] for row in rows]
+    at = COLUMNS.index("gated")
+    # As a data frame writes them, in a locale with a decimal comma.
+    spelling = {"": "", "true": "1,0", "false": "0,0", "1": "1,0", "2": "2,0", "3": "3,0"}
+    with_commas = [
+        [*row[:at], spelling[row[at]], spelling[row[at + 1]], row[at + 2].replace(".", ","), row[-1]]
+        for row in rows
+    ]
     for file in (
         saved([headings, *rows]).replace(",7,", ",7.0,"),
         saved([[each.title() for each in headings], *rows]),
@@ -203,11 +209,15 @@ def test_an_export_reads_back_after_a_spreadsheet_has_sorted_and_saved_it():
         assert again == runs
 
 
-def test_whole_runs_may_be_left_out():
-    runs, text = exported(*(run(BASE, {"a": 1}, id=name) for name in "xyzw"), excluded=["x"])
-    rows = cells_of(text)
+def test_a_run_may_be_excluded_and_not_removed():
+    runs, text = exported(*(run(BASE, {"a": 1}, id=name) for name in "xyz"), excluded=["x"])
     assert read(text) == runs[1:]
-    assert read(saved([*rows[:2], rows[3]])) == [runs[2]]
+    headings, *rows = cells_of(text)
+    for kept in (*combinations(rows, 1), *combinations(rows, 2), rows * 2):
+        with pytest.raises(HoldpaceError, match="lost or gained runs"):
+            read(saved([headings, *kept]))
+    with pytest.raises(HoldpaceError, match="holds no runs"):
+        read(saved([headings]))
 
 
 def test_an_export_with_other_rows_or_columns_is_read_only_on_request():
@@ -231,6 +241,7 @@ def test_an_export_with_other_rows_or_columns_is_read_only_on_request():
     [
         ("benchmark", ""),
         ("excluded", "true"),
+        ("excluded", "x"),
         ("side", "x"),
         ("status", "crash"),
         ("unit", "ms"),

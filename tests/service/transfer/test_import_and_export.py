@@ -184,3 +184,13 @@ def test_csv_has_a_row_for_each_value_and_no_formula(api, command, tmp_path, mon
         ("paired", "", "head", "ok", "3.0"),
         ("paired", "", "base", "ok", "4.0"),
     ]
+
+
+@on_sqlite
+def test_the_testbeds_of_a_csv_export_are_not_merged(api, command, reach, tmp_path):
+    api.post(run(BASE, {"resnet": 1}, testbed="slow"))
+    api.post(run(HEAD, {"resnet": 2}))
+    file, copy = tmp_path / "a.csv", reach("copy") | {"HOLDPACE_TESTBED": "gpu"}
+    command("export", "--output", file)
+    assert "several testbeds" in command("upload", file, env=copy, status=2)
+    assert "several testbeds" in command("upload", file, "--ignore-columns", "#details", env=copy).stderr

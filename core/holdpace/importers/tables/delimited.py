@@ -10,7 +10,7 @@ from itertools import islice
 from holdpace.errors import HoldpaceError
 from holdpace.export_table import DETAILS
 from holdpace.importers.source import Format, Source
-from holdpace.importers.tables.exports import is_export
+from holdpace.importers.tables.exports import reads_as_export
 from holdpace.importers.tables.grid import (
     ROWS_ABOVE_HEADER,
     GridRow,
@@ -75,7 +75,7 @@ def holds_export(source: Source) -> bool:
     if DETAILS not in source.text[:_SNIFFED_LENGTH]:
         return False
     rows = _first_rows(source.text, _separator(source) or ",", ROWS_ABOVE_HEADER)
-    return any(is_export(source, cells) for cells in rows)
+    return any(reads_as_export(source, cells) for cells in rows)
 
 
 def _recognise(source: Source) -> bool:

@@ -1,7 +1,8 @@
 """Reading a project's CSV export back. Nothing in it is guessed, and a run that lacks a row is refused."""
 
+import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 from pydantic import Field
 
 from holdpace.errors import HoldpaceError
-from holdpace.export_table import COLUMNS, CONTINUED, DATE_COLUMNS, DETAILS, RUN_COLUMNS
+from holdpace.export_table import COLUMNS, CONTINUED, DATE_COLUMNS, DETAILS, RUN_COLUMNS, are_export_headings
 from holdpace.files import naming
 from holdpace.importers.notices import warn
 from holdpace.importers.source import Source
@@ -50,12 +51,12 @@ _NO_DETAILS = _Details()
 _Rows = list[tuple[GridRow, _Details]]
 
 
-def is_export(source: Source, headings: Sequence[str]) -> bool:
+def reads_as_export(source: Source, headings: Sequence[str]) -> bool:
     """Whether these are an export's headings, and the user has not asked for a plain table."""
-    words = [heading.lower() for heading in headings]
-    if DETAILS not in words or 2 * len(set(words).intersection(COLUMNS)) <= len(COLUMNS):
+    if not are_export_headings(headings):
         return False
-    return chosen_columns(source.columns, headings).get(words.index(DETAILS)) != "ignored"
+    chosen = chosen_columns(source.columns, headings)
+    return not any(column == "ignored" and headings[at].lower() == DETAILS for at, column in chosen.items())
 
 
 def read_export(source: Source, tables: Sequence[InputTable]) -> StoredRuns:
@@ -67,17 +68,19 @@ def read_export(source: Source, tables: Sequence[InputTable]) -> StoredRuns:
     if decimal := source.columns.decimal:
         table = replace(table, decimal_mark=DECIMAL_MARKS[decimal])
     at = {heading: index for index, heading in enumerate(table.headings)}
+    if not table.rows:
+        raise HoldpaceError("the export holds no runs")
+    detailed = list(_with_details(source, table, at))
+    _require_all_runs(table, [details for _, details in detailed if details.rows])
     check_commits(table, at["commit"], lengths_vary=True)
     grouping = RunGrouping(table, {name: at[name] for name in (*RUN_COLUMNS, *DATE_COLUMNS, "side")})
     grouped: dict[RunKey, _Rows] = defaultdict(list)
-    for row, details in _with_details(source, table, at):
+    for row, details in detailed:
         grouped[grouping.key(row)].append((row, details))
     closings = {key: _closing(table, rows) for key, rows in grouped.items()}
-    if table.footers or _lacks_last_runs(closings.values()):
-        raise HoldpaceError(f"the export stops before its last run, so it may be cut short; {_NEXT_STEP}")
     reader, runs = _RunReader(table, at), StoredRuns()
     for key in sorted(grouped, key=lambda each: closings[each].position):
-        rows = grouped.pop(key)
+        rows = grouped[key]
         if not reader.is_excluded(rows):
             fields = closings[key].run | dict(key) | grouping.dates(rows[0][0])
             with naming(f"the run that starts at {table.location(rows[0][0])}"):
@@ -87,10 +90,12 @@ def read_export(source: Source, tables: Sequence[InputTable]) -> StoredRuns:
     return runs
 
 
-def _lacks_last_runs(closings: Collection[_Details]) -> bool:
-    """Whether only the first runs are there. Those that someone picked mostly have gaps between them."""
-    are_the_first = {each.position for each in closings} == set(range(1, len(closings) + 1))
-    return are_the_first and not any(each.last for each in closings)
+def _require_all_runs(table: InputTable, closings: Sequence[_Details]) -> None:
+    """Each run has its position, and the last says that it is."""
+    places = sorted((each.position, each.last) for each in closings)
+    whole = [(position, position == len(places)) for position in range(1, len(places) + 1)]
+    if not places or places != whole or table.footers:
+        raise HoldpaceError(f"the export is cut short, or has lost or gained runs; {_NEXT_STEP}")
 
 
 def _with_details(
@@ -122,8 +127,7 @@ def _closing(table: InputTable, rows: _Rows) -> _Details:
     found = [details for _, details in rows if details.rows]
     if [each.rows for each in found] != [len(rows)]:
         raise HoldpaceError(
-            f"{table.location(rows[0][0])}: the run that starts here has lost or gained rows, "
-            f"so the export may be cut short; {_NEXT_STEP}"
+            f"{table.location(rows[0][0])}: the run that starts here has lost or gained rows; {_NEXT_STEP}"
         )
     return found[0]
 
@@ -133,10 +137,10 @@ class _RunReader:
 
     def __init__(self, table: InputTable, at: dict[str, int]) -> None:
         self._table, self._at = table, at
-        self._mark = decimal_marks(table, [at["value"]])[at["value"]]
+        self._marks = decimal_marks(table, [at["sample"], at["value"]])
 
     def is_excluded(self, rows: _Rows) -> bool:
-        excluded = [row for row, _ in rows if TRUTH.get(self._cell(row, "excluded").lower())]
+        excluded = [row for row, _ in rows if self._truth(row, "excluded")]
         if 0 < len(excluded) < len(rows):
             raise HoldpaceError(f"{self._table.location(excluded[0])}: only a whole run can be excluded")
         return bool(excluded)
@@ -171,7 +175,7 @@ class _RunReader:
             return fields | {"status": status}
         # A spreadsheet may have sorted them.
         for row, details in sorted(rows, key=lambda each: self._number(each[0], "sample")):
-            name, gated = self._cell(row, "metric"), TRUTH.get(self._cell(row, "gated").lower(), True)
+            name, gated = self._cell(row, "metric"), self._truth(row, "gated")
             kind = {"unit": self._cell(row, "unit"), "better": self._cell(row, "better"), "gated": gated}
             metric = metrics.setdefault(name, details.metric | kind | {"name": name, "samples": []})
             metric["samples"].append(self._number(row, "value"))
@@ -192,11 +196,19 @@ class _RunReader:
             raise self._error(row, "params", "is neither a JSON object nor name=value words") from None
 
     def _number(self, row: GridRow, column: str) -> float:
-        mark = self._mark if column == "value" else "."
-        found = read_number(self._table, self._at[column], self._cell(row, column), mark)
+        found = read_number(
+            self._table, self._at[column], self._cell(row, column), self._marks[self._at[column]]
+        )
         if found is None or found[1]:
             raise self._error(row, column, "is not a number")
         return found[0]
+
+    def _truth(self, row: GridRow, column: str) -> bool:
+        # Data frames write a column with empty cells as fractions.
+        truth = TRUTH.get(re.sub("[.,]0$", "", self._cell(row, column).lower()))
+        if truth is None:
+            raise self._error(row, column, "is neither true nor false")
+        return truth
 
     def _cell(self, row: GridRow, column: str) -> str:
         return row.cells[self._at[column]]

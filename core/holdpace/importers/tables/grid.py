@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 
 from holdpace.column_options import ColumnOptions
 from holdpace.errors import HoldpaceError
-from holdpace.export_table import COLUMNS, DETAILS
+from holdpace.export_table import are_export_headings
 from holdpace.importers.tables.header_row import find_header
 from holdpace.importers.tables.headings import is_unit
 from holdpace.text import CONTROL_CHARACTER, one_line
@@ -143,7 +143,7 @@ def _body(headings: list[str], rows: Iterable[GridRow], row_label: str) -> Itera
     """The rows below the header, each filled up to its width, without comments and repeated headers."""
     width = len(headings)
     # An export's rows start with a run's id, which may be anything.
-    comments = () if headings[0].lower() == COLUMNS[0] and headings[-1].lower() == DETAILS else ("# ", "```")
+    comments = () if are_export_headings(headings) else ("# ", "```")
     for row in rows:
         cells = row.cells
         if cells[0].startswith(comments) or cells[:width] == headings:

@@ -13,7 +13,7 @@ from holdpace.importers.tables.chosen_columns import require_columns
 from holdpace.importers.tables.column_roles import LaidOut, assign_columns
 from holdpace.importers.tables.columns import Columns
 from holdpace.importers.tables.cut_rows import stops_early
-from holdpace.importers.tables.exports import is_export, read_export
+from holdpace.importers.tables.exports import read_export, reads_as_export
 from holdpace.importers.tables.grid import DECIMAL_MARKS, GridRow, InputTable
 from holdpace.importers.tables.layouts import Layout
 from holdpace.importers.tables.migraphx_bot import as_runs
@@ -54,11 +54,12 @@ def read_tables(
     source: Source, found: Iterable[InputTable | None], layout: Layout | None = None
 ) -> Iterable[Run]:
     """The runs in a file's tables, oldest first. Repeated rows of a case are its samples."""
-    tables = [table for table in found if table and table.rows]
+    tables = [table for table in found if table]
+    if not layout and any(reads_as_export(source, table.headings) for table in tables):
+        return read_export(source, tables)
+    tables = [table for table in tables if table.rows]
     if layout:
         return read_laid_out(source, [(table, layout) for table in tables])
-    if any(is_export(source, table.headings) for table in tables):
-        return read_export(source, tables)
     tables = as_runs(source, tables)
     kept = of_results(source, tables)
     for table in kept:
