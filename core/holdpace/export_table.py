@@ -33,7 +33,8 @@ _Row = tuple[list[Scalar], dict[str, Any]]
 def are_export_headings(headings: Iterable[str]) -> bool:
     """Whether a table was an export, even if it has since lost or gained some columns."""
     words = {heading.lower() for heading in headings}
-    return DETAILS in words and 2 * len(words.intersection(COLUMNS)) > len(COLUMNS)
+    has_its_own = DETAILS in words and not words.isdisjoint(("excluded", "side", "sample"))
+    return has_its_own and 2 * len(words.intersection(COLUMNS)) > len(COLUMNS)
 
 
 def export_rows(runs: Iterable[tuple[Run, bool]]) -> Iterator[list[Scalar]]:

@@ -254,3 +254,9 @@ def test_an_edit_that_would_be_lost_is_refused(column, cell):
     rows[2][COLUMNS.index(column)] = cell
     with pytest.raises(HoldpaceError, match=f"line 3.*{column}"):
         read(saved(rows))
+
+
+def test_a_table_with_remarks_under_the_same_heading_is_no_export():
+    headings = "benchmark,params,commit,branch,testbed,status,metric,unit,better,value,#details\n"
+    row = "a,n=1,abcdef1,main,t,ok,time,s,lower,1.5,first try\n"
+    assert values(*read(f"{headings}{row}# {row}")) == {"a n=1": {"time": [1.5]}}
