@@ -198,7 +198,9 @@ def test_an_export_reads_back_after_a_spreadsheet_has_sorted_and_saved_it():
     ]
     for file in (
         saved([headings, *rows]).replace(",7,", ",7.0,"),
-        saved([[each.title() for each in headings], *rows]),
+        saved([[each.title().replace("_", " ") for each in headings], *rows]),
+        saved([[*headings, "Notes"], *([*row, "seen"] for row in rows)]),
+        f"```csv\n{text}# a remark\n```\n",
         workbook(runs=[headings, *rows]),
         saved([headings, *with_commas], delimiter=";").encode("utf-8-sig"),
         saved([["", *headings], *([at, *row] for at, row in enumerate(rows))], delimiter="\t"),

@@ -16,6 +16,7 @@ from holdpace.importers.notices import warn
 from holdpace.importers.source import Source
 from holdpace.importers.tables.chosen_columns import chosen_columns
 from holdpace.importers.tables.grid import DECIMAL_MARKS, GridRow, InputTable
+from holdpace.importers.tables.headings import NOTES, word_of
 from holdpace.importers.tables.numbers import decimal_marks, read_number
 from holdpace.importers.tables.rows import TRUTH
 from holdpace.importers.tables.run_groups import RunGrouping, RunKey, check_commits
@@ -61,9 +62,10 @@ def reads_as_export(source: Source, headings: Sequence[str]) -> bool:
 
 def read_export(source: Source, tables: Sequence[InputTable]) -> StoredRuns:
     """The runs of an export that are not excluded, in the order in which they arrived."""
-    table = replace(tables[0], headings=[heading.lower() for heading in tables[0].headings])
-    # Data frames write their index under no heading.
-    if tables[1:] or source.columns or sorted(filter(None, table.headings)) != sorted(COLUMNS):
+    table = replace(tables[0], headings=list(map(word_of, tables[0].headings)))
+    # Data frames write their index under no heading, and people add their notes.
+    own = [each for each in table.headings if each and each not in NOTES]
+    if tables[1:] or source.columns or sorted(own) != sorted(COLUMNS):
         raise HoldpaceError(f"an export is read alone, and with just its own columns; {_NEXT_STEP}")
     if decimal := source.columns.decimal:
         table = replace(table, decimal_mark=DECIMAL_MARKS[decimal])

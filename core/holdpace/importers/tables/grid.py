@@ -142,11 +142,12 @@ def _declared_decimal_mark(rows: list[GridRow]) -> str | None:
 def _body(headings: list[str], rows: Iterable[GridRow], row_label: str) -> Iterator[GridRow]:
     """The rows below the header, each filled up to its width, without comments and repeated headers."""
     width = len(headings)
-    # An export's rows start with a run's id, which may be anything.
-    comments = () if are_export_headings(headings) else ("# ", "```")
+    is_export = are_export_headings(headings)
     for row in rows:
         cells = row.cells
-        if cells[0].startswith(comments) or cells[:width] == headings:
+        # An export's rows start with a run's id, which may be anything.
+        is_comment = cells[0].startswith(("# ", "```")) and not (is_export and len(cells) >= width)
+        if is_comment or cells[:width] == headings:
             continue
         if len(cells) != width:
             if any(cells[width:]):
