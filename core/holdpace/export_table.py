@@ -23,6 +23,7 @@ COLUMNS = (*RUN_COLUMNS, *DATE_COLUMNS, "excluded", *_CASE_COLUMNS, *_SAMPLE_COL
 CONTINUED = "..."
 # Excel's cells hold 32,767 characters.
 _LONGEST_CELL = 30_000
+_NO_CASE: list[Scalar] = [None] * (len(_CASE_COLUMNS) + len(_SAMPLE_COLUMNS))
 _RUN_LEFT_OUT = {"id", "results", *RUN_COLUMNS, *DATE_COLUMNS}
 _CASE_LEFT_OUT = {"benchmark", "params", "status", "base", "log", "explanation"}
 _METRIC_LEFT_OUT = {"name", "unit", "better", "gated", "samples"}
@@ -48,16 +49,15 @@ def _run_rows(run: Run, excluded: bool, place: dict[str, Any]) -> Iterator[list[
     names = {"run": run.id, "branch": run.branch, "testbed": run.testbed}
     dates = [moment.isoformat() if moment else None for moment in (run.committed_at, run.measured_at)]
     start = [run.id, run.commit, run.branch, run.testbed, run.pull_request, run.base_commit, *dates, excluded]
-    blank: list[Scalar] = [None] * (len(_CASE_COLUMNS) + len(_SAMPLE_COLUMNS))
     exact, is_paired = _exact(names), run.paired
     rows = (row for result in run.results for row in _case_rows(result, exact, is_paired))
-    count, (cells, details) = 1, next(rows, (blank, {"cells": exact} if exact else {}))
+    count, (cells, details) = 1, next(rows, (_NO_CASE, {"cells": exact}))
     for following in rows:
-        yield from _with_details(start, cells, details, blank)
+        yield from _with_details(start, cells, details)
         count, (cells, details) = count + 1, following
     # They go in the last row, so that a file which is cut short lacks them.
     fields = run.model_dump(mode="json", exclude=_RUN_LEFT_OUT, exclude_defaults=True)
-    yield from _with_details(start, cells, details | place | {"rows": count, "run": fields}, blank)
+    yield from _with_details(start, cells, details | place | {"rows": count, "run": fields})
 
 
 def _case_rows(result: Result, exact: dict[str, str], is_paired: bool) -> Iterator[_Row]:
@@ -89,9 +89,7 @@ def _sample_rows(measurement: Measurement, exact: dict[str, str], is_paired: boo
             case = fields = {}
 
 
-def _with_details(
-    start: list[Any], cells: list[Scalar], details: dict[str, Any], blank: list[Scalar]
-) -> Iterator[list[Scalar]]:
+def _with_details(start: list[Any], cells: list[Scalar], details: dict[str, Any]) -> Iterator[list[Scalar]]:
     """A row, and further ones with no case if its details are too long for a cell."""
     if not any(details.values()):
         yield [*start, *cells, None]
@@ -99,7 +97,7 @@ def _with_details(
     text = json.dumps({key: value for key, value in details.items() if value}, separators=(",", ":"))
     for at in range(0, len(text), _LONGEST_CELL):
         before, after = (CONTINUED if goes_on else "" for goes_on in (at, at + _LONGEST_CELL < len(text)))
-        yield [*start, *(blank if at else cells), f"{before}{text[at : at + _LONGEST_CELL]}{after}"]
+        yield [*start, *(_NO_CASE if at else cells), f"{before}{text[at : at + _LONGEST_CELL]}{after}"]
 
 
 def _exact(cells: dict[str, Any]) -> dict[str, str]:

@@ -18,9 +18,9 @@ from holdpace.importers.tables.chosen_columns import chosen_columns
 from holdpace.importers.tables.grid import DECIMAL_MARKS, GridRow, InputTable
 from holdpace.importers.tables.headings import NOTES, word_of
 from holdpace.importers.tables.numbers import decimal_marks, read_number
-from holdpace.importers.tables.rows import TRUTH
+from holdpace.importers.tables.role_cells import TRUTH, RoleCells
 from holdpace.importers.tables.run_groups import RunGrouping, RunKey, check_commits
-from holdpace.params import Params, params_from_text, params_key
+from holdpace.params import params_key
 from holdpace.run_json import json_documents
 from holdpace.schema import CaseKey, Run, Strict
 from holdpace.text import count
@@ -138,7 +138,7 @@ class _RunReader:
     """Puts the rows of a run together as its results."""
 
     def __init__(self, table: InputTable, at: dict[str, int]) -> None:
-        self._table, self._at = table, at
+        self._table, self._at, self._cells = table, at, RoleCells(table, at)
         self._marks = decimal_marks(table, [at["sample"], at["value"]])
 
     def is_excluded(self, rows: _Rows) -> bool:
@@ -149,16 +149,22 @@ class _RunReader:
 
     def results(self, rows: _Rows) -> list[dict[str, Any]]:
         # A run with no results has one row, for its details.
-        if len(rows) == 1 and not (self._cell(rows[0][0], "status") or self._cell(rows[0][0], "value")):
+        if len(rows) == 1 and not (
+            self._cells.text(rows[0][0], "status") or self._cells.text(rows[0][0], "value")
+        ):
             return []
         cases: dict[CaseKey, dict[str, Any]] = {}
         sides: dict[tuple[CaseKey, bool], _Rows] = defaultdict(list)
         for row, details in rows:
-            benchmark, params, side = self._cell(row, "benchmark"), self._params(row), self._cell(row, "side")
+            benchmark, params, side = (
+                self._cells.text(row, "benchmark"),
+                self._cells.params(row),
+                self._cells.text(row, "side"),
+            )
             if not benchmark:
-                raise self._error(row, "benchmark", "names no benchmark")
+                raise self._cells.error(row, "benchmark", "names no benchmark")
             if side not in ("head", "base"):
-                raise self._error(row, "side", "is neither head nor base")
+                raise self._cells.error(row, "side", "is neither head nor base")
             key = benchmark, params_key(params)
             cases.setdefault(key, {"benchmark": benchmark, "params": params})
             sides[key, side == "base"].append((row, details))
@@ -173,12 +179,16 @@ class _RunReader:
         for _, details in rows:
             fields |= details.case
         self._require_alike(rows)
-        if (status := self._cell(rows[0][0], "status")) != "ok":
+        if (status := self._cells.text(rows[0][0], "status")) != "ok":
             return fields | {"status": status}
         # A spreadsheet may have sorted them.
         for row, details in sorted(rows, key=lambda each: self._number(each[0], "sample")):
-            name, gated = self._cell(row, "metric"), self._truth(row, "gated")
-            kind = {"unit": self._cell(row, "unit"), "better": self._cell(row, "better"), "gated": gated}
+            name, gated = self._cells.text(row, "metric"), self._truth(row, "gated")
+            kind = {
+                "unit": self._cells.text(row, "unit"),
+                "better": self._cells.text(row, "better"),
+                "gated": gated,
+            }
             metric = metrics.setdefault(name, details.metric | kind | {"name": name, "samples": []})
             metric["samples"].append(self._number(row, "value"))
         return fields | {"metrics": list(metrics.values())}
@@ -187,33 +197,21 @@ class _RunReader:
         """Refuse an edit of only some rows of a case or a metric, which would be lost."""
         first: dict[tuple[str, str], str] = {}
         for (row, _), column in product(rows, ("status", "unit", "better", "gated")):
-            key = column, "" if column == "status" else self._cell(row, "metric")
-            if first.setdefault(key, self._cell(row, column)) != self._cell(row, column):
+            key = column, "" if column == "status" else self._cells.text(row, "metric")
+            if first.setdefault(key, self._cells.text(row, column)) != self._cells.text(row, column):
                 raise HoldpaceError(f"{self._table.location(row)}: {column!r} differs within one case")
-
-    def _params(self, row: GridRow) -> Params:
-        try:
-            return params_from_text(self._cell(row, "params"))
-        except (ValueError, RecursionError):
-            raise self._error(row, "params", "is neither a JSON object nor name=value words") from None
 
     def _number(self, row: GridRow, column: str) -> float:
         found = read_number(
-            self._table, self._at[column], self._cell(row, column), self._marks[self._at[column]]
+            self._table, self._at[column], self._cells.text(row, column), self._marks[self._at[column]]
         )
         if found is None or found[1]:
-            raise self._error(row, column, "is not a number")
+            raise self._cells.error(row, column, "is not a number")
         return found[0]
 
     def _truth(self, row: GridRow, column: str) -> bool:
         # Data frames write a column with empty cells as fractions.
-        truth = TRUTH.get(re.sub("[.,]0$", "", self._cell(row, column).lower()))
+        truth = TRUTH.get(re.sub("[.,]0$", "", self._cells.text(row, column).lower()))
         if truth is None:
-            raise self._error(row, column, "is neither true nor false")
+            raise self._cells.error(row, column, "is neither true nor false")
         return truth
-
-    def _cell(self, row: GridRow, column: str) -> str:
-        return row.cells[self._at[column]]
-
-    def _error(self, row: GridRow, column: str, cause: str) -> HoldpaceError:
-        return self._table.cell_error(self._at[column], self._cell(row, column), cause)

@@ -15,9 +15,10 @@ from holdpace.importers.tables.grid import GridRow, InputTable, WorkbookNumber
 from holdpace.importers.tables.headings import Heading, known_unit, word_of
 from holdpace.importers.tables.number_cells import split_number
 from holdpace.importers.tables.numbers import decimal_marks, number, read_number
+from holdpace.importers.tables.role_cells import TRUTH, RoleCells
 from holdpace.importers.tables.statuses import is_not_a_number, read_note, status_in
 from holdpace.metric_kinds import is_aside
-from holdpace.params import Params, Scalar, canonical, params_from_text
+from holdpace.params import Params, Scalar, canonical
 from holdpace.schema import Better, Status
 from holdpace.schema.results import CutLoss
 from holdpace.text import one_line
@@ -29,7 +30,6 @@ _BETTER: dict[str, Better] = {
 }
 # So few do not show that anything was rounded.
 _FEW_WHOLE_NUMBERS = 3
-TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class RowReader:
             index: {cell: _param(fitted(cell, source.limits), mark) for cell in table.column(index) if cell}
             for index in columns.params
         }
-        self._listed_params: dict[str, Params] = {}
+        self._cells = RoleCells(table, columns.roles)
         without_unit = [heading for heading in columns.metrics.values() if heading.unit is None]
         if "unit" in columns.roles and len(without_unit) > 1:
             raise HoldpaceError("one unit column cannot serve several metrics; put each unit in its heading")
@@ -84,7 +84,7 @@ class RowReader:
         """The row's benchmark, or None for a row that names none."""
         if "benchmark" not in self._columns.roles:
             return self._source.name or self._columns.benchmark
-        name = self._cell(row, "benchmark")
+        name = self._cells.text(row, "benchmark")
         if not name and any(split_number(row.cells[index]) for index in self._columns.metrics):
             raise HoldpaceError(f"{self._table.location(row)}: the row has a value but no benchmark; name it")
         return (
@@ -94,31 +94,23 @@ class RowReader:
     def params(self, row: GridRow) -> Params:
         cells = row.cells
         own = {name: self._params[at][cells[at]] for at, name in self._columns.params.items() if cells[at]}
-        listed = self._cell(row, "params")
-        if listed not in self._listed_params:
-            try:
-                self._listed_params[listed] = params_from_text(listed)
-            except (ValueError, RecursionError):
-                raise self._cell_error(
-                    row, "params", "is neither a JSON object nor name=value words"
-                ) from None
-        return self._listed_params[listed] | own
+        return self._cells.params(row) | own
 
     def side(self, row: GridRow) -> str:
-        side = self._cell(row, "side").lower() or "head"
+        side = self._cells.text(row, "side").lower() or "head"
         if side not in ("head", "base"):
-            raise self._cell_error(row, "side", "is neither head nor base")
+            raise self._cells.error(row, "side", "is neither head nor base")
         return side
 
     def is_excluded(self, row: GridRow) -> bool:
-        return TRUTH.get(self._cell(row, "excluded").lower(), False)
+        return TRUTH.get(self._cells.text(row, "excluded").lower(), False)
 
     def measurement(self, row: GridRow) -> Measurement:
         """The row's status, message and metrics. A failure in any cell fails the whole case."""
-        written, message = self._cell(row, "status"), self._cell(row, "message") or None
+        written, message = self._cells.text(row, "status"), self._cells.text(row, "message") or None
         status = status_in(written) if written else "ok"
         if status is None:
-            raise self._cell_error(
+            raise self._cells.error(
                 row, "status", "is no known status; write ok, failed, oom, timeout or skipped"
             )
         if status != "ok":
@@ -130,7 +122,7 @@ class RowReader:
         metric_cells: list[MetricCell] = []
         for index, heading in self._columns.metrics.items():
             cell = row.cells[index]
-            name = (self._cell(row, "metric") if heading.role == "value" else "") or heading.name
+            name = (self._cells.text(row, "metric") if heading.role == "value" else "") or heading.name
             name = fitted(name, self._source.limits)
             if found := read_number(self._table, index, cell, self._marks[index]):
                 metric_cell = self._metric_cell(row, heading, name, *found)
@@ -184,9 +176,9 @@ class RowReader:
     def _metric_cell(
         self, row: GridRow, heading: Heading, name: str, value: float, own: str | None
     ) -> MetricCell:
-        stated = heading.unit or self._cell(row, "unit")
+        stated = heading.unit or self._cells.text(row, "unit")
         if split_number(stated) and not stated.startswith("1/"):
-            raise self._cell_error(row, "unit", "is no unit; does a cell before it hold the separator?")
+            raise self._cells.error(row, "unit", "is no unit; does a cell before it hold the separator?")
         unit, factor = base_unit(known_unit(own or stated))
         contradicts_stated = bool(stated) and base_unit(known_unit(stated))[0] != unit
         # In `5k` or `3M`, the letter is a part of the number.
@@ -196,12 +188,12 @@ class RowReader:
                 f"{self._table.location(row)}: {name!r} ends in {own!r}, which is not its unit; "
                 "write the number alone"
             )
-        written = word_of(self._cell(row, "better")).removesuffix("_is_better")
-        gated = self._cell(row, "gated").lower()
+        written = word_of(self._cells.text(row, "better")).removesuffix("_is_better")
+        gated = self._cells.text(row, "gated").lower()
         if written and written not in _BETTER:
-            raise self._cell_error(row, "better", "is neither higher nor lower")
+            raise self._cells.error(row, "better", "is neither higher nor lower")
         if gated and gated not in TRUTH:
-            raise self._cell_error(row, "gated", "is neither true nor false")
+            raise self._cells.error(row, "gated", "is neither true nor false")
         is_first = heading is next(iter(self._columns.metrics.values()))
         stated_better = heading.better or (_BETTER.get(written) if is_first else None)
         better = stated_better or direction(name, unit) or self._source.better
@@ -214,15 +206,6 @@ class RowReader:
         return MetricCell(
             name, value, unit, better, TRUTH.get(gated, heading.gated) if is_first else heading.gated
         )
-
-    def _cell(self, row: GridRow, role: str) -> str:
-        index = self._columns.roles.get(role)
-        return "" if index is None else row.cells[index]
-
-    def _cell_error(self, row: GridRow, role: str, cause: str) -> HoldpaceError:
-        if role not in self._columns.roles:
-            return HoldpaceError(f"{self._table.location(row)}: the {role} {cause}")
-        return self._table.cell_error(self._columns.roles[role], self._cell(row, role), cause)
 
 
 def _step(cells: Sequence[str], mark: str) -> float:
